@@ -1,0 +1,104 @@
+//! What stands between a session's stream and the real terminal that shows it. It does no I/O.
+//!
+//! On the way out, a [`Relay`] lets queries reach the driver's terminal alone, and notes what the program changes
+//! so that it can be undone. On the way in, it tells typing from replies, and finds the detach key.
+
+mod changes;
+mod decorations;
+mod input;
+mod output;
+mod replies;
+mod report;
+#[cfg(test)]
+mod tests;
+
+use ptykeep_shared::escape::ColorSlot;
+use ptykeep_shared::keys::Key;
+
+use self::input::InputSplitter;
+use self::output::OutputFilter;
+use self::replies::Awaited;
+
+/// A piece of what the terminal sent. The bytes of all pieces, in order, are the input without the detach key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input<'a> {
+    /// Keys, clicks and pastes, which make this client the driver.
+    Typed(&'a [u8]),
+    /// What the terminal sent without being typed at: focus reports, mouse motion, key releases, stray replies.
+    Passive(&'a [u8]),
+    /// The answer to a query that this client passed on.
+    Reply {
+        /// The stream offset just past the query. The n replies to one query count up to that offset.
+        sequence: u64,
+        /// The reply as the terminal sent it.
+        bytes: &'a [u8],
+    },
+    /// What the reply just before it says about one of the terminal's colours.
+    Color {
+        /// The colour that was asked for.
+        slot: ColorSlot,
+        /// In the terminal's own words, such as `rgb:1e1e/1e1e/2e2e`.
+        value: &'a str,
+    },
+    /// The detach key was pressed.
+    Detach,
+}
+
+/// Filters both directions of one attachment to one incarnation.
+#[derive(Debug)]
+pub struct Relay {
+    output: OutputFilter,
+    input: InputSplitter,
+    awaited: Awaited,
+}
+
+impl Relay {
+    /// A relay for a terminal in its default modes. A key that fails [`Key::can_detach`] is ignored.
+    pub fn new(detach_key: Option<Key>) -> Relay {
+        Relay { output: OutputFilter::default(), input: InputSplitter::new(detach_key), awaited: Awaited::default() }
+    }
+
+    /// Appends to `out` what the terminal should be given for `bytes`. An unfinished sequence waits for its end.
+    ///
+    /// `offset` is the stream offset of the first byte, or `None` if `bytes` is a whole snapshot.
+    /// `driver` says whether this client was the driver there; any other has the queries taken out.
+    pub fn output(&mut self, offset: Option<u64>, bytes: &[u8], driver: bool, out: &mut Vec<u8>) {
+        if offset.is_none() {
+            self.output.abandon_sequence(out);
+        }
+        self.output.filter(bytes, out, |query, sequence, end| {
+            let Some(offset) = offset.filter(|_| driver) else { return false };
+            self.awaited.remember(query, sequence, offset + end as u64);
+            true
+        });
+    }
+
+    /// Sorts what the terminal sent. What may be the start of a sequence is held: see [`Relay::holds_input`].
+    pub fn input(&mut self, bytes: &[u8], each: impl FnMut(Input<'_>)) {
+        self.input.split(bytes, &mut self.awaited, each);
+    }
+
+    /// Whether input is being held. If no more comes within a few milliseconds, call [`Relay::flush_input`].
+    pub fn holds_input(&self) -> bool {
+        self.input.holds()
+    }
+
+    /// Gives out the held input as typing. A detach key or paste bracket that it began is still recognised.
+    pub fn flush_input(&mut self, each: impl FnMut(Input<'_>)) {
+        self.input.flush(each);
+    }
+
+    /// Whether a query is unanswered, so that its reply would land in the user's shell after a detach.
+    ///
+    /// Terminals ignore queries that they do not know, so a wait on this needs a deadline.
+    pub fn awaits_reply(&self) -> bool {
+        !self.awaited.is_empty()
+    }
+
+    /// The bytes that undo what the output changed in a terminal of `rows` rows, and leave its cursor on a fresh line.
+    ///
+    /// They erase nothing. Output then starts afresh, while replies still on their way are recognised as before.
+    pub fn restore(&mut self, rows: u16) -> Vec<u8> {
+        std::mem::take(&mut self.output).restore(rows)
+    }
+}

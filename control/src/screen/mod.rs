@@ -1,0 +1,130 @@
+//! What a session's terminal shows, kept so that a client can be given it at any byte of the stream.
+//!
+//! A [`Skimmer`] sees all output as it comes, and is cheap. A [`Screen`] emulates, and may lag until it is needed.
+//!
+//! Cells live in alacritty's grid. Its `Term` is not used: that hides state which a snapshot needs (margins, tab
+//! stops, keyboard stacks, the covered screen), grows without limit on some input, and departs from xterm at
+//! margins, in origin mode, in erasing and around wide characters.
+
+mod answer;
+mod cell;
+mod checkpoint;
+mod cursor;
+mod dispatch;
+mod keyboard;
+mod line;
+mod link;
+mod page;
+mod palette;
+mod reader;
+mod resize;
+mod scrollback;
+mod settings;
+mod shortcut;
+mod skimmer;
+mod snapshot;
+mod style;
+mod terminal;
+#[cfg(test)]
+mod tests;
+mod text;
+mod title;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use ptykeep_shared::size::Size;
+
+pub use checkpoint::BadCheckpoint;
+use reader::Reader;
+pub use shortcut::Shortcut;
+pub use skimmer::{Notice, Skimmer};
+use terminal::Terminal;
+
+/// An emulated terminal with scrollback. No input makes it panic, or grow beyond a limit set by its size.
+#[derive(Debug)]
+pub struct Screen {
+    reader: Reader,
+    terminal: Terminal,
+}
+
+/// The modes that decide how input is encoded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Modes {
+    /// Pasted text is to be marked.
+    pub bracketed_paste: bool,
+    /// Arrow keys are sent as `ESC O`.
+    pub application_cursor: bool,
+    /// The kitty keyboard flags of the screen in view.
+    pub kitty_flags: u8,
+}
+
+impl Screen {
+    /// A blank screen that keeps at most `scrollback_lines` rows above it.
+    pub fn new(size: Size, scrollback_lines: usize) -> Screen {
+        Screen { reader: Reader::default(), terminal: Terminal::new(size, scrollback_lines) }
+    }
+
+    /// Takes the next bytes of output, which may be cut anywhere.
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.contain(self.size(), |screen| screen.reader.read(bytes, &mut screen.terminal));
+    }
+
+    /// Changes the size, and wraps the primary screen and the scrollback anew.
+    pub fn resize(&mut self, size: Size) {
+        self.contain(size, |screen| screen.terminal.resize(size));
+    }
+
+    /// Notes that bytes were lost, so that a half-read sequence does not swallow those that follow.
+    pub fn gap(&mut self) {
+        self.reader = Reader::default();
+    }
+
+    /// Prepares for a new program: the text stays, all else is reset, and the cursor is on a fresh row.
+    pub fn restart(&mut self) {
+        self.gap();
+        self.contain(self.size(), |screen| screen.terminal.restart());
+    }
+
+    /// Bytes that take a blank terminal of this size to this state, ready for the next byte of the stream.
+    ///
+    /// They clear nothing, so the terminal's own scrollback stays, and they hold no query, bell or clipboard write.
+    pub fn snapshot(&self, scrollback: bool) -> Vec<u8> {
+        let written = catch_unwind(AssertUnwindSafe(|| {
+            let mut out = String::new();
+            self.terminal.write_snapshot(scrollback, &mut out).map(|()| out.into_bytes())
+        }));
+        let mut out = written.ok().and_then(Result::ok).unwrap_or_else(|| {
+            tracing::error!("the terminal emulator failed; a snapshot is blank");
+            Vec::new()
+        });
+        self.reader.write_unfinished(&mut out);
+        out
+    }
+
+    /// The current size.
+    pub fn size(&self) -> Size {
+        self.terminal.size
+    }
+
+    /// The window title, without controls. It is empty until the program sets one.
+    pub fn title(&self) -> &str {
+        self.terminal.title.text()
+    }
+
+    /// How the program wants its input.
+    pub fn modes(&self) -> Modes {
+        Modes {
+            bracketed_paste: self.terminal.settings.is_on(settings::BRACKETED_PASTE),
+            application_cursor: self.terminal.settings.is_on(settings::APPLICATION_CURSOR),
+            kitty_flags: self.terminal.keyboard().flags(),
+        }
+    }
+
+    /// Makes a change. If that panics, the screen starts again, blank and of `size`.
+    fn contain(&mut self, size: Size, change: impl FnOnce(&mut Screen)) {
+        if catch_unwind(AssertUnwindSafe(|| change(self))).is_err() {
+            tracing::error!("the terminal emulator failed; one screen's content is lost");
+            *self = Screen::new(size, self.terminal.scrollback.limit());
+        }
+    }
+}

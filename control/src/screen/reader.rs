@@ -1,0 +1,85 @@
+//! Reads a stream that may be cut anywhere, and gives the terminal only whole characters and sequences.
+
+use ptykeep_shared::escape::{Scanner, Token};
+
+use super::terminal::Terminal;
+
+#[derive(Debug, Default)]
+pub(super) struct Reader {
+    scanner: Scanner,
+    /// The start of a UTF-8 character.
+    partial: Vec<u8>,
+    /// The first two bytes of the latest sequence that came in fragments.
+    fragment_start: Vec<u8>,
+}
+
+impl Reader {
+    pub fn read(&mut self, bytes: &[u8], terminal: &mut Terminal) {
+        let Reader { scanner, partial, fragment_start } = self;
+        scanner.scan(bytes, |token, _| match token {
+            Token::Text(text) => read_text(text, partial, terminal),
+            Token::Sequence(sequence) => {
+                abandon(partial, terminal);
+                terminal.obey_sequence(sequence);
+            }
+            Token::Fragment(fragment) => {
+                abandon(partial, terminal);
+                terminal.repeatable = None;
+                if fragment.starts_with(b"\x1b") {
+                    fragment_start.clear();
+                }
+                fragment_start.extend(fragment.iter().take(2 - fragment_start.len()));
+            }
+        });
+    }
+
+    /// Appends what leaves another terminal's parser where this one is.
+    pub fn write_unfinished(&self, out: &mut Vec<u8>) {
+        out.extend(&self.partial);
+        if self.scanner.in_fragment() {
+            // The start is gone, so a meaningless sequence of the same kind swallows the rest.
+            out.extend(match self.fragment_start.get(1) {
+                Some(b']') => &b"\x1b]99999;"[..],
+                Some(b'P') => b"\x1bP99999z",
+                Some(b'X' | b'^' | b'_') => b"\x1b^",
+                Some(b'[') => b"\x1b[0?",
+                _ => b"\x1b///",
+            });
+        }
+        out.extend(self.scanner.held());
+    }
+}
+
+fn read_text(mut text: &[u8], partial: &mut Vec<u8>, terminal: &mut Terminal) {
+    while let (false, [byte, rest @ ..]) = (partial.is_empty(), text) {
+        partial.push(*byte);
+        match str::from_utf8(partial) {
+            Ok(character) => {
+                terminal.obey_text(character);
+                partial.clear();
+                text = rest;
+            }
+            Err(error) if error.error_len().is_none() => text = rest,
+            Err(_) => abandon(partial, terminal),
+        }
+    }
+    if let Ok(text) = str::from_utf8(text) {
+        return terminal.obey_text(text);
+    }
+    for chunk in text.utf8_chunks() {
+        abandon(partial, terminal);
+        terminal.obey_text(chunk.valid());
+        partial.extend(chunk.invalid());
+    }
+    if str::from_utf8(partial).is_err_and(|error| error.error_len().is_some()) {
+        abandon(partial, terminal);
+    }
+}
+
+/// Shows that a character will never be finished.
+fn abandon(partial: &mut Vec<u8>, terminal: &mut Terminal) {
+    if !partial.is_empty() {
+        partial.clear();
+        terminal.print(char::REPLACEMENT_CHARACTER);
+    }
+}

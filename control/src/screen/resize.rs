@@ -1,0 +1,170 @@
+//! A change of size: the primary screen and the scrollback are wrapped anew, and the alternate screen is cropped.
+
+use std::collections::VecDeque;
+
+use ptykeep_shared::size::Size;
+
+use super::cell::{Cell, Ending};
+use super::cursor::Cursor;
+use super::line::Line;
+use super::link::LinkBudget;
+use super::page::Page;
+use super::scrollback::Scrollback;
+use super::terminal::{Terminal, is_default_tab_stop};
+
+impl Terminal {
+    pub fn resize(&mut self, size: Size) {
+        if size == self.size {
+            return;
+        }
+        if let Some(primary) = &mut self.covered {
+            // The saved cursor is where the shell will go on, so it is the one to follow its text.
+            let mut cursor = primary.saved_cursor;
+            *primary = reflow(primary, &mut cursor, &mut self.scrollback, size, &self.links);
+            primary.saved_cursor = Cursor { pending_wrap: false, ..cursor };
+            self.page = crop(&self.page, &mut self.cursor, size);
+        } else {
+            self.page = reflow(&self.page, &mut self.cursor, &mut self.scrollback, size, &self.links);
+        }
+        self.size = size;
+        self.region = 0..self.rows();
+        self.repeatable = None;
+        self.tab_stops.truncate(self.cols());
+        self.tab_stops.extend((self.tab_stops.len()..self.cols()).map(is_default_tab_stop));
+    }
+}
+
+/// An empty page that takes over the saved cursor of `old`.
+fn successor(old: &Page, size: Size) -> Page {
+    let mut page = Page::new(size);
+    page.saved_cursor = old.saved_cursor;
+    clamp(&mut page.saved_cursor, size);
+    page
+}
+
+fn clamp(cursor: &mut Cursor, size: Size) {
+    cursor.x = cursor.x.min(usize::from(size.cols()) - 1);
+    cursor.y = cursor.y.min(usize::from(size.rows()) - 1);
+}
+
+fn crop(old: &Page, cursor: &mut Cursor, size: Size) -> Page {
+    let mut page = successor(old, size);
+    let dropped = (cursor.y + 1).saturating_sub(size.rows().into());
+    for (y, row) in old.rows().skip(dropped).take(size.rows().into()).enumerate() {
+        let kept = row.len().min(size.cols().into());
+        let kept = kept - usize::from(row[kept - 1].is_wide());
+        page.write(y, 0..kept, |cells| {
+            cells.clone_from_slice(&row[..kept]);
+            cells.iter_mut().for_each(|cell| cell.flags.remove(Ending::FLAGS));
+        });
+    }
+    cursor.pending_wrap = false;
+    clamp(cursor, size);
+    page
+}
+
+fn reflow(old: &Page, cursor: &mut Cursor, scrollback: &mut Scrollback, size: Size, links: &LinkBudget) -> Page {
+    let (cols, rows) = (usize::from(size.cols()), usize::from(size.rows()));
+    let (old_cols, old_rows) = (old.row(0).len(), old.rows().len());
+    let used = old.used_rows().max(cursor.y + 1);
+    let used = used + usize::from(Ending::of(old.row(used - 1)) != Ending::Hard);
+    let cursor_line = scrollback.lines().len() + cursor.y;
+
+    let mut flow = Flow::new(size, scrollback.limit());
+    let lines = scrollback.take().into_iter().chain(old.rows().take(used).map(Line::from_row));
+    for (index, line) in lines.enumerate() {
+        if index == cursor_line && cols == old_cols {
+            flow.cursor = Some(Place { line: flow.lines.len(), x: cursor.x + usize::from(cursor.pending_wrap) });
+        } else if index == cursor_line {
+            flow.cells_to_cursor = Some(cursor.x + usize::from(cursor.pending_wrap));
+        }
+        if cols == old_cols { flow.push(line) } else { flow.rewrap(line, links) }
+    }
+    let place = flow.cursor.expect("the last line is a hard one, at or below the cursor");
+
+    // As in tmux, a shorter screen first loses its blank rows, and a taller one takes rows back from the scrollback.
+    let blank_rows = (old_rows - used).saturating_sub(old_rows.saturating_sub(rows));
+    let top = (flow.lines.len() + blank_rows).saturating_sub(rows).min(place.line);
+    flow.lines.drain(..top).for_each(|line| scrollback.push(line));
+
+    let mut page = successor(old, size);
+    for (y, line) in flow.lines.iter().take(rows).enumerate() {
+        page.write(y, 0..line.width(), |cells| cells.clone_from_slice(&line.cells(links)));
+        page.set_ending(y, if y + 1 < rows { line.ending() } else { Ending::Hard });
+    }
+    (cursor.x, cursor.y, cursor.pending_wrap) = (place.x.min(cols - 1), place.line - top, place.x == cols);
+    page
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    line: usize,
+    /// One past the last column stands for a pending wrap.
+    x: usize,
+}
+
+/// Lines being laid out at the new width. It keeps only those that can end up on the screen or in the scrollback.
+struct Flow {
+    cols: usize,
+    rows: usize,
+    scrollback_lines: usize,
+    lines: VecDeque<Line>,
+    /// The row being filled.
+    row: Vec<Cell>,
+    /// Counts down from the start of the cursor's old row.
+    cells_to_cursor: Option<usize>,
+    cursor: Option<Place>,
+}
+
+impl Flow {
+    fn new(size: Size, scrollback_lines: usize) -> Flow {
+        let (cols, rows) = (size.cols().into(), size.rows().into());
+        let (lines, row) = Default::default();
+        Flow { cols, rows, scrollback_lines, lines, row, cells_to_cursor: None, cursor: None }
+    }
+
+    fn rewrap(&mut self, line: Line, links: &LinkBudget) {
+        let ends = line.ending() == Ending::Hard;
+        if ends && self.row.is_empty() && line.width() <= self.cols && self.cells_to_cursor.is_none() {
+            return self.push(line);
+        }
+        let cells = line.cells(links);
+        // A background that was erased to the old edge is not worth a row of its own.
+        let filler = if ends { cells.iter().rev().take_while(|cell| cell.is_erased()).count() } else { 0 };
+        let text_length = cells.len() - filler;
+        for (index, cell) in cells.into_iter().enumerate() {
+            if self.row.len() + usize::from(cell.is_wide()) >= self.cols {
+                if index >= text_length {
+                    break;
+                }
+                self.end_row(if self.row.len() == self.cols { Ending::Wrapped } else { Ending::Padded });
+            }
+            if self.cells_to_cursor == Some(0) {
+                self.cursor = Some(Place { line: self.lines.len(), x: self.row.len() });
+            }
+            self.cells_to_cursor = self.cells_to_cursor.and_then(|count| count.checked_sub(1));
+            self.row.push(cell);
+        }
+        if ends {
+            if let Some(beyond) = self.cells_to_cursor.take() {
+                let last = if beyond == 0 { self.cols } else { self.cols - 1 };
+                self.cursor = Some(Place { line: self.lines.len(), x: last.min(self.row.len() + beyond) });
+            }
+            self.end_row(Ending::Hard);
+        }
+    }
+
+    fn end_row(&mut self, ending: Ending) {
+        self.push(Line::new(&self.row, ending));
+        self.row.clear();
+    }
+
+    fn push(&mut self, line: Line) {
+        match self.cursor {
+            Some(place) if self.lines.len() >= place.line + self.rows => return,
+            None if self.lines.len() > self.scrollback_lines.saturating_add(self.rows) => drop(self.lines.pop_front()),
+            _ => {}
+        }
+        self.lines.push_back(line);
+    }
+}

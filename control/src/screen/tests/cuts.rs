@@ -1,0 +1,71 @@
+//! Cutting a stream anywhere, restoring and going on equals never cutting it.
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use super::streams::{Step, sizes, steps};
+use super::*;
+
+const SCROLLBACK: usize = 12;
+
+/// Replaces the screen by `restore` of it after every step, and at one byte within each piece of output.
+fn check_cuts(size: Size, steps: &[Step], cut: Index, restore: impl Fn(&Screen) -> Screen) {
+    let (mut whole, mut restored) = (Screen::new(size, SCROLLBACK), Screen::new(size, SCROLLBACK));
+    for step in steps {
+        step.apply(&mut whole);
+        if let Step::Output(bytes) = step {
+            let (before, after) = bytes.split_at(cut.index(bytes.len()));
+            feed(&mut restored, before);
+            restored = restore(&restored);
+            feed(&mut restored, after);
+        } else {
+            step.apply(&mut restored);
+        }
+        restored = restore(&restored);
+        assert_same(&whole, &restored);
+    }
+}
+
+fn replay(screen: &Screen, scrollback: bool) -> Screen {
+    let mut copy = Screen::new(screen.size(), SCROLLBACK);
+    feed(&mut copy, &screen.snapshot(scrollback));
+    copy
+}
+
+proptest! {
+    #![proptest_config(config(500))]
+
+    #[test]
+    fn a_snapshot_at_any_byte_changes_nothing(size in sizes(), steps in steps(80), cut: Index) {
+        check_cuts(size, &steps, cut, |screen| replay(screen, true));
+    }
+
+    #[test]
+    fn a_checkpoint_at_any_byte_changes_nothing(size in sizes(), steps in steps(40), cut: Index) {
+        check_cuts(size, &steps, cut, |screen| Screen::from_checkpoint(&screen.checkpoint(), SCROLLBACK).unwrap());
+    }
+
+    #[test]
+    fn a_snapshot_without_scrollback_has_all_else(size in sizes(), steps in steps(80)) {
+        let mut screen = Screen::new(size, SCROLLBACK);
+        steps.iter().for_each(|step| step.apply(&mut screen));
+        let copy = replay(&screen, false);
+        screen.terminal.scrollback.take();
+        assert_same(&screen, &copy);
+    }
+}
+
+#[test]
+fn the_rest_of_an_overlong_sequence_is_swallowed_after_a_snapshot() {
+    for (start, end) in [("\x1b]52;c;", "\x07"), ("\x1bPq", "\x1b\\"), ("\x1b_G", "\x1b\\"), ("\x1b[", "m")] {
+        let mut screen = Screen::new(size(10, 2), SCROLLBACK);
+        feed(&mut screen, format!("a{start}{}", "1".repeat(20_000)).as_bytes());
+        assert!(screen.snapshot(true).len() < 30);
+        let mut copy = replay(&screen, true);
+        for screen in [&mut screen, &mut copy] {
+            feed(screen, format!("1{end}b").as_bytes());
+        }
+        assert_same(&screen, &copy);
+        assert_eq!(copy.text(true, true), "ab");
+    }
+}

@@ -129,9 +129,16 @@ impl Restyle {
     #[inline]
     pub fn add(&mut self, sequence: &[u8]) -> bool {
         let [0x1b, b'[', body @ .., b'm'] = sequence else { return false };
+        // The forms that make up most coloured output are read directly.
+        let digit = |byte: u8| u16::from(byte - b'0');
         match *body {
             [] | [b'0'] => *self = Restyle::RESET,
-            [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => self.add_code(u16::from((tens - b'0') * 10 + ones - b'0')),
+            [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => self.add_code(digit(tens) * 10 + digit(ones)),
+            [first @ b'0'..=b'9', b';', tens @ b'0'..=b'9', ones @ b'0'..=b'9']
+            | [b'0', first @ b'0'..=b'9', b';', tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => {
+                self.add_code(digit(first));
+                self.add_code(digit(tens) * 10 + digit(ones));
+            }
             _ => return self.add_params(body),
         }
         true

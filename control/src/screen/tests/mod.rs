@@ -1,4 +1,8 @@
+mod behaviour;
 mod cuts;
+mod limits;
+mod replies;
+mod skimming;
 mod streams;
 
 use proptest::test_runner::{Config, RngSeed};
@@ -35,4 +39,10 @@ fn assert_same(left: &Screen, right: &Screen) {
         size, cursor, scrollback, page, covered, link, repeatable, region, tab_stops, settings, keyboards, title,
         palette
     );
+}
+
+fn screen_after(cols: u16, rows: u16, output: &str) -> Screen {
+    let mut screen = Screen::new(size(cols, rows), 100);
+    feed(&mut screen, output.as_bytes());
+    screen
 }

@@ -1,0 +1,150 @@
+//! One connection to control's API, without I/O.
+
+use ptykeep_shared::api::{Code, Error, Hello, Method};
+use ptykeep_shared::ids::ClientId;
+use ptykeep_shared::version::Range;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+const HELLO_ID: u64 = 0;
+const METHOD_NOT_FOUND: i64 = -32601;
+
+/// A request that can be sent any number of times, on any connection, and takes effect once.
+#[derive(Clone, Debug)]
+pub struct Request {
+    method: &'static str,
+    params: Box<RawValue>,
+}
+
+impl Request {
+    /// Gives the request a random idempotency key, if it needs one.
+    pub fn new<M: Method>(params: &M) -> Request {
+        #[derive(Serialize)]
+        struct Keyed<'a, M> {
+            #[serde(flatten)]
+            params: &'a M,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            idempotency_key: Option<ClientId>,
+        }
+        let keyed = Keyed { params, idempotency_key: M::NEEDS_KEY.then(ClientId::random) };
+        Request { method: M::NAME, params: serde_json::value::to_raw_value(&keyed).expect("parameters are plain data") }
+    }
+}
+
+#[derive(Deserialize)]
+struct Response<'a> {
+    id: Option<u64>,
+    #[serde(borrow)]
+    result: Option<&'a RawValue>,
+    error: Option<Failure>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    code: i64,
+    message: String,
+    data: Option<Error>,
+}
+
+/// The state of one connection, which has one request under way at a time.
+#[derive(Debug)]
+pub struct Exchange {
+    /// Bytes to send. The caller removes those that it has sent.
+    pub outbox: Vec<u8>,
+    inbox: Vec<u8>,
+    /// The inbox has no newline before this.
+    searched: usize,
+    last_id: u64,
+}
+
+impl Default for Exchange {
+    /// A new connection. Its greeting goes out with the first request, which control drops if it refuses the greeting.
+    fn default() -> Exchange {
+        let mut exchange = Exchange { outbox: Vec::new(), inbox: Vec::new(), searched: 0, last_id: HELLO_ID };
+        exchange.write(&Request::new(&Hello { protocol: Range::API, version: crate::VERSION.to_owned() }));
+        exchange
+    }
+}
+
+impl Exchange {
+    fn write(&mut self, request: &Request) {
+        let (id, method, params) = (self.last_id, request.method, request.params.get());
+        self.outbox.extend(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":"#).as_bytes());
+        self.outbox.extend(params.as_bytes());
+        self.outbox.extend(b"}\n");
+    }
+
+    /// Sends a request. An answer to an earlier one is ignored from now on.
+    pub fn send(&mut self, request: &Request) {
+        self.last_id += 1;
+        self.write(request);
+    }
+
+    /// Takes bytes from control.
+    pub fn handle_input(&mut self, bytes: &[u8]) {
+        self.inbox.extend(bytes);
+    }
+
+    /// The answer to the last request, once it is all here.
+    pub fn poll_reply<R: DeserializeOwned>(&mut self) -> Option<Result<R, Error>> {
+        let unreadable =
+            |error: serde_json::Error| Code::Failed.error(format!("cannot read control's answer: {error}"));
+        while let Some(found) = memchr::memchr(b'\n', &self.inbox[self.searched..]) {
+            let rest = self.inbox.split_off(self.searched + found + 1);
+            let line = std::mem::replace(&mut self.inbox, rest);
+            self.searched = 0;
+            let response: Response<'_> = match serde_json::from_slice(&line) {
+                Ok(response) => response,
+                Err(error) => return Some(Err(unreadable(error))),
+            };
+            let ours = response.id == Some(self.last_id);
+            match (response.error, response.result) {
+                (Some(failure), _) if ours || response.id.is_none_or(|id| id == HELLO_ID) => {
+                    let code = if failure.code == METHOD_NOT_FOUND { Code::Unsupported } else { Code::Failed };
+                    return Some(Err(failure.data.unwrap_or_else(|| code.error(failure.message))));
+                }
+                (None, Some(result)) if ours => return Some(serde_json::from_str(result.get()).map_err(unreadable)),
+                _ => {}
+            }
+        }
+        self.searched = self.inbox.len();
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ptykeep_shared::api::{Done, Kill};
+
+    use super::*;
+
+    fn kill() -> Request {
+        Request::new(&Kill("a".parse::<ptykeep_shared::name::Target>().unwrap().into()))
+    }
+
+    fn sent(request: &Request) -> serde_json::Value {
+        let mut exchange = Exchange::default();
+        exchange.send(request);
+        serde_json::from_slice(exchange.outbox.split(|&byte| byte == b'\n').nth(1).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_retry_has_the_same_key_and_a_new_request_another() {
+        let request = kill();
+        assert_eq!(sent(&request)["params"]["session"], "a");
+        assert_eq!(sent(&request), sent(&request));
+        assert_ne!(sent(&request)["params"]["idempotency_key"], sent(&kill())["params"]["idempotency_key"]);
+    }
+
+    #[test]
+    fn a_late_answer_is_not_taken_for_the_next_one() {
+        let mut exchange = Exchange::default();
+        exchange.send(&kill());
+        exchange.send(&kill());
+        exchange.handle_input(b"{\"id\":1,\"result\":{}}\n{\"id\":2,\"error\":{\"code\":-32601,");
+        assert!(exchange.poll_reply::<Done>().is_none());
+        exchange.handle_input(b"\"message\":\"no\"}}\n");
+        assert_eq!(exchange.poll_reply::<Done>().unwrap().unwrap_err().code, Code::Unsupported);
+    }
+}

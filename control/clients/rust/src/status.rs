@@ -1,0 +1,67 @@
+//! The state of the daemons, found without starting anything.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use ptykeep_shared::api::{ControlStatus, GetStatus, HostStatus, Status};
+use ptykeep_shared::dir::Dir;
+use ptykeep_shared::ids::HostId;
+use ptykeep_shared::lock::{self, Holder};
+use ptykeep_shared::socket;
+use ptykeep_shared::sys::ProcessInfo;
+use ptykeep_shared::wire::handshake::{self, Hello, Role, Welcome};
+use ptykeep_shared::wire::{Channel, Received};
+
+use crate::connection::{Connection, Outcome, wait_for};
+use crate::rpc::Request;
+
+/// Control itself waits two seconds for a silent host.
+const CONTROL_PATIENCE: Duration = Duration::from_millis(2800);
+const HOST_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Asks control; if it does not answer, asks the hosts and the daemons' locks.
+pub fn status(dir: &Dir) -> Status {
+    let mut warnings: Vec<String> = Vec::new();
+    let request = Request::new(&GetStatus {});
+    match Connection::open(dir).map(|mut control| control.call(&request, Some(Instant::now() + CONTROL_PATIENCE))) {
+        Ok(Outcome::Answered(Ok(status))) => return status,
+        Ok(Outcome::Answered(Err(error))) => warnings.push(error.message),
+        _ => {}
+    }
+    let control = signature(&dir.control_lock()).map(|(pid, version)| ControlStatus { pid, version, answering: false });
+    if control.is_some() && warnings.is_empty() {
+        warnings.push("control runs, but does not answer".to_owned());
+    }
+    let mut hosts: Vec<HostStatus> = dir.hosts().into_iter().filter_map(|host| host_status(dir, host)).collect();
+    hosts.sort_by_cached_key(|host| host.pid.and_then(ProcessInfo::of).map(|info| (info.id.started, info.id.pid)));
+    Status { control, hosts, protected: false, warnings }
+}
+
+/// The pid and version of a lock's holder, if it has one.
+fn signature(lock: &Path) -> Option<(Option<u32>, Option<String>)> {
+    let Holder::Alive(pid) = lock::holder(lock) else { return None };
+    Some((pid, fs::read_to_string(lock).ok().filter(|version| !version.is_empty())))
+}
+
+fn host_status(dir: &Dir, incarnation: HostId) -> Option<HostStatus> {
+    if let Some(Welcome { pid, version, sessions, .. }) = greet(dir, incarnation) {
+        let (pid, version, sessions) = (Some(pid), Some(version), Some(sessions));
+        return Some(HostStatus { pid, version, incarnation, sessions, answering: true });
+    }
+    let (pid, version) = signature(&dir.host_lock(incarnation))?;
+    Some(HostStatus { pid, version, incarnation, sessions: None, answering: false })
+}
+
+fn greet(dir: &Dir, host: HostId) -> Option<Welcome> {
+    let deadline = Instant::now() + HOST_PATIENCE;
+    let mut channel = Channel::new(socket::connect(&dir.host_socket(host)).ok()?);
+    Hello::new(Role::Client).encode(&mut channel.outbox);
+    channel.flush().ok()?;
+    while wait_for(&channel, false, Some(deadline)) && channel.receive(handshake::LIMIT) != Received::End {
+        if let Some(frame) = channel.inbox.next(handshake::LIMIT).ok()? {
+            return Welcome::decode(frame).ok();
+        }
+    }
+    None
+}

@@ -1,0 +1,178 @@
+//! The connection to control, and its requests.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::process::{Command, Stdio};
+
+use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::wire::control::{LIMIT, Notice, Request};
+use ptykeep_shared::wire::{Channel, Descriptors, Received, WireError};
+use ptykeep_shared::{step, sys};
+
+use crate::host::Host;
+use crate::session::Session;
+use crate::source::{Key, Source, unwatch};
+use crate::{handover, spawn};
+
+/// Notices answer requests or come once a session, so only a peer that asks and never reads has this many waiting.
+const MAX_NOTICES: usize = 1 << 18;
+
+pub struct Link {
+    key: Key,
+    channel: Channel,
+    awaits_room: bool,
+}
+
+impl Host {
+    /// Whatever the last control sent and we have not read is never acted on, so what the new one is told is final.
+    pub fn connect_control(&mut self, key: Key, channel: Channel) {
+        // Controls that died while the host was stopped are still in the backlog, before the living one.
+        if self.control.as_ref().is_some_and(|link| link.key > key) {
+            return;
+        }
+        self.drop_control();
+        if Source::Control.watch(&self.context.registry, &channel).is_ok() {
+            self.revive_at = None;
+            self.context.notices = self.keys.keys().copied().map(Notice::Held).collect();
+            self.sessions.values_mut().for_each(Session::forget_control);
+            self.control = Some(Link { key, channel, awaits_room: false });
+            self.read_control();
+        }
+    }
+
+    fn drop_control(&mut self) {
+        if let Some(link) = self.control.take() {
+            unwatch(&self.context.registry, link.channel);
+            self.revive_at = Some(self.context.now);
+        }
+    }
+
+    pub fn revive_control(&mut self) {
+        let Some((program, arguments)) = self.revive.split_first() else { return };
+        tracing::warn!("control left without saying goodbye; starting it again");
+        let mut command = Command::new(program.as_os_str());
+        command.args(arguments.iter().map(|argument| argument.as_os_str())).stdin(Stdio::null());
+        if let Err(error) = sys::spawn_detached(&mut command) {
+            tracing::error!("cannot start control: {error}");
+        }
+    }
+
+    pub fn read_control(&mut self) {
+        while let Some(link) = &mut self.control {
+            let request: Result<Option<Request>, WireError> =
+                link.channel.inbox.next(LIMIT).and_then(|frame| frame.map(Request::decode).transpose());
+            match request {
+                Ok(Some(request)) if self.context.notices.len() < MAX_NOTICES => {
+                    let carried = matches!(request, Request::Adopt(_)).then(|| link.channel.take_descriptors());
+                    self.obey(request, carried.flatten());
+                }
+                Ok(Some(_)) => self.drop_control(),
+                Ok(None) => match link.channel.receive_with_descriptors() {
+                    Received::More | Received::All => {}
+                    Received::Nothing => return,
+                    Received::End => self.drop_control(),
+                },
+                Err(error) => {
+                    tracing::warn!("dropped control: {error}");
+                    self.drop_control();
+                }
+            }
+        }
+    }
+
+    pub fn write_control(&mut self) {
+        let Some(link) = &mut self.control else { return self.context.notices.clear() };
+        let mut frame: Vec<u8> = Vec::new();
+        while let Some(notice) = self.context.notices.front() {
+            frame.clear();
+            notice.encode(&mut frame);
+            match notice {
+                Notice::Held(incarnation) => {
+                    if let Some(session) = self.keys.get(incarnation).and_then(|key| self.sessions.get(key)) {
+                        if !link.channel.send_with_descriptors(&frame, session.descriptors()).unwrap_or(false) {
+                            break;
+                        }
+                        step!("host-spawn-before-gate");
+                        session.open_gate();
+                        step!("host-spawn-after-gate");
+                    }
+                }
+                _ if link.channel.outbox.len() > LIMIT => break,
+                _ => link.channel.outbox.extend(&frame),
+            }
+            self.context.notices.pop_front();
+        }
+        // A broken connection shows itself to the reading side.
+        let full = !link.channel.flush().unwrap_or(true) || !self.context.notices.is_empty();
+        Source::Control.await_room(&self.context.registry, &link.channel, &mut link.awaits_room, full);
+    }
+
+    fn obey(&mut self, request: Request, descriptors: Option<Descriptors>) {
+        match request {
+            Request::Spawn(request) => self.admit(request.incarnation, |host| {
+                let spawned = spawn::spawn(&request)?;
+                step!("host-spawn-forked");
+                host.insert(|key, context| Session::start(key, spawned, context)).map_err(|error| error.to_string())
+            }),
+            Request::Adopt(incarnation) => self.admit(incarnation, |host| {
+                let descriptors = descriptors.ok_or("the host is out of descriptors")?;
+                step!("host-adopt-received");
+                host.insert(|key, context| Session::adopt(key, descriptors, context)).map_err(|error| error.to_string())
+            }),
+            Request::Sync(token) => self.context.notices.push_back(Notice::Synced(token)),
+            Request::Write(write) => self.with(write.incarnation, |session| session.write_for_control(&write)),
+            Request::Reply((incarnation, sequence, bytes)) => {
+                self.with(incarnation, |session| session.reply(sequence, &bytes.0));
+            }
+            Request::Resize((incarnation, size)) => self.with(incarnation, |session| session.resize(size)),
+            Request::Signal((incarnation, signal)) => self.with(incarnation, |session| session.signal(signal)),
+            Request::Detach(incarnation) => {
+                if let Some((session, context)) = self.session(incarnation) {
+                    session.detach_all(context);
+                }
+            }
+            Request::Trim((incarnation, offset)) => {
+                let now = self.context.now;
+                self.with(incarnation, |session| session.trim(offset, now));
+            }
+            Request::Release(incarnation) => {
+                if self.session(incarnation).is_some_and(|(session, _)| session.has_ended())
+                    && let Some(session) = self.keys.remove(&incarnation).and_then(|key| self.sessions.remove(&key))
+                {
+                    session.close(&self.context);
+                }
+            }
+            Request::Revive(command) => self.revive = command,
+            Request::Retire(()) => self.retiring = true,
+            Request::Upgrade(path) => {
+                tracing::info!("upgrading in place");
+                let sessions = self.sessions.values().flat_map(Session::descriptors);
+                let kept: Vec<BorrowedFd<'_>> = std::iter::once(self.lock.as_fd()).chain(sessions).collect();
+                let Err(error) = handover::exec(&path, self.id, &kept, &self.revive);
+                self.context.notices.push_back(Notice::NotUpgraded(error.to_string()));
+            }
+        }
+    }
+
+    fn with(&mut self, incarnation: Incarnation, act: impl FnOnce(&mut Session)) {
+        if let Some((session, _)) = self.session(incarnation) {
+            act(session);
+        }
+    }
+
+    /// Takes on a session, once, if there is room for it.
+    fn admit(&mut self, incarnation: Incarnation, make: impl FnOnce(&mut Host) -> Result<(), String>) {
+        let result: Result<(), String> = if self.keys.contains_key(&incarnation) {
+            return self.context.notices.push_back(Notice::Held(incarnation));
+        } else if self.retiring {
+            Err("the host is retiring".to_owned())
+        } else if self.sessions.len() >= self.capacity {
+            Err(format!("the host's limit of open files allows only {} sessions: raise `ulimit -Hn`", self.capacity))
+        } else {
+            make(self)
+        };
+        if let Err(why) = result {
+            tracing::warn!(%incarnation, "refused: {why}");
+            self.context.notices.push_back(Notice::Refused((incarnation, why)));
+        }
+    }
+}

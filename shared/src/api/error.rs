@@ -1,0 +1,60 @@
+//! Why a request failed.
+
+use serde::{Deserialize, Serialize};
+
+/// The kind of a failure. Programs go by this, and show the message to people.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    /// The request itself is wrong.
+    BadInput,
+    /// There is no such session.
+    NotFound,
+    /// The request does not fit the state that things are in.
+    Conflict,
+    /// The session's owner does not answer. Nothing was done.
+    Unverifiable,
+    /// The request may or may not have been carried out. Repeat it with its key.
+    OutcomeUnknown,
+    /// The time given has passed.
+    Timeout,
+    /// The program ended first.
+    Ended,
+    /// The other side is too old or too new for this.
+    Unsupported,
+    /// Anything else, and any code that this build does not know.
+    #[serde(other)]
+    Failed,
+}
+
+impl Code {
+    /// The CLI's exit status, which is also the number of the JSON-RPC error.
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Code::Failed | Code::Ended | Code::Unsupported => 1,
+            Code::BadInput => 2,
+            Code::NotFound => 3,
+            Code::Conflict => 4,
+            Code::Unverifiable | Code::OutcomeUnknown => 5,
+            Code::Timeout => 124,
+        }
+    }
+
+    /// An error of this kind.
+    pub fn error(self, message: impl ToString) -> Error {
+        Error { code: self, message: message.to_string(), count: None }
+    }
+}
+
+/// A failed request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// Its kind.
+    pub code: Code,
+    /// What failed, why, and what to do next.
+    pub message: String,
+    /// For input that was cut short: how many bytes the terminal took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+}

@@ -1,0 +1,124 @@
+//! Requests about the daemons themselves, and their results.
+
+use serde::{Deserialize, Serialize};
+
+use super::Event;
+use crate::ids::HostId;
+use crate::version::Range;
+
+/// Agrees on a version. A connection that does not begin with it speaks the oldest that control does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    /// The versions of the API that the client speaks.
+    pub protocol: Range,
+    /// The client's own version, for messages.
+    pub version: String,
+}
+
+/// Control's answer to [`Hello`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    /// The version that this connection speaks.
+    pub protocol: u16,
+    /// Control's own version.
+    pub version: String,
+    /// The methods that it has.
+    pub capabilities: Vec<String>,
+}
+
+/// A result with nothing to say.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Done {}
+
+/// Asks for a [`Status`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetStatus {}
+
+/// The state of an installation's daemons.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    /// Control, if it runs.
+    pub control: Option<ControlStatus>,
+    /// Oldest first, without those proven dead.
+    pub hosts: Vec<HostStatus>,
+    /// Whether a crash of a host would be survived.
+    pub protected: bool,
+    /// What an operator should know.
+    pub warnings: Vec<String>,
+}
+
+/// The control daemon.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ControlStatus {
+    /// Its process.
+    pub pid: Option<u32>,
+    /// Its build.
+    pub version: Option<String>,
+    /// Whether it has just answered.
+    pub answering: bool,
+}
+
+/// A host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostStatus {
+    /// Its process.
+    pub pid: Option<u32>,
+    /// Its build.
+    pub version: Option<String>,
+    /// Its id.
+    pub incarnation: HostId,
+    /// How many sessions it holds; for one that does not answer, how many it is recorded to hold.
+    pub sessions: Option<u32>,
+    /// Whether it has just answered.
+    pub answering: bool,
+}
+
+/// Stops control. Sessions go on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stop {
+    /// Another control is to follow, so the host starts one if the caller does not.
+    pub successor: bool,
+}
+
+/// Stops both daemons. A conflict while sessions are live, unless they are to be killed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shutdown {
+    /// Kills the live sessions first.
+    pub kill: bool,
+}
+
+/// Has every host that answers become the installation's staged host executable, in place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UpgradeHost {}
+
+/// The hosts have been upgraded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostUpgrade {
+    /// The longest that one of them did not serve.
+    pub paused_ms: f64,
+}
+
+/// Reads the event log.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ListEvents {
+    /// Only events with a higher `seq`.
+    pub since: u64,
+    /// Answers only once there is one.
+    pub wait: bool,
+}
+
+/// A piece of the event log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Events {
+    /// At most 1,000, oldest first.
+    pub events: Vec<Event>,
+    /// The `since` with which to go on.
+    pub next: u64,
+    /// Whether there are more already.
+    pub more: bool,
+    /// Whether events after `since` have been dropped from the log.
+    pub gap: bool,
+}

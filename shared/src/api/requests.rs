@@ -1,0 +1,352 @@
+//! Requests about sessions, and their results.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Exit, Session};
+use crate::bytes::Bytes;
+use crate::ids::{ClientId, Incarnation, Offset, SessionId};
+use crate::name::{Name, Target};
+use crate::size::Size;
+
+/// Colours by `foreground`, `background`, `cursor` or a palette number, each as `rgb:RRRR/GGGG/BBBB`.
+pub type Colors = BTreeMap<String, String>;
+
+/// Names a session, and perhaps insists on one of its incarnations.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Which {
+    /// Its id or its exact name.
+    pub session: Target,
+    /// The request is a conflict if the session has moved on from this incarnation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incarnation: Option<Incarnation>,
+}
+
+impl From<Target> for Which {
+    fn from(session: Target) -> Which {
+        Which { session, incarnation: None }
+    }
+}
+
+/// That very incarnation, whatever becomes of the name.
+impl From<&Session> for Which {
+    fn from(session: &Session) -> Which {
+        Which { session: session.id.into(), incarnation: Some(session.incarnation) }
+    }
+}
+
+/// How to start a session. The program inherits nothing but what is here.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launch {
+    /// The program and its arguments; if empty, the user's login shell.
+    pub command: Vec<Bytes>,
+    /// An absolute directory; by default the user's home.
+    pub cwd: Option<Bytes>,
+    /// The caller's environment. It is never stored, logged or shown.
+    pub env: BTreeMap<String, Bytes>,
+    /// Variables that are added to `env`, and stored.
+    pub stored_env: BTreeMap<String, Bytes>,
+    /// By default 022.
+    pub umask: Option<u32>,
+    /// Soft resource limits by name, such as `nofile`; `null` is no limit.
+    pub limits: BTreeMap<String, Option<u64>>,
+    /// By default 80x24.
+    pub size: Option<Size>,
+    /// The colours to report while no terminal drives.
+    pub colors: Colors,
+    /// The session's labels.
+    pub labels: BTreeMap<String, String>,
+    /// By default `default`.
+    pub workspace: Option<String>,
+    /// A project tag.
+    pub project: Option<String>,
+}
+
+/// Starts a session. A conflict if the name is open, unless that session has exited by itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct New {
+    /// By default the program's name, with a number if that is taken.
+    #[serde(default)]
+    pub name: Option<Name>,
+    /// How.
+    #[serde(flatten)]
+    pub launch: Launch,
+}
+
+/// Returns a session if it is live, and starts it if it has exited or there is none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Open {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// How, if it has to be started.
+    #[serde(flatten)]
+    pub launch: Launch,
+}
+
+/// Prepares an attach: says where the terminal stream is, and what to paint first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attach {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// Opens the session first.
+    #[serde(default)]
+    pub open: Option<Launch>,
+    /// The id that the client will give the host.
+    pub client: ClientId,
+    /// The client will neither type nor set the size.
+    #[serde(default)]
+    pub read_only: bool,
+    /// The client's size.
+    #[serde(default)]
+    pub size: Option<Size>,
+    /// The path of the terminal that the client shows the session on, so that a cycle can be refused.
+    #[serde(default)]
+    pub tty: Option<Bytes>,
+    /// The client's `PTYKEEP_SESSION`, for the same purpose.
+    #[serde(default)]
+    pub inside: Option<SessionId>,
+    /// The client's `SSH_AUTH_SOCK`, to which the session's own link is pointed.
+    #[serde(default)]
+    pub ssh_auth_sock: Option<Bytes>,
+}
+
+/// Where and how to attach.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attachment {
+    /// The session. Its owner's socket has the stream.
+    pub session: Session,
+    /// What to paint, and the offset to ask for.
+    pub snapshot: Snapshot,
+    /// To be passed on to the host.
+    pub inside: Option<Incarnation>,
+}
+
+/// Asks for a [`Snapshot`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetSnapshot {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// Includes the lines that have scrolled off.
+    #[serde(default)]
+    pub scrollback: bool,
+}
+
+/// A screen as bytes for a blank terminal. Output from `offset` on may follow them directly.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// The output that it stands for ends here.
+    pub offset: Offset,
+    /// The size that it was made for.
+    pub size: Size,
+    /// Cells, cursor and modes; never a query, a bell or a clipboard write.
+    pub bytes: Bytes,
+}
+
+/// Lists sessions, oldest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct List {
+    /// Only those in this workspace.
+    pub workspace: Option<String>,
+    /// Only those with all of these labels.
+    pub labels: BTreeMap<String, String>,
+    /// The closed ones too.
+    pub all: bool,
+}
+
+/// Shows one session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Get(pub Which);
+
+/// Types into a session, and answers once the terminal has taken it all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Send {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// Written as it is.
+    #[serde(default)]
+    pub text: Bytes,
+    /// Marks the text as a paste, if the program has asked for that.
+    #[serde(default)]
+    pub paste: bool,
+    /// Named keys, such as `Enter` or `C-c`, that follow the text.
+    #[serde(default)]
+    pub keys: Vec<String>,
+    /// The session gets the input with this id once, however often it is sent.
+    #[serde(default)]
+    pub id: Option<String>,
+}
+
+/// Input has been taken.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sent {
+    /// The output offset before it.
+    pub offset: Offset,
+    /// The incarnation that took it.
+    pub incarnation: Incarnation,
+}
+
+/// Asks for the screen as text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Read {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// Includes the lines that have scrolled off.
+    #[serde(default)]
+    pub scrollback: bool,
+    /// Keeps colours and attributes.
+    #[serde(default)]
+    pub ansi: bool,
+}
+
+/// A screen as text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Text {
+    /// One line a row.
+    pub text: String,
+    /// The output that it shows ends here.
+    pub offset: Offset,
+}
+
+/// Asks for a piece of raw output.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetOutput {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// By default the oldest offset kept.
+    #[serde(default)]
+    pub since: Option<Offset>,
+    /// Answers only once there is output, or the program has ended.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+/// A piece of raw output.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    /// The session.
+    pub session: SessionId,
+    /// The incarnation that printed it.
+    pub incarnation: Incarnation,
+    /// Of its first byte. If that is above `since`, what lies between is a gap.
+    pub offset: Offset,
+    /// At most 1 MiB.
+    pub bytes: Bytes,
+    /// The end of all output so far.
+    pub head: Offset,
+    /// Set if the program has ended and no output follows this.
+    pub exit: Option<Exit>,
+}
+
+/// What to wait for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Until {
+    /// The program's end.
+    Exit,
+    /// This text, in output without its escape sequences.
+    Text(String),
+    /// A match of this regular expression, likewise.
+    Regex(String),
+    /// So many milliseconds without output.
+    IdleMs(u64),
+}
+
+/// Waits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wait {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// For what.
+    pub until: Until,
+    /// Looks in the output from here on; by default in new output.
+    #[serde(default)]
+    pub since: Option<Offset>,
+    /// Looks on the screen too; by default only if there is no `since`.
+    #[serde(default)]
+    pub screen: Option<bool>,
+    /// Answers after so long even if it has not happened.
+    #[serde(default)]
+    pub timeout_ms: Option<u64>,
+}
+
+/// The end of a wait.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Waited {
+    /// False if the time ran out.
+    pub happened: bool,
+    /// Where the search of the output began, for a later wait to miss nothing.
+    pub since: Offset,
+    /// The session now.
+    pub session: Session,
+}
+
+/// Sets the size. A conflict while a client drives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resize {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// The new size.
+    pub size: Size,
+}
+
+/// Gives a session another name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rename {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// The new name.
+    pub name: Name,
+}
+
+/// Changes labels.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Label {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// An empty value removes its label.
+    pub labels: BTreeMap<String, String>,
+}
+
+/// Supplies colours to report while no terminal drives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SetColors {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// Added to those that are known.
+    pub colors: Colors,
+}
+
+/// Detaches all of a session's clients.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Detach(pub Which);
+
+/// Signals a session's leader.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Signal {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// A name such as `SIGTERM`.
+    pub signal: String,
+}
+
+/// Ends a session's processes, and closes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Kill(pub Which);

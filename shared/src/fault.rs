@@ -1,0 +1,52 @@
+//! Faults that tests can ask of a debug build. A release build has none of this.
+//!
+//! A test names a step or a bug with a file in the installation's `faults` folder.
+
+/// A named step. A debug build dies here if `faults/NAME` says `crash`, and stops if it says `hang`; the file is
+/// used up unless it also says `always`.
+#[macro_export]
+macro_rules! step {
+    ($name:literal) => {
+        #[cfg(debug_assertions)]
+        $crate::fault::step($name);
+    };
+}
+
+/// Whether a debug build was started with the bug `faults/NAME` planted, to show that the drill catches it.
+#[macro_export]
+macro_rules! planted {
+    ($name:literal) => {{
+        #[cfg(debug_assertions)]
+        let planted: bool = {
+            static PLANTED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| $crate::fault::planted($name));
+            *PLANTED
+        };
+        #[cfg(not(debug_assertions))]
+        let planted: bool = false;
+        planted
+    }};
+}
+
+#[cfg(debug_assertions)]
+fn file(name: &str) -> Option<std::path::PathBuf> {
+    Some(std::path::Path::new(&std::env::var_os("PTYKEEP_DIR")?).join("faults").join(name))
+}
+
+#[cfg(debug_assertions)]
+#[doc(hidden)]
+pub fn step(name: &str) {
+    use rustix::process::{Signal, getpid, kill_process};
+
+    let Some(path) = file(name) else { return };
+    let Ok(order) = std::fs::read_to_string(&path) else { return };
+    if !order.contains("always") && std::fs::remove_file(&path).is_err() {
+        return;
+    }
+    let _ = kill_process(getpid(), if order.contains("hang") { Signal::STOP } else { Signal::KILL });
+}
+
+#[cfg(debug_assertions)]
+#[doc(hidden)]
+pub fn planted(name: &str) -> bool {
+    file(name).is_some_and(|path| path.exists())
+}

@@ -1,0 +1,58 @@
+//! The layout of a session's file. An idle session touches its first page, the note's, and perhaps one of marks.
+
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+use super::marks::{MARKS_KEPT, StoredMark};
+use super::note::NOTE_LIMIT;
+use super::slots::{SLOTS, Slot};
+
+pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"ptykring");
+pub(super) const LARGEST_PAGE: usize = 64 << 10;
+/// Where the output area begins.
+pub(super) const DATA_AT: usize = 2 * LARGEST_PAGE;
+pub(super) const SECONDS: usize = 8;
+
+#[repr(C)]
+pub(super) struct Header {
+    pub magic: AtomicU64,
+    pub version: AtomicU32,
+    pub launch: AtomicU32,
+    pub incarnation: AtomicU64,
+    pub pid: AtomicU32,
+    pub status: AtomicU32,
+    pub started: AtomicU64,
+    pub ended_at: AtomicU64,
+    /// Output from `tail` to `head` is in the ring.
+    pub head: AtomicU64,
+    pub tail: AtomicU64,
+    /// Equal to `head` from when the window after it is zero until a read into it has been published.
+    pub armed: AtomicU64,
+    /// When the last output came, in milliseconds awake.
+    pub last_output: AtomicU64,
+    /// How many marks there have been, without `first`.
+    pub mark_count: AtomicU64,
+    /// The sequence of the last reply that was written to the terminal.
+    pub replied: AtomicU64,
+    /// Control writes these three.
+    pub journaled: AtomicU64,
+    pub scanned: AtomicU64,
+    pub watched: AtomicU64,
+    /// The note's checksum in the high half, and its length in the low one.
+    pub note_seal: AtomicU64,
+    pub first: StoredMark,
+    /// For each of the last seconds with output: that second, and the offset at which its output began.
+    pub seconds: [[AtomicU64; 2]; SECONDS],
+    _spare: [AtomicU64; 29],
+    pub slots: [Slot; SLOTS],
+    pub marks: [StoredMark; MARKS_KEPT as usize],
+    pub note: [AtomicU8; NOTE_LIMIT],
+}
+
+// Running sessions outlive the build that made them, so nothing here may move.
+const _: () = {
+    use std::mem::offset_of;
+    assert!(offset_of!(Header, head) == 48 && offset_of!(Header, journaled) == 96);
+    assert!(offset_of!(Header, first) == 128 && offset_of!(Header, slots) == 512);
+    assert!(offset_of!(Header, marks) == 4096 && offset_of!(Header, note) == 28672);
+    assert!(size_of::<Header>() <= DATA_AT);
+};

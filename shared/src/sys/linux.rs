@@ -1,0 +1,124 @@
+//! Linux: memfd, pidfd and /proc.
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+
+use rustix::fs::{FallocateFlags, MemfdFlags};
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::process::{Pid, PidfdFlags};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::ProcessId;
+
+pub(crate) const SEND: SendFlags = SendFlags::NOSIGNAL;
+pub(crate) const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+
+/// What the system says about a process.
+#[derive(Clone, Debug)]
+pub struct ProcessInfo {
+    /// Which process this is.
+    pub id: ProcessId,
+    /// The short name of its program.
+    pub name: String,
+    /// Whether it has ended and waits to be reaped.
+    pub ended: bool,
+    /// The pid of its process session's leader.
+    pub session: u32,
+    /// The process group in the foreground of its terminal.
+    pub foreground: Option<u32>,
+    /// The status of one that has ended, as `wait` gives it, if we may see it.
+    pub wait_status: Option<i32>,
+}
+
+impl ProcessInfo {
+    /// Looks up whichever process has this pid now.
+    pub fn of(pid: u32) -> Option<ProcessInfo> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
+        // Numbered as in proc(5).
+        let field = |number: usize| -> Option<i64> { fields.get(number - 3)?.parse().ok() };
+        // A first thread that has left before the others is shown as a zombie too.
+        let ended = matches!(*fields.first()?, "Z" | "X") && field(20)? <= 1;
+        // Without permission the status reads as 0, and so does field 35, which is otherwise 1 for a zombie.
+        let wait_status = field(52).filter(|&status| ended && (status != 0 || field(35) == Some(1)));
+        Some(ProcessInfo {
+            id: ProcessId { pid, started: field(22)? as u64 },
+            name: name.to_owned(),
+            ended,
+            session: field(6)? as u32,
+            foreground: u32::try_from(field(8)?).ok().filter(|&group| group != 0),
+            wait_status: wait_status.map(|status| status as i32),
+        })
+    }
+}
+
+/// A handle that stays with that very process, if it is still there.
+pub fn open_process(process: ProcessId) -> Option<OwnedFd> {
+    let handle = rustix::process::pidfd_open(Pid::from_raw(process.pid as i32)?, PidfdFlags::empty()).ok()?;
+    (ProcessInfo::of(process.pid)?.id == process).then_some(handle)
+}
+
+/// Signals the process behind a handle.
+pub fn signal_process(handle: BorrowedFd<'_>, signal: i32) -> io::Result<()> {
+    // SAFETY: the descriptor is open, and a null siginfo is allowed.
+    let result = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, handle.as_raw_fd(), signal, 0usize, 0u32) };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// The time since boot, in the unit of [`ProcessId::started`].
+pub fn ticks() -> u64 {
+    let (now, rate) = (clock_gettime(ClockId::Boottime), rustix::param::clock_ticks_per_second());
+    now.tv_sec as u64 * rate + now.tv_nsec as u64 * rate / 1_000_000_000
+}
+
+/// Milliseconds awake since boot: the same in every process, and blind to sleep and to changes of the clock.
+pub fn awake_ms() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
+}
+
+/// Names this boot, if the system tells.
+pub fn boot_id() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
+}
+
+pub(crate) fn machine_id() -> Vec<u8> {
+    let files = ["/etc/machine-id", "/var/lib/dbus/machine-id", "/proc/sys/kernel/hostname"];
+    let mut ids = files.iter().filter_map(|path| Some(fs::read(path).ok()?.trim_ascii().to_vec()));
+    ids.find(|id| !id.is_empty()).unwrap_or_default()
+}
+
+/// A file that lives in memory, for as long as somebody has it open.
+pub fn memory_file(name: &str) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC)?)
+}
+
+/// Gives part of a memory file back to the system. It then reads as zeros.
+pub(crate) fn free_pages(file: BorrowedFd<'_>, start: usize, length: usize) -> io::Result<()> {
+    let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+    Ok(rustix::fs::fallocate(file, punch, start as u64, length as u64)?)
+}
+
+pub(crate) fn path_of(directory: BorrowedFd<'_>) -> PathBuf {
+    format!("/proc/self/fd/{}", directory.as_raw_fd()).into()
+}
+
+pub(crate) fn stream_socket() -> io::Result<OwnedFd> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    Ok(rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?)
+}
+
+pub(super) fn close_on_exec_from(first: u32) {
+    // SAFETY: this only sets a flag on descriptors.
+    if unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } < 0 {
+        // Before Linux 5.11.
+        for descriptor in first as i32..4096 {
+            // SAFETY: as above; a number that is not open is refused.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+}

@@ -48,7 +48,7 @@ impl Host {
 
     pub fn revive_control(&mut self) {
         let Some((program, arguments)) = self.revive.split_first() else { return };
-        tracing::warn!("control left without saying goodbye; starting it again");
+        tracing::info!("control has gone, and is wanted back");
         let mut command = Command::new(program.as_os_str());
         command.args(arguments.iter().map(|argument| argument.as_os_str())).stdin(Stdio::null());
         if let Err(error) = sys::spawn_detached(&mut command) {

@@ -34,9 +34,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ptykeep_shared::size::Size;
 
-pub use checkpoint::BadCheckpoint;
 use reader::Reader;
-pub use shortcut::Shortcut;
 pub use skimmer::{Notice, Skimmer};
 use terminal::Terminal;
 
@@ -80,6 +78,7 @@ impl Screen {
     }
 
     /// Prepares for a new program: the text stays, all else is reset, and the cursor is on a fresh row.
+    #[allow(dead_code)]
     pub fn restart(&mut self) {
         self.gap();
         self.contain(self.size(), |screen| screen.terminal.restart());

@@ -56,7 +56,7 @@ methods! {
     "session.snapshot" false GetSnapshot => Snapshot;
     "session.output" false GetOutput => Output;
     "session.wait" false Wait => Waited;
-    "session.resize" true Resize => Session;
+    "session.resize" false Resize => Session;
     "session.rename" true Rename => Session;
     "session.label" true Label => Session;
     "session.colors" false SetColors => Done;

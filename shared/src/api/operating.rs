@@ -24,6 +24,8 @@ pub struct Greeting {
     pub version: String,
     /// The methods that it has.
     pub capabilities: Vec<String>,
+    /// What it found wrong when it started.
+    pub warnings: Vec<String>,
 }
 
 /// A result with nothing to say.

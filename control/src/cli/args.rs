@@ -1,0 +1,348 @@
+//! The command line's grammar.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use ptykeep_shared::api::Which;
+use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::name::{Name, Target};
+use ptykeep_shared::size::Size;
+
+use crate::time::parse_duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  ptykeep                            attach to the session `main`; Ctrl-\\ detaches
+  ptykeep new build -- make -j8      run a command, detached
+  ptykeep wait build --exit          wait for its end
+  ptykeep read build                 print its screen
+  ptykeep control restart            restart control; no session notices
+
+Exit status: 0 done, 1 failed, 2 bad usage or input, 3 not found, 4 conflict,
+5 unverifiable or outcome unknown, 124 timed out.
+PTYKEEP_DIR moves all state, sockets and config.toml.";
+
+/// Terminals that outlive crashes, restarts and upgrades.
+#[derive(Parser)]
+#[command(name = "ptykeep", version = crate::VERSION, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    /// Print JSON, errors too
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start a session, detached
+    #[command(after_help = "Examples:\n  ptykeep new\n  ptykeep new api --cwd /srv/api --env PORT=8080 -- npm start")]
+    New {
+        /// By default the program's name
+        name: Option<Name>,
+        #[command(flatten)]
+        launch: LaunchArgs,
+    },
+    /// Print a session if it is live, else start it
+    #[command(after_help = "Example:\n  ptykeep open docs/plan.md -- vim docs/plan.md")]
+    Open {
+        #[command(flatten)]
+        which: WhichArgs,
+        #[command(flatten)]
+        launch: LaunchArgs,
+    },
+    /// Open a session and work in it; Ctrl-\ detaches
+    #[command(after_help = "Examples:\n  ptykeep attach api\n  ptykeep attach api --read-only --no-create")]
+    Attach(AttachArgs),
+    /// List sessions
+    #[command(after_help = "Examples:\n  ptykeep ls\n  ptykeep ls --label team=web --json")]
+    Ls(ListArgs),
+    /// Show one session
+    #[command(after_help = "Example:\n  ptykeep show api --json")]
+    Show(WhichArgs),
+    /// Type text, or standard input, into a session
+    #[command(
+        after_help = "Examples:\n  ptykeep send api 'make test' --enter\n  ptykeep send agent --paste --enter --id prompt-7 < prompt.txt\n  ptykeep send api -- --starts-with-a-dash"
+    )]
+    Send(SendArgs),
+    /// Press named keys in a session
+    #[command(after_help = "Example:\n  ptykeep keys api C-c Up Enter")]
+    Keys {
+        #[command(flatten)]
+        which: WhichArgs,
+        /// Such as Enter, Tab, Escape, Up, F5, C-c, M-x, or one character
+        #[arg(required = true)]
+        keys: Vec<String>,
+    },
+    /// Print a session's screen as text
+    #[command(after_help = "Example:\n  ptykeep read api --scrollback | grep error")]
+    Read {
+        #[command(flatten)]
+        which: WhichArgs,
+        /// Include the lines that have scrolled off
+        #[arg(long)]
+        scrollback: bool,
+        /// Keep colours and attributes
+        #[arg(long)]
+        ansi: bool,
+    },
+    /// Print a session's raw output
+    #[command(after_help = "Example:\n  ptykeep output build --since 0 --follow > build.log")]
+    Output {
+        #[command(flatten)]
+        which: WhichArgs,
+        /// Begin at this offset, and not at the oldest kept
+        #[arg(long, value_name = "OFFSET")]
+        since: Option<u64>,
+        /// Go on until the program has ended
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Wait for a session's end, for text or for quiet
+    #[command(
+        after_help = "Examples:\n  ptykeep wait build --exit --timeout 10m\n  ptykeep wait api --text Listening --since \"$(ptykeep send api 'npm start' --enter | jq .offset)\""
+    )]
+    Wait(WaitArgs),
+    /// Set the size of a session that no terminal drives
+    #[command(after_help = "Example:\n  ptykeep resize api 120x40")]
+    Resize {
+        #[command(flatten)]
+        which: WhichArgs,
+        #[arg(value_name = "COLSxROWS")]
+        size: Size,
+    },
+    /// Give a session another name
+    #[command(after_help = "Example:\n  ptykeep rename bash api")]
+    Rename {
+        #[command(flatten)]
+        which: WhichArgs,
+        new: Name,
+    },
+    /// Set a session's labels; an empty value removes one
+    #[command(after_help = "Example:\n  ptykeep label api team=web draft=")]
+    Label {
+        #[command(flatten)]
+        which: WhichArgs,
+        #[arg(required = true, value_name = "K=V", value_parser = pair)]
+        labels: Vec<(String, String)>,
+    },
+    /// Detach all of a session's clients
+    #[command(after_help = "Example:\n  ptykeep detach \"$PTYKEEP_SESSION\"")]
+    Detach(WhichArgs),
+    /// End a session's processes now, and close it
+    #[command(after_help = "Example:\n  ptykeep kill api")]
+    Kill(WhichArgs),
+    /// Print the event log
+    #[command(after_help = "Example:\n  ptykeep events --since 812 --follow --json")]
+    Events(EventsArgs),
+    /// Show the daemons, without starting them
+    #[command(after_help = "Example:\n  ptykeep status --json | jq .protected")]
+    Status,
+    /// Start or stop the control daemon; sessions go on
+    #[command(subcommand, after_help = "Example:\n  ptykeep control restart")]
+    Control(ControlCommand),
+    /// Replace the running daemons with this executable and the host beside it
+    #[command(
+        after_help = "Examples:\n  ptykeep upgrade --dry-run\n  ptykeep upgrade --host\n  ptykeep upgrade --rollback"
+    )]
+    Upgrade(UpgradeArgs),
+    /// Stop both daemons
+    #[command(after_help = "Example:\n  ptykeep shutdown --kill")]
+    Shutdown {
+        /// Kill the sessions that are live, and do not refuse
+        #[arg(long)]
+        kill: bool,
+    },
+    /// Print the daemons' logs
+    #[command(after_help = "Example:\n  ptykeep logs --lines 20")]
+    Logs {
+        /// Only so many of the last lines
+        #[arg(long, short = 'n', value_name = "N")]
+        lines: Option<usize>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ControlCommand {
+    /// Start control, unless it runs
+    Start {
+        /// Do nothing if control was stopped on purpose
+        #[arg(long)]
+        unless_stopped: bool,
+    },
+    /// Stop control, until a command needs it
+    Stop,
+    /// Stop control and start it again, which reads config.toml
+    Restart,
+    /// Run control in the foreground
+    Run,
+    #[command(hide = true)]
+    Serve { generation: u64 },
+    #[command(hide = true)]
+    Probe,
+    #[command(hide = true)]
+    CheckStore { path: PathBuf },
+}
+
+#[derive(Args)]
+pub struct WhichArgs {
+    /// The session's exact name, or its id
+    #[arg(value_name = "NAME")]
+    pub session: Target,
+    /// End with 4 if the session has moved on from this incarnation
+    #[arg(long, value_name = "ID")]
+    pub incarnation: Option<Incarnation>,
+}
+
+impl From<WhichArgs> for Which {
+    fn from(WhichArgs { session, incarnation }: WhichArgs) -> Which {
+        Which { session, incarnation }
+    }
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "If a session is started")]
+pub struct LaunchArgs {
+    /// Its workspace
+    #[arg(long, value_name = "W")]
+    pub workspace: Option<String>,
+    /// Its directory, if not this one
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// A variable to add to this environment, and to store
+    #[arg(long, value_name = "K=V")]
+    pub env: Vec<OsString>,
+    /// Its size until a terminal attaches; by default 80x24
+    #[arg(long, value_name = "COLSxROWS")]
+    pub size: Option<Size>,
+    /// A label
+    #[arg(long, value_name = "K=V", value_parser = pair)]
+    pub label: Vec<(String, String)>,
+    /// Its project tag
+    #[arg(long, value_name = "TAG")]
+    pub project: Option<String>,
+    /// The program and its arguments, if not your login shell
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct AttachArgs {
+    #[command(flatten)]
+    pub which: WhichArgs,
+    /// Only watch: neither type nor set the size
+    #[arg(long)]
+    pub read_only: bool,
+    /// Start nothing
+    #[arg(long)]
+    pub no_create: bool,
+    #[command(flatten)]
+    pub launch: LaunchArgs,
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    /// Only those in this workspace
+    #[arg(long, value_name = "W")]
+    pub workspace: Option<String>,
+    /// Only those with this label
+    #[arg(long, value_name = "K=V", value_parser = pair)]
+    pub label: Vec<(String, String)>,
+    /// The closed ones too
+    #[arg(long, short)]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct SendArgs {
+    #[command(flatten)]
+    pub which: WhichArgs,
+    /// Written as it is; by default standard input
+    pub text: Option<OsString>,
+    /// Press Enter after it
+    #[arg(long)]
+    pub enter: bool,
+    /// Mark it as a paste, if the program has asked for that
+    #[arg(long)]
+    pub paste: bool,
+    /// Send nothing if input with this key has been sent to the session before
+    #[arg(long, value_name = "KEY")]
+    pub id: Option<String>,
+    /// End with 124 after so long; the input may still arrive, so repeat it with its --id
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("until").required(true)))]
+pub struct WaitArgs {
+    #[command(flatten)]
+    pub which: WhichArgs,
+    /// Until the program has ended
+    #[arg(long, group = "until")]
+    pub exit: bool,
+    /// Until this text is on the screen or in new output
+    #[arg(long, group = "until", value_name = "S", allow_hyphen_values = true)]
+    pub text: Option<String>,
+    /// Likewise, for a regular expression
+    #[arg(long, group = "until", value_name = "R", allow_hyphen_values = true)]
+    pub regex: Option<String>,
+    /// Until there has been no output for so long
+    #[arg(long, group = "until", value_name = "D", value_parser = parse_duration)]
+    pub idle: Option<Duration>,
+    /// Look only in the output from this offset on
+    #[arg(long, value_name = "OFFSET")]
+    pub since: Option<u64>,
+    /// End with 124 after so long
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct EventsArgs {
+    /// Only the events after this one
+    #[arg(long, value_name = "SEQ")]
+    pub since: Option<u64>,
+    /// Go on with new events
+    #[arg(long, short)]
+    pub follow: bool,
+}
+
+#[derive(Args)]
+pub struct UpgradeArgs {
+    /// Replace the host even if it has this version
+    #[arg(long)]
+    pub host: bool,
+    /// Replace newer daemons too
+    #[arg(long)]
+    pub downgrade: bool,
+    /// Check everything, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Bring back the previous executables
+    #[arg(long, conflicts_with_all = ["host", "downgrade"])]
+    pub rollback: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or_else(|| "give KEY=VALUE".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_of_itself() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains(&format!("  ptykeep {}", command.get_name())), "{}", command.get_name());
+        }
+    }
+}

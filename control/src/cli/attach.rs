@@ -1,0 +1,262 @@
+//! `attach`: a relay between the user's terminal and the host. It draws nothing of its own, so scrollback, selection
+//! and every key but one stay the terminal's.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use ptykeep_client::api::{self, Colors, Error, Exit, Which};
+use ptykeep_client::relay::{Input, Relay};
+use ptykeep_client::{Event, Terminal};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::escape::ColorSlot;
+use ptykeep_shared::ids::{ClientId, Offset};
+use ptykeep_shared::size::Size;
+use ptykeep_shared::wire::stream::CHUNK;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+use rustix::stdio::{stdin, stdout};
+
+use super::args::AttachArgs;
+use super::tty::{self, Raw, Signals};
+use super::{Context, display, warn};
+use crate::config::Config;
+
+/// How long the start of an escape sequence waits for its rest before it counts as typed.
+const ESCAPE_PATIENCE: Duration = Duration::from_millis(5);
+/// At the end: for the host to take the last input, and for the terminal's last reply, which would go to the shell.
+const PARTING: Duration = Duration::from_millis(200);
+/// With more input waiting than this, the keyboard is no longer read.
+const MOST_INPUT: usize = 32 << 20;
+
+enum Ending {
+    Detached,
+    Exited(Exit),
+    Signalled(u8),
+    /// The user's terminal has gone.
+    HungUp,
+}
+
+struct Attached {
+    terminal: Terminal,
+    relay: Relay,
+    signals: Signals,
+    /// `None` if standard input is no terminal.
+    raw: Option<Raw>,
+    /// Input from a pipe goes through control, since a pipe can neither set a size nor answer a query.
+    piped: Option<ptykeep_client::Client>,
+    reads_input: bool,
+    flush_at: Option<Instant>,
+    colors: Colors,
+    doubtful: u64,
+    painted: bool,
+    ending: Option<Ending>,
+    buffer: Vec<u8>,
+}
+
+pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
+    let (config, _) = Config::read_or_last_good(context.client.dir());
+    let has_keyboard = std::io::stdin().is_terminal();
+    let request = api::Attach {
+        which: args.which.into(),
+        open: Some(args.launch.resolve()?).filter(|_| !args.no_create),
+        client: ClientId::random(),
+        read_only: args.read_only || !has_keyboard,
+        size: tty::size(),
+        tty: rustix::termios::ttyname(stdout(), []).ok().map(|name| Bytes(name.into_bytes())),
+        inside: std::env::var("PTYKEEP_SESSION").ok().and_then(|id| id.parse().ok()),
+        ssh_auth_sock: std::env::var_os("SSH_AUTH_SOCK").map(Bytes::from),
+    };
+    // When output goes to a file or a pipe, all of it is wanted.
+    let terminal = Terminal::attach(context.client.clone(), &request, !std::io::stdout().is_terminal())?;
+    let mut attached = Attached {
+        terminal,
+        relay: Relay::new(config.detach_key),
+        signals: Signals::catch()?,
+        raw: Raw::enter(),
+        piped: (!has_keyboard && !args.read_only).then(|| context.client.clone()),
+        reads_input: true,
+        flush_at: None,
+        colors: Colors::new(),
+        doubtful: 0,
+        painted: false,
+        ending: None,
+        buffer: Vec::new(),
+    };
+    let ending = attached.run();
+    let (session, unsent) = (attached.terminal.session().clone(), attached.part());
+    if attached.doubtful > 0 {
+        warn(format!(
+            "the host was killed while it wrote {} bytes of input: those arrived at most once",
+            attached.doubtful
+        ));
+    }
+    let (status, exit) = match ending? {
+        Ending::Detached => (0, None),
+        Ending::Signalled(signal) => (128 + signal, None),
+        Ending::HungUp => return Ok(128 + libc::SIGHUP as u8),
+        Ending::Exited(exit) => (exit.shell_status().unwrap_or(api::Code::OutcomeUnknown.exit_status()), Some(exit)),
+    };
+    if unsent > 0 && exit.is_none() {
+        warn(format!("{} had not taken the last {unsent} bytes of input, which were dropped", session.name));
+    }
+    match &exit {
+        _ if context.json => {
+            context.print(&serde_json::json!({"session": session.id, "exit": exit}), |_| String::new())?
+        }
+        None => warn(format!("detached from {}", session.name)),
+        Some(exit) if exit.code != Some(0) => warn(format!("{}: {}", session.name, display::exit(exit))),
+        Some(_) => {}
+    }
+    Ok(status)
+}
+
+fn color_name(slot: ColorSlot) -> String {
+    match slot {
+        ColorSlot::Foreground => "foreground".to_owned(),
+        ColorSlot::Background => "background".to_owned(),
+        ColorSlot::Cursor => "cursor".to_owned(),
+        ColorSlot::Palette(index) => index.to_string(),
+    }
+}
+
+fn rows() -> u16 {
+    tty::size().unwrap_or(Size::DEFAULT).rows()
+}
+
+impl Attached {
+    fn run(&mut self) -> Result<Ending, Error> {
+        // The window may have changed before its signal was caught.
+        tty::size().into_iter().for_each(|size| self.terminal.stream.resize(size));
+        self.show()?;
+        loop {
+            if let Some(ending) = self.ending.take() {
+                return Ok(ending);
+            }
+            self.turn(None)?;
+        }
+    }
+
+    fn turn(&mut self, deadline: Option<Instant>) -> Result<(), Error> {
+        let (socket, retry_at) = self.terminal.interest();
+        let until = deadline.into_iter().chain(retry_at).chain(self.flush_at).min();
+        let timeout = until.and_then(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())).ok());
+        let wants_input = self.reads_input && self.terminal.stream.unconfirmed() < MOST_INPUT;
+        // What is not waited for is stood in for by the signals' pipe, with no events.
+        let idle = || PollFd::new(&self.signals, PollFlags::empty());
+        let mut waited = [
+            PollFd::new(&self.signals, PollFlags::IN),
+            if wants_input { PollFd::from_borrowed_fd(stdin(), PollFlags::IN) } else { idle() },
+            socket.map_or_else(idle, |(socket, writable)| {
+                PollFd::from_borrowed_fd(socket, if writable { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN })
+            }),
+        ];
+        let _ = rustix::event::poll(&mut waited, timeout.as_ref());
+        let [signalled, typed, heard] = waited.map(|file| !file.revents().is_empty());
+        if signalled {
+            self.ending = self.signals.take().map(Ending::Signalled).or(self.ending.take());
+            self.raw.iter().for_each(Raw::apply);
+            tty::size().into_iter().for_each(|size| self.terminal.stream.resize(size));
+        }
+        if typed {
+            self.read_input()?;
+        } else if self.flush_at.take_if(|at| *at <= Instant::now()).is_some() {
+            self.pass_input(None)?;
+        }
+        self.terminal.flush();
+        if heard || retry_at.is_some() { self.show() } else { Ok(()) }
+    }
+
+    fn read_input(&mut self) -> Result<(), Error> {
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
+        match rustix::io::read(stdin(), &mut buffer) {
+            Err(Errno::AGAIN | Errno::INTR) => Ok(()),
+            Ok(([], _)) | Err(_) => {
+                self.reads_input = false;
+                self.ending = self.ending.take().or(self.raw.as_ref().map(|_| Ending::HungUp));
+                self.pass_input(None)
+            }
+            Ok((bytes, _)) => self.pass_input(Some(bytes)),
+        }
+    }
+
+    /// Without `bytes`, gives up waiting for the rest of an escape sequence.
+    fn pass_input(&mut self, bytes: Option<&[u8]>) -> Result<(), Error> {
+        let (mut piped, mut learnt) = (Vec::new(), Colors::new());
+        let each = |input: Input<'_>| match input {
+            Input::Reply { sequence, bytes } => self.terminal.stream.reply(Offset(sequence), bytes),
+            Input::Color { slot, value } => drop(learnt.insert(color_name(slot), value.to_owned())),
+            // Whatever is typed after the detach key is not for the session.
+            _ if self.ending.is_some() => {}
+            Input::Typed(bytes) | Input::Passive(bytes) if self.piped.is_some() => piped.extend(bytes),
+            Input::Typed(bytes) => self.terminal.stream.write(bytes, true),
+            Input::Passive(bytes) => self.terminal.stream.write(bytes, false),
+            Input::Detach => self.ending = Some(Ending::Detached),
+        };
+        match bytes {
+            Some(bytes) => self.relay.input(bytes, each),
+            None => self.relay.flush_input(each),
+        }
+        self.flush_at = self.relay.holds_input().then(|| Instant::now() + ESCAPE_PATIENCE);
+        let which = || Which::from(self.terminal.session());
+        learnt.retain(|name, value| self.colors.insert(name.clone(), value.clone()).as_ref() != Some(value));
+        if !learnt.is_empty() {
+            self.terminal.client().post(&api::SetColors { which: which(), colors: learnt });
+        }
+        let Some(client) = self.piped.as_mut().filter(|_| !piped.is_empty()) else { return Ok(()) };
+        match client.call(&api::Send { which: which(), text: Bytes(piped), paste: false, keys: Vec::new(), id: None }) {
+            Err(error) if error.code != api::Code::Ended => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn show(&mut self) -> Result<(), Error> {
+        let (out, is_parting) = (&mut self.buffer, self.ending.is_some());
+        out.clear();
+        let result = self.terminal.step(|event| match event {
+            Event::Doubt(count) => self.doubtful += count,
+            _ if is_parting => {}
+            Event::Output { offset, bytes, driver } => self.relay.output(Some(offset.0), bytes, driver, out),
+            Event::Snapshot(snapshot) => {
+                if std::mem::replace(&mut self.painted, true) {
+                    out.extend(self.relay.restore(rows()));
+                }
+                // What the user has on the screen scrolls into the terminal's own history.
+                if std::io::stdout().is_terminal() {
+                    out.extend([b"\r", "\n".repeat(usize::from(rows()) - 1).as_bytes(), b"\x1b[H\x1b[J"].concat());
+                }
+                self.relay.output(None, &snapshot.bytes.0, false, out);
+            }
+            Event::Exit(exit) => self.ending = Some(Ending::Exited(exit)),
+            Event::Detached => self.ending = Some(Ending::Detached),
+            _ => {}
+        });
+        if tty::write(out).is_err() {
+            self.ending = Some(Ending::HungUp);
+        }
+        result
+    }
+
+    /// Leaves the user's terminal as it was found. Gives how much input never reached the host.
+    fn part(&mut self) -> usize {
+        self.ending = Some(Ending::Detached);
+        self.terminal.stream.confirm();
+        self.terminal.flush();
+        let mut deadline = Instant::now() + PARTING;
+        loop {
+            let waiting = self.terminal.stream.unconfirmed();
+            let awaits_host = waiting > 0 && self.terminal.interest().0.is_some();
+            self.reads_input &= self.relay.awaits_reply();
+            if !(awaits_host || self.reads_input) || Instant::now() >= deadline || self.turn(Some(deadline)).is_err() {
+                break;
+            }
+            if self.terminal.stream.unconfirmed() < waiting {
+                deadline = Instant::now() + PARTING;
+            }
+        }
+        if std::io::stdout().is_terminal() {
+            let _ = tty::write(&self.relay.restore(rows()));
+        }
+        self.raw = None;
+        self.terminal.stream.unconfirmed().saturating_sub(CHUNK)
+    }
+}

@@ -1,0 +1,160 @@
+//! Results in words, for people.
+
+use std::time::SystemTime;
+
+use ptykeep_client::api::{Cause, Event, Exit, Liveness, Session, Status};
+use ptykeep_shared::dir::Dir;
+
+use super::table;
+use crate::install::upgrade::{Change, Report};
+
+/// Text with its control characters spelled out, so that it cannot act on the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// A length of time in its largest unit.
+pub fn span(seconds: u64) -> String {
+    let (unit, length) =
+        [("d", 86_400), ("h", 3600), ("m", 60)].into_iter().find(|(_, length)| seconds >= *length).unwrap_or(("s", 1));
+    format!("{}{unit}", seconds / length)
+}
+
+fn ago(time: &str) -> String {
+    let since = humantime::parse_rfc3339(time).ok().and_then(|time| SystemTime::now().duration_since(time).ok());
+    format!("{} ago", span(since.unwrap_or_default().as_secs()))
+}
+
+pub fn exit(exit: &Exit) -> String {
+    match (exit.cause, exit.code, &exit.signal) {
+        (Cause::HostLost, ..) => "lost (host died)".to_owned(),
+        (Cause::Rebooted, ..) => "lost (reboot)".to_owned(),
+        (_, Some(code), _) => format!("exited {code}"),
+        (_, _, Some(signal)) => format!("exited {signal}"),
+        _ => "exited".to_owned(),
+    }
+}
+
+fn state(session: &Session) -> String {
+    let state = match (session.liveness, &session.exit) {
+        (Liveness::Exited, Some(how)) => exit(how),
+        (Liveness::Live, _) => "live".to_owned(),
+        _ => "unverifiable".to_owned(),
+    };
+    if session.closed { format!("{state}, closed") } else { state }
+}
+
+/// Words as a shell would need them.
+pub fn command_line(words: &[String]) -> String {
+    let is_plain =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,+@%".contains(c));
+    let quote =
+        |word: &String| if is_plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) };
+    words.iter().map(quote).collect::<Vec<String>>().join(" ")
+}
+
+fn directory(path: &str) -> String {
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    match home.and_then(|home| Some(std::path::Path::new(path).strip_prefix(home).ok()?.to_owned())) {
+        Some(rest) => format!("~/{}", rest.display()).trim_end_matches('/').to_owned(),
+        None => path.to_owned(),
+    }
+}
+
+pub fn brief(session: &Session) -> String {
+    let pid = session.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
+    format!("{}: {}{pid} ({})", session.name, state(session), session.id)
+}
+
+pub fn sessions(sessions: &[Session]) -> String {
+    if sessions.is_empty() {
+        return "No sessions.".to_owned();
+    }
+    let row = |session: &Session| {
+        let program = session.command.first().and_then(|program| program.rsplit('/').next());
+        vec![
+            session.name.to_string(),
+            state(session),
+            session.clients.to_string(),
+            session.last_output_at.as_deref().map_or_else(|| "-".to_owned(), ago),
+            session.foreground.as_deref().or(program).unwrap_or("-").to_owned(),
+            directory(&session.cwd),
+            session.reason.clone().unwrap_or_else(|| session.last_line.trim().to_owned()),
+        ]
+    };
+    let head: Vec<String> =
+        ["NAME", "STATE", "CLIENTS", "OUTPUT", "PROGRAM", "DIRECTORY", "LAST LINE"].map(str::to_owned).into();
+    table::render(&std::iter::once(head).chain(sessions.iter().map(row)).collect::<Vec<Vec<String>>>())
+}
+
+pub fn session(session: &Session) -> String {
+    let labels: Vec<String> = session.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    table::fields(&[
+        ("name", Some(session.name.to_string())),
+        ("state", Some(state(session))),
+        ("reason", session.reason.clone()),
+        ("command", Some(command_line(&session.command))),
+        ("foreground", session.foreground.clone()),
+        ("directory", Some(session.cwd.clone())),
+        ("title", Some(session.title.clone())),
+        ("last line", Some(session.last_line.clone())),
+        ("last output", session.last_output_at.as_deref().map(ago)),
+        ("created", Some(ago(&session.created_at))),
+        ("size", Some(format!("{}x{}", session.cols, session.rows))),
+        ("clients", Some(session.clients.to_string())),
+        ("pid", session.pid.map(|pid| pid.to_string())),
+        ("orphan pid", session.orphan_pid.map(|pid| pid.to_string())),
+        ("workspace", Some(session.workspace.clone())),
+        ("project", session.project.clone()),
+        ("labels", Some(command_line(&labels))),
+        ("id", Some(session.id.to_string())),
+        ("incarnation", Some(session.incarnation.to_string())),
+        ("offset", Some(session.offset.to_string())),
+        ("host", Some(session.owner.incarnation.to_string())),
+    ])
+}
+
+pub fn event(event: &Event) -> String {
+    let name = event.name.iter().map(ToString::to_string);
+    let details = event.details.iter().map(|(key, value)| format!("{key}={value}"));
+    let about = name.chain(details).collect::<Vec<String>>().join(" ");
+    printable(format!("{:>5}  {}  {:<13} {about}", event.seq, event.time, event.kind).trim_end())
+}
+
+pub fn status(status: &Status, dir: &Dir) -> String {
+    let daemon = |pid: Option<u32>, version: &Option<String>, answering: bool| {
+        let (pid, version) =
+            (pid.map_or_else(|| "unknown".to_owned(), |pid| pid.to_string()), version.as_deref().unwrap_or("unknown"));
+        format!("pid {pid}, version {version}{}", if answering { "" } else { ", not answering" })
+    };
+    let control = status.control.as_ref().map(|control| daemon(control.pid, &control.version, control.answering));
+    let mut fields = vec![("control", control.or_else(|| Some("not running".to_owned())))];
+    for host in &status.hosts {
+        let sessions = host.sessions.map(|count| format!(", {count} session{}", if count == 1 { "" } else { "s" }));
+        let text = format!(
+            "{}{} ({})",
+            daemon(host.pid, &host.version, host.answering),
+            sessions.unwrap_or_default(),
+            host.incarnation
+        );
+        fields.push(("host", Some(text)));
+    }
+    fields.push(("host", status.hosts.is_empty().then(|| "not running".to_owned())));
+    let protected = if status.protected { "yes: a crash of the host would be survived" } else { "no" };
+    fields.extend([("protected", Some(protected.to_owned())), ("directory", Some(dir.path().display().to_string()))]);
+    fields.extend(status.warnings.iter().map(|warning| ("warning", Some(warning.clone()))));
+    table::fields(&fields)
+}
+
+pub fn upgrade(report: &Report) -> String {
+    let line = |change: &Change| {
+        let from = change.from.as_deref().unwrap_or("unknown");
+        match (&change.reason, change.paused_ms) {
+            (Some(reason), _) => format!("{from} stays: {reason}"),
+            (None, _) if report.dry_run => format!("{from} would become {}", change.to),
+            (None, Some(paused)) => format!("{from} became {}; service paused for {paused:.0} ms", change.to),
+            (None, None) => format!("{from} became {}", change.to),
+        }
+    };
+    table::fields(&[("control", Some(line(&report.control))), ("host", Some(line(&report.host)))])
+}

@@ -1,0 +1,65 @@
+//! What a new session takes from the command that makes it.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use ptykeep_client::api::{Code, Error, Launch};
+use ptykeep_shared::bytes::Bytes;
+use rustix::fs::Mode;
+
+use super::args::LaunchArgs;
+
+/// This process's directory, spelled as its shell spells it.
+fn here() -> Option<PathBuf> {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let spelled = std::env::var_os("PWD").map(PathBuf::from).filter(|pwd| pwd.is_absolute());
+    spelled
+        .filter(|pwd| identity(pwd).is_some_and(|it| Some(it) == identity(Path::new("."))))
+        .or_else(|| std::env::current_dir().ok())
+}
+
+pub fn environment() -> BTreeMap<String, Bytes> {
+    let named = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into())));
+    named.filter(|(name, _)| !name.is_empty() && !name.contains('=')).collect()
+}
+
+impl LaunchArgs {
+    pub fn resolve(self) -> Result<Launch, Error> {
+        let mut stored_env: BTreeMap<String, Bytes> = BTreeMap::new();
+        for variable in &self.env {
+            let mut parts = variable.as_bytes().splitn(2, |&byte| byte == b'=');
+            match (parts.next().map(str::from_utf8), parts.next()) {
+                (Some(Ok(name)), Some(value)) if !name.is_empty() => {
+                    stored_env.insert(name.to_owned(), Bytes(value.to_vec()))
+                }
+                _ => return Err(Code::BadInput.error(format!("bad --env {variable:?}: give KEY=VALUE"))),
+            };
+        }
+        let cwd = match self.cwd {
+            Some(cwd) if cwd.is_relative() => {
+                let here =
+                    here().ok_or_else(|| Code::BadInput.error(format!("bad --cwd {cwd:?}: this directory is gone")))?;
+                let cwd = here.join(cwd);
+                Some(cwd.canonicalize().unwrap_or(cwd))
+            }
+            cwd => cwd.or_else(here),
+        };
+        let umask = rustix::process::umask(Mode::empty());
+        rustix::process::umask(umask);
+        Ok(Launch {
+            command: self.command.into_iter().map(Bytes::from).collect(),
+            cwd: cwd.map(Bytes::from),
+            env: environment(),
+            stored_env,
+            umask: Some(umask.bits()),
+            limits: crate::sys::soft_limits(),
+            size: self.size,
+            colors: BTreeMap::new(),
+            labels: self.label.into_iter().collect(),
+            workspace: self.workspace,
+            project: self.project,
+        })
+    }
+}

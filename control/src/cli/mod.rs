@@ -1,0 +1,138 @@
+//! The command line. It reaches control only through the client crate.
+
+mod args;
+mod attach;
+mod display;
+mod launch;
+mod operating;
+mod sessions;
+mod streams;
+mod table;
+mod tty;
+
+use std::io::{self, Write};
+use std::process::{Command as Process, ExitCode, Stdio};
+
+use args::{AttachArgs, Cli, Command, WhichArgs};
+use clap::Parser;
+use ptykeep_client::api::{self, Code, Error};
+use ptykeep_client::{Client, Need};
+use ptykeep_shared::dir::Dir;
+use serde::Serialize;
+
+/// What every command has.
+struct Context {
+    json: bool,
+    client: Client,
+}
+
+impl Context {
+    /// Prints a result: as JSON, or as `for_people` words it.
+    fn print<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
+        let mut text = if self.json { serde_json::to_string(value)? } else { for_people(value) };
+        if !text.is_empty() {
+            text.push('\n');
+        }
+        Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+}
+
+/// Says something on standard error, if there is one.
+fn warn(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "ptykeep: {message}");
+}
+
+/// In a process of its own, which ends: a long attach would otherwise be control's parent, and leave it a zombie.
+fn start_control(dir: &Dir, need: Need) -> Result<(), Error> {
+    #[derive(serde::Deserialize)]
+    struct Failure {
+        error: Error,
+    }
+    let mut command = Process::new(crate::sys::own_executable());
+    command.args(["control", "start", "--json"]).args((need == Need::Reconnect).then_some("--unless-stopped"));
+    let warnings = if need == Need::Command { Stdio::inherit() } else { Stdio::null() };
+    let output = command.env("PTYKEEP_DIR", dir.path()).stdin(Stdio::null()).stderr(warnings).output();
+    let output = output.map_err(|error| Code::Failed.error(format!("cannot start control: {error}")))?;
+    serde_json::from_slice(&output.stdout).map_or(Ok(()), |failure: Failure| Err(failure.error))
+}
+
+fn run(cli: Cli) -> anyhow::Result<u8> {
+    let client = Client::with_starter(Dir::from_env()?, start_control);
+    let context = &mut Context { json: cli.json, client };
+    let Some(command) = cli.command else {
+        let which = WhichArgs { session: "main".parse()?, incarnation: None };
+        return attach::attach(
+            context,
+            AttachArgs { which, read_only: false, no_create: false, launch: Default::default() },
+        );
+    };
+    match command {
+        Command::Attach(args) => return attach::attach(context, args),
+        Command::Output { which, since, follow } => return streams::output(context, which.into(), since, follow),
+        Command::New { name, launch } => sessions::briefly(context, &api::New { name, launch: launch.resolve()? }),
+        Command::Open { which, launch } => {
+            sessions::briefly(context, &api::Open { which: which.into(), launch: launch.resolve()? })
+        }
+        Command::Ls(args) => sessions::list(context, args),
+        Command::Show(which) => sessions::show(context, which.into()),
+        Command::Send(args) => sessions::send(context, args),
+        Command::Keys { which, keys } => sessions::keys(context, which.into(), keys),
+        Command::Read { which, scrollback, ansi } => {
+            sessions::read(context, &api::Read { which: which.into(), scrollback, ansi })
+        }
+        Command::Wait(args) => streams::wait(context, args),
+        Command::Resize { which, size } => sessions::silently(context, &api::Resize { which: which.into(), size }),
+        Command::Rename { which, new } => sessions::silently(context, &api::Rename { which: which.into(), name: new }),
+        Command::Label { which, labels } => {
+            sessions::silently(context, &api::Label { which: which.into(), labels: labels.into_iter().collect() })
+        }
+        Command::Detach(which) => sessions::silently(context, &api::Detach(which.into())),
+        Command::Kill(which) => sessions::silently(context, &api::Kill(which.into())),
+        Command::Events(args) => streams::events(context, args),
+        Command::Status => operating::status(context),
+        Command::Control(command) => operating::control(context, command),
+        Command::Upgrade(args) => operating::upgrade(context, args),
+        Command::Shutdown { kill } => operating::shutdown(context, kill),
+        Command::Logs { lines } => operating::logs(context, lines),
+    }
+    .map(|()| 0)
+}
+
+fn fail(error: &Error, json: bool) -> ExitCode {
+    if json {
+        let _ = writeln!(io::stdout(), "{}", serde_json::json!({"error": error}));
+    } else {
+        warn(error.message.lines().map(display::printable).collect::<Vec<String>>().join("\n"));
+    }
+    error.code.exit_status().into()
+}
+
+/// Runs the executable `ptykeep`.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error)
+            if error.use_stderr()
+                && std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") =>
+        {
+            let text = error.to_string();
+            let complaint = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+            return fail(&Code::BadInput.error(complaint), true);
+        }
+        Err(error) => error.exit(),
+    };
+    let json = cli.json;
+    match run(cli) {
+        Ok(status) => status.into(),
+        // Whoever was reading has had enough.
+        Err(error)
+            if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let known = error.downcast_ref::<Error>().cloned().unwrap_or_else(|| Code::Failed.error(""));
+            fail(&Error { message: format!("{error:#}"), ..known }, json)
+        }
+    }
+}

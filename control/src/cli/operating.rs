@@ -1,0 +1,136 @@
+//! The commands about the daemons.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::Context as _;
+use ptykeep_client::Need;
+use ptykeep_client::api::{Code, Done, Shutdown, Status};
+use ptykeep_shared::dir::Dir;
+use serde_json::json;
+
+use super::args::{ControlCommand, UpgradeArgs};
+use super::{Context, display, warn};
+use crate::config::Config;
+use crate::install::launch::{Launcher, is_running};
+use crate::install::upgrade::{self, Options};
+use crate::install::{Generation, Probe};
+
+fn full_status(dir: &Dir) -> Status {
+    let mut status = ptykeep_client::status(dir);
+    if status.control.is_none() {
+        status.warnings.extend(fs::read_to_string(dir.stopped_mark()).ok().filter(|why| !why.is_empty()));
+        status.warnings.extend(Generation::current(dir).and_then(|current| current.release().notice));
+    }
+    status
+}
+
+pub fn status(context: &mut Context) -> anyhow::Result<()> {
+    let dir = context.client.dir();
+    context.print(&full_status(dir), |status| display::status(status, dir))
+}
+
+fn launcher(dir: &Dir) -> anyhow::Result<Launcher> {
+    dir.prepare()?;
+    Launcher::new(dir)
+}
+
+pub fn control(context: &mut Context, command: ControlCommand) -> anyhow::Result<()> {
+    let dir = context.client.dir().clone();
+    match command {
+        // A host must not bring back an installation that has been removed.
+        ControlCommand::Start { unless_stopped: true } if !dir.path().exists() => {}
+        ControlCommand::Start { unless_stopped } => {
+            let launcher = launcher(&dir)?;
+            if launcher.start(if unless_stopped { Need::Reconnect } else { Need::Command })? {
+                drop(launcher);
+                start_up_warnings(&dir).iter().for_each(warn);
+            }
+        }
+        ControlCommand::Stop if !dir.path().exists() => {}
+        ControlCommand::Stop => launcher(&dir)?.stop(false)?,
+        ControlCommand::Restart => {
+            Config::read(&dir)
+                .map_err(|error| Code::BadInput.error(format!("control was left as it is, because of {error}")))?;
+            launcher(&dir)?.restart()?;
+            start_up_warnings(&dir).iter().for_each(warn);
+        }
+        ControlCommand::Run => {
+            let launcher = launcher(&dir)?;
+            if is_running(&dir) {
+                return Err(Code::Conflict.error("control is running already: `ptykeep control stop` stops it").into());
+            }
+            let current = Generation::current_or_install(&dir)?;
+            let _ = fs::remove_file(dir.stopped_mark());
+            Config::read_or_last_good(&dir).1.iter().for_each(warn);
+            let mut serve = Command::new(current.control());
+            let error =
+                serve.args(["control", "serve", &current.number.to_string()]).env("PTYKEEP_DIR", dir.path()).exec();
+            drop(launcher);
+            return Err(error).context("cannot run control");
+        }
+        ControlCommand::Serve { generation } => {
+            let Err(error) = crate::daemon::serve(dir.clone(), Generation::numbered(&dir, generation)) else {
+                return Ok(());
+            };
+            tracing::error!("cannot start: {error:#}");
+            // Whoever started us reads the reason there.
+            let _ = writeln!(io::stdout(), "{}", format!("{error:#}").replace('\n', " "));
+            std::process::exit(1);
+        }
+        ControlCommand::Probe => {
+            return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&Probe::of_this_control())?)?);
+        }
+        ControlCommand::CheckStore { path } => crate::store::check(&path),
+    }
+    context.print(&Done {}, |_| String::new())
+}
+
+/// What a control that has just started has to say about its configuration and its store.
+fn start_up_warnings(dir: &Dir) -> Vec<String> {
+    let mut client = ptykeep_client::Client::with_starter(dir.clone(), |_, _| Err(Code::NotFound.error("")));
+    let hello = ptykeep_client::api::Hello {
+        protocol: ptykeep_shared::version::Range::API,
+        version: crate::VERSION.to_owned(),
+    };
+    client.call(&hello).map(|greeting| greeting.warnings).unwrap_or_default()
+}
+
+pub fn upgrade(context: &mut Context, args: UpgradeArgs) -> anyhow::Result<()> {
+    let UpgradeArgs { host, downgrade, dry_run, rollback } = args;
+    let report = upgrade::upgrade(&launcher(context.client.dir())?, Options { host, downgrade, rollback, dry_run })
+        .context(if rollback { "cannot roll back" } else { "cannot upgrade" })?;
+    context.print(&report, display::upgrade)
+}
+
+pub fn shutdown(context: &mut Context, kill: bool) -> anyhow::Result<()> {
+    let dir = context.client.dir().clone();
+    if is_running(&dir) || !ptykeep_client::status(&dir).hosts.is_empty() {
+        context.client.call(&Shutdown { kill })?;
+        launcher(&dir)?.stop(false)?;
+    }
+    context.print(&Done {}, |_| String::new())
+}
+
+pub fn logs(context: &mut Context, last: Option<usize>) -> anyhow::Result<()> {
+    let mut lines: Vec<(String, &str, String)> = Vec::new();
+    for daemon in ["control", "host"] {
+        let path = context.client.dir().log(daemon);
+        let text = [ptykeep_shared::log::older(&path), path].map(|path| fs::read(path).unwrap_or_default()).concat();
+        let mut time = String::new();
+        for line in String::from_utf8_lossy(&text).lines() {
+            // A line that does not begin with a time goes on from the one before.
+            let timed = line.split_once(' ').filter(|(first, _)| humantime::parse_rfc3339(first).is_ok());
+            time = timed.map_or(time, |(first, _)| first.to_owned());
+            lines.push((time.clone(), daemon, timed.map_or(line, |(_, rest)| rest).trim().to_owned()));
+        }
+    }
+    lines.sort_by(|one, other| one.0.cmp(&other.0));
+    lines.drain(..lines.len().saturating_sub(last.unwrap_or(usize::MAX)));
+    lines.iter().try_for_each(|(time, daemon, message)| {
+        let entry = json!({"time": time, "daemon": daemon, "message": message});
+        context.print(&entry, |_| format!("{time} {daemon:<7} {}", display::printable(message)))
+    })
+}

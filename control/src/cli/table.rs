@@ -1,0 +1,53 @@
+//! Columns for people.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::display::printable;
+
+fn cut(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let mut used: usize = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// Aligns rows. On a terminal each is cut at the right edge, so the columns go from most to least important.
+pub fn render(rows: &[Vec<String>]) -> String {
+    let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+    let width_of =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width_of).collect();
+    let edge = super::tty::size()
+        .filter(|_| rustix::termios::isatty(std::io::stdout()))
+        .map_or(usize::MAX, |size| size.cols().into());
+    let line = |row: &Vec<String>| {
+        let padded =
+            row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width() + 2)));
+        cut(padded.collect::<String>().trim_end(), edge)
+    };
+    rows.iter().map(line).collect::<Vec<String>>().join("\n")
+}
+
+/// Names and values, one pair a line and never cut. Those without a value are left out.
+pub fn fields(fields: &[(&str, Option<String>)]) -> String {
+    let shown =
+        || fields.iter().filter_map(|(name, value)| Some((name, value.as_ref().filter(|value| !value.is_empty())?)));
+    let width = shown().map(|(name, _)| name.len()).max().unwrap_or(0);
+    shown().map(|(name, value)| format!("{name:<width$}  {}", printable(value))).collect::<Vec<String>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_characters_count_twice() {
+        assert_eq!(cut("日本語です", 6), "日本…");
+        assert_eq!(cut("日本語", 6), "日本語");
+    }
+}

@@ -1,0 +1,89 @@
+//! The user's own terminal, and the signals that concern it.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use ptykeep_shared::size::Size;
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+use rustix::stdio::{stdin, stdout};
+use rustix::termios::{self, OptionalActions, Termios};
+
+/// The terminal's size, if there is one and it knows.
+pub fn size() -> Option<Size> {
+    let size = termios::tcgetwinsize(stdout()).or_else(|_| termios::tcgetwinsize(stdin())).ok()?;
+    (size.ws_col != 0 && size.ws_row != 0).then(|| Size::clamped(size.ws_col, size.ws_row))
+}
+
+/// Writes to standard output, unbuffered, even if somebody has made it non-blocking.
+pub fn write(mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(stdout(), bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::AGAIN) => drop(rustix::event::poll(&mut [PollFd::new(&stdout(), PollFlags::OUT)], None)),
+            Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+/// Standard input in raw mode, until this is dropped.
+pub struct Raw(Termios);
+
+impl Raw {
+    /// `None` if standard input is no terminal.
+    pub fn enter() -> Option<Raw> {
+        Some(Raw(termios::tcgetattr(stdin()).ok()?)).inspect(Raw::apply)
+    }
+
+    /// Also after a stop, during which the user's shell has put its own settings back.
+    pub fn apply(&self) {
+        let mut raw = self.0.clone();
+        raw.make_raw();
+        let _ = termios::tcsetattr(stdin(), OptionalActions::Now, &raw);
+    }
+}
+
+impl Drop for Raw {
+    fn drop(&mut self) {
+        let _ = termios::tcsetattr(stdin(), OptionalActions::Now, &self.0);
+    }
+}
+
+/// Readable when the window has changed, the process goes on after a stop, or it is to end.
+pub struct Signals {
+    pipe: UnixStream,
+    ending: Arc<AtomicUsize>,
+}
+
+impl Signals {
+    pub fn catch() -> io::Result<Signals> {
+        const ENDING: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+        let ((pipe, wake), ending) = (UnixStream::pair()?, Arc::new(AtomicUsize::new(0)));
+        pipe.set_nonblocking(true)?;
+        for signal in ENDING {
+            signal_hook::flag::register_usize(signal, Arc::clone(&ending), signal as usize)?;
+            crate::sys::die_after_signal(signal, 5)?;
+        }
+        for signal in ENDING.into_iter().chain([libc::SIGWINCH, libc::SIGCONT]) {
+            signal_hook::low_level::pipe::register(signal, wake.try_clone()?)?;
+        }
+        Ok(Signals { pipe, ending })
+    }
+
+    /// Gives the signal that is to end this process, if one has come.
+    pub fn take(&mut self) -> Option<u8> {
+        while self.pipe.read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
+        Some(self.ending.load(Ordering::SeqCst) as u8).filter(|&signal| signal != 0)
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.pipe.as_fd()
+    }
+}

@@ -1,0 +1,178 @@
+//! config.toml.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+use ptykeep_shared::dir::Dir;
+use ptykeep_shared::keys::Key;
+use ptykeep_shared::ring;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::file::{self, Durability};
+use crate::time::parse_duration;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "duration")]
+    pub undo_window: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub reap_grace: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub keep_exited: Duration,
+    #[serde(deserialize_with = "within::<_, 0, 1_000_000>")]
+    pub scrollback_lines: usize,
+    #[serde(deserialize_with = "history_size")]
+    pub history_size: usize,
+    #[serde(deserialize_with = "ring_size")]
+    pub ring_size: usize,
+    #[serde(deserialize_with = "detach_key")]
+    pub detach_key: Option<Key>,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            undo_window: Duration::from_secs(3600),
+            reap_grace: Duration::from_secs(300),
+            keep_exited: Duration::from_secs(24 * 3600),
+            scrollback_lines: 10_000,
+            history_size: 32 << 20,
+            ring_size: 8 << 20,
+            detach_key: "C-\\".parse().ok(),
+        }
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
+    parse_duration(&String::deserialize(value)?).map_err(Error::custom)
+}
+
+fn within<'de, D: Deserializer<'de>, const MIN: usize, const MAX: usize>(value: D) -> Result<usize, D::Error> {
+    let number = usize::try_from(i64::deserialize(value)?).ok().filter(|number| (MIN..=MAX).contains(number));
+    number.ok_or_else(|| Error::custom(format!("give a number from {MIN} to {MAX}")))
+}
+
+fn byte_size<'de, D: Deserializer<'de>>(value: D, most_gib: usize) -> Result<usize, D::Error> {
+    const UNITS: [(&str, usize); 7] = [
+        ("KiB", 1 << 10),
+        ("MiB", 1 << 20),
+        ("GiB", 1 << 30),
+        ("KB", 1000),
+        ("MB", 1_000_000),
+        ("GB", 1_000_000_000),
+        ("B", 1),
+    ];
+    let text = String::deserialize(value)?;
+    let read =
+        |(unit, bytes): &(&str, usize)| text.strip_suffix(unit)?.trim().parse::<usize>().ok()?.checked_mul(*bytes);
+    let size = UNITS.iter().find_map(read).filter(|size| (*ring::SIZES.start()..=most_gib << 30).contains(size));
+    size.ok_or_else(|| {
+        Error::custom(format!("bad size {text:?}: give one from 64KiB to {most_gib}GiB, such as \"8MiB\""))
+    })
+}
+
+fn history_size<'de, D: Deserializer<'de>>(value: D) -> Result<usize, D::Error> {
+    byte_size(value, 1024)
+}
+
+fn ring_size<'de, D: Deserializer<'de>>(value: D) -> Result<usize, D::Error> {
+    byte_size(value, ring::SIZES.end() >> 30)
+}
+
+fn detach_key<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Key>, D::Error> {
+    match String::deserialize(value)?.as_str() {
+        "none" => Ok(None),
+        name => match name.parse::<Key>() {
+            Ok(key) if key.can_detach() => Ok(Some(key)),
+            _ => Err(Error::custom(format!("bad key {name:?}: give a control key such as \"C-]\", or \"none\""))),
+        },
+    }
+}
+
+/// A config.toml that cannot be used. The message names the file and the line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadConfig(String);
+
+fn parse(path: &Path, bytes: &[u8]) -> Result<Config, BadConfig> {
+    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    let bad = |at: usize, why: &str| {
+        let number = bytes[..at.min(bytes.len())].iter().filter(|&&byte| byte == b'\n').count();
+        let line = String::from_utf8_lossy(bytes.split(|&byte| byte == b'\n').nth(number).unwrap_or_default());
+        let line: String = line.trim().chars().filter(|c| !c.is_control()).take(80).collect();
+        BadConfig(format!("{}, line {} (`{line}`): {}", path.display(), number + 1, why.trim()))
+    };
+    let text = str::from_utf8(bytes).map_err(|error| bad(error.valid_up_to(), "the file is not UTF-8"))?;
+    toml::from_str(text).map_err(|error| bad(error.span().map_or(0, |span| span.start), error.message()))
+}
+
+fn last_good(dir: &Dir) -> PathBuf {
+    dir.path().join("config.last-good")
+}
+
+fn read(path: &Path) -> Result<(Config, Vec<u8>), BadConfig> {
+    match fs::read(path) {
+        Ok(bytes) => Ok((parse(path, &bytes)?, bytes)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Default::default()),
+        Err(error) => Err(BadConfig(format!("cannot read {}: {error}", path.display()))),
+    }
+}
+
+impl Config {
+    /// The configuration as it is written now.
+    pub fn read(dir: &Dir) -> Result<Config, BadConfig> {
+        Ok(read(&dir.config())?.0)
+    }
+
+    /// Likewise, or else the last good one and a warning: a broken file keeps nobody from a session.
+    pub fn read_or_last_good(dir: &Dir) -> (Config, Option<String>) {
+        Config::read(dir).map_or_else(|error| Config::fall_back(dir, &error), |config| (config, None))
+    }
+
+    /// For a starting control, which also keeps a copy of a good file.
+    pub fn take_into_use(dir: &Dir) -> (Config, Option<String>) {
+        match read(&dir.config()) {
+            Ok((config, bytes)) => {
+                if fs::read(last_good(dir)).unwrap_or_default() != bytes {
+                    let _ = file::replace(&last_good(dir), &bytes, Durability::Cached);
+                }
+                (config, None)
+            }
+            Err(error) => Config::fall_back(dir, &error),
+        }
+    }
+
+    fn fall_back(dir: &Dir, error: &BadConfig) -> (Config, Option<String>) {
+        let config = read(&last_good(dir)).map(|(config, _)| config).unwrap_or_default();
+        (config, Some(format!("using the last good configuration, because of {error}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(text: &str) -> Result<Config, String> {
+        parse(Path::new("config.toml"), text.as_bytes()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_crlf_change_nothing() {
+        let clean = parsed("ring_size = \"1MiB\"\nundo_window = \"90s\"\n").unwrap();
+        assert_eq!((clean.ring_size, clean.undo_window), (1 << 20, Duration::from_secs(90)));
+        assert_eq!(parsed("\u{feff}ring_size = \"1MiB\"\r\nundo_window = \"90s\"\r\n").unwrap(), clean);
+    }
+
+    #[test]
+    fn a_bad_line_is_named() {
+        let lines =
+            ["ring_size = \"lots\"", "ring_size = \"1KiB\"", "undo_window = 60", "undo_window = \"60\"", "rings = 1"];
+        for line in lines.into_iter().chain(["detach_key = \"x\"", "scrollback_lines = -1", "= ="]) {
+            let error = parsed(&format!("# a comment\n{line}\n")).unwrap_err();
+            assert!(error.starts_with(&format!("config.toml, line 2 (`{line}`): ")), "{error}");
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Remembers the latest requests, so that a repeat does nothing twice.
+
+use std::collections::VecDeque;
+
+use ptykeep_migration::record::Receipt;
+use ptykeep_shared::ids::SessionId;
+
+use super::{Core, writer_of};
+
+/// Idempotency keys serve retries, which come within seconds.
+const KEYS_KEPT: usize = 2048;
+/// The ids that callers give to input are theirs to repeat much later.
+const IDS_KEPT: usize = 20_000;
+pub(super) const BY_REQUEST: &str = "request/";
+
+/// Keys, oldest first.
+#[derive(Default)]
+pub struct Recency {
+    receipts: VecDeque<String>,
+    /// Of input with an id, and of input with only an idempotency key.
+    sends: [VecDeque<String>; 2],
+}
+
+impl Core {
+    pub(super) fn index_receipts(&mut self) {
+        let mut receipts: Vec<(u64, String)> = self.receipts.rows().map(|row| (row.order, row.key.clone())).collect();
+        receipts.sort();
+        self.recency.receipts = receipts.into_iter().map(|(_, key)| key).collect();
+        let mut sends: Vec<(u64, &String, bool)> =
+            self.sends.rows().map(|row| (row.order, &row.key, row.taken < row.length)).collect();
+        sends.sort();
+        for (_, key, unfinished) in sends {
+            self.recency.sends[usize::from(key.starts_with(BY_REQUEST))].push_back(key.clone());
+            self.unfinished.extend(unfinished.then(|| (writer_of(key), key.clone())));
+        }
+    }
+
+    /// The session that a request with this key has already dealt with.
+    pub fn receipt(&self, key: Option<&String>) -> Option<SessionId> {
+        Some(self.receipts.get(key?)?.session)
+    }
+
+    /// Goes into the same commit as what the request did.
+    pub fn give_receipt(&mut self, key: Option<&String>, session: SessionId) {
+        let Some(key) = key.filter(|key| self.receipts.get(key).is_none()) else { return };
+        let order = self.take_order();
+        self.receipts.put(Receipt { key: key.clone(), order, session, unknown: Default::default() });
+        self.recency.receipts.push_back(key.clone());
+        for oldest in self.recency.receipts.drain(..self.recency.receipts.len().saturating_sub(KEYS_KEPT)) {
+            self.receipts.remove(&oldest);
+        }
+    }
+
+    pub(super) fn remember_send(&mut self, key: &str) {
+        let by_request = key.starts_with(BY_REQUEST);
+        let keys = &mut self.recency.sends[usize::from(by_request)];
+        keys.push_back(key.to_owned());
+        for oldest in
+            keys.drain(..keys.len().saturating_sub(if by_request { KEYS_KEPT } else { IDS_KEPT })).collect::<Vec<_>>()
+        {
+            match self.sends.get(&oldest) {
+                // It may be on its way this very moment.
+                Some(send) if send.taken < send.length && self.held.contains(&send.incarnation) => {
+                    keys.push_back(oldest)
+                }
+                _ => {
+                    self.unfinished.remove(&writer_of(&oldest));
+                    self.sends.remove(&oldest);
+                }
+            }
+        }
+    }
+}

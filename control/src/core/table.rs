@@ -1,0 +1,56 @@
+//! Records of one kind, which remember that they have been touched.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ptykeep_migration::record::Record;
+use ptykeep_migration::store::{Contents, Unusable};
+
+pub struct Table<R: Record> {
+    /// Boxed, as a node of the map has room for eleven.
+    rows: BTreeMap<R::Key, Box<R>>,
+    touched: BTreeSet<R::Key>,
+}
+
+impl<R: Record> Table<R> {
+    pub fn load(contents: &Contents) -> Result<Table<R>, Unusable> {
+        let rows = contents.table::<R>()?.into_iter().map(|row| (row.key(), Box::new(row))).collect();
+        Ok(Table { rows, touched: BTreeSet::new() })
+    }
+
+    pub fn get(&self, key: &R::Key) -> Option<&R> {
+        self.rows.get(key).map(Box::as_ref)
+    }
+
+    /// The store writes the row again only if it has really changed.
+    pub fn edit(&mut self, key: &R::Key) -> Option<&mut R> {
+        let row = self.rows.get_mut(key)?;
+        self.touched.insert(key.clone());
+        Some(row)
+    }
+
+    pub fn put(&mut self, row: R) {
+        self.touched.insert(row.key());
+        self.rows.insert(row.key(), Box::new(row));
+    }
+
+    pub fn remove(&mut self, key: &R::Key) -> Option<R> {
+        let row = self.rows.remove(key)?;
+        self.touched.insert(key.clone());
+        Some(*row)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &R> {
+        self.rows.values().map(Box::as_ref)
+    }
+
+    pub fn keys(&self) -> Vec<R::Key> {
+        self.rows.keys().cloned().collect()
+    }
+
+    pub fn take_changes(&mut self, changes: &mut Vec<(String, Option<Vec<u8>>)>) {
+        for key in std::mem::take(&mut self.touched) {
+            let json = self.rows.get(&key).map(|row| serde_json::to_vec(row).expect("a record is plain data"));
+            changes.push((format!("{}/{key}", R::TABLE), json));
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! What a new program is started with: what its creator gave, and defaults for what is missing.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ptykeep_migration::record::SessionRecord;
+use ptykeep_shared::api::{Code, Colors, Error, Launch};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::ClientId;
+use ptykeep_shared::wire::control::Spawn;
+
+use super::pump::color_slot;
+use super::{Daemon, ssh, terminal};
+use crate::core::Program;
+use crate::sys;
+
+const TERM: &str = "xterm-256color";
+const LANG: &str = "C.UTF-8";
+const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// Most programs assume it, and the host's own is far higher.
+const OPEN_FILES: u64 = 1024;
+/// The system takes less, and a frame to the host must hold it.
+const MOST_BYTES: usize = 2 << 20;
+
+type Environment = BTreeMap<String, Bytes>;
+
+pub fn check_colors(colors: &Colors) -> Result<(), Error> {
+    let is_part = |part: &str| (1..=4).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_color = |value: &str| {
+        let parts =
+            value.strip_prefix("rgb:").map(|parts| (parts, 3)).or(value.strip_prefix("rgba:").map(|parts| (parts, 4)));
+        parts.is_some_and(|(parts, count)| parts.split('/').count() == count && parts.split('/').all(is_part))
+    };
+    match colors.iter().find(|(name, value)| color_slot(name).is_none() || !is_color(value)) {
+        Some((name, value)) => {
+            Err(Code::BadInput.error(format!("bad colour {name:?} = {value:?}: give one like rgb:1e1e/1e1e/1e1e")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check(launch: &Launch) -> Result<(), Error> {
+    let bad = |message: String| Err(Code::BadInput.error(message));
+    let variables = || launch.env.iter().chain(&launch.stored_env);
+    if let Some((name, _)) =
+        variables().find(|(name, value)| name.is_empty() || name.contains(['=', '\0']) || value.0.contains(&0))
+    {
+        return bad(format!("bad environment variable {name:?}: its name is empty or has `=`, or it has a NUL"));
+    }
+    if launch.command.iter().chain(&launch.cwd).any(|text| text.0.contains(&0)) {
+        return bad("the command or the directory has a NUL".to_owned());
+    }
+    if let Some(cwd) = launch.cwd.as_ref().filter(|cwd| !cwd.0.starts_with(b"/")) {
+        return bad(format!("bad directory {:?}: give an absolute path", cwd.lossy()));
+    }
+    let sizes = launch.command.iter().chain(&launch.cwd).map(|text| text.0.len() + 8);
+    if sizes.chain(variables().map(|(name, value)| name.len() + value.0.len() + 16)).sum::<usize>() > MOST_BYTES {
+        return bad("the command and its environment are over 2 MiB".to_owned());
+    }
+    for (what, tag) in [("workspace", &launch.workspace), ("project", &launch.project)] {
+        if let Some(tag) =
+            tag.as_ref().filter(|tag| tag.is_empty() || tag.len() > 255 || tag.chars().any(char::is_control))
+        {
+            return bad(format!("bad {what} {tag:?}: give 1 to 255 bytes without control characters"));
+        }
+    }
+    check_colors(&launch.colors)
+}
+
+/// Checks a request, and fills in the program and the directory.
+pub fn program(launch: &Launch) -> Result<Program, Error> {
+    check(launch)?;
+    let variable = |name: &str| {
+        launch.stored_env.get(name).or(launch.env.get(name)).filter(|value| value.0.starts_with(b"/")).cloned()
+    };
+    let shell = || variable("SHELL").or_else(|| Some(sys::account()?.0).filter(|shell| !shell.0.is_empty()));
+    let home = || variable("HOME").or_else(|| Some(sys::account()?.1));
+    let login = launch.command.is_empty();
+    Ok(Program {
+        command: if login { vec![shell().unwrap_or_else(|| "/bin/sh".into())] } else { launch.command.clone() },
+        login,
+        cwd: launch.cwd.clone().or_else(home).unwrap_or_else(|| "/".into()),
+    })
+}
+
+/// Whether this machine has a description of a terminal type.
+fn is_known(term: &Bytes, env: &Environment) -> bool {
+    let Some(&first) = term.0.first().filter(|_| !term.0.contains(&b'/')) else { return false };
+    let given = ["TERMINFO", "TERMINFO_DIRS"].into_iter().filter_map(|name| env.get(name));
+    let given = given.flat_map(|list| std::env::split_paths(list.as_os_str()));
+    let home = env.get("HOME").map(|home| Path::new(home.as_os_str()).join(".terminfo"));
+    let system =
+        ["/etc", "/lib", "/usr/lib", "/usr/share", "/usr/local/share"].map(|prefix| Path::new(prefix).join("terminfo"));
+    let has_it = |folder: PathBuf| {
+        [char::from(first).to_string(), format!("{first:02x}")]
+            .iter()
+            .any(|letter| folder.join(letter).join(term.as_os_str()).exists())
+    };
+    system.into_iter().chain(given).chain(home).any(has_it)
+}
+
+impl Daemon {
+    fn environment(&self, record: &SessionRecord, launch: &Launch) -> Environment {
+        let mut env: Environment = launch.env.clone();
+        if !env.get("TERM").is_some_and(|term| is_known(term, &env)) {
+            env.insert("TERM".to_owned(), TERM.into());
+        }
+        env.insert("PWD".to_owned(), record.run.cwd.clone());
+        env.extend(record.run.env.clone());
+        if !["LC_ALL", "LC_CTYPE", "LANG"].iter().any(|name| env.get(*name).is_some_and(|value| !value.0.is_empty())) {
+            env.insert("LANG".to_owned(), LANG.into());
+        }
+        env.entry("PATH".to_owned()).or_insert_with(|| PATH.into());
+        if let Some(agent) = env.get_mut("SSH_AUTH_SOCK").filter(|agent| !agent.0.is_empty())
+            && let Ok(link) = ssh::point(&self.dir, record.id, agent)
+        {
+            *agent = link.into();
+        }
+        env.insert("PTYKEEP_DIR".to_owned(), self.dir.path().to_owned().into());
+        env.insert("PTYKEEP_SESSION".to_owned(), record.id.to_string().as_str().into());
+        env.insert("PTYKEEP_BIN".to_owned(), self.dir.current_cli().into());
+        env
+    }
+
+    pub(super) fn spawn_request(&self, record: &SessionRecord, launch: &Launch, driver: Option<ClientId>) -> Spawn {
+        let run = &record.run;
+        let (program, mut argv) = (run.command.first().cloned().unwrap_or_default(), run.command.clone());
+        if let Some(name) = argv.first_mut().filter(|_| run.login) {
+            // The dash tells a shell that it is a login shell.
+            name.0 = [b"-", program.0.rsplit(|&byte| byte == b'/').next().unwrap_or_default()].concat();
+        }
+        let limit = |&(name, resource): &(&str, u32)| match launch.limits.get(name) {
+            Some(soft) => Some((resource, soft.unwrap_or(u64::MAX))),
+            None => (name == "nofile").then_some((resource, OPEN_FILES)),
+        };
+        Spawn {
+            incarnation: run.incarnation,
+            program,
+            argv,
+            cwd: run.cwd.clone(),
+            env: self
+                .environment(record, launch)
+                .into_iter()
+                .map(|(name, value)| (name.as_str().into(), value))
+                .collect(),
+            umask: launch.umask.unwrap_or(0o022) & 0o777,
+            limits: sys::LIMITS.iter().filter_map(limit).collect(),
+            size: run.size,
+            ring_size: self.config.ring_size as u64,
+            driver,
+            note: Bytes(terminal::note(record)),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Control's lock and socket, and making them and the hosts' again when somebody deletes them.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixListener;
+use std::time::Duration;
+
+use anyhow::Context;
+use ptykeep_shared::dir::Dir;
+use ptykeep_shared::lock::Lock;
+use ptykeep_shared::socket;
+use ptykeep_shared::wire::control::Request;
+use tokio::io::unix::AsyncFd;
+use tokio::task::{JoinHandle, spawn_local};
+
+use super::{Handle, Phase, server};
+
+/// Somebody who is removing the whole directory gets to finish.
+const SETTLE: Duration = Duration::from_millis(300);
+/// While there is no directory to watch, or the system has no watcher to spare.
+const POLL: Duration = Duration::from_secs(2);
+
+pub struct Files {
+    dir: Dir,
+    lock: Lock,
+    /// Until it is being served.
+    listener: Option<UnixListener>,
+    socket_inode: u64,
+}
+
+fn take_lock(dir: &Dir) -> anyhow::Result<Option<Lock>> {
+    let lock =
+        Lock::try_take(&dir.control_lock()).with_context(|| format!("cannot lock {}", dir.control_lock().display()))?;
+    Ok(lock.inspect(|lock| lock.sign(crate::VERSION)))
+}
+
+/// Waits until names have come or gone, and then until that has stopped.
+async fn changes(watcher: Option<&AsyncFd<OwnedFd>>) {
+    let Some(watcher) = watcher else { return tokio::time::sleep(POLL).await };
+    let next = async || {
+        let Ok(mut ready) = watcher.readable().await else { return };
+        while rustix::io::read(watcher, &mut [0; 4096]).is_ok() {}
+        ready.clear_ready();
+    };
+    next().await;
+    for _ in 0..8 {
+        if tokio::time::timeout(SETTLE, next()).await.is_err() {
+            return;
+        }
+    }
+}
+
+impl Files {
+    pub fn make(dir: &Dir) -> anyhow::Result<Files> {
+        let lock = take_lock(dir)?.context("another control is running")?;
+        let mut files = Files { dir: dir.clone(), lock, listener: None, socket_inode: 0 };
+        files.listen()?;
+        Ok(files)
+    }
+
+    fn listen(&mut self) -> anyhow::Result<()> {
+        let path = self.dir.control_socket();
+        self.listener = Some(socket::listen(&path).with_context(|| format!("cannot listen on {}", path.display()))?);
+        self.socket_inode = path.metadata()?.ino();
+        Ok(())
+    }
+
+    /// Gives `false` if another control has taken this one's place.
+    fn remake(&mut self) -> anyhow::Result<bool> {
+        if !self.lock.is_at(&self.dir.control_lock()) {
+            let Some(lock) = take_lock(&self.dir)? else { return Ok(false) };
+            self.lock = lock;
+        }
+        if self.dir.control_socket().metadata().map(|found| found.ino()).ok() != Some(self.socket_inode) {
+            self.listen()?;
+            tracing::warn!("the socket had been deleted, and was made again");
+        }
+        Ok(true)
+    }
+
+    /// Serves the API, and keeps the files in place.
+    pub async fn serve(mut self, handle: Handle) {
+        let (mut watcher, mut accepting): (Option<AsyncFd<OwnedFd>>, Option<JoinHandle<()>>) = (None, None);
+        loop {
+            if self.dir.path().exists() {
+                watcher =
+                    watcher.or_else(|| crate::sys::watch_folder(self.dir.path()).and_then(crate::sys::register).ok());
+                match self.remake() {
+                    Ok(true) => {}
+                    Ok(false) => {
+                        tracing::warn!("another control has taken over the directory");
+                        handle.get().nudge_hosts();
+                        std::process::exit(0);
+                    }
+                    Err(error) => tracing::warn!("{error:#}"),
+                }
+                handle.find_hosts();
+                handle.get().nudge_hosts();
+            } else {
+                watcher = None;
+                handle.leave_if_empty();
+            }
+            if let Some(listener) = self.listener.take() {
+                accepting.replace(spawn_local(server::accept(handle.clone(), listener))).inspect(JoinHandle::abort);
+            }
+            changes(watcher.as_ref()).await;
+            if !self.lock.is_at(&self.dir.control_lock()) {
+                // The directory may be another one by now.
+                watcher = None;
+            }
+        }
+    }
+}
+
+impl Handle {
+    /// The installation has been removed. The daemons stay only as long as a program runs.
+    fn leave_if_empty(&self) {
+        let mut daemon = self.get();
+        if daemon.core.sessions().all(|record| record.run.ended.is_some()) {
+            // Their exits cannot be stored any more, and a host retires only when it is empty.
+            for incarnation in daemon.terminals.keys().copied().collect::<Vec<_>>() {
+                daemon.release(incarnation);
+            }
+            for host in daemon.links.keys().copied().collect::<Vec<_>>() {
+                daemon.ask(host, Request::Retire(()));
+            }
+            daemon.phase = Phase::Stopping { goodbye: true };
+            daemon.changed.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The API's methods.
+
+mod attach;
+mod launch;
+mod operating;
+mod output;
+mod send;
+mod sessions;
+mod wait;
+
+use ptykeep_shared::api::{self, Code, Error, Method, Which};
+use ptykeep_shared::ids::{Incarnation, SessionId};
+use serde::Deserialize;
+
+use super::hosts::PATIENCE;
+use super::{Daemon, Handle, after};
+
+/// A request's idempotency key.
+type Key<'a> = Option<&'a String>;
+
+fn parse<M: Method>(params: &str) -> Result<(M, Option<String>), Error> {
+    #[derive(Deserialize)]
+    struct Keyed {
+        idempotency_key: Option<String>,
+    }
+    let bad = |error: serde_json::Error| Code::BadInput.error(format!("bad parameters for {}: {error}", M::NAME));
+    let key = if M::NEEDS_KEY { serde_json::from_str::<Keyed>(params).map_err(bad)?.idempotency_key } else { None };
+    if key.as_ref().is_some_and(|key| key.len() > 255) {
+        return Err(Code::BadInput.error("an idempotency key has at most 255 bytes"));
+    }
+    Ok((serde_json::from_str(params).map_err(bad)?, key))
+}
+
+fn encode<M: Method>(reply: &M::Reply) -> Result<String, Error> {
+    serde_json::to_string(reply).map_err(|error| Code::Failed.error(error))
+}
+
+macro_rules! methods {
+    ($($params:ident => $function:path,)*) => {
+        const NAMES: &[&str] = &[$(api::$params::NAME),*];
+
+        /// Gives the result as JSON, or `None` if there is no such method.
+        pub async fn call(handle: &Handle, method: &str, params: &str) -> Option<Result<String, Error>> {
+            match method {
+                // Boxed, or each request would be as large as the largest.
+                $(api::$params::NAME => Some(Box::pin(async {
+                    let (params, key) = parse::<api::$params>(params)?;
+                    let reply = $function(handle, params, key.as_ref()).await;
+                    // Reading a ring on the way may have found an exit.
+                    handle.get().commit_quietly();
+                    encode::<api::$params>(&reply?)
+                }).await),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+methods! {
+    Hello => operating::hello,
+    GetStatus => operating::status,
+    Stop => operating::stop,
+    Shutdown => operating::shutdown,
+    UpgradeHost => operating::upgrade_host,
+    ListEvents => operating::events,
+    New => launch::new,
+    Open => launch::open,
+    Attach => attach::attach,
+    List => sessions::list,
+    Get => sessions::get,
+    Resize => sessions::resize,
+    Rename => sessions::rename,
+    Label => sessions::label,
+    SetColors => sessions::colors,
+    Detach => sessions::detach,
+    Signal => sessions::signal,
+    Kill => sessions::kill,
+    Send => send::send,
+    Read => output::read,
+    GetSnapshot => output::snapshot,
+    GetOutput => output::output,
+    Wait => wait::wait,
+}
+
+/// Whether a method changes nothing and may wait for ever, so that it is given up when its caller goes.
+pub fn only_waits(method: &str) -> bool {
+    [api::Wait::NAME, api::GetOutput::NAME, api::ListEvents::NAME].contains(&method)
+}
+
+/// A session that a request is about.
+#[derive(Clone, Copy)]
+struct Found {
+    id: SessionId,
+    incarnation: Incarnation,
+}
+
+impl Found {
+    fn pinned(self) -> Which {
+        Which { session: self.id.into(), incarnation: Some(self.incarnation) }
+    }
+}
+
+impl Handle {
+    /// Finds a session, once any start of it is over, and takes what its ring has.
+    async fn find(&self, which: &Which) -> Result<Found, Error> {
+        let is_settled =
+            |daemon: &mut Daemon| daemon.core.lookup(&which.session).is_none_or(|record| record.starting.is_none());
+        self.until(after(PATIENCE), |daemon| is_settled(daemon).then_some(())).await;
+        let mut daemon = self.get();
+        let found =
+            daemon.core.find(which).map(|record| Found { id: record.id, incarnation: record.run.incarnation })?;
+        daemon.catch_up(found.incarnation);
+        Ok(found)
+    }
+
+    /// Likewise, and asks its owner, so that its liveness is that of this moment.
+    async fn find_verified(&self, which: &Which) -> Result<Found, Error> {
+        self.verify_owner(which).await;
+        self.find(which).await
+    }
+
+    async fn verify_owner(&self, which: &Which) {
+        let owner = self
+            .get()
+            .core
+            .lookup(&which.session)
+            .filter(|record| record.run.ended.is_none())
+            .map(|record| record.run.owner);
+        self.verify(owner.as_slice()).await;
+    }
+}

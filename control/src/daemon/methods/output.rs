@@ -1,0 +1,94 @@
+//! The methods that read a session's screen or output. They need no answer from its host.
+
+use ptykeep_shared::api::{Code, Error, GetOutput, GetSnapshot, Output, Read, Snapshot, Text};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::{Incarnation, Offset};
+
+use super::{Found, Key};
+use crate::daemon::{Daemon, Handle};
+use crate::screen::Screen;
+
+const PIECE: usize = 1 << 20;
+
+impl Daemon {
+    /// The screen with all the output that has been taken, and the offset of that.
+    pub(super) fn screen(&mut self, incarnation: Incarnation) -> (&mut Screen, Offset) {
+        self.touch(incarnation);
+        let (history, ring) = self.terminal(incarnation).parts();
+        history.current_screen(ring)
+    }
+
+    pub(super) fn snapshot(&mut self, incarnation: Incarnation, scrollback: bool) -> Snapshot {
+        let (screen, offset) = self.screen(incarnation);
+        Snapshot { offset, size: screen.size(), bytes: Bytes(screen.snapshot(scrollback)) }
+    }
+
+    /// The end of a session's output. What was recorded at its exit counts even if the journal has less.
+    pub(super) fn head(&mut self, found: Found) -> Result<Offset, Error> {
+        let recorded = self.core.find(&found.pinned())?.run.ended.as_ref().and_then(|ended| ended.offset);
+        Ok(recorded.unwrap_or_else(|| self.terminal(found.incarnation).history.end()))
+    }
+
+    /// Refuses an offset that the session has not reached, which must be from another incarnation.
+    pub(super) fn check_offset(&mut self, found: Found, offset: Offset) -> Result<Offset, Error> {
+        match self.head(found)? {
+            head if offset > head => {
+                Err(Code::BadInput.error(format!("bad offset {offset}: the output ends at {head}")))
+            }
+            _ => Ok(offset),
+        }
+    }
+
+    pub(super) fn output(&mut self, found: Found, since: Offset) -> Result<Output, Error> {
+        let (head, mut bytes) = (self.head(found)?, Vec::new());
+        let (history, ring) = self.terminal(found.incarnation).parts();
+        let start = history.read(ring, since, PIECE, &mut bytes);
+        let offset = if bytes.is_empty() { head } else { start };
+        let ended = self.core.find(&found.pinned())?.run.ended.as_ref().filter(|_| offset + bytes.len() >= head);
+        let exit = ended.map(|ended| ended.exit.clone());
+        Ok(Output { session: found.id, incarnation: found.incarnation, offset, bytes: Bytes(bytes), head, exit })
+    }
+}
+
+pub async fn read(handle: &Handle, params: Read, _: Key<'_>) -> Result<Text, Error> {
+    let found = handle.find(&params.which).await?;
+    let mut daemon = handle.get();
+    let (screen, offset) = daemon.screen(found.incarnation);
+    Ok(Text { text: screen.text(params.scrollback, params.ansi), offset })
+}
+
+pub async fn snapshot(handle: &Handle, params: GetSnapshot, _: Key<'_>) -> Result<Snapshot, Error> {
+    let found = handle.find(&params.which).await?;
+    Ok(handle.get().snapshot(found.incarnation, params.scrollback))
+}
+
+pub async fn output(handle: &Handle, params: GetOutput, _: Key<'_>) -> Result<Output, Error> {
+    let found = handle.find(&params.which).await?;
+    let since = match params.since {
+        // A lost session's client may have seen more than was journaled.
+        Some(since)
+            if handle
+                .get()
+                .core
+                .find(&found.pinned())?
+                .run
+                .ended
+                .as_ref()
+                .is_some_and(|ended| ended.offset.is_none()) =>
+        {
+            since.min(handle.get().head(found)?)
+        }
+        Some(since) => handle.get().check_offset(found, since)?,
+        None => {
+            let mut daemon = handle.get();
+            let (history, ring) = daemon.terminal(found.incarnation).parts();
+            history.start(ring)
+        }
+    };
+    let has_news = |daemon: &mut Daemon| {
+        let runs = daemon.core.find(&found.pinned()).is_ok_and(|record| record.run.ended.is_none());
+        (!params.wait || !runs || daemon.head(found) != Ok(since)).then_some(())
+    };
+    handle.until(None, has_news).await;
+    handle.get().output(found, since)
+}

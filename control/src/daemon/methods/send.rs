@@ -1,0 +1,195 @@
+//! `session.send`: input from control, exactly once.
+
+use std::rc::Rc;
+
+use ptykeep_migration::record::SendRecord;
+use ptykeep_shared::api::{Code, Error, Send, Sent, Which};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::{ClientId, HostId};
+use ptykeep_shared::keys::{Key as NamedKey, KeyModes};
+use ptykeep_shared::wire::control::{Request, Write};
+use ptykeep_shared::wire::stream::CHUNK;
+use ptykeep_shared::{planted, step};
+use rustix::termios::{InputModes, LocalModes, SpecialCodeIndex, Termios};
+
+use super::{Found, Key};
+use crate::core::{Core, Encoding, writer_of};
+use crate::daemon::{Daemon, Handle};
+use crate::sys::CANONICAL_LINE;
+
+const PASTE: (&[u8], &[u8]) = (b"\x1b[200~", b"\x1b[201~");
+
+fn encode(params: &Send, keys: &[NamedKey], encoding: Encoding) -> Result<Vec<u8>, Error> {
+    let mut bytes = params.text.0.clone();
+    if params.paste && encoding.bracketed_paste {
+        if memchr::memmem::find(&bytes, PASTE.1).is_some() {
+            return Err(Code::BadInput
+                .error("the text has the sequence that ends a paste, so the rest would be taken for typing"));
+        }
+        bytes = [PASTE.0, &bytes, PASTE.1].concat();
+    }
+    let modes = KeyModes { application_cursor: encoding.application_cursor, kitty_flags: encoding.kitty_flags };
+    bytes.extend(keys.iter().flat_map(|key| key.encode(modes)));
+    Ok(bytes)
+}
+
+/// A terminal in canonical mode silently drops the end of a long line. Gives the length of the line left unfinished.
+fn check_lines(settings: &Termios, bytes: &[u8], mut line: usize) -> Result<usize, Error> {
+    if !settings.local_modes.contains(LocalModes::ICANON) {
+        return Ok(0);
+    }
+    let special = [SpecialCodeIndex::VEOF, SpecialCodeIndex::VEOL, SpecialCodeIndex::VKILL, SpecialCodeIndex::VINTR];
+    let special = special.map(|index| settings.special_codes[index]);
+    let ends_line = |byte: u8| {
+        byte == b'\n'
+            || (byte == b'\r' && settings.input_modes.contains(InputModes::ICRNL))
+            || (byte != 0 && special.contains(&byte))
+    };
+    for &byte in bytes {
+        line = if ends_line(byte) { 0 } else { line + 1 };
+        if line > CANONICAL_LINE {
+            return Err(Code::BadInput.error(format!(
+                "a line is too long: the terminal is in canonical mode, and would cut it at {CANONICAL_LINE} bytes. Nothing was sent"
+            )));
+        }
+    }
+    Ok(line)
+}
+
+fn outcome(send: &SendRecord) -> Result<Sent, Error> {
+    let (taken, length, doubtful) = (send.taken, send.length, send.doubtful);
+    if taken < length {
+        let message = format!("the session ended after taking {taken} of {length} bytes");
+        return Err(Error { count: Some(taken), ..Code::Ended.error(message) });
+    }
+    if doubtful > 0 {
+        let message =
+            format!("the host was killed while it wrote {doubtful} of the {length} bytes: those arrived at most once");
+        return Err(Error { count: Some(length - doubtful), ..Code::OutcomeUnknown.error(message) });
+    }
+    Ok(Sent { offset: send.offset, incarnation: send.incarnation })
+}
+
+impl Daemon {
+    /// Records new input, or finds the record of a repeat. Gives the bytes.
+    fn begin_send(
+        &mut self,
+        found: Found,
+        key: &String,
+        (params, keys): (&Send, &[NamedKey]),
+        line: &mut usize,
+    ) -> Result<Vec<u8>, Error> {
+        if let Some(&SendRecord { bracketed_paste, application_cursor, kitty_flags, length, .. }) = self.core.send(key)
+        {
+            let bytes = encode(params, keys, Encoding { bracketed_paste, application_cursor, kitty_flags })?;
+            let differs = || Code::Conflict.error("other input with this id is still unfinished");
+            return Some(bytes).filter(|bytes| bytes.len() as u64 == length).ok_or_else(differs);
+        }
+        let is_live = self.core.check_live(self.core.find(&found.pinned())?);
+        is_live.map_err(|error| Error { count: (error.code == Code::Ended).then_some(0), ..error })?;
+        let mut encoding = Encoding::default();
+        if params.paste || !keys.is_empty() {
+            let modes = self.screen(found.incarnation).0.modes();
+            encoding = Encoding {
+                bracketed_paste: modes.bracketed_paste,
+                application_cursor: modes.application_cursor,
+                kitty_flags: modes.kitty_flags,
+            };
+        }
+        let bytes = encode(params, keys, encoding)?;
+        let held =
+            self.terminal(found.incarnation).held.as_ref().ok_or_else(|| Code::Ended.error("the session has ended"))?;
+        if let Ok(settings) = rustix::termios::tcgetattr(&held.master) {
+            // What somebody else has typed meanwhile cannot be seen.
+            let is_alone = held.ring.slots()[1..].iter().all(|slot| slot.client().is_none());
+            *line = check_lines(&settings, &bytes, if is_alone { *line } else { 0 })?;
+        }
+        let offset = held.ring.head();
+        self.core.begin_send(key, (found.id, found.incarnation), offset, encoding, bytes.len() as u64);
+        Ok(bytes)
+    }
+
+    /// The connection on which input for a session can be sent now. The error says that it never can.
+    fn route(&self, found: Found) -> Result<Option<(HostId, u64)>, ()> {
+        let record = self.core.session_of(found.incarnation).filter(|record| record.run.ended.is_none()).ok_or(())?;
+        let link = self.links.get(&record.run.owner).filter(|link| link.is_ready());
+        Ok(link.map(|link| (record.run.owner, link.epoch)))
+    }
+}
+
+pub async fn send(handle: &Handle, params: Send, request: Key<'_>) -> Result<Sent, Error> {
+    let keys: Vec<NamedKey> = params
+        .keys
+        .iter()
+        .map(|name| name.parse().map_err(|error| Code::BadInput.error(error)))
+        .collect::<Result<_, _>>()?;
+    if let Some(id) = params.id.as_ref().filter(|id| id.is_empty() || id.len() > 300) {
+        return Err(Code::BadInput.error(format!("bad id {id:?}: give 1 to 255 bytes")));
+    }
+    let by_request = Core::key_of_request(&request.cloned().unwrap_or_else(|| ClientId::random().to_string()));
+    let earlier =
+        handle.get().core.send(&by_request).map(|send| Which::from(ptykeep_shared::name::Target::Id(send.session)));
+    let found = handle.find(earlier.as_ref().unwrap_or(&params.which)).await?;
+    let key = params
+        .id
+        .as_ref()
+        .filter(|_| !planted!("forget-send-id"))
+        .map_or(by_request, |id| Core::key_of_id(found.id, id));
+    let is_over = |daemon: &Daemon| {
+        daemon
+            .core
+            .send(&key)
+            .filter(|send| send.taken >= send.length || send.incarnation != found.incarnation)
+            .map(outcome)
+    };
+    if let Some(outcome) = is_over(&handle.get()) {
+        return outcome;
+    }
+    // Before anything else that waits, so that input goes in the order in which it came.
+    let typing = Rc::clone(&handle.get().terminal(found.incarnation).typing);
+    let mut line = typing.lock().await;
+    handle.find_verified(&found.pinned()).await?;
+    let bytes = {
+        let mut daemon = handle.get();
+        daemon.record_input(found.incarnation);
+        if let Some(outcome) = is_over(&daemon) {
+            return outcome;
+        }
+        let bytes = daemon.begin_send(found, &key, (&params, &keys), &mut line)?;
+        // A full disk keeps nobody from typing.
+        daemon.commit_quietly();
+        bytes
+    };
+    step!("send-recorded");
+    handle.deliver(found, &key, &bytes).await;
+    step!("send-written");
+    handle
+        .get()
+        .core
+        .send(&key)
+        .map_or_else(|| Err(Code::OutcomeUnknown.error("the session has been deleted")), outcome)
+}
+
+impl Handle {
+    /// Writes a chunk at a time, through any number of hosts, until all is taken or the session has ended.
+    async fn deliver(&self, found: Found, key: &String, bytes: &[u8]) {
+        let incarnation = found.incarnation;
+        while let Some(Ok(route)) = self.until(None, |daemon| daemon.route(found).transpose()).await {
+            let written = {
+                let mut daemon = self.get();
+                daemon.record_input(incarnation);
+                let position = daemon.core.send(key).map_or(u64::MAX, |send| send.taken);
+                let Some(rest) = bytes.get(position as usize..).filter(|rest| !rest.is_empty()) else { return };
+                let bytes = Bytes(rest[..rest.len().min(CHUNK)].to_vec());
+                daemon.ask(route.0, Request::Write(Write { incarnation, writer: writer_of(key), position, bytes }));
+                daemon.terminal(incarnation).written
+            };
+            let has_moved = |daemon: &mut Daemon| {
+                daemon.route(found) != Ok(Some(route)) || daemon.terminal(incarnation).written != written
+            };
+            self.until(None, |daemon| has_moved(daemon).then_some(())).await;
+            // An ended terminal drops input at once; its end has to be seen, or this would ask for ever.
+            self.get().catch_up(incarnation);
+        }
+    }
+}

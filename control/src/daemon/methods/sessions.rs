@@ -1,0 +1,193 @@
+//! The methods that list sessions and change them in one step.
+
+use std::time::{Duration, Instant};
+
+use ptykeep_migration::record::SessionRecord;
+use ptykeep_shared::api::{self, Code, Done, Error, Session, Which};
+use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
+use ptykeep_shared::name::Target;
+use ptykeep_shared::status::signal_number;
+use ptykeep_shared::wire::control::Request;
+
+use super::{Found, Key};
+use crate::core::Core;
+use crate::daemon::{Daemon, Handle, after, environment};
+use crate::time::Now;
+
+/// A list spends no longer on emulation; the sessions after that show their last line as it was.
+const LIST_BUDGET: Duration = Duration::from_millis(200);
+/// The three signals, their pauses, and a reader that holds up the last output.
+const KILL_PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn list(handle: &Handle, params: api::List, _: Key<'_>) -> Result<Vec<Session>, Error> {
+    let hosts: Vec<HostId> = handle.get().core.hosts_to_ask();
+    handle.verify(&hosts).await;
+    let mut daemon = handle.get();
+    let is_wanted = |record: &&SessionRecord| {
+        // A start that has not been acknowledged is nobody's business, unless it is stuck.
+        let is_appearing = record.starting.as_ref().is_some_and(|starting| starting.before.is_none())
+            && daemon.core.is_answering(record.run.owner);
+        (params.all || record.closed.is_none())
+            && !is_appearing
+            && params.workspace.as_ref().is_none_or(|workspace| *workspace == record.workspace)
+            && params.labels.iter().all(|(key, value)| record.labels.get(key) == Some(value))
+    };
+    let mut wanted: Vec<(u64, SessionId, Incarnation)> = daemon
+        .core
+        .sessions()
+        .filter(is_wanted)
+        .map(|record| (record.order, record.id, record.run.incarnation))
+        .collect();
+    wanted.sort();
+    let began = Instant::now();
+    let show = |(_, id, incarnation): (u64, SessionId, Incarnation)| {
+        let fresh = began.elapsed() < LIST_BUDGET;
+        if fresh || daemon.terminal(incarnation).ring().is_some_and(|ring| ring.state().exit.is_some()) {
+            daemon.catch_up(incarnation);
+        }
+        daemon.show(id, fresh).ok()
+    };
+    Ok(wanted.into_iter().filter_map(show).collect())
+}
+
+pub async fn get(handle: &Handle, params: api::Get, _: Key<'_>) -> Result<Session, Error> {
+    let found = handle.find_verified(&params.0).await?;
+    handle.get().show(found.id, true)
+}
+
+impl Daemon {
+    /// The host of a session that is live.
+    fn live_owner(&self, found: Found) -> Result<HostId, Error> {
+        let record = self.core.find(&found.pinned())?;
+        self.core.check_live(record).map(|()| record.run.owner)
+    }
+}
+
+impl Handle {
+    /// Does something to a session once: a repeat of the request finds the session that it was done to, by its id.
+    async fn once(
+        &self,
+        which: &Which,
+        key: Key<'_>,
+        act: impl FnOnce(&mut Daemon, Found) -> Result<(), Error>,
+    ) -> Result<SessionId, Error> {
+        if let Some(id) = self.get().core.receipt(key) {
+            return Ok(id);
+        }
+        let found = self.find_verified(which).await?;
+        let mut daemon = self.get();
+        if daemon.core.receipt(key).is_none() {
+            act(&mut daemon, found)?;
+            daemon.core.give_receipt(key, found.id);
+        }
+        daemon.commit().map(|()| found.id)
+    }
+
+    /// The session, once its host has dealt with all that it was asked.
+    async fn show_settled(&self, id: SessionId) -> Result<Session, Error> {
+        self.find_verified(&Target::Id(id).into()).await?;
+        self.get().show(id, true)
+    }
+
+    /// Waits until a killed session's processes are gone and its end is recorded.
+    pub(super) async fn await_killed(&self, id: SessionId) -> Result<(), Error> {
+        let is_over = |daemon: &mut Daemon| {
+            let Some(record) = daemon.core.session(id) else { return Some(Ok(())) };
+            let survivors = daemon
+                .sweeps
+                .get(&record.run.incarnation)
+                .map(|sweep| sweep.survivors(Now::read()))
+                .unwrap_or_default();
+            if !survivors.is_empty() {
+                let message = format!(
+                    "the processes {survivors:?} of {} could not be ended; control goes on trying",
+                    record.name
+                );
+                return Some(Err(Code::Failed.error(message)));
+            }
+            (record.run.ended.is_some() && !Core::is_being_killed(record)).then_some(Ok(()))
+        };
+        let unknown = || {
+            Err(Code::OutcomeUnknown.error(format!("{id} has been signalled, and its host has not reported its end")))
+        };
+        self.until(after(KILL_PATIENCE), is_over).await.unwrap_or_else(unknown)
+    }
+}
+
+pub async fn resize(handle: &Handle, params: api::Resize, _: Key<'_>) -> Result<Session, Error> {
+    let resize = |daemon: &mut Daemon, found: Found| {
+        let owner = daemon.live_owner(found)?;
+        if daemon.terminal(found.incarnation).ring().is_some_and(|ring| ring.state().driver.is_some()) {
+            return Err(Code::Conflict
+                .error(format!("an attached terminal sets the size of {}: `detach` it first", params.which.session)));
+        }
+        daemon.ask(owner, Request::Resize((found.incarnation, params.size)));
+        Ok(())
+    };
+    // It does no harm twice, so it is asked for until the ring shows it, whichever daemon dies meanwhile.
+    for _ in 0..5 {
+        let session = handle.show_settled(handle.once(&params.which, None, resize).await?).await?;
+        if (session.cols, session.rows) == (params.size.cols(), params.size.rows()) {
+            return Ok(session);
+        }
+    }
+    Err(Code::OutcomeUnknown.error("the host has not confirmed the new size"))
+}
+
+pub async fn rename(handle: &Handle, params: api::Rename, key: Key<'_>) -> Result<Session, Error> {
+    let id =
+        handle.once(&params.which, key, |daemon, found| daemon.core.rename(found.id, params.name, Now::read())).await?;
+    handle.get().show(id, true)
+}
+
+pub async fn label(handle: &Handle, params: api::Label, key: Key<'_>) -> Result<Session, Error> {
+    let id = handle
+        .once(&params.which, key, |daemon, found| daemon.core.label(found.id, params.labels, Now::read()))
+        .await?;
+    handle.get().show(id, true)
+}
+
+pub async fn colors(handle: &Handle, params: api::SetColors, _: Key<'_>) -> Result<Done, Error> {
+    environment::check_colors(&params.colors)?;
+    let mut daemon = handle.get();
+    let id = daemon.core.find(&params.which)?.id;
+    daemon.core.set_colors(id, params.colors);
+    daemon.commit().map(|()| Done {})
+}
+
+pub async fn detach(handle: &Handle, params: api::Detach, key: Key<'_>) -> Result<Session, Error> {
+    let detach = |daemon: &mut Daemon, found: Found| match daemon.live_owner(found) {
+        Err(error) if error.code == Code::Ended => Ok(()),
+        owner => owner.map(|owner| daemon.ask(owner, Request::Detach(found.incarnation))),
+    };
+    handle.show_settled(handle.once(&params.0, key, detach).await?).await
+}
+
+pub async fn signal(handle: &Handle, params: api::Signal, key: Key<'_>) -> Result<Session, Error> {
+    let bad = || Code::BadInput.error(format!("bad signal {:?}: give a name such as SIGTERM", params.signal));
+    let number = signal_number(&params.signal).ok_or_else(bad)?;
+    let signal = |daemon: &mut Daemon, found: Found| {
+        let owner = daemon.live_owner(found)?;
+        // The receipt first: a signal is better lost than doubled.
+        daemon.core.give_receipt(key, found.id);
+        daemon.commit_quietly();
+        daemon.ask(owner, Request::Signal((found.incarnation, number)));
+        Ok(())
+    };
+    handle.show_settled(handle.once(&params.which, key, signal).await?).await
+}
+
+pub async fn kill(handle: &Handle, params: api::Kill, key: Key<'_>) -> Result<Session, Error> {
+    let mut killed: Option<SessionId> = None;
+    let kill = |daemon: &mut Daemon, found: Found| {
+        daemon.core.begin_kill(found.id, "requested", Now::read())?;
+        killed = Some(found.id);
+        Ok(())
+    };
+    // The program may be the very one that has filled the disk, so it is ended even if that cannot be stored.
+    let id = handle.once(&params.0, key, kill).await.or_else(|error| killed.ok_or(error))?;
+    ptykeep_shared::step!("kill-recorded");
+    handle.get().begin_sweep(id);
+    handle.await_killed(id).await?;
+    handle.get().show(id, true)
+}

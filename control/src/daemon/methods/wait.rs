@@ -1,0 +1,167 @@
+//! `session.wait`.
+
+use std::time::Duration;
+
+use ptykeep_shared::api::{Code, Error, Until, Wait, Waited};
+use ptykeep_shared::escape::{Scanner, Token};
+use ptykeep_shared::ids::Offset;
+use regex::bytes::{Regex, RegexBuilder};
+use tokio::time::Instant;
+
+use super::{Found, Key};
+use crate::daemon::{Daemon, Handle, after};
+use crate::time::Now;
+
+/// A match may begin this far back in output that has been searched already.
+const OVERLAP: usize = 16 << 10;
+/// After more output than this at once the screen is not looked at: that would slow a flood to the emulator's pace.
+const FLOOD: usize = 64 << 10;
+
+/// Looks for a pattern in output without its escape sequences and carriage returns.
+struct Search {
+    pattern: Regex,
+    scanner: Scanner,
+    text: Vec<u8>,
+}
+
+impl Search {
+    fn new(pattern: &str) -> Result<Search, Error> {
+        let pattern = RegexBuilder::new(pattern).multi_line(true).build();
+        let pattern = pattern.map_err(|error| Code::BadInput.error(format!("bad regular expression: {error}")))?;
+        Ok(Search { pattern, scanner: Scanner::default(), text: Vec::new() })
+    }
+
+    fn finds(&mut self, output: &[u8]) -> bool {
+        // The byte before the overlap stays too, so that `^` does not match where the text was cut.
+        let cut = self.text.len().saturating_sub(OVERLAP + 1);
+        let from = usize::from(self.text.len() > OVERLAP);
+        self.text.drain(..cut);
+        self.scanner.scan(output, |token, _| {
+            if let Token::Text(text) = token {
+                self.text.extend(text.iter().filter(|&&byte| byte >= b' ' || byte == b'\n' || byte == b'\t'));
+            }
+        });
+        self.pattern.is_match_at(&self.text, from)
+    }
+}
+
+impl Daemon {
+    fn has_ended(&self, found: Found) -> Result<bool, Error> {
+        Ok(self.core.find(&found.pinned())?.run.ended.is_some())
+    }
+}
+
+impl Handle {
+    async fn wait_for_text(
+        &self,
+        found: Found,
+        mut search: Search,
+        (mut from, screen): (Offset, bool),
+        deadline: Option<Instant>,
+    ) -> Result<bool, Error> {
+        loop {
+            let output = self.get().output(found, from)?;
+            if output.offset > from {
+                search.scanner.reset();
+            }
+            from = output.offset + output.bytes.0.len();
+            let on_screen = |search: &Search| {
+                search.pattern.is_match(self.get().screen(found.incarnation).0.unwrapped_text().as_bytes())
+            };
+            let is_calm = from >= output.head && (output.bytes.0.len() < FLOOD || output.exit.is_some());
+            if (!output.bytes.0.is_empty() && search.finds(&output.bytes.0))
+                || (screen && is_calm && on_screen(&search))
+            {
+                return Ok(true);
+            }
+            if output.exit.is_some() {
+                return Err(Code::Ended.error("the program ended without printing that"));
+            }
+            tokio::task::yield_now().await;
+            let has_news = |daemon: &mut Daemon| {
+                (daemon.has_ended(found) != Ok(false) || daemon.head(found) != Ok(from)).then_some(())
+            };
+            let is_late = || deadline.is_some_and(|deadline| deadline <= Instant::now());
+            if from >= output.head && (is_late() || self.until(deadline, has_news).await.is_none()) {
+                return Ok(false);
+            }
+        }
+    }
+
+    /// The quiet counts from the request at the earliest, since what was just sent may not have been answered yet.
+    async fn wait_for_quiet(&self, found: Found, quiet: u64, deadline: Option<Instant>) -> Result<bool, Error> {
+        let began = Now::read().awake;
+        loop {
+            let last = self.get().terminal(found.incarnation).ring().and_then(|ring| ring.last_output()).unwrap_or(0);
+            let left = last.max(began).saturating_add(quiet).saturating_sub(Now::read().awake);
+            if self.get().has_ended(found)? {
+                return Ok(true);
+            }
+            if left == 0 {
+                // A program whose host stands still is not quiet, only unheard.
+                self.verify_owner(&found.pinned()).await;
+                let daemon = self.get();
+                if daemon.core.check_live(daemon.core.find(&found.pinned())?).is_ok()
+                    && daemon
+                        .terminals
+                        .get(&found.incarnation)
+                        .and_then(|terminal| terminal.ring()?.last_output())
+                        .unwrap_or(0)
+                        == last
+                {
+                    return Ok(true);
+                }
+            }
+            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Ok(false);
+            }
+            let next = after(Duration::from_millis(left.max(1))).into_iter().chain(deadline).min();
+            self.until(next, |daemon| (daemon.has_ended(found) != Ok(false)).then_some(())).await;
+        }
+    }
+}
+
+pub async fn wait(handle: &Handle, params: Wait, _: Key<'_>) -> Result<Waited, Error> {
+    let deadline = params.timeout_ms.and_then(|timeout| after(Duration::from_millis(timeout)));
+    let found = handle.find(&params.which).await?;
+    let since = match params.since {
+        Some(since) => handle.get().check_offset(found, since)?,
+        None => handle.get().head(found)?,
+    };
+    let from = (since, params.screen.unwrap_or(params.since.is_none()));
+    let happened = match params.until {
+        Until::Exit => {
+            let ended = |daemon: &mut Daemon| Some(daemon.has_ended(found)).filter(|ended| *ended != Ok(false));
+            handle.until(deadline, ended).await.unwrap_or(Ok(false))?
+        }
+        Until::Text(text) => {
+            handle.wait_for_text(found, Search::new(&regex::escape(&text.replace('\r', "")))?, from, deadline).await?
+        }
+        Until::Regex(pattern) => handle.wait_for_text(found, Search::new(&pattern)?, from, deadline).await?,
+        Until::IdleMs(quiet) => handle.wait_for_quiet(found, quiet, deadline).await?,
+    };
+    if happened {
+        handle.verify_owner(&found.pinned()).await;
+    }
+    Ok(Waited { happened, since, session: handle.get().show(found.id, happened)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_found_across_pieces_and_escape_sequences() {
+        let mut search = Search::new("^all done$").unwrap();
+        let found: Vec<bool> =
+            [&b"x\r\n\x1b]0;all done\x07al"[..], b"l \x1b[3", b"2mdone\r\n"].map(|piece| search.finds(piece)).into();
+        assert_eq!(found, [false, false, true]);
+    }
+
+    #[test]
+    fn the_place_where_old_text_was_cut_is_not_the_start_of_a_line() {
+        let mut search = Search::new("^b").unwrap();
+        assert!(!search.finds(&[&b"a"[..], &[b'b'; 2 * OVERLAP]].concat()));
+        assert!(!search.finds(b"b"));
+    }
+}

@@ -1,0 +1,185 @@
+//! The shell around the core: one thread, on which tasks borrow the [`Daemon`] between their waits.
+
+mod environment;
+mod files;
+mod hosts;
+mod link;
+mod methods;
+mod pump;
+mod recovery;
+mod server;
+mod show;
+mod ssh;
+mod start;
+mod sweep;
+mod terminal;
+mod timers;
+
+use std::cell::{RefCell, RefMut};
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use link::Link;
+use ptykeep_migration::record::{Record, SessionRecord};
+use ptykeep_shared::api::{Code, Error};
+use ptykeep_shared::dir::Dir;
+use ptykeep_shared::ids::{HostId, Incarnation};
+use ptykeep_shared::wire::control::Request;
+pub use start::serve;
+use sweep::Sweep;
+use terminal::Terminal;
+use timers::{Timer, Timers};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::config::Config;
+use crate::core::{Core, Effect};
+use crate::history::Archive;
+use crate::install::Generation;
+use crate::store::Store;
+use crate::time::Now;
+
+/// Commits are made safe against a power cut this long after the first of a batch.
+const SYNC_AFTER_MS: u64 = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    /// Asking the hosts. Nothing is acknowledged, journaled or released, so the control before this one can come back.
+    Starting,
+    Serving,
+    /// Killing sessions and retiring hosts. Nothing new is started.
+    ShuttingDown,
+    /// About to exit. Without a goodbye, the host starts another control.
+    Stopping {
+        goodbye: bool,
+    },
+}
+
+struct Daemon {
+    dir: Dir,
+    generation: Generation,
+    config: Config,
+    phase: Phase,
+    core: Core,
+    store: Store,
+    archive: Rc<Archive>,
+    /// One for each host that is not proven dead.
+    links: HashMap<HostId, Link>,
+    terminals: HashMap<Incarnation, Terminal>,
+    /// Terminals whose host has died, each with the host that has been asked to adopt it.
+    orphans: HashMap<Incarnation, Option<HostId>>,
+    recovering: bool,
+    /// When the last few hosts died, in milliseconds awake.
+    host_deaths: VecDeque<u64>,
+    sweeps: HashMap<Incarnation, Sweep>,
+    timers: Timers,
+    /// How many sessions this process has descriptors for.
+    capacity: usize,
+    /// For `status`.
+    warnings: Vec<String>,
+    /// For output on its way from a ring.
+    buffer: Vec<u8>,
+    /// Wakes every task that waits for some fact.
+    changed: Rc<Notify>,
+}
+
+/// A task's hold on the daemon.
+#[derive(Clone)]
+struct Handle(Rc<RefCell<Daemon>>);
+
+fn after(patience: Duration) -> Option<Instant> {
+    Instant::now().checked_add(patience)
+}
+
+impl Handle {
+    /// Never kept across a wait.
+    fn get(&self) -> RefMut<'_, Daemon> {
+        self.0.borrow_mut()
+    }
+
+    /// Waits until `look` finds something, and gives `None` at the deadline.
+    async fn until<T>(&self, deadline: Option<Instant>, mut look: impl FnMut(&mut Daemon) -> Option<T>) -> Option<T> {
+        let changed = Rc::clone(&self.get().changed);
+        loop {
+            let found = look(&mut self.get());
+            if found.is_some() {
+                return found;
+            }
+            let Some(deadline) = deadline else {
+                changed.notified().await;
+                continue;
+            };
+            if tokio::time::timeout_at(deadline, changed.notified()).await.is_err() {
+                // If this process was the one that stood still, the answer is there and only has to be read.
+                tokio::time::sleep(Duration::from_millis(1)).await;
+                return look(&mut self.get());
+            }
+        }
+    }
+}
+
+impl Daemon {
+    /// Stores what the core has decided, and then does what had to wait for that.
+    fn commit(&mut self) -> Result<(), Error> {
+        self.changed.notify_waiters();
+        let changes = self.core.poll_changes();
+        if changes.records.is_empty() && changes.events.is_empty() && self.store.failure.is_some() {
+            return Ok(());
+        }
+        for (key, _) in &changes.records {
+            let id = key.strip_prefix(SessionRecord::TABLE).and_then(|rest| rest.strip_prefix('/')?.parse().ok());
+            if let Some(record) = id.and_then(|id| self.core.session(id))
+                && let Some(ring) = self.terminals.get(&record.run.incarnation).and_then(Terminal::ring)
+            {
+                ring.set_note(&terminal::note(record));
+            }
+        }
+        self.store_changes(changes)
+    }
+
+    fn store_changes(&mut self, changes: crate::core::Changes) -> Result<(), Error> {
+        let failed_before = self.store.failure.is_some();
+        let stored = self.store.commit(changes);
+        if self.store.unsynced {
+            self.timers.no_later_than(Timer::Store, Now::read().awake + SYNC_AFTER_MS);
+        }
+        if let Err(why) = stored {
+            if !failed_before {
+                tracing::error!("{why}");
+            }
+            return Err(Code::OutcomeUnknown
+                .error(format!("{why}. The change holds only while control runs, until there is room")));
+        }
+        if self.phase != Phase::Starting {
+            self.core.poll_effects().into_iter().for_each(|effect| self.carry_out(effect));
+        }
+        Ok(())
+    }
+
+    /// For changes that nobody waits for. A failure shows in `status`, and the commit is tried again.
+    fn commit_quietly(&mut self) {
+        let _ = self.commit();
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Release(incarnation) => self.release(incarnation),
+            Effect::DeleteHistory(incarnation) => {
+                self.release(incarnation);
+                self.terminals.remove(&incarnation);
+                self.archive.delete(incarnation);
+            }
+        }
+    }
+
+    /// Lets go of a terminal that has ended, and has its host do the same.
+    fn release(&mut self, incarnation: Incarnation) {
+        let has_ended = |held: &mut terminal::Held| held.ring.state().exit.is_some();
+        if let Some(held) = self.terminals.get_mut(&incarnation).and_then(|terminal| terminal.held.take_if(has_ended)) {
+            self.core.handle_dropped(incarnation);
+            self.orphans.remove(&incarnation);
+            self.ask(held.host, Request::Release(incarnation));
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! A session as the API shows it: its record, with what the ring, the screen and the system say now.
+
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+
+use ptykeep_shared::api::{Cause, Code, Error, Liveness, Owner, Session};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::{Incarnation, SessionId};
+
+use super::Daemon;
+use crate::time::rfc3339_seconds;
+
+impl Daemon {
+    /// Where a running leader is. While that is where it started, the path stays as it was given.
+    pub(super) fn directory(&self, incarnation: Incarnation) -> Option<Bytes> {
+        let run = &self.core.session_of(incarnation)?.run;
+        let ring = self.terminals.get(&incarnation)?.ring().filter(|ring| ring.status().is_none())?;
+        let found = crate::sys::directory_of(ring.leader().pid)?;
+        let identity = |path: &std::ffi::OsStr| std::fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
+        let is_start = found == run.cwd.as_os_str() || identity(found.as_os_str()) == identity(run.cwd.as_os_str());
+        Some(if is_start { run.cwd.clone() } else { found.into() })
+    }
+
+    /// With `fresh`, the screen is brought up to date for the title and the last line.
+    pub(super) fn show(&mut self, id: SessionId, fresh: bool) -> Result<Session, Error> {
+        let gone = || Code::NotFound.error(format!("the session {id} has been deleted"));
+        let run = &self.core.session(id).ok_or_else(gone)?.run;
+        let (incarnation, recorded_end) = (run.incarnation, run.ended.as_ref().and_then(|ended| ended.offset));
+        let (history, ring) = self.terminal(incarnation).parts();
+        let end = recorded_end.unwrap_or_else(|| history.end());
+        let was_loaded = history.is_loaded();
+        let summary = history.summary(ring, end, fresh);
+        if history.is_loaded() && !was_loaded {
+            self.touch(incarnation);
+        }
+        let record = self.core.session(id).ok_or_else(gone)?;
+        let (run, (liveness, reason)) = (&record.run, self.core.liveness(record));
+        let held = self.terminals.get(&incarnation).and_then(|terminal| terminal.held.as_ref());
+        let running = held.filter(|_| liveness != Liveness::Exited);
+        let size = held.map_or(run.size, |held| held.ring.state().size);
+        let exit = run.ended.as_ref().map(|ended| ended.exit.clone());
+        let may_outlive =
+            exit.as_ref().is_some_and(|exit| exit.cause == Cause::HostLost) && self.core.is_this_boot(&run.boot);
+        Ok(Session {
+            id,
+            name: record.name.clone(),
+            incarnation,
+            app: record.app.clone(),
+            workspace: record.workspace.clone(),
+            project: record.project.clone(),
+            liveness,
+            reason,
+            pid: run.leader.filter(|_| exit.is_none()).map(|leader| leader.pid),
+            orphan_pid: run.leader.filter(|leader| may_outlive && leader.is_running()).map(|leader| leader.pid),
+            exit,
+            owner: Owner { machine: run.boot.machine.clone(), kind: "host".to_owned(), incarnation: run.owner },
+            command: run.command.iter().map(Bytes::lossy).collect(),
+            cwd: self.directory(incarnation).as_ref().or(run.last_cwd.as_ref()).unwrap_or(&run.cwd).lossy(),
+            title: summary.title,
+            cols: size.cols(),
+            rows: size.rows(),
+            offset: held.map_or(end, |held| held.ring.head()),
+            clients: running
+                .map_or(0, |held| held.ring.slots().iter().filter(|slot| slot.is_attached()).count() as u32),
+            foreground: running.and_then(|held| crate::sys::foreground(held.master.as_fd())),
+            created_at: rfc3339_seconds(record.created_at),
+            last_output_at: summary.last_output_at.map(rfc3339_seconds),
+            last_line: summary.last_line,
+            closed: record.closed.is_some(),
+            reap_in_ms: None,
+            agent: None,
+            parent: None,
+            labels: record.labels.clone(),
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! What control has of one incarnation: duplicates of its descriptors, which it never reads, and its history.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
+
+use ptykeep_migration::record::{Run, SessionRecord};
+use ptykeep_shared::api::{Code, Error};
+use ptykeep_shared::ids::{HostId, Incarnation};
+use ptykeep_shared::ring::{Launch, NOTE_LIMIT, Ring};
+use ptykeep_shared::size::Size;
+use ptykeep_shared::step;
+use ptykeep_shared::wire::Descriptors;
+use tokio::sync::Mutex;
+
+use super::pump::Reply;
+use super::timers::Timer;
+use super::{Daemon, Phase};
+use crate::history::History;
+use crate::time::Now;
+
+pub struct Held {
+    /// The host that passed them last.
+    pub host: HostId,
+    pub master: OwnedFd,
+    leader: OwnedFd,
+    pub ring: Ring,
+}
+
+pub struct Terminal {
+    /// From when its host passes the descriptors until its end is recorded.
+    pub held: Option<Held>,
+    pub history: History,
+    /// The host and the connection that last named it.
+    pub listed_by: Option<(HostId, u64)>,
+    /// The connection on which the spawn was asked for, until that has said that the launch is over.
+    pub awaits_launch: Option<(HostId, u64)>,
+    /// Why it did not start, for the request that waits.
+    pub refusal: Option<Error>,
+    /// Replies that the terminal is not known to have had.
+    pub replies: VecDeque<Reply>,
+    /// When it last printed or its screen was last needed, in milliseconds awake.
+    pub active_at: u64,
+    /// When its ring's pages were last freed.
+    pub trimmed_at: u64,
+    /// Counts the host's word that control's input has been taken.
+    pub written: u64,
+    /// Held by the one piece of input that is on its way. It has the length of the unfinished line that control typed.
+    pub typing: Rc<Mutex<usize>>,
+}
+
+impl Terminal {
+    pub fn ring(&self) -> Option<&Ring> {
+        self.held.as_ref().map(|held| &held.ring)
+    }
+
+    /// The history, with the ring that it is read with.
+    pub fn parts(&mut self) -> (&mut History, Option<&Ring>) {
+        (&mut self.history, self.held.as_ref().map(|held| &held.ring))
+    }
+
+    pub fn descriptors(&self) -> Option<[BorrowedFd<'_>; 3]> {
+        self.held.as_ref().map(|held| [held.master.as_fd(), held.leader.as_fd(), held.ring.as_fd()])
+    }
+}
+
+/// A record as a ring's note. One that is too long does without what is only needed to run it again.
+pub fn note(record: &SessionRecord) -> Vec<u8> {
+    let mut record = SessionRecord { starting: None, ..record.clone() };
+    let whole = serde_json::to_vec(&record).unwrap_or_default();
+    if whole.len() <= NOTE_LIMIT {
+        return whole;
+    }
+    (record.run.command, record.run.env, record.labels) = Default::default();
+    serde_json::to_vec(&record).unwrap_or_default()
+}
+
+fn launch_error(record: &SessionRecord, launch: Launch) -> Option<Error> {
+    let program = record.run.command.first().map(|program| program.lossy()).unwrap_or_default();
+    let (what, errno) = match launch {
+        Launch::BadDirectory(errno) => (format!("enter the directory {:?}", record.run.cwd.lossy()), errno),
+        Launch::BadCommand(errno) => (format!("run {program:?}"), errno),
+        Launch::Gated | Launch::Executing => return None,
+    };
+    Some(Code::Failed.error(format!("cannot {what}: {}", io::Error::from_raw_os_error(errno))))
+}
+
+impl Daemon {
+    /// Made when it is first needed.
+    pub(super) fn terminal(&mut self, incarnation: Incarnation) -> &mut Terminal {
+        self.terminals.entry(incarnation).or_insert_with(|| {
+            let size = self.core.session_of(incarnation).map_or(Size::DEFAULT, |record| record.run.size);
+            let history = History::new(Rc::clone(&self.archive), incarnation, size);
+            let (held, listed_by, awaits_launch, refusal, replies, active_at, trimmed_at, written, typing) =
+                Default::default();
+            Terminal {
+                held,
+                history,
+                listed_by,
+                awaits_launch,
+                refusal,
+                replies,
+                active_at,
+                trimmed_at,
+                written,
+                typing,
+            }
+        })
+    }
+
+    /// Has its ring read soon.
+    pub(super) fn wake(&mut self, incarnation: Incarnation) {
+        self.timers.no_later_than(Timer::Terminal(incarnation), Now::read().awake);
+    }
+
+    pub(super) fn handle_held(&mut self, host: HostId, incarnation: Incarnation, descriptors: Option<Descriptors>) {
+        let epoch = self.links.entry(host).or_default().epoch;
+        let terminal = self.terminal(incarnation);
+        terminal.listed_by = Some((host, epoch));
+        if terminal.held.is_none()
+            && let Some([master, leader, ring]) = descriptors
+            && let Ok(ring) = Ring::open(ring)
+        {
+            terminal.history.follow(&ring, Now::read());
+            terminal.held = Some(Held { host, master, leader, ring });
+        }
+        let Some(held) = &mut terminal.held else {
+            return tracing::error!(%incarnation, "a session's descriptors did not arrive: raise `ulimit -Hn`");
+        };
+        held.host = host;
+        step!("spawn-held");
+        self.core.handle_held(host, incarnation);
+        if self.orphans.remove(&incarnation).is_some() && self.orphans.is_empty() {
+            self.core.settle_dead_hosts(Now::read());
+        }
+        self.send_replies_again(incarnation);
+        self.wake(incarnation);
+    }
+
+    /// Settles a terminal that is being started or has no record. Gives whether it is now a session's.
+    pub(super) fn check_launch(&mut self, incarnation: Incarnation, now: Now) -> bool {
+        let record = self.core.session_of(incarnation);
+        if record.is_some_and(|record| record.starting.is_none()) {
+            return true;
+        }
+        let Some(terminal) = self.terminals.get_mut(&incarnation) else { return false };
+        let Some(Held { host, ring, .. }) = &terminal.held else { return false };
+        // The end first: what the launch says after that is final.
+        let (has_ended, launch) = (ring.state().exit.is_some(), ring.launch());
+        let link = self.links.get(host);
+        let will_hear =
+            terminal.awaits_launch.is_some() && terminal.awaits_launch == link.map(|link| (*host, link.epoch));
+        match (record, launch) {
+            (Some(_), Launch::Executing) if has_ended || !will_hear => {
+                step!("spawn-launched");
+                self.core.handle_launched(incarnation, ring.leader(), now);
+                self.wake(incarnation);
+                return true;
+            }
+            (Some(_), Launch::Executing) => {}
+            (Some(_), Launch::Gated) if !has_ended => {
+                if !will_hear {
+                    self.timers.no_later_than(Timer::Terminal(incarnation), now.awake + 5);
+                }
+            }
+            (Some(record), _) => {
+                terminal.refusal = launch_error(record, launch);
+                self.core.handle_not_launched(incarnation);
+                self.wake(incarnation);
+            }
+            // The store's own word on each session comes first.
+            (None, _) if link.is_some_and(|link| link.is_listing()) => {}
+            (None, Launch::Executing) => return self.adopt_unrecorded(incarnation, now),
+            (None, Launch::Gated) if !has_ended => {
+                self.timers.no_later_than(Timer::Terminal(incarnation), now.awake + 5)
+            }
+            (None, _) if has_ended && self.phase != Phase::Starting => self.forget(incarnation),
+            (None, _) => {}
+        }
+        false
+    }
+
+    /// Lets go of a terminal that is no session's. The request that waits for its refusal takes the rest.
+    fn forget(&mut self, incarnation: Incarnation) {
+        self.release(incarnation);
+        if self.terminals.get(&incarnation).is_some_and(|terminal| terminal.refusal.is_none()) {
+            self.terminals.remove(&incarnation);
+        }
+    }
+
+    fn adopt_unrecorded(&mut self, incarnation: Incarnation, now: Now) -> bool {
+        let Some(Held { host, ring, .. }) =
+            self.terminals.get(&incarnation).and_then(|terminal| terminal.held.as_ref())
+        else {
+            return false;
+        };
+        let note: Option<SessionRecord> = ring.note().and_then(|note| serde_json::from_slice(&note).ok());
+        let (state, leader) = (ring.state(), ring.leader());
+        let is_superseded = |note: &SessionRecord| note.closed.is_some() || self.core.session(note.id).is_some();
+        if state.exit.is_some() && note.as_ref().is_none_or(is_superseded) {
+            if self.phase != Phase::Starting {
+                self.forget(incarnation);
+            }
+            return false;
+        }
+        let run = Run {
+            incarnation,
+            owner: *host,
+            boot: self.core.boot().clone(),
+            command: Vec::new(),
+            login: false,
+            cwd: crate::sys::directory_of(leader.pid).unwrap_or_else(|| "/".into()).into(),
+            last_cwd: None,
+            env: Default::default(),
+            size: state.size,
+            leader: Some(leader),
+            ended: None,
+            unknown: Default::default(),
+        };
+        let session = self.core.adopt_unrecorded(note, run, now);
+        tracing::warn!(%session, "recovered a session that the store did not have");
+        self.wake(incarnation);
+        true
+    }
+}

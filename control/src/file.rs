@@ -1,0 +1,49 @@
+//! Private files that are replaced whole.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+/// Whether a write has to survive a power cut.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Synced,
+    Cached,
+}
+
+/// Where a file is made before it takes its name.
+pub fn draft_of(path: &Path) -> PathBuf {
+    path.with_added_extension("draft")
+}
+
+/// Replaces a file in one step: a reader, or a crash, finds the old content or the new.
+pub fn replace(path: &Path, content: &[u8], durability: Durability) -> io::Result<()> {
+    let draft = draft_of(path);
+    let write = || -> io::Result<()> {
+        let mut file: File = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(content)?;
+        if durability == Durability::Synced {
+            file.sync_data()?;
+        }
+        fs::rename(&draft, path)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// Points a symbolic link elsewhere in one step.
+pub fn relink(link: &Path, target: &Path) -> io::Result<()> {
+    let draft = draft_of(link);
+    let _ = fs::remove_file(&draft);
+    std::os::unix::fs::symlink(target, &draft)?;
+    fs::rename(draft, link)
+}
+
+/// Makes the folders of `path` that are missing below `root`, and never `root` itself, which a user may have removed.
+pub fn make_folder(root: &Path, path: &Path) -> io::Result<()> {
+    if path == root || path.is_dir() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), |parent| make_folder(root, parent))?;
+    fs::create_dir(path).or_else(|error| if path.is_dir() { Ok(()) } else { Err(error) })
+}

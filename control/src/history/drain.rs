@@ -1,0 +1,176 @@
+//! Takes output from the ring to the journal, and finds what control must act on.
+
+use ptykeep_migration::journal::MAX_FRAME;
+use ptykeep_shared::escape::Query;
+use ptykeep_shared::ids::Offset;
+use ptykeep_shared::ring::{Lost, MARKS_KEPT, Mark, Ring};
+
+use super::History;
+use crate::file;
+use crate::screen::{Notice, Skimmer};
+use crate::time::Now;
+
+/// No whole sequence is longer, so a new control need never go back further to find the start of one.
+const LONGEST_SEQUENCE: usize = 8 << 10;
+/// Drivers' queries that are remembered, in case the driver leaves without answering.
+const QUERIES_KEPT: usize = 16;
+
+/// Something in the output.
+pub enum Finding {
+    /// A query that no terminal will answer, which ends at this offset.
+    Query(Query, Offset),
+    Bell,
+    Notification {
+        title: String,
+        body: String,
+    },
+    /// This output left the ring before the journal had it.
+    Gap(Offset, Offset),
+}
+
+pub(super) struct Reading {
+    /// Of the next byte.
+    pub offset: Offset,
+    pub skimmer: Skimmer,
+    /// The latest mark that has been passed, with its number.
+    pub mark: (u64, Mark),
+    left_to_driver: Vec<(Query, Offset)>,
+    /// Whether the journal on disk has been compared with what the ring says of it.
+    compared: bool,
+}
+
+impl History {
+    /// Goes on where the last control stopped.
+    pub fn follow(&mut self, ring: &Ring, now: Now) {
+        self.note_time(ring, now);
+        let offset = ring.scanned().max(ring.tail().min(ring.journaled()));
+        let skimmer = Skimmer::new(offset.0, self.archive.scrollback_lines);
+        self.reading.get_or_insert(Reading {
+            offset,
+            skimmer,
+            mark: ring.mark_at(offset),
+            left_to_driver: Vec::new(),
+            compared: false,
+        });
+    }
+
+    /// Whether the ring has output or marks that have not been taken.
+    pub fn is_behind(&self, ring: &Ring) -> bool {
+        self.reading.as_ref().is_some_and(|reading| reading.offset < ring.head() || reading.mark.0 < ring.last_mark())
+    }
+
+    /// The terminal's state at the end of what has been taken.
+    pub fn state(&self) -> Option<Mark> {
+        self.reading.as_ref().map(|reading| reading.mark.1)
+    }
+
+    /// Where a new control would have to begin, to find every query that this one has not.
+    pub fn scanned(&self) -> Offset {
+        let from = |reading: &Reading| Offset(reading.skimmer.settled()).max(reading.offset.back(LONGEST_SEQUENCE));
+        self.reading.as_ref().map_or(Offset(0), from)
+    }
+
+    /// Takes one piece of output and the marks before it. The caller acts on the findings before it takes another.
+    pub fn drain(&mut self, ring: &Ring, now: Now, buffer: &mut Vec<u8>) -> Vec<Finding> {
+        // The head first: every mark below it can then be seen.
+        let (mut until, mut findings) = (ring.head(), Vec::new());
+        self.bound_lag(ring);
+        let Some(reading) = &mut self.reading else { return findings };
+        while let Some((number, mark)) = ring.mark_from(reading.mark.0 + 1) {
+            if mark.offset > reading.offset {
+                until = until.min(mark.offset);
+                break;
+            }
+            if mark.size != reading.mark.1.size {
+                reading.skimmer.barrier();
+            }
+            if mark.driver.is_none() {
+                findings.extend(reading.left_to_driver.drain(..).map(|(query, end)| Finding::Query(query, end)));
+            }
+            reading.mark = (number, mark);
+        }
+        let from = reading.offset;
+        if from >= until {
+            return findings;
+        }
+        if !std::mem::replace(&mut reading.compared, true) {
+            self.mend_journal(ring, from, buffer);
+        }
+        buffer.clear();
+        match ring.copy(from, until.since(from).min(MAX_FRAME), buffer) {
+            Ok(()) => self.take(from, buffer, &mut findings),
+            Err(Lost { tail }) => findings.extend(self.jump(tail)),
+        }
+        self.note_time(ring, now);
+        findings
+    }
+
+    fn note_time(&mut self, ring: &Ring, now: Now) {
+        self.last_output_at = ring.last_output().map(|awake| now.wall.saturating_sub(now.awake.saturating_sub(awake)));
+    }
+
+    /// Gives a torn journal whatever the ring still has.
+    fn mend_journal(&mut self, ring: &Ring, until: Offset, buffer: &mut Vec<u8>) {
+        let mut from = self.journal().end().max(ring.tail());
+        buffer.clear();
+        while from < until && ring.copy(from, until.since(from).min(MAX_FRAME), buffer).is_ok() {
+            self.append(from, buffer);
+            from += buffer.len();
+            buffer.clear();
+        }
+    }
+
+    fn append(&mut self, offset: Offset, output: &[u8]) {
+        let (root, folder) = (std::rc::Rc::clone(&self.archive), self.folder.clone());
+        let appended = self.journal().append(offset, output, || file::make_folder(&root.root, &folder));
+        self.failure = appended.err().map(|error| format!("cannot write history: {error}"));
+    }
+
+    fn take(&mut self, offset: Offset, output: &[u8], findings: &mut Vec<Finding>) {
+        self.append(offset, output);
+        ptykeep_shared::step!("journal-appended");
+        let Some(reading) = &mut self.reading else { return };
+        let mut notices: Vec<Notice> = Vec::new();
+        reading.skimmer.skim(output, &mut notices);
+        reading.offset += output.len();
+        for notice in notices {
+            match notice {
+                Notice::Query { query, end } if reading.mark.1.driver.is_some() => {
+                    reading.left_to_driver.push((query, Offset(end)));
+                    reading.left_to_driver.drain(..reading.left_to_driver.len().saturating_sub(QUERIES_KEPT));
+                }
+                Notice::Query { query, end } => findings.push(Finding::Query(query, Offset(end))),
+                Notice::Bell => findings.push(Finding::Bell),
+                Notice::Notification { title, body } => findings.push(Finding::Notification { title, body }),
+            }
+        }
+    }
+
+    /// Goes on at the ring's tail.
+    fn jump(&mut self, tail: Offset) -> Option<Finding> {
+        let (kept, lines) = (self.journal().end(), self.archive.scrollback_lines);
+        let reading = self.reading.as_mut()?;
+        let from = reading.offset.max(kept);
+        reading.offset = tail;
+        reading.skimmer = Skimmer::new(reading.offset.0, lines);
+        (from < reading.offset).then_some(Finding::Gap(from, reading.offset))
+    }
+
+    /// Moves the screen on before what it needs is dropped: the journal's old end, or the ring's old marks.
+    fn bound_lag(&mut self, ring: &Ring) {
+        let (end, most) = (self.end(), (self.archive.history_size / 2).clamp(1 << 20, 16 << 20));
+        let saved = self.saved().clone();
+        let marks = self.reading.as_ref().map_or(0, |reading| reading.mark.0);
+        if self.failure.is_some() {
+            self.screen(Some(ring), end);
+        } else if marks > saved.next_mark + MARKS_KEPT / 2 {
+            self.screen(Some(ring), end);
+            self.save();
+        } else if end.since(saved.offset) > most {
+            self.advance(Some(ring), end, most / 2);
+            self.save();
+        }
+        let needed = self.saved().offset;
+        self.journal.iter_mut().for_each(|journal| journal.prune(needed));
+    }
+}

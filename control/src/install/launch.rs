@@ -1,0 +1,241 @@
+//! Starts and stops control, from outside it. Whoever does either holds the start lock, so racers yield one control.
+
+use std::io::Read;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use anyhow::{Context, bail};
+use ptykeep_client::api::Stop;
+use ptykeep_client::{Client, Need};
+use ptykeep_shared::api::Code;
+use ptykeep_shared::dir::Dir;
+use ptykeep_shared::lock::{self, Holder, Lock};
+use ptykeep_shared::log::LogFile;
+use ptykeep_shared::sys::{ProcessInfo, awake_ms, open_process, signal_process};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::{Generation, MAX_FAILURES, same_file, upgrade};
+
+/// How long a control has to become ready.
+pub const READY_PATIENCE: Duration = Duration::from_secs(15);
+const STOP_PATIENCE: Duration = Duration::from_secs(3);
+/// Longer than an upgrade that fails at each step.
+const LOCK_PATIENCE: Duration = Duration::from_secs(90);
+/// Crashes count against a new release if they all fall within this time.
+const CRASH_WINDOW_MS: u64 = 120_000;
+/// What a control prints once it serves. Any other line is the reason why it does not.
+pub const READY: &str = "ready";
+
+/// The right to start and stop control.
+pub struct Launcher {
+    pub dir: Dir,
+    _lock: Lock,
+}
+
+/// Why a control did not become ready.
+#[derive(Debug, thiserror::Error)]
+pub enum NotReady {
+    /// It said why, and would say the same again.
+    #[error("{0}")]
+    Refused(String),
+    #[error("control ended before it was ready ({0})")]
+    Died(String),
+    #[error("control hangs: it was not ready in {} s", READY_PATIENCE.as_secs())]
+    Hung,
+}
+
+/// Looks every few milliseconds, since locks cannot be waited for with a deadline.
+fn poll_until<T>(patience: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    let began = Instant::now();
+    loop {
+        if let found @ Some(_) = look() {
+            return found;
+        }
+        if began.elapsed() > patience {
+            return None;
+        }
+        std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
+    }
+}
+
+/// A child's first line, or all that it printed before it ended. `None` at the deadline.
+pub(super) fn first_line(child: &mut Child, deadline: Instant) -> Option<String> {
+    let (mut pipe, mut line) = (child.stdout.take()?, Vec::new());
+    while !line.contains(&b'\n') && line.len() < 1 << 16 {
+        let left = Timespec::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
+        if rustix::event::poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&left)) == Ok(1) {
+            let mut piece = [0; 4096];
+            match pipe.read(&mut piece) {
+                Ok(0) | Err(_) => break,
+                Ok(count) => line.extend(&piece[..count]),
+            }
+        }
+    }
+    Some(String::from_utf8_lossy(&line).trim().to_owned())
+}
+
+/// Ends an isolated child with all that it has started in its process group, and says how it ended.
+pub(super) fn stop_child(mut child: Child, is_leaving: bool) -> String {
+    let has_ended = || ProcessInfo::of(child.id()).is_none_or(|info| info.ended).then_some(());
+    poll_until(Duration::from_millis(if is_leaving { 500 } else { 0 }), has_ended);
+    // It has not been reaped, so its number still names its own group.
+    if ProcessInfo::of(child.id()).is_some() {
+        let _ = rustix::process::kill_process_group(
+            rustix::process::Pid::from_child(&child),
+            rustix::process::Signal::KILL,
+        );
+    }
+    child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
+}
+
+/// A command for a daemon, which keeps nothing of its starter's environment but where things are.
+pub fn daemon_command(program: &std::path::Path, dir: &Dir) -> Command {
+    const KEPT: [&str; 5] = ["HOME", "PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "RUST_BACKTRACE"];
+    let mut command = Command::new(program);
+    command.env_clear().envs(KEPT.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command.env("PTYKEEP_DIR", dir.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    ptykeep_shared::sys::isolate(&mut command);
+    command
+}
+
+pub fn is_running(dir: &Dir) -> bool {
+    matches!(lock::holder(&dir.control_lock()), Holder::Alive(_))
+        || ptykeep_shared::socket::connect(&dir.control_socket()).is_ok()
+}
+
+impl Launcher {
+    pub fn new(dir: &Dir) -> anyhow::Result<Launcher> {
+        let path = dir.path().join("start.lock");
+        let taken = poll_until(LOCK_PATIENCE, || Lock::try_take(&path).transpose());
+        let Some(lock) = taken else {
+            bail!(Code::Unverifiable.error("another command is still starting or upgrading control"))
+        };
+        Ok(Launcher { dir: dir.clone(), _lock: lock.with_context(|| format!("cannot lock {}", path.display()))? })
+    }
+
+    pub(super) fn log(&self, message: &str) {
+        let line = format!("{}  WARN {message}\n", crate::time::rfc3339(crate::time::Now::read().wall));
+        let _ = io::Write::write_all(&mut LogFile(self.dir.log("control")), line.as_bytes());
+    }
+
+    /// Starts one control, and waits until it is ready. One of a generation that is not current makes it current.
+    pub(super) fn run(&self, generation: &Generation) -> Result<(), NotReady> {
+        let mut command = daemon_command(&generation.control(), &self.dir);
+        command.args(["control", "serve", &generation.number.to_string()]).stdout(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| NotReady::Died(format!("it cannot be run: {error}")))?;
+        match first_line(&mut child, Instant::now() + READY_PATIENCE) {
+            Some(line) if line == READY => Ok(()),
+            Some(line) if line.is_empty() => Err(NotReady::Died(stop_child(child, true))),
+            Some(line) => Err(NotReady::Refused(line)).inspect_err(|_| drop(stop_child(child, true))),
+            None => Err(NotReady::Hung).inspect_err(|_| drop(stop_child(child, false))),
+        }
+    }
+
+    /// Starts the current control, unless one runs. One that keeps failing gives way to the previous release. Gives
+    /// whether this call started one.
+    pub fn start(&self, need: Need) -> anyhow::Result<bool> {
+        let was_stopped = self.dir.stopped_mark().exists();
+        // A control that is dying has closed its socket before it lets go of its lock.
+        let serves = || {
+            ptykeep_shared::socket::connect(&self.dir.control_socket())
+                .map_or_else(|e| e.kind() == io::ErrorKind::WouldBlock, |_| true)
+        };
+        poll_until(Duration::from_secs(1), || (serves() || !is_running(&self.dir)).then_some(()));
+        if is_running(&self.dir) || (need == Need::Reconnect && self.dir.stopped_mark().exists()) {
+            return Ok(false);
+        }
+        let current = Generation::current_or_install(&self.dir)?;
+        if !was_stopped && self.keeps_crashing(&current) && self.fall_back(&current, "it kept crashing") {
+            return Ok(true);
+        }
+        self.start_current(&current).map(|()| true)
+    }
+
+    pub fn restart(&self) -> anyhow::Result<()> {
+        let current = Generation::current_or_install(&self.dir)?;
+        self.stop(true)?;
+        self.start_current(&current)
+    }
+
+    pub(super) fn start_current(&self, current: &Generation) -> anyhow::Result<()> {
+        let _ = fs::remove_file(self.dir.stopped_mark());
+        let mut failures: usize = 0;
+        let failure = loop {
+            let Err(failure) = self.run(current) else { return Ok(()) };
+            if is_running(&self.dir) {
+                return Ok(());
+            }
+            failures += 1;
+            self.log(&format!("start {failures} failed: {failure}"));
+            if failures == MAX_FAILURES || matches!(failure, NotReady::Refused(_)) {
+                break failure;
+            }
+        };
+        if self.fall_back(current, &failure.to_string()) {
+            return Ok(());
+        }
+        let _ = fs::write(self.dir.stopped_mark(), format!("control could not be started: {failure}"));
+        bail!("cannot start control: {failure}")
+    }
+
+    /// Counts a crash of a release that is on probation.
+    fn keeps_crashing(&self, current: &Generation) -> bool {
+        if !current.is_on_probation() {
+            return false;
+        }
+        let (path, now) = (current.folder().join("crashes"), awake_ms());
+        let earlier = fs::read(&path).ok().and_then(|json| serde_json::from_slice::<Vec<u64>>(&json).ok());
+        let mut times: Vec<u64> =
+            earlier.into_iter().flatten().filter(|at| now.abs_diff(*at) < CRASH_WINDOW_MS).collect();
+        times.push(now);
+        times.drain(..times.len().saturating_sub(MAX_FAILURES));
+        let _ = fs::write(path, serde_json::to_vec(&times).unwrap_or_default());
+        times.len() == MAX_FAILURES
+    }
+
+    /// Whether the previous release now serves in place of a failing one.
+    fn fall_back(&self, current: &Generation, why: &str) -> bool {
+        let differs = |previous: &Generation| !same_file(&previous.control(), &current.control());
+        let Some(previous) = current.previous().filter(differs) else { return false };
+        let notice = format!("control was rolled back to the previous release, because of the last one: {why}");
+        let fallen = upgrade::fall_back(self, current, &previous, &notice);
+        self.log(&fallen.as_ref().map_or_else(|error| format!("cannot roll back: {error:#}"), |()| notice));
+        fallen.is_ok()
+    }
+
+    /// Stops control, if one runs. With a `successor` the host starts the next one, should this process fail to.
+    pub fn stop(&self, successor: bool) -> anyhow::Result<()> {
+        if !successor {
+            // On a full disk, control's goodbye alone keeps the host from starting it again.
+            let _ = fs::write(self.dir.stopped_mark(), "");
+        }
+        let holder = || lock::holder(&self.dir.control_lock());
+        let Holder::Alive(pid) = holder() else {
+            return if is_running(&self.dir) { Ok(self.ask_to_stop(successor)?) } else { Ok(()) };
+        };
+        // The lock, still held after the handle was opened, proves that the handle is control's.
+        let handle = pid
+            .and_then(ProcessInfo::of)
+            .and_then(|info| open_process(info.id))
+            .filter(|_| holder() == Holder::Alive(pid));
+        let is_gone = || (holder() != Holder::Alive(pid)).then_some(());
+        let asked = self.ask_to_stop(successor);
+        if poll_until(if asked.is_ok() { STOP_PATIENCE } else { Duration::ZERO }, is_gone).is_none() {
+            // Control is made to be killed at any moment.
+            let handle = handle.context("control does not stop, and its process cannot be seen from here")?;
+            signal_process(std::os::fd::AsFd::as_fd(&handle), libc::SIGKILL).context("cannot stop control")?;
+            poll_until(READY_PATIENCE, is_gone).context("control does not stop")?;
+        }
+        Ok(())
+    }
+
+    fn ask_to_stop(&self, successor: bool) -> Result<(), ptykeep_client::api::Error> {
+        let mut client =
+            Client::with_starter(self.dir.clone(), |_, _| Err(Code::NotFound.error("control has stopped")));
+        match client.call_until(&Stop { successor }, Need::Command, Some(Instant::now() + STOP_PATIENCE)) {
+            Err(error) if error.code != Code::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! An installation's private copies of the executables.
+//!
+//! Each generation is a folder `bin/N` with both executables, and goes with the store in `store/N`. The link
+//! `bin/current` names the one in use, so one rename switches executables and store together.
+
+mod host;
+pub mod launch;
+mod probe;
+pub mod upgrade;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+pub use probe::Probe;
+use ptykeep_shared::dir::Dir;
+use serde::{Deserialize, Serialize};
+
+use crate::file::{self, Durability};
+use crate::time::Now;
+
+const CONTROL: &str = "ptykeep";
+const HOST: &str = "ptykeep-host";
+/// After an upgrade, repeated crashes bring the previous release back for this long.
+const PROBATION_MS: u64 = 10 * 60 * 1000;
+/// So many failures in a row end the attempts with one executable.
+pub const MAX_FAILURES: usize = 5;
+
+/// A generation's `release.json`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Release {
+    /// The generation that a rollback brings back.
+    pub previous: Option<u64>,
+    /// Set if an upgrade made this generation: when, in milliseconds since 1970.
+    pub upgraded_at: Option<u64>,
+    /// For `status`: why this generation is not the one that was asked for.
+    pub notice: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Generation {
+    root: PathBuf,
+    pub number: u64,
+}
+
+fn numbers_in(folder: &Path) -> impl Iterator<Item = u64> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// Whether two paths are one file. Equal executables are, since they are linked and not copied.
+pub fn same_file(one: &Path, other: &Path) -> bool {
+    matches!((one.metadata(), other.metadata()), (Ok(one), Ok(other)) if (one.dev(), one.ino()) == (other.dev(), other.ino()))
+}
+
+fn same_content(one: &Path, other: &Path) -> io::Result<bool> {
+    let (mut one, mut other) = (File::open(one)?, File::open(other)?);
+    let mut left = one.metadata()?.len();
+    let (mut same, mut pieces) = (left == other.metadata()?.len(), (vec![0; 1 << 16], vec![0; 1 << 16]));
+    while same && left > 0 {
+        let length = left.min(1 << 16) as usize;
+        one.read_exact(&mut pieces.0[..length])?;
+        other.read_exact(&mut pieces.1[..length])?;
+        (same, left) = (pieces.0[..length] == pieces.1[..length], left - length as u64);
+    }
+    Ok(same)
+}
+
+/// Puts a private copy of `from` at `to`; a link to `known`, if that is such a copy already.
+fn place(from: &Path, to: &Path, known: Option<&Path>) -> anyhow::Result<()> {
+    let copy = || -> io::Result<()> {
+        if known.is_some_and(|known| same_content(from, known).unwrap_or(false) && fs::hard_link(known, to).is_ok()) {
+            return Ok(());
+        }
+        fs::copy(from, to)?;
+        fs::set_permissions(to, fs::Permissions::from_mode(0o700))?;
+        File::open(to)?.sync_data()
+    };
+    copy().with_context(|| format!("cannot copy {}", from.display()))
+}
+
+/// The host executable that was installed with this one.
+pub fn host_beside_us() -> anyhow::Result<PathBuf> {
+    Ok(std::env::current_exe().context("cannot find this executable")?.with_file_name(HOST))
+}
+
+impl Generation {
+    pub fn numbered(dir: &Dir, number: u64) -> Generation {
+        Generation { root: dir.path().to_owned(), number }
+    }
+
+    /// The one in use.
+    pub fn current(dir: &Dir) -> Option<Generation> {
+        let number = fs::read_link(dir.path().join("bin/current")).ok()?.to_str()?.parse().ok()?;
+        Some(Generation::numbered(dir, number))
+    }
+
+    /// The one in use. If there is none, or its files have been deleted, this executable and its host become it.
+    pub fn current_or_install(dir: &Dir) -> anyhow::Result<Generation> {
+        let recorded = Generation::current(dir);
+        let number =
+            recorded.as_ref().map(|current| current.number).or_else(|| numbers_in(&dir.path().join("store")).max());
+        let generation = Generation::numbered(dir, number.unwrap_or(1));
+        if recorded.is_none() || !generation.control().exists() || !generation.host().exists() {
+            file::make_folder(dir.path(), &generation.folder())?;
+            for (from, to) in
+                [(host_beside_us()?, generation.host()), (crate::sys::own_executable(), generation.control())]
+            {
+                if recorded.is_none() || !to.exists() {
+                    place(&from, &file::draft_of(&to), None)
+                        .context("both executables must be installed side by side")?;
+                    fs::rename(file::draft_of(&to), to)?;
+                }
+            }
+            generation.make_current()?;
+        }
+        Ok(generation)
+    }
+
+    /// Makes a generation that is not in use yet. Until it has been tried, `host` waits beside the current host.
+    fn stage(&self, control: &Path, host: Option<&Path>, release: &Release) -> anyhow::Result<Generation> {
+        let used = numbers_in(&self.root.join("bin")).chain(numbers_in(&self.root.join("store")));
+        let staged = Generation { root: self.root.clone(), number: used.fold(self.number, u64::max) + 1 };
+        let fill = || -> anyhow::Result<()> {
+            fs::create_dir_all(staged.folder().join("next"))?;
+            place(control, &staged.control(), Some(&self.control()))?;
+            place(&self.host(), &staged.host(), Some(&self.host()))?;
+            host.map_or(Ok(()), |host| place(host, &staged.next_host(), Some(&self.host())))?;
+            Ok(staged.set_release(release)?)
+        };
+        fill().inspect_err(|_| staged.remove())?;
+        Ok(staged)
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.root.join("bin").join(self.number.to_string())
+    }
+
+    pub fn control(&self) -> PathBuf {
+        self.folder().join(CONTROL)
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.root.join("store").join(self.number.to_string())
+    }
+
+    pub fn release(&self) -> Release {
+        fs::read(self.folder().join("release.json"))
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or_default()
+    }
+
+    fn set_release(&self, release: &Release) -> io::Result<()> {
+        file::replace(&self.folder().join("release.json"), &serde_json::to_vec(release)?, Durability::Synced)
+    }
+
+    pub fn previous(&self) -> Option<Generation> {
+        let previous = Generation { root: self.root.clone(), number: self.release().previous? };
+        previous.control().exists().then_some(previous)
+    }
+
+    fn is_on_probation(&self) -> bool {
+        self.release().upgraded_at.is_some_and(|at| Now::read().wall.abs_diff(at) < PROBATION_MS)
+    }
+
+    /// The executable that the host runs to start control again: after an upgrade, one that is known to run.
+    pub fn reviver(&self) -> PathBuf {
+        let proven = self.previous().filter(|_| self.release().upgraded_at.is_some());
+        proven.map_or_else(|| self.root.join("bin/current").join(CONTROL), |previous| previous.control())
+    }
+
+    pub fn make_current(&self) -> io::Result<()> {
+        file::relink(&self.root.join("bin/current"), Path::new(&self.number.to_string()))
+    }
+
+    fn remove(&self) {
+        let _ = (fs::remove_dir_all(self.folder()), fs::remove_dir_all(self.store()));
+    }
+
+    /// Removes all but this generation and the executables of the previous one.
+    fn prune_others(&self) {
+        let previous = self.release().previous;
+        for number in numbers_in(&self.root.join("bin")).chain(numbers_in(&self.root.join("store"))) {
+            let other = Generation { root: self.root.clone(), number };
+            if Some(number) == previous {
+                let _ = fs::remove_dir_all(other.store());
+            } else if number != self.number {
+                other.remove();
+            }
+        }
+    }
+}

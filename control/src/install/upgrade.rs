@@ -1,0 +1,235 @@
+//! Replaces the running daemons with other executables. All that can be checked is checked before anything stops.
+
+use std::cmp::Ordering;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail};
+use ptykeep_client::api::{Code, UpgradeHost};
+use ptykeep_client::{Client, Need};
+use ptykeep_shared::step;
+use serde::Serialize;
+
+use super::launch::{Launcher, is_running};
+use super::probe::compare_versions;
+use super::{Generation, Probe, Release, host_beside_us, same_file};
+use crate::config::Config;
+use crate::store;
+use crate::time::Now;
+
+/// Control gives a new host ten seconds, and then has to bring the old one back.
+const HOST_PATIENCE: Duration = Duration::from_secs(40);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Replaces the host even if the new one has the same version.
+    pub host: bool,
+    pub downgrade: bool,
+    pub rollback: bool,
+    pub dry_run: bool,
+}
+
+/// What became of one daemon.
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    /// The version before, if that executable still tells.
+    pub from: Option<String>,
+    /// The version on offer.
+    pub to: String,
+    pub replaced: bool,
+    /// Why not.
+    pub reason: Option<String>,
+    /// How long it did not serve.
+    pub paused_ms: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub control: Change,
+    pub host: Change,
+    pub dry_run: bool,
+}
+
+fn change(from: Option<&str>, to: &Probe, kept_because: Option<&str>) -> Change {
+    let (from, reason) = (from.map(str::to_owned), kept_because.map(str::to_owned));
+    Change { from, to: to.version.clone(), replaced: reason.is_none(), reason, paused_ms: None }
+}
+
+fn check_reads_store(control: &Probe, current: &Generation) -> anyhow::Result<()> {
+    match store::format_of(&current.store()) {
+        Some(format) if format > control.format => bail!(Code::Conflict.error(format!(
+            "ptykeep {} reads stored formats up to {}, and the store has format {format}. Nothing was changed",
+            control.version, control.format
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn check_can_talk(control: &Probe, host: &Probe) -> anyhow::Result<()> {
+    if control.protocol.agree(host.protocol).is_none() {
+        bail!(Code::Unsupported.error(format!(
+            "ptykeep {} speaks host protocol {}, and host {} speaks {}. Nothing was changed: go through a release that \
+             speaks both, with `upgrade --host`",
+            control.version, control.protocol, host.version, host.protocol
+        )));
+    }
+    Ok(())
+}
+
+/// Upgrades to this executable and the host beside it, or rolls back.
+pub fn upgrade(launcher: &Launcher, options: Options) -> anyhow::Result<Report> {
+    let dir = &launcher.dir;
+    // A rollback is the way out of trouble, and the release before may not know all of today's settings.
+    if !options.rollback {
+        Config::read(dir).map_err(|error| Code::BadInput.error(error))?;
+    }
+    let current = Generation::current_or_install(dir)?;
+    let (control, host): (PathBuf, PathBuf) = match current.previous() {
+        Some(previous) if options.rollback => (previous.control(), previous.host()),
+        None if options.rollback => bail!(Code::NotFound.error("there is no previous release to go back to")),
+        _ => (crate::sys::own_executable(), host_beside_us()?),
+    };
+    let upgraded_at = (!options.rollback).then(|| Now::read().wall);
+    // The copies are what is checked and what runs, whatever happens to the installed files meanwhile.
+    let staged =
+        current.stage(&control, Some(&host), &Release { previous: Some(current.number), upgraded_at, notice: None })?;
+    step!("upgrade-staged");
+    let result = plan(launcher, &current, &staged, options).and_then(|mut report| {
+        if !options.dry_run && (report.control.replaced || report.host.replaced) {
+            switch(launcher, &current, &staged, &mut report)?;
+        }
+        Ok(report)
+    });
+    Generation::current(dir).into_iter().for_each(|now| now.prune_others());
+    result
+}
+
+/// Decides what is replaced, and leaves in `staged` only what will run.
+fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options: Options) -> anyhow::Result<Report> {
+    let (offered_control, offered_host) = (Probe::control(&staged.control())?, Probe::host(&staged.next_host())?);
+    let status = ptykeep_client::status(&launcher.dir);
+    // The executable that is being left may be too broken to say what it is.
+    let (old_control, old_host) = (Probe::control(&current.control()).ok(), Probe::host(&current.host()).ok());
+    let from_control =
+        status.control.and_then(|control| control.version).or(old_control.as_ref().map(|old| old.version.clone()));
+    let running = status.hosts.iter().filter_map(|host| host.version.clone()).min_by(|a, b| compare_versions(a, b));
+    let from_host = running.or(old_host.as_ref().map(|old| old.version.clone()));
+    let age =
+        |offered: &Probe, from: &Option<String>| from.as_ref().map(|from| compare_versions(&offered.version, from));
+    let (may_go_back, is_newer) =
+        (options.downgrade || options.rollback, "it is newer; `--downgrade` would replace it");
+    let control = change(
+        from_control.as_deref(),
+        &offered_control,
+        (age(&offered_control, &from_control) == Some(Ordering::Less) && !may_go_back).then_some(is_newer),
+    );
+    let host = change(
+        from_host.as_deref(),
+        &offered_host,
+        match age(&offered_host, &from_host) {
+            Some(Ordering::Less) if !may_go_back => Some(is_newer),
+            Some(Ordering::Equal) if options.rollback => {
+                same_file(&staged.next_host(), &current.host()).then_some("it is the same")
+            }
+            Some(Ordering::Equal) if !options.host => {
+                Some("it has this version; `--host` would replace it all the same")
+            }
+            _ => None,
+        },
+    );
+    let next_control = if control.replaced { Some(&offered_control) } else { old_control.as_ref() };
+    if let Some(next_control) = next_control {
+        check_reads_store(next_control, current)?;
+        // The new control has to ask the old host to upgrade, and then to talk to the new one.
+        let old_host = old_host.as_ref().filter(|_| !status.hosts.is_empty() || !host.replaced);
+        old_host
+            .into_iter()
+            .chain(host.replaced.then_some(&offered_host))
+            .try_for_each(|host| check_can_talk(next_control, host))?;
+    }
+    if !control.replaced {
+        std::fs::remove_file(staged.control())?;
+        std::fs::hard_link(current.control(), staged.control())?;
+    }
+    if !host.replaced {
+        std::fs::remove_file(staged.next_host())?;
+    } else if status.hosts.is_empty() {
+        // The new control then starts with it.
+        std::fs::remove_file(staged.host())?;
+        std::fs::hard_link(staged.next_host(), staged.host())?;
+    }
+    Ok(Report { control, host, dry_run: options.dry_run })
+}
+
+/// Stops the running control, and starts that of `staged`; if that fails, the current one again.
+fn switch_control(launcher: &Launcher, current: &Generation, staged: &Generation) -> anyhow::Result<()> {
+    launcher.stop(true)?;
+    step!("upgrade-stopped");
+    let _ = std::fs::remove_file(launcher.dir.stopped_mark());
+    let Err(failure) = launcher.run(staged) else { return Ok(()) };
+    // It may have died just after the switch.
+    let now = Generation::current(&launcher.dir).unwrap_or_else(|| current.clone());
+    launcher.start_current(&now).with_context(|| format!("{failure}, and then the old one failed too"))?;
+    if Generation::current(&launcher.dir).as_ref() == Some(staged) {
+        Ok(())
+    } else {
+        Err(anyhow!("{failure}. The old one serves"))
+    }
+}
+
+fn switch(launcher: &Launcher, current: &Generation, staged: &Generation, report: &mut Report) -> anyhow::Result<()> {
+    let (began, was_running) = (Instant::now(), is_running(&launcher.dir));
+    switch_control(launcher, current, staged).context("the new control failed")?;
+    report.control.paused_ms = was_running.then(|| began.elapsed().as_micros() as f64 / 1000.0);
+    step!("upgrade-switched");
+    if !report.host.replaced {
+        return Ok(());
+    }
+    let Err(failure) = switch_host(launcher, staged).map(|paused_ms| report.host.paused_ms = paused_ms) else {
+        return Ok(());
+    };
+    if !same_file(&staged.host(), &current.host()) {
+        std::fs::remove_file(staged.host())?;
+        std::fs::hard_link(current.host(), staged.host())?;
+    }
+    let undone = staged
+        .stage(&current.control(), None, &current.release())
+        .and_then(|old| switch_control(launcher, staged, &old));
+    match undone {
+        Ok(()) => bail!("the new host failed: {failure}. The old control and the old host serve"),
+        Err(error) => bail!("the new host failed: {failure}. The old host serves, under the new control ({error:#})"),
+    }
+}
+
+fn switch_host(launcher: &Launcher, staged: &Generation) -> anyhow::Result<Option<f64>> {
+    // Nobody else can start control while we hold the lock, so a control that crashes is started again here.
+    let mut client =
+        Client::with_starter(launcher.dir.clone(), |_, _| Err(Code::OutcomeUnknown.error("control has died")));
+    for _ in 0..super::MAX_FAILURES {
+        if !staged.next_host().exists() {
+            return Ok(None);
+        }
+        match client.call_until(&UpgradeHost {}, Need::Command, Some(Instant::now() + HOST_PATIENCE)) {
+            Err(error) if error.code == Code::OutcomeUnknown => drop(launcher.start(Need::Command)?),
+            result => return Ok(Some(result?.paused_ms)),
+        }
+    }
+    bail!("control keeps dying")
+}
+
+/// Brings back the previous control, with no control running, in place of one that fails. The host stays.
+pub(super) fn fall_back(
+    launcher: &Launcher,
+    current: &Generation,
+    previous: &Generation,
+    notice: &str,
+) -> anyhow::Result<()> {
+    let (control, control_path): (Probe, &Path) = (Probe::control(&previous.control())?, &previous.control());
+    check_reads_store(&control, current)?;
+    Probe::host(&current.host()).map_or(Ok(()), |host| check_can_talk(&control, &host))?;
+    let staged =
+        current.stage(control_path, None, &Release { notice: Some(notice.to_owned()), ..Release::default() })?;
+    let result = launcher.run(&staged);
+    Generation::current(&launcher.dir).into_iter().for_each(|now| now.prune_others());
+    Ok(result?)
+}

@@ -1,0 +1,95 @@
+//! All that touches sled.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use ptykeep_migration::store::{Contents, MANIFEST_KEY, Unusable, seal};
+
+use crate::file::draft_of;
+
+/// A killed process can hold sled's lock for a moment after it has lost ours.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+fn open(path: &Path) -> io::Result<sled::Db> {
+    let config = sled::Config::new().path(path).cache_capacity(256 << 10).flush_every_ms(None).segment_size(128 << 10);
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    loop {
+        match config.open() {
+            Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
+                if Instant::now() > deadline {
+                    return Err(io::Error::new(io::ErrorKind::ResourceBusy, "another process has it open"));
+                }
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            opened => return Ok(opened?),
+        }
+    }
+}
+
+/// Opens a database and checks all that is in it. The outer error is one that says nothing about its contents.
+pub fn read(path: &Path) -> io::Result<Result<(sled::Db, Contents), Unusable>> {
+    let load = || -> io::Result<Result<(sled::Db, Contents), Unusable>> {
+        let database = open(path)?;
+        let entries = database.iter().map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())));
+        let entries: Vec<(Vec<u8>, Vec<u8>)> = entries.collect::<sled::Result<_>>()?;
+        Ok(Contents::from_sealed(entries).map(|contents| (database, contents)))
+    };
+    match std::panic::catch_unwind(load) {
+        Ok(Err(error)) if error.kind() == io::ErrorKind::ResourceBusy => Err(error),
+        Ok(Err(error)) => Ok(Err(Unusable::Damaged(error.to_string()))),
+        Ok(loaded) => loaded,
+        Err(_) => Ok(Err(Unusable::Damaged("the database cannot be opened".to_owned()))),
+    }
+}
+
+/// Reads a database only to show that this ends. It runs in a process of its own, which damage may abort or hang.
+pub fn check(path: &Path) {
+    crate::sys::die_after(10);
+    let _ = read(path);
+}
+
+/// Writes these keys as `contents` has them, and its manifest, in one step.
+pub fn write<'a>(database: &sled::Db, contents: &Contents, keys: impl Iterator<Item = &'a String>) -> io::Result<()> {
+    let mut batch = sled::Batch::default();
+    for key in keys {
+        match contents.records().get(key) {
+            Some(json) => batch.insert(key.as_bytes(), seal(key, json)),
+            None => batch.remove(key.as_bytes()),
+        }
+    }
+    batch.insert(MANIFEST_KEY, seal(MANIFEST_KEY, &contents.manifest.to_json()));
+    database.apply_batch(batch)?;
+    database.flush()?;
+    Ok(())
+}
+
+/// Replaces whatever is at `path` with a database of these contents, once that has been written whole.
+pub fn rebuild(path: &Path, contents: &Contents) -> io::Result<sled::Db> {
+    if path.exists() {
+        let draft = draft_of(path);
+        let _ = fs::remove_dir_all(&draft);
+        let written = open(&draft).and_then(|database| write(&database, contents, contents.records().keys()));
+        written.inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+        fs::remove_dir_all(path)?;
+        fs::rename(draft, path)?;
+        return open(path);
+    }
+    let database = open(path)?;
+    write(&database, contents, contents.records().keys())?;
+    Ok(database)
+}
+
+/// sled's own flush does not wait for the disk.
+pub fn sync(path: &Path) -> io::Result<()> {
+    for folder in [path.join("blobs"), path.to_owned()] {
+        for entry in fs::read_dir(&folder)?.flatten() {
+            // sled may have removed it since.
+            if let Ok(file) = File::open(entry.path()) {
+                file.sync_data()?;
+            }
+        }
+    }
+    File::open(path)?.sync_all()
+}

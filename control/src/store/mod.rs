@@ -1,0 +1,124 @@
+//! The store: all records in memory, and each commit in sled before it is acknowledged.
+
+mod database;
+mod open;
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::ops::Bound;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+pub use database::check;
+use ptykeep_migration::store::{Contents, EVENTS};
+use ptykeep_shared::api::Event;
+
+use crate::core::Changes;
+use crate::file::{self, Durability};
+pub use open::{copy, format_of};
+
+const EVENTS_KEPT: u64 = 10_000;
+
+fn event_key(seq: u64) -> String {
+    format!("{EVENTS}{seq:020}")
+}
+
+pub struct Store {
+    /// The installation's directory.
+    root: PathBuf,
+    /// Holds the database and the stamp.
+    folder: PathBuf,
+    contents: Contents,
+    /// `None` after a failure. The next commit then writes all of `contents` to a new one.
+    database: Option<(sled::Db, File)>,
+    /// Why the last commit failed.
+    pub failure: Option<String>,
+    /// There are commits that a power cut could undo, and that the backup lacks.
+    pub unsynced: bool,
+}
+
+/// The slow part of making commits safe, for another thread to do.
+pub struct Sync {
+    database: PathBuf,
+    backup: (PathBuf, Vec<u8>),
+}
+
+impl Sync {
+    pub fn run(self) -> io::Result<()> {
+        database::sync(&self.database)?;
+        file::replace(&self.backup.0, &self.backup.1, Durability::Synced)
+    }
+}
+
+impl Store {
+    pub fn contents(&self) -> &Contents {
+        &self.contents
+    }
+
+    /// Stores changes in one step. If that fails they are kept, and go with the next commit.
+    pub fn commit(&mut self, changes: Changes) -> Result<(), String> {
+        let mut records = changes.records;
+        for event in changes.events {
+            self.contents.manifest.seq = event.seq;
+            records.push((event_key(event.seq), serde_json::to_vec(&event).ok()));
+            let expired =
+                self.contents.records().range(event_key(0)..=event_key(event.seq.saturating_sub(EVENTS_KEPT)));
+            records.extend(expired.map(|(key, _)| (key.clone(), None)));
+        }
+        let changed: Vec<String> =
+            records.into_iter().filter_map(|(key, json)| self.contents.set(&key, json).then_some(key)).collect();
+        if changed.is_empty() && self.database.is_some() {
+            return Ok(());
+        }
+        self.contents.manifest.commits += 1;
+        self.unsynced = true;
+        self.failure = self.write(&changed).err().map(|error| format!("cannot write the store: {error}"));
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    fn write(&mut self, changed: &[String]) -> io::Result<()> {
+        // sled fails for good after one error, so it is put back only on success.
+        let (database, stamp) = match self.database.take() {
+            Some((database, stamp)) => {
+                database::write(&database, &self.contents, changed.iter())?;
+                (database, stamp)
+            }
+            None => {
+                file::make_folder(&self.root, &self.folder)?;
+                (database::rebuild(&self.folder.join("db"), &self.contents)?, self.open_stamp()?)
+            }
+        };
+        ptykeep_shared::step!("store-before-stamp");
+        // Of one length, so that one write replaces it.
+        let mut text = self.contents.manifest.to_json();
+        text.resize(127, b' ');
+        text.push(b'\n');
+        stamp.write_all_at(&text, 0)?;
+        self.database = Some((database, stamp));
+        Ok(())
+    }
+
+    fn open_stamp(&self) -> io::Result<File> {
+        let stamp = OpenOptions::new().write(true).create(true).truncate(false).open(self.folder.join("stamp"))?;
+        if stamp.metadata()?.len() > 128 {
+            stamp.set_len(0)?;
+        }
+        Ok(stamp)
+    }
+
+    /// Takes what is needed to make the commits so far safe. If the database has been deleted, it is written anew.
+    pub fn begin_sync(&mut self) -> Sync {
+        if !fs::exists(self.folder.join("db")).unwrap_or(true) {
+            self.database = None;
+            let _ = self.commit(Changes::default());
+        }
+        self.unsynced = false;
+        Sync { database: self.folder.join("db"), backup: (open::backup_path(&self.root), self.contents.to_backup()) }
+    }
+
+    /// The events after `seq`, oldest first.
+    pub fn events_after(&self, seq: u64) -> impl Iterator<Item = Event> {
+        let range = (Bound::Excluded(event_key(seq.min(u64::MAX - 1))), Bound::Included(event_key(u64::MAX)));
+        self.contents.records().range(range).filter_map(|(_, json)| serde_json::from_slice(json).ok())
+    }
+}

@@ -1,0 +1,38 @@
+//! The journal: an incarnation's output on disk, in segment files that are named for their first offset.
+//!
+//! A segment is [`MAGIC`], then frames without a gap between them. A frame is its offset (8 bytes), its length (4) and
+//! the CRC-32 of its output (4), all little-endian, and then that output.
+
+use ptykeep_shared::ids::Offset;
+
+/// Begins a segment, and gives the version of its format.
+pub const MAGIC: [u8; 8] = *b"ptyj\x01\0\0\0";
+/// The length of a frame's header.
+pub const HEADER: usize = 16;
+/// The most output in one frame.
+pub const MAX_FRAME: usize = 256 << 10;
+
+/// The name of the segment that begins at `offset`.
+pub fn segment_name(offset: Offset) -> String {
+    format!("{:016x}.journal", offset.0)
+}
+
+/// The inverse of [`segment_name`].
+pub fn segment_offset(name: &str) -> Option<Offset> {
+    u64::from_str_radix(name.strip_suffix(".journal")?, 16).ok().map(Offset)
+}
+
+/// The header for this output.
+pub fn header(offset: Offset, output: &[u8]) -> [u8; HEADER] {
+    let mut header = [0; HEADER];
+    header[..8].copy_from_slice(&offset.0.to_le_bytes());
+    header[8..12].copy_from_slice(&(output.len() as u32).to_le_bytes());
+    header[12..].copy_from_slice(&crc32fast::hash(output).to_le_bytes());
+    header
+}
+
+/// The length of the frame that a header announces, if it is a header for `offset`.
+pub fn length(header: &[u8; HEADER], offset: Offset) -> Option<usize> {
+    let length = u32::from_le_bytes([header[8], header[9], header[10], header[11]]) as usize;
+    (header[..8] == offset.0.to_le_bytes() && (1..=MAX_FRAME).contains(&length)).then_some(length)
+}

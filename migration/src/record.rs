@@ -1,0 +1,279 @@
+//! The records of the store. Times are milliseconds since 1970 unless they say otherwise.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use ptykeep_shared::api::{Colors, Exit};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::{HostId, Incarnation, Offset, SessionId};
+use ptykeep_shared::name::Name;
+use ptykeep_shared::size::Size;
+use ptykeep_shared::sys::ProcessId;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The fields that a later release has added.
+pub type Unknown = serde_json::Map<String, serde_json::Value>;
+
+/// A row of one table. It is stored under `TABLE/key`.
+pub trait Record: Serialize + DeserializeOwned {
+    /// The table's name.
+    const TABLE: &'static str;
+    /// What tells its rows apart.
+    type Key: Clone + Ord + Display;
+
+    /// This row's key.
+    fn key(&self) -> Self::Key;
+}
+
+macro_rules! table {
+    ($record:ty, $table:literal, $field:ident: $key:ty) => {
+        impl Record for $record {
+            const TABLE: &'static str = $table;
+            type Key = $key;
+
+            fn key(&self) -> $key {
+                self.$field.clone()
+            }
+        }
+    };
+}
+
+table!(SessionRecord, "session", id: SessionId);
+table!(HostRecord, "host", id: HostId);
+table!(Receipt, "receipt", key: String);
+table!(SendRecord, "send", key: String);
+
+/// One boot of one machine. Pids and time awake mean nothing outside it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Boot {
+    /// The machine.
+    pub machine: String,
+    /// The boot, if the system tells.
+    pub id: Option<String>,
+}
+
+/// A session. A copy is the note in its ring.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionRecord {
+    /// Its id.
+    pub id: SessionId,
+    /// Its name.
+    pub name: Name,
+    /// Its rank among sessions by age, which the clock cannot upset.
+    pub order: u64,
+    /// When it was made.
+    pub created_at: u64,
+    /// The app that made it.
+    pub app: String,
+    /// Its workspace.
+    pub workspace: String,
+    /// Its project tag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// Its labels.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// The colours that an app or a driver has supplied.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub colors: Colors,
+    /// Its current incarnation.
+    pub run: Run,
+    /// Set from the intent to start `run` until it is known to have started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub starting: Option<Box<Starting>>,
+    /// Set once it is closed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closed: Option<Closed>,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// One incarnation of a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// Its id.
+    pub incarnation: Incarnation,
+    /// The host that holds it.
+    pub owner: HostId,
+    /// Where it ran.
+    pub boot: Boot,
+    /// The program and its arguments.
+    pub command: Vec<Bytes>,
+    /// Whether that is the login shell, started because no command was given.
+    #[serde(default)]
+    pub login: bool,
+    /// Where it was started.
+    pub cwd: Bytes,
+    /// Where its leader was last seen, if elsewhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_cwd: Option<Bytes>,
+    /// The variables that were given explicitly. The rest of the environment is never stored.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, Bytes>,
+    /// Its last known size.
+    pub size: Size,
+    /// Its leader.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader: Option<ProcessId>,
+    /// Set once there is evidence of its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Ended>,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// What it takes to finish or undo a start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Starting {
+    /// The idempotency key of the request.
+    pub key: Option<String>,
+    /// The record as it was, if the session existed.
+    pub before: Option<SessionRecord>,
+    /// The exited session whose name this one takes.
+    pub displaces: Option<SessionId>,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// An incarnation's end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ended {
+    /// The evidence and the status.
+    pub exit: Exit,
+    /// When it was recorded.
+    pub at: u64,
+    /// When the host saw it, in the unit of a process's start time.
+    #[serde(default)]
+    pub ticks: Option<u64>,
+    /// The end of its output, if that was seen.
+    #[serde(default)]
+    pub offset: Option<Offset>,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// How a session was closed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Closed {
+    /// The event that closed it.
+    pub seq: u64,
+    /// How far the ending of its processes has come.
+    pub kill: Kill,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// The ending of a closed session's processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kill {
+    /// Nobody has asked for it.
+    #[default]
+    No,
+    /// It is decided, and any control that finds this carries it out.
+    Begun,
+    /// They are gone.
+    Done,
+}
+
+/// A host that is not proven dead, or that a session still names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostRecord {
+    /// Its incarnation.
+    pub id: HostId,
+    /// Its rank among hosts by age.
+    pub order: u64,
+    /// Where it runs.
+    pub boot: Boot,
+    /// Its process, once it has answered.
+    #[serde(default)]
+    pub process: Option<ProcessId>,
+    /// Its build, once it has answered.
+    #[serde(default)]
+    pub version: Option<String>,
+    /// It takes no more sessions.
+    #[serde(default)]
+    pub retired: bool,
+    /// It may hold sessions that are recorded under a dead host.
+    #[serde(default)]
+    pub heir: bool,
+    /// It may hold sessions that have no record.
+    #[serde(default)]
+    pub unlisted: bool,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// A request that has been carried out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Its idempotency key.
+    pub key: String,
+    /// Its rank by age.
+    pub order: u64,
+    /// The session that it was about.
+    pub session: SessionId,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// How far one piece of input has come. The input itself is not stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SendRecord {
+    /// `SESSION/ID` for the caller's own id, or `request/KEY` for an idempotency key.
+    pub key: String,
+    /// Its rank by age.
+    pub order: u64,
+    /// The session that it is for.
+    pub session: SessionId,
+    /// The incarnation that it is for.
+    pub incarnation: Incarnation,
+    /// The output offset before it.
+    pub offset: Offset,
+    /// The modes that it was encoded for, so that a repeat gives the same bytes.
+    pub bracketed_paste: bool,
+    /// Likewise.
+    pub application_cursor: bool,
+    /// Likewise.
+    pub kitty_flags: u8,
+    /// Its length as encoded.
+    pub length: u64,
+    /// How much the terminal had taken when this was written. While the ring's slot 0 is this input's, that counts.
+    pub taken: u64,
+    /// How much of that was in flight when a host was killed.
+    pub doubtful: u64,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_of_a_later_release_are_written_back() {
+        let stored = serde_json::json!({
+            "id": "s_0000000000000001", "name": "a", "order": 1, "created_at": 2, "app": "cli", "workspace": "default",
+            "later": {"x": [1]},
+            "run": {
+                "incarnation": "i_0000000000000002", "owner": "h_0000000000000003", "boot": {"machine": "m", "id": "b"},
+                "command": ["sh", {"base64": "/w=="}], "login": false, "cwd": "/", "size": {"cols": 80, "rows": 24},
+                "later": true,
+            },
+        });
+        let record: SessionRecord = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(record.run.command[1].0, [0xff]);
+        assert_eq!(serde_json::to_value(record).unwrap(), stored);
+    }
+}

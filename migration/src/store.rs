@@ -1,0 +1,221 @@
+//! The store's contents as a whole, and what makes damage to them show.
+//!
+//! The database loses records silently. So each value has a checksum, a manifest sums up all of them, and a stamp
+//! outside the database says how many commits there have been.
+
+use std::collections::BTreeMap;
+
+use ptykeep_shared::ids::stable_hash;
+use serde::{Deserialize, Serialize};
+
+use crate::record::Record;
+
+/// The version of the stored formats. It rises only if the release before could not use what this one writes.
+pub const FORMAT: u32 = 1;
+/// The key of the [`Manifest`].
+pub const MANIFEST_KEY: &str = "manifest";
+/// Events are under this prefix, by their `seq` in 20 digits.
+pub const EVENTS: &str = "event/";
+
+/// Why stored contents cannot be used.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unusable {
+    /// They must be left as they are.
+    #[error("it has format {0}, and this release reads up to format {FORMAT}")]
+    Newer(u32),
+    /// Something is missing or wrong.
+    #[error("{0}")]
+    Damaged(String),
+}
+
+fn damaged<T>(why: impl ToString) -> Result<T, Unusable> {
+    Err(Unusable::Damaged(why.to_string()))
+}
+
+/// Sums up the contents after a commit. The stamp is a copy of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// See [`FORMAT`].
+    pub format: u32,
+    /// How many commits there have been.
+    pub commits: u64,
+    /// The `seq` of the last event.
+    pub seq: u64,
+    /// The sum of a hash of each key and value.
+    pub digest: u64,
+}
+
+impl Manifest {
+    /// Reads a manifest or a stamp. The format is looked at first, since a later one may differ in all else.
+    pub fn parse(json: &[u8]) -> Result<Manifest, Unusable> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        match serde_json::from_slice(json) {
+            Ok(Versioned { format }) if format > FORMAT => Err(Unusable::Newer(format)),
+            _ => serde_json::from_slice(json).or_else(|_| damaged("its manifest is unreadable")),
+        }
+    }
+
+    /// As JSON.
+    pub fn to_json(self) -> Vec<u8> {
+        serde_json::to_vec(&self).expect("a manifest is plain data")
+    }
+}
+
+/// A value as it is stored: its JSON, then a checksum of that and of its key.
+pub fn seal(key: &str, json: &[u8]) -> Vec<u8> {
+    [json, &checksum(key, json).to_le_bytes()].concat()
+}
+
+fn checksum(key: &str, json: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(key.as_bytes());
+    hasher.update(json);
+    hasher.finalize()
+}
+
+fn weight(key: &str, json: &[u8]) -> u64 {
+    stable_hash(&[key.as_bytes(), &checksum(key, json).to_le_bytes()].concat())
+}
+
+/// All records, as JSON by key, with their manifest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contents {
+    /// Always sums up `records`.
+    pub manifest: Manifest,
+    records: BTreeMap<String, Vec<u8>>,
+}
+
+impl Default for Contents {
+    fn default() -> Contents {
+        Contents { manifest: Manifest { format: FORMAT, commits: 0, seq: 0, digest: 0 }, records: BTreeMap::new() }
+    }
+}
+
+impl Contents {
+    /// Checks all that a database holds.
+    pub fn from_sealed(entries: impl IntoIterator<Item = (Vec<u8>, Vec<u8>)>) -> Result<Contents, Unusable> {
+        let (mut contents, mut manifest) = (Contents::default(), None);
+        for (key, sealed) in entries {
+            let key = String::from_utf8_lossy(&key);
+            match sealed.split_last_chunk() {
+                Some((json, sum)) if u32::from_le_bytes(*sum) == checksum(&key, json) && key == MANIFEST_KEY => {
+                    manifest = Some(Manifest::parse(json)?);
+                }
+                Some((json, sum)) if u32::from_le_bytes(*sum) == checksum(&key, json) => {
+                    contents.set(&key, Some(json.to_vec()));
+                }
+                _ => return damaged(format!("the record {key:?} fails its checksum")),
+            }
+        }
+        contents.vouched_by(manifest)
+    }
+
+    fn vouched_by(self, manifest: Option<Manifest>) -> Result<Contents, Unusable> {
+        match manifest {
+            Some(manifest) if manifest.digest == self.manifest.digest => Ok(Contents { manifest, ..self }),
+            Some(_) => damaged("records are missing"),
+            None => damaged("it is empty"),
+        }
+    }
+
+    /// The backup: a manifest, then a line of JSON with the key and one with the value of each record but the events.
+    pub fn to_backup(&self) -> Vec<u8> {
+        let (mut body, mut manifest) = (Vec::new(), Manifest { digest: 0, ..self.manifest });
+        for (key, json) in self.records.iter().filter(|(key, _)| !key.starts_with(EVENTS)) {
+            manifest.digest = manifest.digest.wrapping_add(weight(key, json));
+            body.push(b'\n');
+            serde_json::to_writer(&mut body, key).expect("a string is plain data");
+            body.push(b'\n');
+            body.extend(json);
+        }
+        [manifest.to_json(), body].concat()
+    }
+
+    /// The inverse of [`Contents::to_backup`].
+    pub fn from_backup(backup: &[u8]) -> Result<Contents, Unusable> {
+        let mut lines = backup.split(|&byte| byte == b'\n');
+        let (manifest, mut contents) = (lines.next().map(Manifest::parse).transpose()?, Contents::default());
+        while let (Some(key), Some(json)) = (lines.next(), lines.next()) {
+            contents.set(&serde_json::from_slice::<String>(key).or_else(damaged)?, Some(json.to_vec()));
+        }
+        contents.vouched_by(manifest)
+    }
+
+    /// Replaces or removes a record, and says whether that changed anything.
+    pub fn set(&mut self, key: &str, json: Option<Vec<u8>>) -> bool {
+        if self.records.get(key) == json.as_ref() {
+            return false;
+        }
+        let added = json.as_ref().map_or(0, |json| weight(key, json));
+        let old = match json {
+            Some(json) => self.records.insert(key.to_owned(), json),
+            None => self.records.remove(key),
+        };
+        let removed = old.map_or(0, |json| weight(key, &json));
+        self.manifest.digest = self.manifest.digest.wrapping_add(added).wrapping_sub(removed);
+        true
+    }
+
+    /// All records.
+    pub fn records(&self) -> &BTreeMap<String, Vec<u8>> {
+        &self.records
+    }
+
+    /// The rows of one table.
+    pub fn table<R: Record>(&self) -> Result<Vec<R>, Unusable> {
+        let prefix = format!("{}/", R::TABLE);
+        let rows = self.records.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+        // The parser's own message could quote a stored secret.
+        rows.map(|(key, json)| serde_json::from_slice(json).or_else(|_| damaged(format!("{key:?} is unreadable"))))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn contents() -> Contents {
+        let mut contents = Contents::default();
+        for key in ["a/1", "a/line\nbreak", "b/1", "gone"] {
+            contents.set(key, Some(b"{}".to_vec()));
+        }
+        contents.set("b/1", Some(b"[1]".to_vec()));
+        contents.set("gone", None);
+        contents
+    }
+
+    fn sealed(contents: &Contents) -> Vec<(Vec<u8>, Vec<u8>)> {
+        let mut all = contents.records.clone();
+        all.insert(MANIFEST_KEY.to_owned(), contents.manifest.to_json());
+        all.iter().map(|(key, json)| (key.clone().into_bytes(), seal(key, json))).collect()
+    }
+
+    #[test]
+    fn any_missing_or_changed_record_is_noticed() {
+        let whole = sealed(&contents());
+        assert_eq!(Contents::from_sealed(whole.clone()), Ok(contents()));
+        for index in 0..whole.len() {
+            let (mut fewer, mut changed) = (whole.clone(), whole.clone());
+            fewer.remove(index);
+            changed[index].1[0] ^= 1;
+            assert!(matches!(Contents::from_sealed(fewer), Err(Unusable::Damaged(_))));
+            assert!(matches!(Contents::from_sealed(changed), Err(Unusable::Damaged(_))));
+        }
+    }
+
+    #[test]
+    fn a_backup_cut_anywhere_is_refused() {
+        let backup = contents().to_backup();
+        assert_eq!(Contents::from_backup(&backup), Ok(contents()));
+        assert!((0..backup.len()).all(|length| Contents::from_backup(&backup[..length]).is_err()));
+    }
+
+    #[test]
+    fn a_newer_format_is_not_taken_for_damage() {
+        assert_eq!(Manifest::parse(br#"{"format": 9, "commits": "else"}"#), Err(Unusable::Newer(9)));
+    }
+}

@@ -1,6 +1,7 @@
 //! What particular output does to a screen.
 
 use super::*;
+use crate::screen::checkpoint::BadCheckpoint;
 
 #[track_caller]
 fn assert_shows(output: &str, text: &str) {

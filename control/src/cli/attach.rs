@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ptykeep_client::api::{self, Colors, Error, Exit, Which};
 use ptykeep_client::relay::{Input, Relay};
-use ptykeep_client::{Event, Terminal};
+use ptykeep_client::{Event, Need, Terminal};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::escape::ColorSlot;
 use ptykeep_shared::ids::{ClientId, Offset};
@@ -21,8 +21,6 @@ use super::tty::{self, Raw, Signals};
 use super::{Context, display, warn};
 use crate::config::Config;
 
-/// How long the start of an escape sequence waits for its rest before it counts as typed.
-const ESCAPE_PATIENCE: Duration = Duration::from_millis(5);
 /// At the end: for the host to take the last input, and for the terminal's last reply, which would go to the shell.
 const PARTING: Duration = Duration::from_millis(200);
 /// With more input waiting than this, the keyboard is no longer read.
@@ -48,6 +46,8 @@ struct Attached {
     flush_at: Option<Instant>,
     colors: Colors,
     doubtful: u64,
+    /// Bytes of output that were not shown.
+    missed: usize,
     painted: bool,
     ending: Option<Ending>,
     buffer: Vec<u8>,
@@ -56,6 +56,7 @@ struct Attached {
 pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
     let (config, _) = Config::read_or_last_good(context.client.dir());
     let has_keyboard = std::io::stdin().is_terminal();
+    tty::await_foreground();
     let request = api::Attach {
         which: args.which.into(),
         open: Some(args.launch.resolve()?).filter(|_| !args.no_create),
@@ -78,6 +79,7 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
         flush_at: None,
         colors: Colors::new(),
         doubtful: 0,
+        missed: 0,
         painted: false,
         ending: None,
         buffer: Vec::new(),
@@ -89,6 +91,9 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
             "the host was killed while it wrote {} bytes of input: those arrived at most once",
             attached.doubtful
         ));
+    }
+    if attached.missed > 0 && !std::io::stdout().is_terminal() {
+        warn(format!("gap: {} bytes of output were not kept", attached.missed));
     }
     let (status, exit) = match ending? {
         Ending::Detached => (0, None),
@@ -152,7 +157,8 @@ impl Attached {
         ];
         let _ = rustix::event::poll(&mut waited, timeout.as_ref());
         let [signalled, typed, heard] = waited.map(|file| !file.revents().is_empty());
-        if signalled {
+        // A signal that is handled as the poll returns came before these keys, and its new size has to as well.
+        if signalled || self.signals.have_come() {
             self.ending = self.signals.take().map(Ending::Signalled).or(self.ending.take());
             self.raw.iter().for_each(Raw::apply);
             tty::size().into_iter().for_each(|size| self.terminal.stream.resize(size));
@@ -196,14 +202,16 @@ impl Attached {
             Some(bytes) => self.relay.input(bytes, each),
             None => self.relay.flush_input(each),
         }
-        self.flush_at = self.relay.holds_input().then(|| Instant::now() + ESCAPE_PATIENCE);
+        self.flush_at = self.relay.holds_input().then(|| Instant::now() + self.relay.patience());
         let which = || Which::from(self.terminal.session());
         learnt.retain(|name, value| self.colors.insert(name.clone(), value.clone()).as_ref() != Some(value));
         if !learnt.is_empty() {
             self.terminal.client().post(&api::SetColors { which: which(), colors: learnt });
         }
         let Some(client) = self.piped.as_mut().filter(|_| !piped.is_empty()) else { return Ok(()) };
-        match client.call(&api::Send { which: which(), text: Bytes(piped), paste: false, keys: Vec::new(), id: None }) {
+        let send = api::Send { which: which(), text: Bytes(piped), paste: false, keys: Vec::new(), id: None };
+        // As with any pipe, the program may take as long as it likes to read.
+        match client.call_until(&send, Need::Command, None) {
             Err(error) if error.code != api::Code::Ended => Err(error),
             _ => Ok(()),
         }
@@ -216,6 +224,11 @@ impl Attached {
             Event::Doubt(count) => self.doubtful += count,
             _ if is_parting => {}
             Event::Output { offset, bytes, driver } => self.relay.output(Some(offset.0), bytes, driver, out),
+            Event::Gap(gap) => {
+                self.missed += gap.end.since(gap.start);
+                // Without control no snapshot follows, and a sequence that was cut would swallow what does.
+                self.relay.output(None, &[], false, out);
+            }
             Event::Snapshot(snapshot) => {
                 if std::mem::replace(&mut self.painted, true) {
                     out.extend(self.relay.restore(rows()));

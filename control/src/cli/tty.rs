@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use ptykeep_shared::size::Size;
 use rustix::event::{PollFd, PollFlags};
@@ -29,6 +29,11 @@ pub fn write(mut bytes: &[u8]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Stops a background job until it is in the foreground. Before that, the settings are those of the shell's prompt.
+pub fn await_foreground() {
+    let _ = termios::tcdrain(stdin());
 }
 
 /// Standard input in raw mode, until this is dropped.
@@ -58,25 +63,34 @@ impl Drop for Raw {
 pub struct Signals {
     pipe: UnixStream,
     ending: Arc<AtomicUsize>,
+    come: Arc<AtomicBool>,
 }
 
 impl Signals {
     pub fn catch() -> io::Result<Signals> {
         const ENDING: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
         let ((pipe, wake), ending) = (UnixStream::pair()?, Arc::new(AtomicUsize::new(0)));
+        let come = Arc::new(AtomicBool::new(false));
         pipe.set_nonblocking(true)?;
         for signal in ENDING {
             signal_hook::flag::register_usize(signal, Arc::clone(&ending), signal as usize)?;
             crate::sys::die_after_signal(signal, 5)?;
         }
         for signal in ENDING.into_iter().chain([libc::SIGWINCH, libc::SIGCONT]) {
+            signal_hook::flag::register(signal, Arc::clone(&come))?;
             signal_hook::low_level::pipe::register(signal, wake.try_clone()?)?;
         }
-        Ok(Signals { pipe, ending })
+        Ok(Signals { pipe, ending, come })
+    }
+
+    /// Whether there is something to take, without a system call.
+    pub fn have_come(&self) -> bool {
+        self.come.load(Ordering::SeqCst)
     }
 
     /// Gives the signal that is to end this process, if one has come.
     pub fn take(&mut self) -> Option<u8> {
+        self.come.store(false, Ordering::SeqCst);
         while self.pipe.read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
         Some(self.ending.load(Ordering::SeqCst) as u8).filter(|&signal| signal != 0)
     }

@@ -99,6 +99,19 @@ impl Terminal {
         })
     }
 
+    /// Attaches a lossless reader that has the output below `offset` already, and so gets no snapshot.
+    ///
+    /// Offsets count one incarnation's bytes, so the request has to name the incarnation.
+    pub fn resume(client: Client, request: &api::Attach, offset: Offset) -> Result<Terminal, Error> {
+        if request.which.incarnation.is_none() {
+            return Err(Code::BadInput.error("an offset means nothing without its incarnation: name that too"));
+        }
+        let mut terminal = Terminal::attach(client, request, true)?;
+        terminal.snapshot = None;
+        terminal.stream.skip_to(offset);
+        Ok(terminal)
+    }
+
     /// The session as it was at the attach.
     pub fn session(&self) -> &Session {
         &self.session

@@ -181,8 +181,9 @@ impl Changes {
         }
         if self.tab_stops {
             // Not every terminal knows DECST8C, which comes last, so the stops are first set one by one.
+            // Those beyond the edge all land in the last column, which is then cleared.
             let stops = "\x1b[8C\x1bH".repeat(usize::from(Size::MAX.cols() / 8));
-            out += &format!("\r\x1b[3g{stops}\x1b[?5W\r");
+            out += &format!("\r\x1b[3g{stops}\x1b[g\x1b[?5W\r");
         }
         out
     }

@@ -2,6 +2,8 @@
 //!
 //! Output's scanner does not fit here: `ESC ]` may be Alt and a bracket, and must not swallow the keys after it.
 
+use std::time::Duration;
+
 use ptykeep_shared::keys::{Key, KeyModes};
 
 use super::Input;
@@ -14,6 +16,10 @@ const ESC: u8 = 0x1b;
 const MAX_CSI: usize = 256;
 /// Likewise, with room for a clipboard.
 const MAX_STRING: usize = 256 * 1024;
+/// For what may be a whole key: Escape, or Alt and a bracket.
+const KEY_PATIENCE: Duration = Duration::from_millis(5);
+/// For what no key sends by itself, so that only a slow link can have cut it.
+const SEQUENCE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct InputSplitter {
@@ -82,6 +88,10 @@ impl InputSplitter {
 
     pub(super) fn holds(&self) -> bool {
         self.flushed < self.prefix.len()
+    }
+
+    pub(super) fn patience(&self) -> Duration {
+        if self.flushed == 0 && self.prefix.len() > 2 { SEQUENCE_PATIENCE } else { KEY_PATIENCE }
     }
 
     pub(super) fn flush(&mut self, mut each: impl FnMut(Input<'_>)) {

@@ -12,6 +12,8 @@ mod report;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use ptykeep_shared::escape::ColorSlot;
 use ptykeep_shared::keys::Key;
 
@@ -78,9 +80,14 @@ impl Relay {
         self.input.split(bytes, &mut self.awaited, each);
     }
 
-    /// Whether input is being held. If no more comes within a few milliseconds, call [`Relay::flush_input`].
+    /// Whether input is being held. If no more comes within [`Relay::patience`], call [`Relay::flush_input`].
     pub fn holds_input(&self) -> bool {
         self.input.holds()
+    }
+
+    /// How long the held input is to wait for its rest.
+    pub fn patience(&self) -> Duration {
+        self.input.patience()
     }
 
     /// Gives out the held input as typing. A detach key or paste bracket that it began is still recognised.

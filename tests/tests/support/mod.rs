@@ -165,7 +165,8 @@ impl Sandbox {
 
     /// All running processes of this sandbox.
     pub fn processes(&self) -> Vec<u32> {
-        let pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let pids =
+            fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         pids.filter(|&pid| self.owns(pid)).collect()
     }
 

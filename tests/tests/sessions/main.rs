@@ -1,0 +1,18 @@
+//! Sessions as their users meet them: the real CLI and client library, on real terminals, against real daemons.
+
+mod attach;
+mod bad_frames;
+mod bad_input;
+mod commands;
+mod conventions;
+mod daemons;
+mod floods;
+mod input;
+mod processes;
+mod programs;
+mod queries;
+mod repaint;
+mod restarts;
+mod rig;
+#[path = "../support/mod.rs"]
+mod support;

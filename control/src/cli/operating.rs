@@ -4,11 +4,14 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::Context as _;
 use ptykeep_client::Need;
 use ptykeep_client::api::{Code, Done, Shutdown, Status};
 use ptykeep_shared::dir::Dir;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use super::args::{ControlCommand, UpgradeArgs};
@@ -32,7 +35,16 @@ pub fn status(context: &mut Context) -> anyhow::Result<()> {
     context.print(&full_status(dir), |status| display::status(status, dir))
 }
 
+/// A caller's limit on the size of files is not meant for the daemons. Where it cannot be lifted, it has to fail a write
+/// as a full disk does, and not end the process.
+fn lift_file_size_limit() {
+    let maximum = getrlimit(Resource::Fsize).maximum;
+    let _ = setrlimit(Resource::Fsize, Rlimit { current: maximum, maximum });
+    let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::new(AtomicBool::new(false)));
+}
+
 fn launcher(dir: &Dir) -> anyhow::Result<Launcher> {
+    lift_file_size_limit();
     dir.prepare()?;
     Launcher::new(dir)
 }
@@ -72,6 +84,7 @@ pub fn control(context: &mut Context, command: ControlCommand) -> anyhow::Result
             return Err(error).context("cannot run control");
         }
         ControlCommand::Serve { generation } => {
+            lift_file_size_limit();
             let Err(error) = crate::daemon::serve(dir.clone(), Generation::numbered(&dir, generation)) else {
                 return Ok(());
             };
@@ -83,7 +96,10 @@ pub fn control(context: &mut Context, command: ControlCommand) -> anyhow::Result
         ControlCommand::Probe => {
             return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&Probe::of_this_control())?)?);
         }
-        ControlCommand::CheckStore { path } => crate::store::check(&path),
+        ControlCommand::CheckStore { path } => {
+            lift_file_size_limit();
+            crate::store::check(&path);
+        }
     }
     context.print(&Done {}, |_| String::new())
 }
@@ -102,6 +118,9 @@ pub fn upgrade(context: &mut Context, args: UpgradeArgs) -> anyhow::Result<()> {
     let UpgradeArgs { host, downgrade, dry_run, rollback } = args;
     let report = upgrade::upgrade(&launcher(context.client.dir())?, Options { host, downgrade, rollback, dry_run })
         .context(if rollback { "cannot roll back" } else { "cannot upgrade" })?;
+    if !dry_run && (report.control.replaced || report.host.replaced) {
+        start_up_warnings(context.client.dir()).iter().for_each(warn);
+    }
     context.print(&report, display::upgrade)
 }
 

@@ -1,6 +1,7 @@
 //! Starts and stops control, from outside it. Whoever does either holds the start lock, so racers yield one control.
 
 use std::io::Read;
+use std::os::fd::AsFd;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -19,11 +20,16 @@ use super::{Generation, MAX_FAILURES, same_file, upgrade};
 
 /// How long a control has to become ready.
 pub const READY_PATIENCE: Duration = Duration::from_secs(15);
-const STOP_PATIENCE: Duration = Duration::from_secs(3);
+/// Longer than control waits for a host before it refuses to stop.
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
 /// Longer than an upgrade that fails at each step.
 const LOCK_PATIENCE: Duration = Duration::from_secs(90);
 /// Crashes count against a new release if they all fall within this time.
 const CRASH_WINDOW_MS: u64 = 120_000;
+/// Between starts, once control crashes as fast as it can be started.
+const CRASH_PAUSE: Duration = Duration::from_millis(500);
+/// How long a running control may take to make its deleted files again.
+const REMAKE_PATIENCE: Duration = Duration::from_secs(3);
 /// What a control prints once it serves. Any other line is the reason why it does not.
 pub const READY: &str = "ready";
 
@@ -111,7 +117,13 @@ impl Launcher {
         let Some(lock) = taken else {
             bail!(Code::Unverifiable.error("another command is still starting or upgrading control"))
         };
-        Ok(Launcher { dir: dir.clone(), _lock: lock.with_context(|| format!("cannot lock {}", path.display()))? })
+        let launcher =
+            Launcher { dir: dir.clone(), _lock: lock.with_context(|| format!("cannot lock {}", path.display()))? };
+        // No control removes its lock. If that has been deleted, one may be running that nothing else shows.
+        if dir.log("control").exists() && !dir.stopped_mark().exists() {
+            poll_until(REMAKE_PATIENCE, || dir.control_lock().exists().then_some(()));
+        }
+        Ok(launcher)
     }
 
     pub(super) fn log(&self, message: &str) {
@@ -136,18 +148,23 @@ impl Launcher {
     /// whether this call started one.
     pub fn start(&self, need: Need) -> anyhow::Result<bool> {
         let was_stopped = self.dir.stopped_mark().exists();
-        // A control that is dying has closed its socket before it lets go of its lock.
+        // A control that is on its way out may still have its socket, or its lock, but does not have both.
         let serves = || {
-            ptykeep_shared::socket::connect(&self.dir.control_socket())
-                .map_or_else(|e| e.kind() == io::ErrorKind::WouldBlock, |_| true)
+            lock::holder(&self.dir.control_lock()) != Holder::Free
+                && ptykeep_shared::socket::connect(&self.dir.control_socket())
+                    .map_or_else(|e| e.kind() == io::ErrorKind::WouldBlock, |_| true)
         };
         poll_until(Duration::from_secs(1), || (serves() || !is_running(&self.dir)).then_some(()));
         if is_running(&self.dir) || (need == Need::Reconnect && self.dir.stopped_mark().exists()) {
             return Ok(false);
         }
         let current = Generation::current_or_install(&self.dir)?;
-        if !was_stopped && self.keeps_crashing(&current) && self.fall_back(&current, "it kept crashing") {
+        let span = if was_stopped { None } else { self.count_crash(&current) };
+        if span.is_some() && current.is_on_probation() && self.fall_back(&current, "it kept crashing") {
             return Ok(true);
+        }
+        if span.is_some_and(|span| span < CRASH_PAUSE) {
+            std::thread::sleep(CRASH_PAUSE);
         }
         self.start_current(&current).map(|()| true)
     }
@@ -179,11 +196,8 @@ impl Launcher {
         bail!("cannot start control: {failure}")
     }
 
-    /// Counts a crash of a release that is on probation.
-    fn keeps_crashing(&self, current: &Generation) -> bool {
-        if !current.is_on_probation() {
-            return false;
-        }
+    /// If control keeps crashing, gives the time that its last few crashes took.
+    fn count_crash(&self, current: &Generation) -> Option<Duration> {
         let (path, now) = (current.folder().join("crashes"), awake_ms());
         let earlier = fs::read(&path).ok().and_then(|json| serde_json::from_slice::<Vec<u64>>(&json).ok());
         let mut times: Vec<u64> =
@@ -191,7 +205,7 @@ impl Launcher {
         times.push(now);
         times.drain(..times.len().saturating_sub(MAX_FAILURES));
         let _ = fs::write(path, serde_json::to_vec(&times).unwrap_or_default());
-        times.len() == MAX_FAILURES
+        (times.len() == MAX_FAILURES).then(|| Duration::from_millis(now.abs_diff(times[0])))
     }
 
     /// Whether the previous release now serves in place of a failing one.
@@ -206,10 +220,15 @@ impl Launcher {
 
     /// Stops control, if one runs. With a `successor` the host starts the next one, should this process fail to.
     pub fn stop(&self, successor: bool) -> anyhow::Result<()> {
-        if !successor {
-            // On a full disk, control's goodbye alone keeps the host from starting it again.
-            let _ = fs::write(self.dir.stopped_mark(), "");
+        if successor {
+            return self.end_control(true);
         }
+        // On a full disk, control's goodbye alone keeps the host from starting it again.
+        let _ = fs::write(self.dir.stopped_mark(), "");
+        self.end_control(false).inspect_err(|_| drop(fs::remove_file(self.dir.stopped_mark())))
+    }
+
+    fn end_control(&self, successor: bool) -> anyhow::Result<()> {
         let holder = || lock::holder(&self.dir.control_lock());
         let Holder::Alive(pid) = holder() else {
             return if is_running(&self.dir) { Ok(self.ask_to_stop(successor)?) } else { Ok(()) };
@@ -220,11 +239,16 @@ impl Launcher {
             .and_then(|info| open_process(info.id))
             .filter(|_| holder() == Holder::Alive(pid));
         let is_gone = || (holder() != Holder::Alive(pid)).then_some(());
-        let asked = self.ask_to_stop(successor);
+        // One that is frozen may hold the only descriptors of a host that has died, and has to pass them on first.
+        handle.iter().for_each(|handle| drop(signal_process(handle.as_fd(), libc::SIGCONT)));
+        let asked = match self.ask_to_stop(successor) {
+            Err(refusal) if refusal.code == Code::Conflict => bail!(refusal),
+            asked => asked,
+        };
         if poll_until(if asked.is_ok() { STOP_PATIENCE } else { Duration::ZERO }, is_gone).is_none() {
             // Control is made to be killed at any moment.
             let handle = handle.context("control does not stop, and its process cannot be seen from here")?;
-            signal_process(std::os::fd::AsFd::as_fd(&handle), libc::SIGKILL).context("cannot stop control")?;
+            signal_process(handle.as_fd(), libc::SIGKILL).context("cannot stop control")?;
             poll_until(READY_PATIENCE, is_gone).context("control does not stop")?;
         }
         Ok(())

@@ -10,12 +10,14 @@ pub mod upgrade;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 pub use probe::Probe;
 use ptykeep_shared::dir::Dir;
+use ptykeep_shared::lock::{self, Holder};
 use serde::{Deserialize, Serialize};
 
 use crate::file::{self, Durability};
@@ -34,7 +36,7 @@ pub const MAX_FAILURES: usize = 5;
 pub struct Release {
     /// The generation that a rollback brings back.
     pub previous: Option<u64>,
-    /// Set if an upgrade made this generation: when, in milliseconds since 1970.
+    /// Set if an upgrade from a control that works made this generation: when, in milliseconds since 1970.
     pub upgraded_at: Option<u64>,
     /// For `status`: why this generation is not the one that was asked for.
     pub notice: Option<String>,
@@ -86,6 +88,12 @@ pub fn host_beside_us() -> anyhow::Result<PathBuf> {
     Ok(std::env::current_exe().context("cannot find this executable")?.with_file_name(HOST))
 }
 
+/// The executable of the daemon that holds a lock, which is still there when its file has been deleted.
+fn running_executable(lock: &Path) -> Option<File> {
+    let Holder::Alive(Some(pid)) = lock::holder(lock) else { return None };
+    File::open(format!("/proc/{pid}/exe")).ok().filter(|_| lock::holder(lock) == Holder::Alive(Some(pid)))
+}
+
 impl Generation {
     pub fn numbered(dir: &Dir, number: u64) -> Generation {
         Generation { root: dir.path().to_owned(), number }
@@ -97,23 +105,34 @@ impl Generation {
         Some(Generation::numbered(dir, number))
     }
 
-    /// The one in use. If there is none, or its files have been deleted, this executable and its host become it.
+    /// The one in use. A file that it lacks is taken from the running daemon, which may be newer than we are, or else
+    /// from this executable and its host. Not for control itself, which would lose its lock by looking at it.
     pub fn current_or_install(dir: &Dir) -> anyhow::Result<Generation> {
         let recorded = Generation::current(dir);
         let number =
             recorded.as_ref().map(|current| current.number).or_else(|| numbers_in(&dir.path().join("store")).max());
         let generation = Generation::numbered(dir, number.unwrap_or(1));
-        if recorded.is_none() || !generation.control().exists() || !generation.host().exists() {
+        // With no store yet, they may be the first half of an installation that was given up.
+        let is_wanted = |path: &Path| number.is_none() || !path.exists();
+        let install = |running: Option<File>, ours: PathBuf, to: PathBuf| -> anyhow::Result<()> {
+            let from = running.as_ref().map_or(ours, |file| format!("/proc/self/fd/{}", file.as_raw_fd()).into());
+            let draft = file::draft_of(&to);
             file::make_folder(dir.path(), &generation.folder())?;
-            for (from, to) in
-                [(host_beside_us()?, generation.host()), (crate::sys::own_executable(), generation.control())]
-            {
-                if recorded.is_none() || !to.exists() {
-                    place(&from, &file::draft_of(&to), None)
-                        .context("both executables must be installed side by side")?;
-                    fs::rename(file::draft_of(&to), to)?;
-                }
+            place(&from, &draft, None).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+            Ok(fs::rename(draft, to)?)
+        };
+        if is_wanted(&generation.host()) {
+            let running = dir.hosts().into_iter().find_map(|host| running_executable(&dir.host_lock(host)));
+            let ours = host_beside_us()?;
+            if running.is_none() && !ours.exists() {
+                anyhow::bail!("{} is missing: both executables must be installed side by side", ours.display());
             }
+            install(running, ours, generation.host())?;
+        }
+        if is_wanted(&generation.control()) {
+            install(running_executable(&dir.control_lock()), crate::sys::own_executable(), generation.control())?;
+        }
+        if recorded.is_none() {
             generation.make_current()?;
         }
         Ok(generation)
@@ -166,6 +185,11 @@ impl Generation {
         self.release().upgraded_at.is_some_and(|at| Now::read().wall.abs_diff(at) < PROBATION_MS)
     }
 
+    /// Whether an upgrade to it stopped between control and the host.
+    fn is_unfinished(&self) -> bool {
+        self.next_host().exists()
+    }
+
     /// The executable that the host runs to start control again: after an upgrade, one that is known to run.
     pub fn reviver(&self) -> PathBuf {
         let proven = self.previous().filter(|_| self.release().upgraded_at.is_some());
@@ -182,6 +206,10 @@ impl Generation {
 
     /// Removes all but this generation and the executables of the previous one.
     fn prune_others(&self) {
+        // A power cut must not find the old store gone and the link still naming it.
+        if File::open(self.root.join("bin")).and_then(|folder| folder.sync_all()).is_err() {
+            return;
+        }
         let previous = self.release().previous;
         for number in numbers_in(&self.root.join("bin")).chain(numbers_in(&self.root.join("store"))) {
             let other = Generation { root: self.root.clone(), number };

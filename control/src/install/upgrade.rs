@@ -89,10 +89,8 @@ pub fn upgrade(launcher: &Launcher, options: Options) -> anyhow::Result<Report> 
         None if options.rollback => bail!(Code::NotFound.error("there is no previous release to go back to")),
         _ => (crate::sys::own_executable(), host_beside_us()?),
     };
-    let upgraded_at = (!options.rollback).then(|| Now::read().wall);
     // The copies are what is checked and what runs, whatever happens to the installed files meanwhile.
-    let staged =
-        current.stage(&control, Some(&host), &Release { previous: Some(current.number), upgraded_at, notice: None })?;
+    let staged = current.stage(&control, Some(&host), &Release::default())?;
     step!("upgrade-staged");
     let result = plan(launcher, &current, &staged, options).and_then(|mut report| {
         if !options.dry_run && (report.control.replaced || report.host.replaced) {
@@ -112,8 +110,12 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
     let (old_control, old_host) = (Probe::control(&current.control()).ok(), Probe::host(&current.host()).ok());
     let from_control =
         status.control.and_then(|control| control.version).or(old_control.as_ref().map(|old| old.version.clone()));
-    let running = status.hosts.iter().filter_map(|host| host.version.clone()).min_by(|a, b| compare_versions(a, b));
+    let answering = status.hosts.iter().filter(|host| host.answering).filter_map(|host| host.version.clone());
+    let running = answering.min_by(|a, b| compare_versions(a, b));
+    let are_all_silent = running.is_none() && !status.hosts.is_empty();
     let from_host = running.or(old_host.as_ref().map(|old| old.version.clone()));
+    // While an older host drains, the recorded one may be newer than any that runs.
+    let recorded_host = old_host.as_ref().map(|old| old.version.clone());
     let age =
         |offered: &Probe, from: &Option<String>| from.as_ref().map(|from| compare_versions(&offered.version, from));
     let (may_go_back, is_newer) =
@@ -127,6 +129,7 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
         from_host.as_deref(),
         &offered_host,
         match age(&offered_host, &from_host) {
+            _ if age(&offered_host, &recorded_host) == Some(Ordering::Less) && !may_go_back => Some(is_newer),
             Some(Ordering::Less) if !may_go_back => Some(is_newer),
             Some(Ordering::Equal) if options.rollback => {
                 same_file(&staged.next_host(), &current.host()).then_some("it is the same")
@@ -134,6 +137,7 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
             Some(Ordering::Equal) if !options.host => {
                 Some("it has this version; `--host` would replace it all the same")
             }
+            _ if are_all_silent => Some("it does not answer; repeat this once it does"),
             _ => None,
         },
     );
@@ -158,7 +162,18 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
         std::fs::remove_file(staged.host())?;
         std::fs::hard_link(staged.next_host(), staged.host())?;
     }
+    staged.set_release(&lineage(current, staged, !options.rollback && old_control.is_some()))?;
     Ok(Report { control, host, dry_run: options.dry_run })
+}
+
+/// What `staged` goes back to. An app may upgrade at each launch, and a repeat must not displace the release before.
+fn lineage(current: &Generation, staged: &Generation, on_probation: bool) -> Release {
+    let has_new_host = staged.next_host().exists() && !same_file(&staged.next_host(), &current.host());
+    let is_repeat = same_file(&staged.control(), &current.control()) && (!has_new_host || current.is_unfinished());
+    if is_repeat && current.previous().is_some() {
+        return Release { notice: None, ..current.release() };
+    }
+    Release { previous: Some(current.number), upgraded_at: on_probation.then(|| Now::read().wall), notice: None }
 }
 
 /// Stops the running control, and starts that of `staged`; if that fails, the current one again.
@@ -169,17 +184,19 @@ fn switch_control(launcher: &Launcher, current: &Generation, staged: &Generation
     let Err(failure) = launcher.run(staged) else { return Ok(()) };
     // It may have died just after the switch.
     let now = Generation::current(&launcher.dir).unwrap_or_else(|| current.clone());
-    launcher.start_current(&now).with_context(|| format!("{failure}, and then the old one failed too"))?;
+    launcher
+        .start_current(&now)
+        .with_context(|| format!("the new control failed: {failure}, and then the old one failed too"))?;
     if Generation::current(&launcher.dir).as_ref() == Some(staged) {
         Ok(())
     } else {
-        Err(anyhow!("{failure}. The old one serves"))
+        Err(anyhow!("the new control failed: {failure}. The old one serves"))
     }
 }
 
 fn switch(launcher: &Launcher, current: &Generation, staged: &Generation, report: &mut Report) -> anyhow::Result<()> {
     let (began, was_running) = (Instant::now(), is_running(&launcher.dir));
-    switch_control(launcher, current, staged).context("the new control failed")?;
+    switch_control(launcher, current, staged)?;
     report.control.paused_ms = was_running.then(|| began.elapsed().as_micros() as f64 / 1000.0);
     step!("upgrade-switched");
     if !report.host.replaced {

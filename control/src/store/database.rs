@@ -28,6 +28,12 @@ fn open(path: &Path) -> io::Result<sled::Db> {
     }
 }
 
+/// Whether an error is the disk's refusal to take more.
+pub fn is_no_room(error: &io::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge | ReadOnlyFilesystem)
+}
+
 /// Opens a database and checks all that is in it. The outer error is one that says nothing about its contents.
 pub fn read(path: &Path) -> io::Result<Result<(sled::Db, Contents), Unusable>> {
     let load = || -> io::Result<Result<(sled::Db, Contents), Unusable>> {
@@ -37,7 +43,7 @@ pub fn read(path: &Path) -> io::Result<Result<(sled::Db, Contents), Unusable>> {
         Ok(Contents::from_sealed(entries).map(|contents| (database, contents)))
     };
     match std::panic::catch_unwind(load) {
-        Ok(Err(error)) if error.kind() == io::ErrorKind::ResourceBusy => Err(error),
+        Ok(Err(error)) if error.kind() == io::ErrorKind::ResourceBusy || is_no_room(&error) => Err(error),
         Ok(Err(error)) => Ok(Err(Unusable::Damaged(error.to_string()))),
         Ok(loaded) => loaded,
         Err(_) => Ok(Err(Unusable::Damaged("the database cannot be opened".to_owned()))),
@@ -72,8 +78,12 @@ pub fn rebuild(path: &Path, contents: &Contents) -> io::Result<sled::Db> {
         let _ = fs::remove_dir_all(&draft);
         let written = open(&draft).and_then(|database| write(&database, contents, contents.records().keys()));
         written.inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
-        fs::remove_dir_all(path)?;
+        // One of the two is whole at any moment.
+        let old = path.with_added_extension("old");
+        let _ = fs::remove_dir_all(&old);
+        fs::rename(path, &old)?;
         fs::rename(draft, path)?;
+        let _ = fs::remove_dir_all(old);
         return open(path);
     }
     let database = open(path)?;

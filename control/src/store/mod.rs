@@ -72,7 +72,9 @@ impl Store {
         }
         self.contents.manifest.commits += 1;
         self.unsynced = true;
-        self.failure = self.write(&changed).err().map(|error| format!("cannot write the store: {error}"));
+        // sled garbles the text of the errors that it passes on.
+        let plain = |error: io::Error| if database::is_no_room(&error) { error.kind().into() } else { error };
+        self.failure = self.write(&changed).err().map(|error| format!("cannot write the store: {}", plain(error)));
         self.failure.clone().map_or(Ok(()), Err)
     }
 

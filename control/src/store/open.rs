@@ -1,14 +1,17 @@
 //! Opens the store, whatever has happened to it.
 
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use anyhow::{Context, bail};
 use ptykeep_migration::store::{Contents, Manifest, Unusable};
+use ptykeep_shared::ids::ClientId;
 
 use super::{Store, database};
 use crate::core::Core;
+use crate::file::draft_of;
 use crate::time::Now;
 
 /// Without a stamp, nothing says how many events were lost, and no `seq` may be used twice.
@@ -44,10 +47,23 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The contents, and the database if it could be opened where it is.
+type Found = (Option<sled::Db>, Contents);
+
+/// sled writes when it opens a database, so on a full disk a copy in memory is read.
+fn read_in_memory(path: &Path) -> io::Result<Result<Found, Unusable>> {
+    let scratch = Path::new("/dev/shm").join(format!("ptykeep-{}", ClientId::random()));
+    fs::DirBuilder::new().mode(0o700).create(&scratch)?;
+    let read = copy(path, &scratch).and_then(|()| database::read(&scratch));
+    let _ = fs::remove_dir_all(scratch);
+    Ok(read?.map(|(_, contents)| (None, contents)))
+}
+
 /// Some damage makes sled abort or hang. If the last control did not come out of opening, another process tries first.
-fn read_with_care(folder: &Path) -> anyhow::Result<Result<(sled::Db, Contents), Unusable>> {
+fn read_with_care(folder: &Path) -> anyhow::Result<Result<Found, Unusable>> {
     let (path, opening) = (folder.join("db"), folder.join("opening"));
-    if !path.exists() {
+    // A rebuild may have been cut short just before its last step.
+    if !path.exists() && fs::rename(draft_of(&path), &path).is_err() {
         return Ok(Err(Unusable::Damaged("it is missing".to_owned())));
     }
     if opening.exists() {
@@ -61,9 +77,15 @@ fn read_with_care(folder: &Path) -> anyhow::Result<Result<(sled::Db, Contents), 
         }
     }
     let _ = fs::write(&opening, "");
-    let read = database::read(&path).with_context(|| format!("cannot open the store {}", path.display()));
+    let read =
+        match database::read(&path) {
+            // If even that fails, the backup is better than no control.
+            Err(error) if database::is_no_room(&error) => Ok(read_in_memory(&path)
+                .unwrap_or_else(|_| Err(Unusable::Damaged(format!("it cannot be opened: {error}"))))),
+            read => read.map(|found| found.map(|(database, contents)| (Some(database), contents))),
+        };
     let _ = fs::remove_file(opening);
-    read
+    read.with_context(|| format!("cannot open the store {}", path.display()))
 }
 
 impl Store {
@@ -85,7 +107,7 @@ impl Store {
         let read = read_with_care(&folder)?.and_then(|found| Core::can_load(&found.1).map(|()| found));
         let (why, older): (String, Option<Contents>) = match read {
             Ok((database, contents)) if stamp.is_none_or(|stamp| stamp.commits <= contents.manifest.commits) => {
-                store.database = store.open_stamp().ok().map(|stamp| (database, stamp));
+                store.database = database.zip(store.open_stamp().ok());
                 store.contents = contents;
                 return Ok((store, None));
             }

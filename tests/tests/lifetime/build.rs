@@ -1,0 +1,95 @@
+//! Other releases to upgrade to: copies of this build with another version, and scripts that stand in for broken ones.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value;
+
+use crate::support::{Sandbox, built};
+
+pub const CONTROL: &str = "ptykeep";
+pub const HOST: &str = "ptykeep-host";
+
+/// A folder with both executables, as an app would install it.
+pub struct Build<'a> {
+    sandbox: &'a Sandbox,
+    pub folder: PathBuf,
+}
+
+/// Another process writes it: a file that this one had open could be busy in any child that another test forks.
+pub fn write_executable(path: &Path, content: &[u8]) {
+    let mut writer = Command::new("sh");
+    writer.args(["-c", r#"cat > "$0.new" && chmod 755 "$0.new" && mv "$0.new" "$0""#]).arg(path);
+    let mut writer = writer.stdin(Stdio::piped()).spawn().unwrap();
+    writer.stdin.take().unwrap().write_all(content).unwrap();
+    assert!(writer.wait().unwrap().success());
+}
+
+pub fn write_script(path: &Path, script: &str) {
+    write_executable(path, format!("#!/bin/sh\n{script}\n").as_bytes());
+}
+
+/// A script that answers the probe as the real executable does, and otherwise runs `script`.
+pub fn passing_the_probe(name: &str, script: &str) -> String {
+    format!(r#"case "$*" in *probe) exec '{}' "$@";; esac; {script}"#, built().join(name).display())
+}
+
+fn version_of(executable: &Path) -> String {
+    let output = Command::new(executable).arg("--version").output().unwrap();
+    String::from_utf8(output.stdout).unwrap().split_whitespace().nth(1).unwrap().to_owned()
+}
+
+/// The versions of the control and the host that were built.
+pub fn built_versions() -> [String; 2] {
+    [CONTROL, HOST].map(|name| version_of(&built().join(name)))
+}
+
+impl<'a> Build<'a> {
+    /// This build with another major version, from 2 to 9. That takes milliseconds, where compiling takes minutes.
+    pub fn with_major(sandbox: &'a Sandbox, major: u8) -> Build<'a> {
+        let build = Build { sandbox, folder: sandbox.root().join(format!("release-{major}")) };
+        fs::create_dir(&build.folder).unwrap();
+        for (name, version) in [CONTROL, HOST].into_iter().zip(built_versions()) {
+            // The compiler may put a short string into instructions, four bytes at a time.
+            let (mut bytes, start) = (fs::read(built().join(name)).unwrap(), &version.as_bytes()[..4]);
+            for at in 0..bytes.len() - 4 {
+                if bytes[at] == start[0] && bytes[at..at + 4] == *start {
+                    bytes[at] = b'0' + major;
+                }
+            }
+            write_executable(&build.folder.join(name), &bytes);
+        }
+        assert!(build.versions().iter().all(|version| version.starts_with(&format!("{major}."))));
+        build
+    }
+
+    pub fn newer(sandbox: &'a Sandbox) -> Build<'a> {
+        Build::with_major(sandbox, 5)
+    }
+
+    /// Of its control and its host.
+    pub fn versions(&self) -> [String; 2] {
+        [CONTROL, HOST].map(|name| version_of(&self.folder.join(name)))
+    }
+
+    pub fn run(&self, args: &[&str]) -> Output {
+        self.sandbox.program(self.folder.join(CONTROL)).args(args).output().unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        let output = self.run(&[&["--json"], args].concat());
+        assert!(output.status.success(), "ptykeep {args:?}: {output:?}");
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    /// The message of a command that must end with this status.
+    #[track_caller]
+    pub fn fails(&self, status: i32, args: &[&str]) -> String {
+        let output = self.run(args);
+        assert_eq!(output.status.code(), Some(status), "ptykeep {args:?}: {output:?}");
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    }
+}

@@ -1,0 +1,143 @@
+//! A disk that takes no more: programs go on, changes are refused honestly, and all is well again once there is room.
+
+use std::fs;
+use std::process::Command;
+
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+use crate::daemons::assert_says;
+use crate::support::{Sandbox, is_running, pid_of, until};
+use crate::witness::{Counter, recorded, start_recorder};
+
+/// `set_full` makes the sandbox's writes fail, or lets them succeed again.
+fn survives_a_full_disk(sandbox: &Sandbox, set_full: impl Fn(bool)) {
+    let (counter, victim) = (Counter::start(sandbox, "busy"), sandbox.script("victim", "exec sleep 600"));
+    start_recorder(sandbox, "recorder");
+    sandbox.script("ending", "read line; echo last words; exit 3");
+    let pids = sandbox.pids();
+    set_full(true);
+    until("status warns of the history", || sandbox.warnings().contains("cannot write"));
+    // The store may have room left in its files.
+    let mut refusal = None;
+    for number in 0..2000 {
+        let output = sandbox.run(&["label", "busy", &format!("filler={number:0>900}")]);
+        if !output.status.success() {
+            refusal = Some(output);
+            break;
+        }
+    }
+    let refusal = refusal.expect("a change that cannot be stored must not be acknowledged");
+    assert_eq!(refusal.status.code(), Some(5), "{refusal:?}");
+    assert_says(&sandbox.warnings(), &["cannot write the store"]);
+    assert_says(&sandbox.fails(1, &["new", "refused", "--", "touch", "ran"]), &["Nothing was started"]);
+    sandbox.text(&["send", "recorder", "typed"]);
+    sandbox.text(&["send", "ending", "--enter"]);
+    assert_eq!(sandbox.wait_for_exit("ending")["exit"]["code"], 3);
+    sandbox.text(&["kill", "victim"]);
+    assert!(!is_running(pid_of(&victim)));
+    counter.assert_running();
+    assert_eq!(sandbox.pids(), pids);
+    set_full(false);
+    until("the warnings go", || sandbox.warnings() == "[]");
+    sandbox.kill(pids[0]);
+    assert_eq!(sandbox.json(&["show", "ending"])["exit"]["code"], 3);
+    assert_eq!(sandbox.text(&["output", "ending"]), "\r\nlast words\r\n");
+    assert_eq!((sandbox.warnings(), recorded(sandbox, "recorder")), ("[]".to_owned(), "typed".to_owned()));
+    assert!(sandbox.sessions().len() == 4 && !sandbox.home.join("ran").exists());
+    counter.finish();
+}
+
+fn limit_files(pid: u32, size: Option<u64>) {
+    let usual = getrlimit(Resource::Fsize);
+    prlimit(Pid::from_raw(pid as i32), Resource::Fsize, Rlimit { current: size.or(usual.current), ..usual }).unwrap();
+}
+
+#[test]
+fn control_survives_a_limit_on_the_size_of_files() {
+    let sandbox = Sandbox::new();
+    survives_a_full_disk(&sandbox, |full| limit_files(sandbox.control_pid(), full.then_some(0)));
+}
+
+#[test]
+fn the_host_survives_a_limit_on_the_size_of_files() {
+    let sandbox = Sandbox::new();
+    let (counter, pids) = (Counter::start(&sandbox, "busy"), sandbox.pids());
+    limit_files(pids[1], Some(0));
+    assert_says(&sandbox.fails(1, &["new", "refused"]), &["File too large"]);
+    assert_eq!(sandbox.pids(), pids);
+    counter.finish();
+}
+
+#[test]
+fn the_daemons_do_not_inherit_a_soft_limit_on_the_size_of_files() {
+    let sandbox = Sandbox::new();
+    let mut limited = sandbox.program("sh");
+    let limited = limited.args(["-c", r#"ulimit -S -f 1; exec "$0" control start"#]).arg(&sandbox.executable);
+    assert!(limited.status().unwrap().success());
+    Counter::start(&sandbox, "busy").finish();
+    assert_eq!(sandbox.warnings(), "[]");
+}
+
+/// Runs a test again in a mount namespace of its own, and there gives it a sandbox on a small file system.
+fn on_a_small_disk(test: &str, case: impl FnOnce(&Sandbox, &dyn Fn(bool))) {
+    const INSIDE: &str = "PTYKEEP_TEST_IN_NAMESPACE";
+    let unshare = || {
+        let mut command = Command::new("unshare");
+        command.args(["--user", "--map-root-user", "--mount"]);
+        command
+    };
+    if std::env::var_os(INSIDE).is_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let mounted = unshare().args(["mount", "-t", "tmpfs", "tmpfs"]).arg(folder.path()).output();
+        if !mounted.is_ok_and(|output| output.status.success()) {
+            return eprintln!("skipped: this system lets a user mount nothing");
+        }
+        let mut again = unshare();
+        let output = again.arg(std::env::current_exe().unwrap()).args(["--exact", test]).env(INSIDE, "").output();
+        let said = String::from_utf8(output.unwrap().stdout).unwrap();
+        return assert!(said.contains("1 passed"), "{said}");
+    }
+    let sandbox = Sandbox::new();
+    let mount =
+        |args: &[&str]| assert!(Command::new(args[0]).args(&args[1..]).arg(&sandbox.dir).status().unwrap().success());
+    mount(&["mount", "-t", "tmpfs", "-o", "size=128m,mode=700", "tmpfs"]);
+    let filler = sandbox.dir.join("filler");
+    case(&sandbox, &|full| {
+        if full {
+            let mut file = fs::OpenOptions::new().append(true).create(true).open(&filler).unwrap();
+            std::io::copy(&mut std::io::repeat(1), &mut file).unwrap_err();
+        } else {
+            fs::remove_file(&filler).unwrap();
+        }
+    });
+    mount(&["umount", "--lazy"]);
+}
+
+#[test]
+fn sessions_survive_a_full_disk() {
+    on_a_small_disk("disk::sessions_survive_a_full_disk", |sandbox, set_full| survives_a_full_disk(sandbox, set_full));
+}
+
+#[test]
+fn on_a_full_disk_both_daemons_come_back_and_an_upgrade_is_refused() {
+    on_a_small_disk("disk::on_a_full_disk_both_daemons_come_back_and_an_upgrade_is_refused", |sandbox, set_full| {
+        let (counter, newer) = (Counter::start(sandbox, "busy"), crate::build::Build::newer(sandbox));
+        sandbox.script("over", "exit 3");
+        sandbox.wait_for_exit("over");
+        for daemon in [0, 1, 0] {
+            set_full(true);
+            sandbox.kill([sandbox.control_pid(), sandbox.host_pid()][daemon]);
+            sandbox.control_pid();
+            counter.assert_running();
+            assert_eq!(sandbox.json(&["show", "over"])["exit"]["code"], 3);
+        }
+        let control = sandbox.control_pid();
+        assert_says(&newer.fails(1, &["upgrade"]), &["No space left"]);
+        assert_eq!(sandbox.control_pid(), control);
+        assert!(!sandbox.warnings().contains("damaged"), "a full disk is no damage: {}", sandbox.warnings());
+        set_full(false);
+        newer.json(&["upgrade"]);
+        counter.finish();
+        sandbox.assert_tidy();
+    });
+}

@@ -1,0 +1,20 @@
+//! Crashes, upgrades and damage, with real daemons: a restart at any point gives the same result as no restart.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod build;
+mod daemons;
+mod witness;
+
+mod control_crash;
+mod disk;
+mod failed_upgrade;
+mod files;
+mod history;
+mod host_crash;
+mod owners;
+mod steps;
+mod store;
+mod upgrade;
+mod versions;

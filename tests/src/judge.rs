@@ -1,0 +1,105 @@
+//! What the checks look at: the sessions under test, and the little that the faults so far excuse.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ptykeep_shared::sys::ProcessInfo;
+
+use crate::arena::Root;
+use crate::keeper::{Daemon, Keeper, Status};
+use crate::log::{Log, locked};
+use crate::readers::{Readers, Role};
+use crate::subject::{Subject, Workload};
+
+/// The host waits five seconds for control. Only after that may output be dropped, as a reported gap.
+const LONG_ABSENCE_MS: u64 = 4500;
+
+pub struct Judge {
+    pub keeper: Keeper,
+    pub log: Arc<Log>,
+    /// `None` if only the CLI under test is to be used.
+    pub readers: Option<Readers>,
+    pub subjects: Vec<Subject>,
+    /// Set if the installation is the drill's own, in which nothing else runs.
+    pub root: Option<Root>,
+    /// The daemons, when they last served.
+    pub status: Status,
+    /// The incarnation and pid of a host that the drill has stopped.
+    pub frozen: Option<(String, u32)>,
+    /// Whether a host has been killed, without which no input may be in doubt.
+    pub host_killed: bool,
+    /// Sessions that have ended and been judged, but whose records must stay.
+    pub ended: Vec<Subject>,
+    /// Records that may or may not be there, since the store that had them was damaged.
+    pub forgotten: Vec<String>,
+    pub inspections: usize,
+}
+
+/// Where the readers were before something that may keep control away.
+pub struct Absence {
+    at_ms: u64,
+    places: Vec<(Arc<Workload>, u64)>,
+}
+
+impl Judge {
+    pub fn new(keeper: Keeper, log: Arc<Log>, readers: Option<Readers>, root: Option<Root>) -> Judge {
+        let (subjects, status, frozen, host_killed, ended, forgotten, inspections) = Default::default();
+        Judge { keeper, log, readers, subjects, root, status, frozen, host_killed, ended, forgotten, inspections }
+    }
+
+    pub fn patience(&self) -> Duration {
+        self.keeper.patience
+    }
+
+    pub fn add(&mut self, subject: Subject, role: Option<Role>) {
+        if let (Some(readers), Some(workload)) = (&mut self.readers, &subject.workload) {
+            readers.add(workload, role);
+        }
+        self.log.count(|figures| figures.sessions += 1);
+        self.subjects.push(subject);
+    }
+
+    pub fn is_frozen(&self, subject: &Subject) -> bool {
+        self.frozen.as_ref().is_some_and(|(host, _)| *host == subject.session.owner.incarnation)
+    }
+
+    /// The workloads whose host can serve them.
+    pub fn workloads(&self) -> impl Iterator<Item = (&Subject, &Arc<Workload>)> {
+        let served = self.subjects.iter().filter(|subject| !self.is_frozen(subject));
+        served.filter_map(|subject| Some((subject, subject.workload.as_ref()?)))
+    }
+
+    pub fn begin_absence(&self) -> Absence {
+        let workloads = self.subjects.iter().filter_map(|subject| subject.workload.clone());
+        let places = workloads.map(|workload| (workload.slowest().unwrap_or(0), workload)).map(|(at, it)| (it, at));
+        Absence { at_ms: self.log.now(), places: places.collect() }
+    }
+
+    /// Excuses gaps in what was printed meanwhile, if that took long enough.
+    pub fn end_absence(&self, absence: Absence) {
+        if self.log.now() - absence.at_ms >= LONG_ABSENCE_MS {
+            for (workload, from) in absence.places {
+                locked(&workload.excused).push(from..workload.printed());
+            }
+        }
+    }
+
+    /// The daemons if they all serve, and a host's crash would be survived; else what is amiss. Starts nothing.
+    pub fn serving(&self, status: Status) -> Result<Status, String> {
+        let serves = |daemon: &Daemon| {
+            daemon.answering != Some(false) && daemon.pid.and_then(ProcessInfo::of).is_some_and(|info| !info.ended)
+        };
+        let amiss: &str = if !status.control.as_ref().is_some_and(serves) {
+            "control does not answer"
+        } else if self.frozen.is_some() {
+            return Ok(status);
+        } else if status.hosts.is_empty() || !status.hosts.iter().all(serves) {
+            "a host does not answer"
+        } else if status.protected == Some(false) {
+            "a crash of the host would not be survived"
+        } else {
+            return Ok(status);
+        };
+        Err(std::iter::once(amiss.to_owned()).chain(status.warnings).collect::<Vec<String>>().join("; "))
+    }
+}

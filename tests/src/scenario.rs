@@ -1,0 +1,174 @@
+//! A drill's sessions and steps, and their TOML form.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::args::{BadUsage, duration};
+use crate::faults::{Action, Fault};
+use crate::stage::Program;
+
+const SHIPPED: [(&str, &str); 2] = [
+    ("incident", include_str!("../scenarios/incident.toml")),
+    ("every-fault", include_str!("../scenarios/every-fault.toml")),
+];
+const ARRANGEMENTS: [&str; 4] = ["thaw-host", "start-sessions", "delete-directories", "wait"];
+/// For sessions, workspaces and repeats.
+const MOST: usize = 2000;
+
+pub struct Scenario {
+    pub name: String,
+    pub sessions: Vec<(Program, usize)>,
+    pub workspaces: usize,
+    pub actions: Vec<Action>,
+}
+
+type Count = Option<Spanned<i64>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    name: Option<String>,
+    sessions: Option<Spanned<Sessions>>,
+    #[serde(default)]
+    step: Vec<Step>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sessions {
+    flood: Count,
+    lines: Count,
+    screen: Count,
+    shell: Count,
+    exit: Count,
+    workspaces: Count,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Step {
+    #[serde(rename = "do")]
+    action: Spanned<String>,
+    times: Count,
+    #[serde(rename = "for")]
+    time: Option<Spanned<String>>,
+    count: Count,
+    kind: Option<Spanned<Program>>,
+}
+
+/// Where in the file, and what is wrong there.
+type Mistake = (usize, String);
+
+fn number(given: &Count, least: usize, default: usize) -> Result<usize, Mistake> {
+    let Some(given) = given else { return Ok(default) };
+    let number = usize::try_from(*given.get_ref()).ok().filter(|number| (least..=MOST).contains(number));
+    number.ok_or_else(|| (given.span().start, format!("give a number from {least} to {MOST}")))
+}
+
+impl Step {
+    fn action(&self) -> Result<Action, Mistake> {
+        let (name, at): (&str, usize) = (self.action.get_ref(), self.action.span().start);
+        let parse = |time: &Spanned<String>| duration(time.get_ref()).map_err(|why| (time.span().start, why));
+        let time: Option<Duration> = self.time.as_ref().map(parse).transpose()?;
+        let (count, kind) = (number(&self.count, 1, 1)?, self.kind.as_ref().map_or(Program::Lines, |it| *it.get_ref()));
+        let (action, takes): (Action, &[&str]) = match (name, Fault::from_str(name, false)) {
+            (_, Ok(fault)) => (Action::Inject(fault, time), if fault.lasts() { &["for"] } else { &[] }),
+            ("thaw-host", _) => (Action::ThawHost, &[]),
+            ("start-sessions", _) => (Action::StartSessions(kind, count), &["count", "kind"]),
+            ("delete-directories", _) => (Action::DeleteDirectories(count), &["count"]),
+            ("wait", _) => (Action::Wait(time.ok_or((at, "say how long, with `for`".to_owned()))?), &["for"]),
+            _ => {
+                let faults = Fault::value_variants().iter().map(|fault| fault.name());
+                let known: Vec<String> = faults.chain(ARRANGEMENTS.map(str::to_owned)).collect();
+                return Err((at, format!("there is no such step; there are {}", known.join(", "))));
+            }
+        };
+        let given = [
+            ("for", self.time.as_ref().map(Spanned::span)),
+            ("count", self.count.as_ref().map(Spanned::span)),
+            ("kind", self.kind.as_ref().map(Spanned::span)),
+        ];
+        let stray = given.into_iter().find_map(|(key, span)| Some((key, span.filter(|_| !takes.contains(&key))?)));
+        stray.map_or(Ok(action), |(key, span)| Err((span.start, format!("{name} takes no `{key}`"))))
+    }
+}
+
+/// Follows whether a host is frozen, and refuses the steps about which nothing is promised then.
+fn follow(action: Action, frozen: &mut bool) -> Result<(), String> {
+    use Fault::{FreezeControl, FreezeHost, KillControl, RestartControl, StopControl};
+    match action {
+        Action::ThawHost if !*frozen => return Err("no host is frozen here".to_owned()),
+        Action::ThawHost => *frozen = false,
+        Action::Inject(KillControl | RestartControl | StopControl | FreezeControl, _) => {}
+        Action::Inject(fault, _) if *frozen => {
+            return Err(format!("{} needs a host that answers: put a thaw-host before it", fault.name()));
+        }
+        Action::Inject(FreezeHost, None) => *frozen = true,
+        _ => {}
+    }
+    Ok(())
+}
+
+fn parse(text: &str, name: &str) -> Result<Scenario, Mistake> {
+    let file: File = toml::from_str(text)
+        .map_err(|error: toml::de::Error| (error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
+    let mut scenario: Scenario = Scenario::usual(file.name.unwrap_or_else(|| name.to_owned()), 1, Vec::new());
+    if let Some(sessions) = &file.sessions {
+        let Sessions { flood, lines, screen, shell, exit, workspaces } = sessions.get_ref();
+        let programs = [Program::Flood, Program::Lines, Program::Screen, Program::Shell, Program::Exit].into_iter();
+        let counts =
+            programs.zip([flood, lines, screen, shell, exit]).map(|(it, count)| Ok((it, number(count, 0, 0)?)));
+        (scenario.sessions, scenario.workspaces) = (counts.collect::<Result<_, Mistake>>()?, number(workspaces, 1, 1)?);
+        if scenario.sessions.iter().all(|(_, count)| *count == 0) {
+            return Err((sessions.span().start, "there must be a session, such as `lines = 1`".to_owned()));
+        }
+    }
+    let mut frozen: bool = false;
+    for step in &file.step {
+        for action in std::iter::repeat_n(step.action()?, number(&step.times, 1, 1)?) {
+            follow(action, &mut frozen).map_err(|why| (step.action.span().start, why))?;
+            scenario.actions.push(action);
+        }
+    }
+    if scenario.actions.is_empty() {
+        return Err((0, "there must be a [[step]], such as `do = \"kill-host\"`".to_owned()));
+    }
+    scenario.actions.extend(frozen.then_some(Action::ThawHost));
+    Ok(scenario)
+}
+
+impl Scenario {
+    /// So many floods, and a few sessions of each other kind.
+    pub fn usual(name: String, floods: usize, actions: Vec<Action>) -> Scenario {
+        let others = [(Program::Lines, 2), (Program::Screen, 2), (Program::Shell, 2), (Program::Exit, 2)];
+        Scenario {
+            name,
+            sessions: std::iter::once((Program::Flood, floods)).chain(others).collect(),
+            workspaces: 3,
+            actions,
+        }
+    }
+
+    /// Reads a file, or else the shipped scenario of that name.
+    pub fn read(path: &Path) -> Result<Scenario, BadUsage> {
+        let shipped = SHIPPED.iter().find(|(name, _)| path == Path::new(name) && !path.is_file());
+        let bytes: Vec<u8> =
+            shipped.map_or_else(|| fs::read(path), |(_, text)| Ok(text.as_bytes().to_vec())).map_err(|error| {
+                let names: String = SHIPPED.map(|(name, _)| name).join(", ");
+                BadUsage(format!("cannot read {}: {error}. The shipped scenarios are {names}", path.display()))
+            })?;
+        let bytes: &[u8] = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+        let text = str::from_utf8(bytes).map_err(|error| (error.valid_up_to(), "the file is not UTF-8".to_owned()));
+        text.and_then(|text| parse(text, &path.to_string_lossy())).map_err(|(at, why): Mistake| {
+            let index: usize = bytes.iter().take(at).filter(|&&byte| byte == b'\n').count();
+            let line = String::from_utf8_lossy(bytes.split(|&byte| byte == b'\n').nth(index).unwrap_or_default());
+            let line: String = line.trim().chars().take(80).collect();
+            BadUsage(format!("{}, line {} (`{line}`): {}", path.display(), index + 1, why.trim()))
+        })
+    }
+}

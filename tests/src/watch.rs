@@ -1,0 +1,135 @@
+//! `ptykeep-drill watch`: judges somebody's own sessions across a command. It signals nothing, resizes nothing, and
+//! types only into workloads.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+
+use anyhow::Context;
+use ptykeep_shared::api::Liveness;
+use ptykeep_shared::dir::Dir;
+use ptykeep_shared::sys::ProcessInfo;
+
+use crate::args::{BadUsage, WatchArgs, replay};
+use crate::builds::{self, CONTROL};
+use crate::checks::{self, Check, Depth, Message};
+use crate::judge::Judge;
+use crate::keeper::{Keeper, Session, Status};
+use crate::log::Log;
+use crate::readers::{Readers, Role};
+use crate::report::Report;
+use crate::subject::{Subject, Workload};
+use crate::wait;
+use crate::workload::{Ledger, last_line};
+
+/// The workload that is printing in a session, wherever in the session's life it began.
+fn find_workload(keeper: &Keeper, session: &Session, leader: u32) -> Option<Workload> {
+    let look = || {
+        let now: Session = keeper.ask(&["show", &session.id]).ok()?;
+        let (start, tail) = checks::joined(keeper.output(&session.id, now.offset.saturating_sub(4096)).ok()?);
+        let (at, pid, number) = last_line(&tail)?;
+        // A session may also be showing another one's output.
+        let ledger: Ledger =
+            Ledger::of_process(pid).filter(|_| ProcessInfo::of(pid).is_some_and(|it| it.session == leader))?;
+        let base: u64 = (start + at as u64).checked_sub(ledger.pattern.position_of(number))?;
+        Some(Workload::new(session, ledger, base))
+    };
+    // One that has only just been started has yet to print its first line.
+    let command: Vec<u8> = std::fs::read(format!("/proc/{leader}/cmdline")).unwrap_or_default();
+    let is_one: bool = command.windows(23).any(|words| words == b"ptykeep-drill\0workload\0");
+    if is_one { wait::until(keeper.patience, || look().ok_or(())).ok() } else { look() }
+}
+
+fn chosen(keeper: &Keeper, dir: &Dir, names: &[String]) -> anyhow::Result<Vec<Session>> {
+    let nothing = || {
+        let example: &str = "ptykeep new canary -- ptykeep-drill workload";
+        BadUsage(format!("no session is live in {}: start your app, or try `{example}`", dir.path().display()))
+    };
+    // `status` starts nothing, so a mistaken PTYKEEP_DIR does not get daemons of its own.
+    let status: Status = keeper.ask(&["status"]).context("cannot ask ptykeep")?;
+    if status.hosts.is_empty() {
+        return Err(nothing().into());
+    }
+    let mut sessions: Vec<Session> = keeper.ask(&["ls"]).context("cannot list the sessions")?;
+    sessions.retain(|session| session.liveness == Liveness::Live);
+    let is_named = |session: &Session, name: &String| *name == session.name || *name == session.id;
+    if let Some(name) = names.iter().find(|name| !sessions.iter().any(|session| is_named(session, name))) {
+        return Err(BadUsage(format!("there is no live session {name:?}: see `ptykeep ls`")).into());
+    }
+    sessions.retain(|session| names.is_empty() || names.iter().any(|name| is_named(session, name)));
+    if sessions.is_empty() { Err(nothing().into()) } else { Ok(sessions) }
+}
+
+fn run_command(args: &WatchArgs) -> io::Result<ExitStatus> {
+    let mut command: Command = Command::new(&args.command[0]);
+    if args.report.json {
+        command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
+    }
+    command.args(&args.command[1..]).status()
+}
+
+pub fn watch(args: &WatchArgs) -> anyhow::Result<Report> {
+    let dir: Dir = Dir::from_env()?;
+    let own_copy: Option<PathBuf> = Some(dir.current_cli()).filter(|path| path.exists());
+    let executable = args.ptykeep.clone().or(own_copy).or_else(|| Some(builds::installed()?.join(CONTROL)));
+    let executable: PathBuf = executable.ok_or_else(|| BadUsage("cannot find ptykeep: give --ptykeep".to_owned()))?;
+    if !executable.is_file() {
+        return Err(BadUsage(format!("{} is not a file", executable.display())).into());
+    }
+    let keeper: Keeper = Keeper { executable, environment: None, patience: args.report.patience };
+    let sessions: Vec<Session> = chosen(&keeper, &dir, &args.session)?;
+    let log: Arc<Log> = Arc::new(Log::new(args.report.quiet));
+    let mut judge: Judge = Judge::new(keeper, Arc::clone(&log), Some(Readers::start(dir, Arc::clone(&log))), None);
+    for session in sessions {
+        let Some(leader) = session.pid.and_then(ProcessInfo::of).map(|info| info.id) else { continue };
+        let workload: Option<Workload> = find_workload(&judge.keeper, &session, leader.pid);
+        judge.add(Subject::new(session, leader, workload), Some(Role::Viewer));
+    }
+    let (sessions, workloads): (usize, usize) = (judge.subjects.len(), judge.workloads().count());
+    log.progress(&format!("watching {sessions} sessions, {workloads} of them workloads"), true);
+    if workloads == 0 {
+        for check in [Check::Attached, Check::Input] {
+            log.skip(check, "no session runs `ptykeep-drill workload`".to_owned());
+        }
+    }
+    // The same message before and after must arrive once.
+    let messages: Vec<Message> = judge.workloads().map(|(_, workload)| Message::new(workload)).collect();
+    checks::inspect(&mut judge, Depth::Quick);
+    messages.iter().for_each(|message| _ = message.send(&judge.keeper));
+
+    let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
+    let absence = judge.begin_absence();
+    log.end_progress();
+    log.begin_step(words.join(" "));
+    let status: ExitStatus =
+        run_command(args).map_err(|error| BadUsage(format!("cannot run {}: {error}", words[0])))?;
+    if !status.success() {
+        log.judge(Check::Update, None, Err(format!("the command ended with {status}")));
+    }
+    if let Some(installed) = builds::installed().filter(|_| !judge.keeper.executable.exists()) {
+        judge.keeper.executable = installed.join(CONTROL);
+    }
+    // The command may leave control stopped, for the app's next request to start.
+    let serving = wait::until(judge.patience(), || {
+        let status = judge.keeper.tell(&["control", "start"]).and_then(|()| judge.keeper.ask(&["status"]));
+        let all_ended: bool = judge.subjects.iter().all(|subject| !subject.leader.is_running());
+        judge
+            .serving(status.map_err(|failure| failure.message)?)
+            .map(drop)
+            .or_else(|why| if all_ended { Ok(()) } else { Err(why) })
+    });
+    log.end_step(None, false);
+    judge.end_absence(absence);
+    log.progress("checking that everything has arrived", true);
+    // Whether the command has killed a host is not known.
+    judge.host_killed = true;
+    if log.judge(Check::Recovery, None, serving) && checks::inspect(&mut judge, Depth::Quick) {
+        let fresh: Vec<Message> = judge.workloads().map(|(_, workload)| Message::new(workload)).collect();
+        messages.into_iter().chain(fresh).for_each(|message| message.settle(&judge));
+        checks::inspect(&mut judge, Depth::Final);
+    }
+    drop(judge);
+    Ok(log.report(format!("{sessions} sessions across `{}`", words.join(" ")), replay(&[])))
+}

@@ -1,5 +1,6 @@
 //! JSON-RPC 2.0 on control's socket, one message a line. Requests run side by side, and are answered as they finish.
 
+use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
@@ -58,6 +59,8 @@ pub async fn accept(handle: Handle, listener: std::os::unix::net::UnixListener) 
 struct Caller {
     handle: Handle,
     writer: Mutex<OwnedWriteHalf>,
+    /// Bytes of answers that wait for the caller to read.
+    unsent: Cell<usize>,
     /// Closed when the caller has gone.
     present: watch::Receiver<()>,
 }
@@ -65,7 +68,9 @@ struct Caller {
 impl Caller {
     async fn say(&self, mut line: String) {
         line.push('\n');
+        self.unsent.update(|bytes| bytes + line.len());
         let _ = self.writer.lock().await.write_all(line.as_bytes()).await;
+        self.unsent.update(|bytes| bytes - line.len());
     }
 
     /// Gives the response, and whether it is a success.
@@ -129,7 +134,7 @@ fn parse(line: &[u8]) -> Result<Message, String> {
 async fn serve(handle: Handle, stream: UnixStream) {
     let (reader, writer) = stream.into_split();
     let (_presence, present) = watch::channel(());
-    let caller = Rc::new(Caller { handle, writer: Mutex::new(writer), present });
+    let caller = Rc::new(Caller { handle, writer: Mutex::new(writer), unsent: Cell::new(0), present });
     let (mut reader, slots) = (BufReader::new(reader), std::sync::Arc::new(Semaphore::new(MAX_UNDER_WAY as usize)));
     loop {
         let mut line: Vec<u8> = Vec::new();
@@ -167,6 +172,11 @@ async fn serve(handle: Handle, stream: UnixStream) {
                     drop(slot);
                 });
             }
+        }
+        // A caller that does not read its answers gets no more of them made.
+        tokio::task::yield_now().await;
+        if caller.unsent.get() > LINE_LIMIT {
+            drop(caller.writer.lock().await);
         }
     }
     // A caller that has only finished asking still gets its answers.

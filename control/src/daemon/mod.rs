@@ -175,6 +175,11 @@ impl Daemon {
 
     /// Lets go of a terminal that has ended, and has its host do the same.
     fn release(&mut self, incarnation: Incarnation) {
+        // On a full disk the ring was the only copy, and there may be room by now.
+        if let Some(terminal) = self.terminals.get_mut(&incarnation).filter(|found| found.history.failure.is_some()) {
+            let (history, ring) = terminal.parts();
+            history.settle(ring);
+        }
         let has_ended = |held: &mut terminal::Held| held.ring.state().exit.is_some();
         if let Some(held) = self.terminals.get_mut(&incarnation).and_then(|terminal| terminal.held.take_if(has_ended)) {
             self.core.handle_dropped(incarnation);

@@ -195,6 +195,9 @@ impl Daemon {
         let (history, ring) = terminal.parts();
         history.settle(ring);
         let active_at = terminal.active_at;
+        if terminal.history.failure.is_some() {
+            self.timers.no_later_than(Timer::Terminal(incarnation), now.awake + QUIET_MS);
+        }
         // A reader that was behind may have kept the host from freeing everything.
         if self.trim(incarnation, now) && now.awake < active_at + QUIET_MS + HELD_MS {
             self.timers.no_later_than(Timer::Terminal(incarnation), active_at + QUIET_MS + HELD_MS);

@@ -43,11 +43,12 @@ pub async fn hello(handle: &Handle, params: api::Hello, _: Key<'_>) -> Result<Gr
 }
 
 impl Daemon {
-    /// Why a crash of a host would not be survived now.
-    fn unprotected(&self) -> Option<String> {
+    /// Why a crash of this host, or else of any, would not be survived now.
+    fn unprotected(&self, host: Option<HostId>) -> Option<String> {
         let is_held = |incarnation| self.terminals.get(&incarnation).is_some_and(|terminal| terminal.held.is_some());
         let running = self.core.sessions().filter(|record| record.run.ended.is_none() && record.starting.is_none());
         let bare = running
+            .filter(|record| host.is_none_or(|host| record.run.owner == host))
             .filter(|record| self.core.is_this_boot(&record.run.boot) && !is_held(record.run.incarnation))
             .count();
         let serving = self.core.serving_host().and_then(|host| self.links.get(&host)?.welcome.as_ref());
@@ -55,6 +56,8 @@ impl Daemon {
             Some(format!("control does not hold the terminals of {bare} sessions"))
         } else if !self.generation.host().exists() {
             Some(format!("{} is missing: run `ptykeep upgrade --host`", self.generation.host().display()))
+        } else if !self.orphans.is_empty() {
+            Some(format!("no host has taken over {} terminals: see `ptykeep logs`", self.orphans.len()))
         } else {
             serving
                 .filter(|host| host.capabilities & CAN_ADOPT == 0)
@@ -63,7 +66,7 @@ impl Daemon {
     }
 
     fn status(&self) -> Status {
-        let (mut warnings, unprotected) = (self.warnings.clone(), self.unprotected());
+        let (mut warnings, unprotected) = (self.warnings.clone(), self.unprotected(None));
         warnings.extend(self.generation.release().notice);
         warnings.extend(self.store.failure.clone());
         warnings.extend(self.terminals.values().find_map(|terminal| terminal.history.failure.clone()));
@@ -114,6 +117,14 @@ pub async fn events(handle: &Handle, params: api::ListEvents, _: Key<'_>) -> Res
 }
 
 pub async fn stop(handle: &Handle, params: api::Stop, _: Key<'_>) -> Result<Done, Error> {
+    // A host may just have died, and this process would take its terminals with it.
+    let hosts: Vec<HostId> = handle.get().core.hosts_to_ask();
+    let _ = tokio::time::timeout(PATIENCE / 4, handle.verify(&hosts)).await;
+    if handle.until(after(PATIENCE), |daemon| daemon.orphans.is_empty().then_some(())).await.is_none() {
+        return Err(Code::Conflict.error(
+            "control was left running: its host has died, and no other has taken the terminals over yet. See `ptykeep logs`",
+        ));
+    }
     handle.get().phase = Phase::Stopping { goodbye: !params.successor };
     Ok(Done {})
 }
@@ -200,7 +211,7 @@ impl Handle {
         let epoch = {
             let mut daemon = self.get();
             // If the new build fails, control's duplicates are all that keeps the terminals.
-            daemon.unprotected().map_or(Ok(()), Err)?;
+            daemon.unprotected(Some(host)).map_or(Ok(()), Err)?;
             let path = daemon.generation.next_host();
             let link = daemon.links.get_mut(&host).ok_or("the host has died")?;
             link.welcome

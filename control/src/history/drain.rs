@@ -74,6 +74,7 @@ impl History {
     pub fn drain(&mut self, ring: &Ring, now: Now, buffer: &mut Vec<u8>) -> Vec<Finding> {
         // The head first: every mark below it can then be seen.
         let (mut until, mut findings) = (ring.head(), Vec::new());
+        self.retry(Some(ring));
         self.bound_lag(ring);
         let Some(reading) = &mut self.reading else { return findings };
         while let Some((number, mark)) = ring.mark_from(reading.mark.0 + 1) {
@@ -109,11 +110,22 @@ impl History {
         self.last_output_at = ring.last_output().map(|awake| now.wall.saturating_sub(now.awake.saturating_sub(awake)));
     }
 
+    /// After a failed write, gives the journal what it has missed, as far as the ring still has that.
+    pub(super) fn retry(&mut self, ring: Option<&Ring>) {
+        if let (Some(_), Some(ring)) = (self.failure.take(), ring) {
+            let end = self.end();
+            self.mend_journal(ring, end, &mut Vec::new());
+        }
+    }
+
     /// Gives a torn journal whatever the ring still has.
     fn mend_journal(&mut self, ring: &Ring, until: Offset, buffer: &mut Vec<u8>) {
         let mut from = self.journal().end().max(ring.tail());
         buffer.clear();
-        while from < until && ring.copy(from, until.since(from).min(MAX_FRAME), buffer).is_ok() {
+        while from < until
+            && self.failure.is_none()
+            && ring.copy(from, until.since(from).min(MAX_FRAME), buffer).is_ok()
+        {
             self.append(from, buffer);
             from += buffer.len();
             buffer.clear();

@@ -142,6 +142,7 @@ impl History {
 
     /// For a quiet session: saves the screen, and holds neither it nor a file. On a full disk the screen stays.
     pub fn settle(&mut self, ring: Option<&Ring>) {
+        self.retry(ring);
         let marks = self.reading.as_ref().map_or(0, |reading| reading.mark.0);
         let resized = ring.is_some() && self.end() > Offset(0) && marks >= self.saved().next_mark;
         if self.is_unsaved() || resized {

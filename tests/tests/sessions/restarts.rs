@@ -146,7 +146,11 @@ fn clients_that_reconnect_at_random_see_each_number_once() {
         let (mut seen, mut left) = (Vec::new(), 1 + random.below(500) as usize);
         follow(&mut terminal, |event| {
             match event {
-                Event::Snapshot(snapshot) => seen.extend(&snapshot.bytes.0),
+                Event::Snapshot(snapshot) => {
+                    // After the plain text it only places the cursor.
+                    seen.extend(snapshot.bytes.0.iter().take_while(|&&byte| byte != 0x1b));
+                    assert!(seen.starts_with(b"p"));
+                }
                 Event::Output { bytes, .. } => {
                     seen.extend(bytes);
                     left = left.saturating_sub(bytes.len());
@@ -169,15 +173,11 @@ fn clients_that_reconnect_at_random_see_each_number_once() {
     sandbox.wait_for_exit("p");
     resume(&mut resumed, usize::MAX);
     assert_same(&resumed, &printed(&sandbox, "p"), "by offset");
+    // A snapshot does not spell blanks and line ends as the program did.
+    let visible = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(char::is_whitespace, "");
+    let all = visible(&resumed);
     for seen in fresh {
-        // Between a snapshot and the stream, the cursor is placed and the last character may be printed again.
-        let text = String::from_utf8(seen).unwrap();
-        let whole = text.rsplit_once('\n').map_or("", |(whole, _)| whole);
-        let lines = whole.split("p ").skip(1).map(|line| line.split(['\r', '\x1b']).next().unwrap().parse().ok());
-        let numbers: Vec<Option<u32>> = lines.collect();
-        let first = numbers[0].unwrap();
-        let wrong = numbers.iter().zip(first..).filter(|(number, wanted)| **number != Some(*wanted)).count();
-        assert!(wrong <= 1 && numbers.len() > 1, "{wrong} numbers are out of place in {text:?}");
+        assert!(all.contains(&visible(&seen)), "a fresh client saw {}", seen.escape_ascii());
     }
 }
 

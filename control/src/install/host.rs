@@ -1,6 +1,6 @@
 //! A generation's host executable. The one in place is always the last that is known to be good.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::{Generation, HOST, Release, same_file};
@@ -25,13 +25,22 @@ impl Generation {
         Ok(())
     }
 
+    /// Has new hosts start from another private copy. There is no moment without one.
+    pub(super) fn replace_host(&self, other: &Path) -> io::Result<()> {
+        if same_file(other, &self.host()) {
+            return Ok(());
+        }
+        let draft = draft_of(&self.host());
+        let _ = fs::remove_file(&draft);
+        fs::hard_link(other, &draft)?;
+        fs::rename(draft, self.host())
+    }
+
     /// Goes back to the previous host executable, if an upgrade has just replaced it. Gives a notice if it did.
     pub fn fall_back_to_previous_host(&self) -> Option<String> {
         let previous =
             self.previous().filter(|previous| self.is_on_probation() && !same_file(&previous.host(), &self.host()))?;
-        let _ = fs::remove_file(draft_of(&self.host()));
-        fs::hard_link(previous.host(), draft_of(&self.host())).ok()?;
-        fs::rename(draft_of(&self.host()), self.host()).ok()?;
+        self.replace_host(&previous.host()).ok()?;
         let notice = "the upgraded host kept crashing, so the previous one was brought back".to_owned();
         let _ = self.set_release(&Release { notice: Some(notice.clone()), ..self.release() });
         Some(notice)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
-use ptykeep_client::api::{Code, UpgradeHost};
+use ptykeep_client::api::{Code, Error, UpgradeHost};
 use ptykeep_client::{Client, Need};
 use ptykeep_shared::step;
 use serde::Serialize;
@@ -112,7 +112,7 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
         status.control.and_then(|control| control.version).or(old_control.as_ref().map(|old| old.version.clone()));
     let answering = status.hosts.iter().filter(|host| host.answering).filter_map(|host| host.version.clone());
     let running = answering.min_by(|a, b| compare_versions(a, b));
-    let are_all_silent = running.is_none() && !status.hosts.is_empty();
+    let are_all_silent = running.is_none() && status.hosts.iter().any(|host| host.sessions != Some(0));
     let from_host = running.or(old_host.as_ref().map(|old| old.version.clone()));
     // While an older host drains, the recorded one may be newer than any that runs.
     let recorded_host = old_host.as_ref().map(|old| old.version.clone());
@@ -157,10 +157,9 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
     }
     if !host.replaced {
         std::fs::remove_file(staged.next_host())?;
-    } else if status.hosts.is_empty() {
-        // The new control then starts with it.
-        std::fs::remove_file(staged.host())?;
-        std::fs::hard_link(staged.next_host(), staged.host())?;
+    } else if status.hosts.is_empty() || old_host.is_none() {
+        // There is nothing to go back to, so the new control starts hosts from it.
+        staged.replace_host(&staged.next_host())?;
     }
     staged.set_release(&lineage(current, staged, !options.rollback && old_control.is_some()))?;
     Ok(Report { control, host, dry_run: options.dry_run })
@@ -196,6 +195,16 @@ fn switch_control(launcher: &Launcher, current: &Generation, staged: &Generation
 
 fn switch(launcher: &Launcher, current: &Generation, staged: &Generation, report: &mut Report) -> anyhow::Result<()> {
     let (began, was_running) = (Instant::now(), is_running(&launcher.dir));
+    match launcher.stop(true) {
+        // Control holds terminals for which no host starts. The one on offer is their way out.
+        Err(error)
+            if report.host.replaced && error.downcast_ref().is_some_and(|e: &Error| e.code == Code::Conflict) =>
+        {
+            current.replace_host(&staged.next_host())?;
+            staged.replace_host(&staged.next_host())?;
+        }
+        stopped => stopped?,
+    }
     switch_control(launcher, current, staged)?;
     report.control.paused_ms = was_running.then(|| began.elapsed().as_micros() as f64 / 1000.0);
     step!("upgrade-switched");
@@ -205,10 +214,7 @@ fn switch(launcher: &Launcher, current: &Generation, staged: &Generation, report
     let Err(failure) = switch_host(launcher, staged).map(|paused_ms| report.host.paused_ms = paused_ms) else {
         return Ok(());
     };
-    if !same_file(&staged.host(), &current.host()) {
-        std::fs::remove_file(staged.host())?;
-        std::fs::hard_link(current.host(), staged.host())?;
-    }
+    staged.replace_host(&current.host())?;
     let undone = staged
         .stage(&current.control(), None, &current.release())
         .and_then(|old| switch_control(launcher, staged, &old));

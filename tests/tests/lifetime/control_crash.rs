@@ -46,6 +46,18 @@ fn a_stopped_control_stays_down_until_a_command_needs_it() {
 }
 
 #[test]
+fn control_runs_in_the_foreground_and_only_once() {
+    let sandbox = Sandbox::new();
+    let mut foreground = sandbox.command(&["control", "run"]).stdout(Stdio::null()).spawn().unwrap();
+    assert_eq!(sandbox.control_pid(), foreground.id());
+    assert_says(&sandbox.fails(4, &["control", "run"]), &["running already"]);
+    let counter = Counter::start(&sandbox, "busy");
+    sandbox.text(&["control", "stop"]);
+    assert!(foreground.wait().unwrap().success());
+    counter.finish();
+}
+
+#[test]
 fn five_failed_starts_end_the_attempts_and_status_says_so() {
     let sandbox = Sandbox::new();
     let (counter, [control, host]) = (Counter::start(&sandbox, "busy"), sandbox.pids());

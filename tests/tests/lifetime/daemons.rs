@@ -99,7 +99,7 @@ impl Sandbox {
             !names_in(&self.dir).iter().any(is_left)
         });
         assert!(names_in(&self.dir).contains(&format!("{host}.sock")) && host.starts_with("h_"));
-        assert_eq!(names_in(&self.dir.join("store")).len(), 1);
+        until("there is one store", || names_in(&self.dir.join("store")).len() == 1);
         let generations = names_in(&self.dir.join("bin"));
         assert!(generations.len() <= 3, "more than the link, the current and the previous: {generations:?}");
     }

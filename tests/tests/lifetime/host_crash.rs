@@ -8,7 +8,7 @@ use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::ClientId;
 use serde_json::json;
 
-use crate::build::HOST;
+use crate::build::{HOST, passing_the_probe, write_script};
 use crate::daemons::assert_says;
 use crate::support::{Sandbox, is_running, pid_of, until};
 use crate::witness::{Counter, assert_orphan_code, finish_all, recorded, start_recorder};
@@ -142,6 +142,30 @@ fn control_refuses_to_stop_while_it_alone_holds_the_terminals() {
     assert_eq!(sandbox.json(&["show", "busy"])["liveness"], "unverifiable");
     fs::remove_file(sandbox.dir.join("faults/host-starting")).unwrap();
     sandbox.assert_tidy();
+    counter.finish();
+}
+
+#[test]
+fn an_upgrade_rescues_terminals_for_which_no_host_starts() {
+    for script in ["exit 1".to_owned(), passing_the_probe(HOST, "exit 1")] {
+        let sandbox = Sandbox::new();
+        let (counter, host) = (Counter::start(&sandbox, "busy"), sandbox.host_pid());
+        write_script(&sandbox.current().join(HOST), &script);
+        sandbox.kill(host);
+        sandbox.json(&["upgrade", "--host"]);
+        sandbox.assert_tidy();
+        counter.finish();
+    }
+}
+
+#[test]
+fn a_successor_that_hangs_at_its_start_is_ended_and_another_adopts() {
+    let sandbox = Sandbox::new();
+    let (counter, host) = (Counter::start(&sandbox, "busy"), sandbox.host_pid());
+    sandbox.fault("host-starting", "hang");
+    sandbox.kill(host);
+    sandbox.assert_tidy();
+    assert!(!sandbox.dir.join("faults/host-starting").exists());
     counter.finish();
 }
 

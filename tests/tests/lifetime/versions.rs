@@ -107,6 +107,9 @@ fn a_host_tells_a_control_that_it_cannot_talk_to_its_version_and_keeps_serving()
 #[test]
 fn control_names_a_host_that_it_cannot_talk_to_and_takes_nothing_from_it() {
     let sandbox = Sandbox::new();
+    // Installed first, or the missing host executable would be taken from this process.
+    sandbox.text(&["control", "start"]);
+    sandbox.text(&["shutdown"]);
     let (dir, host, done) = (Dir::at(&sandbox.dir).unwrap(), HostId::random(), AtomicBool::new(false));
     let _lock = Lock::try_take(&dir.host_lock(host)).unwrap().unwrap();
     let listener = socket::listen(&dir.host_socket(host)).unwrap();
@@ -123,6 +126,8 @@ fn control_names_a_host_that_it_cannot_talk_to_and_takes_nothing_from_it() {
         });
         let opened = sandbox.run(&["open", "maybe-there"]);
         let status = sandbox.run(&["status"]);
+        // This process passes for the host, and control would signal it to make its socket again.
+        sandbox.run(&["control", "stop"]);
         done.store(true, Ordering::Relaxed);
         (status, opened)
     });

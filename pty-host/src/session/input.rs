@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use ptykeep_shared::ids::Offset;
-use ptykeep_shared::planted;
 use ptykeep_shared::wire::control::{Notice, Write};
 use ptykeep_shared::wire::stream::CHUNK;
 
@@ -57,8 +56,7 @@ impl Session {
             Writer::Slot(slot) => Some(&self.ring.slots()[slot]),
             Writer::Replies => None,
         };
-        let repeated =
-            slot.filter(|_| !planted!("repeat-input")).map_or(0, |slot| slot.taken().saturating_sub(position));
+        let repeated = slot.map_or(0, |slot| slot.taken().saturating_sub(position));
         let mut done = repeated.min(bytes.len() as u64) as usize;
         while done < bytes.len() && !self.input.full {
             let part = &bytes[done..bytes.len().min(done + MAX_WRITE)];

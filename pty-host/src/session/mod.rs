@@ -18,9 +18,9 @@ use output::Pump;
 use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::ring::Ring;
 use ptykeep_shared::size::Size;
-use ptykeep_shared::step;
 use ptykeep_shared::wire::Descriptors;
 use ptykeep_shared::wire::control::Notice;
+use ptykeep_shared::{planted, step};
 use reader::Reader;
 
 use crate::source::{Key, Part, Source, unwatch};
@@ -78,6 +78,9 @@ impl Session {
         session.ring.recover(context.now);
         step!("host-adopt-recovered");
         session.ring.slots().iter().for_each(|slot| slot.settle());
+        if planted!("repeat-input") {
+            session.ring.slots().iter().for_each(|slot| slot.end_write(slot.taken().saturating_sub(1)));
+        }
         set_size(&session.master, session.ring.state().size);
         session.await_clients(context.now);
         session.check_leader();

@@ -51,11 +51,6 @@ impl Root {
         environment.split(|&byte| byte == 0).any(|variable| marks.iter().any(|mark| mark == variable))
     }
 
-    /// Whether a text names anything in the directory.
-    pub fn is_inside(&self, text: &str) -> bool {
-        text.contains(&*self.0.to_string_lossy())
-    }
-
     pub fn processes(&self) -> Vec<u32> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&pid| self.owns(pid)).collect()

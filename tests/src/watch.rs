@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use ptykeep_shared::api::Liveness;
 use ptykeep_shared::dir::Dir;
-use ptykeep_shared::sys::ProcessInfo;
+use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 
 use crate::args::{BadUsage, WatchArgs, replay};
 use crate::builds::{self, CONTROL};
@@ -83,7 +83,9 @@ pub fn watch(args: &WatchArgs) -> anyhow::Result<Report> {
     let log: Arc<Log> = Arc::new(Log::new(args.report.quiet));
     let mut judge: Judge = Judge::new(keeper, Arc::clone(&log), Some(Readers::start(dir, Arc::clone(&log))), None);
     for session in sessions {
-        let Some(leader) = session.pid.and_then(ProcessInfo::of).map(|info| info.id) else { continue };
+        let unseen =
+            || format!("the process of {} cannot be seen from here: leave it out with --session", session.name);
+        let leader: ProcessId = session.pid.and_then(ProcessInfo::of).with_context(unseen)?.id;
         let workload: Option<Workload> = find_workload(&judge.keeper, &session, leader.pid);
         judge.add(Subject::new(session, leader, workload), Some(Role::Viewer));
     }

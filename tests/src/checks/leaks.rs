@@ -21,11 +21,12 @@ fn no_stray_process(judge: &Judge, root: &Root, status: &Status) -> Result<(), S
     let daemons = status.control.iter().chain(&status.hosts).filter_map(|daemon| daemon.pid);
     let known: HashSet<u32> = daemons.chain(judge.subjects.iter().map(|subject| subject.leader.pid)).collect();
     for pid in root.processes().into_iter().filter(|pid| !known.contains(pid)) {
-        let command: String = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default().replace('\0', " ");
-        // What an app's updater leaves running is the app's own affair.
-        let program: &str = command.split(' ').next().unwrap_or_default();
-        if root.is_inside(&command) || program == "/proc/self/exe" {
-            return Err(format!("process {pid} is left over: {}", command.trim()));
+        let read = |file: &str| {
+            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
+        };
+        // What an updater leaves running, such as its app, is its own affair. A daemon does not inherit this variable.
+        if !read("environ").contains("PTYKEEP_DRILL_NEW=") {
+            return Err(format!("process {pid} is left over: {}", read("cmdline").replace('\0', " ").trim()));
         }
     }
     match status.hosts.iter().rev().skip(1).find(|host| host.sessions == Some(0)) {

@@ -163,7 +163,7 @@ impl Player {
                 .or_else(|failure| broken(failure.message))?;
         }
         self.recover()?;
-        self.runs_new(control).or_else(|why| broken(format!("after the update, {why}")))?;
+        self.runs_new(control).or_else(broken)?;
         self.changed_builds(true);
         Ok(None)
     }

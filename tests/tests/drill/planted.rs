@@ -70,8 +70,8 @@ fn a_changed_record_is_caught() {
 #[test]
 fn a_leaked_process_is_caught() {
     let sandbox = Sandbox::new();
-    let updater = r#"ptykeep upgrade && { sh -c 'sleep 600; :' "$PTYKEEP_DIR" & }"#;
+    let updater = "ptykeep upgrade && { env -u PTYKEEP_DRILL_NEW sleep 600 & }";
     let args = ["run", "--faults", "1", "--floods", "0", "--patience", "15s", "--update-with", updater];
-    assert_violated(&report(&sandbox, 1, &args), "leaks", "is left over: sh -c sleep 600");
+    assert_violated(&report(&sandbox, 1, &args), "leaks", "is left over: sleep 600");
     assert_nothing_is_left(&sandbox);
 }

@@ -21,6 +21,8 @@ fn update(status: i32, to_another_build: bool, updater: &str) -> Value {
 #[test]
 fn an_apps_own_updater_takes_the_place_of_upgrade() {
     let updater = r#"cd "$PTYKEEP_DRILL_INSTALLED" && mv "$PTYKEEP_DRILL_NEW"/* . && ./ptykeep upgrade"#;
+    // It relaunches its app, which is no leak, and does not outlive the drill.
+    let updater = &format!("{updater} && {{ sleep 600 & }}");
     assert!(checks(&update(0, true, updater), "passed").contains(&"update"));
 }
 

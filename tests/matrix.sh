@@ -24,8 +24,8 @@ build() { # RANGE VERSION
     keep "speaks-$1" "$work/cargo/debug"
 }
 keep speaks-1 "$target/debug"
-build 1-2 90.1.0
-build 2-3 90.2.0
+build 1-2 91.0.0
+build 2-3 92.0.0
 
 cd "$work"
 drill=$target/debug/ptykeep-drill

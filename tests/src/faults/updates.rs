@@ -29,9 +29,10 @@ pub struct Releases {
     /// Whether the last change was an upgrade.
     upgraded: bool,
     expected: Running,
-    /// What a rollback should bring back, if that is certain.
-    previous: Option<Running>,
-    /// Since the last upgrade.
+    /// What a rollback may bring back. An upgrade that changes nothing may or may not count as the last one.
+    previous: Vec<Running>,
+    can_roll_back: bool,
+    /// Since the builds last changed.
     pub(super) crashes: usize,
     /// Fingerprints by inode and time of change, since the executables are large.
     known: Vec<((u64, i64, i64), Option<u32>)>,
@@ -39,8 +40,8 @@ pub struct Releases {
 
 impl Releases {
     pub fn new(old: Build, new: Build, updater: Option<String>) -> Releases {
-        let (upgraded, expected, previous, crashes, known) = Default::default();
-        Releases { old, new, updater, upgraded, expected, previous, crashes, known }
+        let (upgraded, expected, previous, can_roll_back, crashes, known) = Default::default();
+        Releases { old, new, updater, upgraded, expected, previous, can_roll_back, crashes, known }
     }
 
     fn fingerprint(&mut self, daemon: &Daemon) -> Option<u32> {
@@ -86,16 +87,19 @@ impl Player {
         if self.releases.crashes < CRASHES_TO_FALL_BACK {
             return broken("a daemon runs another build than before, and nobody asked for that".to_owned());
         }
-        (self.releases.upgraded, self.releases.previous) = (false, None);
+        (self.releases.upgraded, self.releases.can_roll_back) = (false, false);
         self.stage.judge.log.count(|figures| figures.fallbacks += 1);
         self.accept_builds();
         Ok(())
     }
 
     fn changed_builds(&mut self, upgraded: bool) {
-        let releases: &mut Releases = &mut self.releases;
-        (releases.upgraded, releases.previous, releases.crashes) = (upgraded, Some(releases.expected), 0);
-        self.accept_builds();
+        let (now, releases): (Running, &mut Releases) = (self.running_now(), &mut self.releases);
+        if now != releases.expected {
+            (releases.previous, releases.crashes) = (Vec::new(), 0);
+        }
+        releases.previous.push(releases.expected);
+        (releases.upgraded, releases.can_roll_back, releases.expected) = (upgraded, true, now);
         self.stage.judge.log.judge(Check::Update, None, Ok(()));
     }
 
@@ -170,7 +174,7 @@ impl Player {
 
     pub(super) fn roll_back(&mut self) -> Played {
         match self.stage.judge.keeper.tell(&["upgrade", "--rollback"]) {
-            Err(failure) if failure.code == "not-found" && self.releases.previous.is_none() => {
+            Err(failure) if failure.code == "not-found" && !self.releases.can_roll_back => {
                 return Ok(Some("there was nothing to go back to".to_owned()));
             }
             Err(failure) if !failure.is_unsupported() => return broken(failure.message),
@@ -178,7 +182,7 @@ impl Player {
         }
         self.recover()?;
         let now: Running = self.running_now();
-        if self.releases.previous.is_some_and(|previous| previous != now) {
+        if self.releases.can_roll_back && !self.releases.previous.contains(&now) {
             return broken(
                 "after the rollback, the daemons do not run what they ran before the last update".to_owned(),
             );
@@ -242,7 +246,7 @@ impl Player {
         let Err(failure) = result else {
             self.recover()?;
             self.changed_builds(false);
-            self.releases.crashes = 1;
+            self.releases.crashes += 1;
             return Ok(Some("it was ready before the drill could strike".to_owned()));
         };
         self.judge_refusal(failure)

@@ -1,0 +1,93 @@
+//! Every figure that is taken, with its targets.
+
+use serde::Serialize;
+
+use crate::rows::Row;
+
+pub const PTYKEEP: &str = "ptykeep";
+/// The subject that is ptykeep with a tenth of the load.
+pub const TENTH: &str = "a tenth";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bound {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+/// What ptykeep's median is divided by, before it is held against a bound.
+#[derive(Clone, Copy)]
+pub enum Base {
+    /// Nothing: the bound is in the figure's unit.
+    Unit,
+    /// Another subject's median.
+    Subject(&'static str),
+    /// A subject's median of another figure.
+    Other(Id, &'static str),
+}
+
+pub struct Figure {
+    pub id: Id,
+    pub row: Row,
+    pub title: &'static str,
+    pub unit: &'static str,
+    pub targets: &'static [(Bound, Base)],
+}
+
+macro_rules! figures {
+    ($($id:ident $row:ident $title:literal $unit:literal [$($target:expr),*];)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Id { $($id),* }
+
+        pub const FIGURES: &[Figure] = {
+            use {Base::*, Bound::*};
+            &[$(Figure { id: Id::$id, row: Row::$row, title: $title, unit: $unit, targets: &[$($target),*] }),*]
+        };
+    };
+}
+
+const WITH_THE_WORK: (Bound, Base) = (Bound::AtMost(10.0), Base::Subject(TENTH));
+/// For work that is the same under both loads. The half is room for noise.
+const FLAT: (Bound, Base) = (Bound::AtMost(1.5), Base::Subject(TENTH));
+const LIKE_DTACH: (Bound, Base) = (Bound::AtLeast(0.9), Base::Subject("dtach"));
+const LIKE_TMUX: (Bound, Base) = (Bound::AtMost(1.0), Base::Subject("tmux"));
+
+figures! {
+    EchoIdle Echo "echo, idle" "µs" [(AtMost(1.1), Subject("dtach"))];
+    EchoIdleP99 Echo "echo, idle, 99th percentile" "µs" [];
+    EchoFlood Echo "echo beside a flood" "µs" [(AtMost(0.4), Subject("tmux"))];
+    EchoFloodP99 Echo "echo beside a flood, 99th percentile" "µs" [];
+    AttachedPlain Attached "attached, plain" "MB/s" [LIKE_DTACH, (AtLeast(1.4), Subject("tmux"))];
+    AttachedPlainCpu Attached "attached, plain, the keeper's CPU time" "ms/MB" [];
+    AttachedColoured Attached "attached, coloured" "MB/s" [LIKE_DTACH, (AtLeast(3.0), Subject("tmux"))];
+    AttachedColouredCpu Attached "attached, coloured, the keeper's CPU time" "ms/MB" [];
+    AttachedIntact Attached "attached, floods that arrived byte for byte" "%" [(AtLeast(100.0), Unit)];
+    DetachedPlain Detached "detached, plain" "MB/s" [(AtLeast(0.85), Subject("bare"))];
+    DetachedPlainCpu Detached "detached, plain, the keeper's CPU time" "ms/MB" [];
+    DetachedColoured Detached "detached, coloured" "MB/s" [(AtLeast(0.85), Subject("bare"))];
+    DetachedColouredCpu Detached "detached, coloured, the keeper's CPU time" "ms/MB" [];
+    Create Create "create a session" "ms" [LIKE_TMUX];
+    Repaint Repaint "attach and repaint 1,000 lines" "ms" [LIKE_TMUX];
+    Paste Paste "paste 1 MB into a program that echoes" "ms" [(AtMost(1.0), Subject("shpool"))];
+    List List "list 500 sessions" "ms" [LIKE_TMUX];
+    IdleEach Idle "memory of each further idle session" "KiB" [(AtMost(16.0), Unit)];
+    IdleAll Idle "memory with 500 idle sessions" "MiB" [(AtMost(20.0), Unit)];
+    Wakeups Wakeups "wake-ups with 500 idle sessions" "a second" [];
+    HostWakeups Wakeups "those in the host" "a second" [(AtMost(0.0), Unit)];
+    ControlWakeups Wakeups "those in control, without sled's threads" "a second" [(AtMost(0.0), Unit)];
+    Restart Restart "restart control until it serves, 500 sessions" "ms" [(AtMost(10.0), Other(Id::List, "tmux"))];
+    UpgradePause Upgrade "pause in echo at a host upgrade, 500 sessions" "ms" [(AtMost(5.0), Other(Id::List, "tmux"))];
+    History History "memory of an idle session with 10,000 lines" "MiB" [(AtMost(0.25), Unit)];
+    Stall Stall "growth under a flood with a stalled client, once the ring is full" "MiB" [(AtMost(1.0), Unit)];
+    SessionsCreate Sessions "2,000 sessions: create one more" "ms" [FLAT];
+    SessionsList Sessions "2,000 sessions: list" "ms" [WITH_THE_WORK];
+    SessionsRestart Sessions "2,000 sessions: restart control" "ms" [WITH_THE_WORK];
+    SessionsMemory Sessions "2,000 sessions: memory" "MiB" [WITH_THE_WORK];
+    RecordsOutput Records "20 MB of history: print it" "ms" [WITH_THE_WORK];
+    RecordsEvents Records "5,000 events: print them" "ms" [WITH_THE_WORK];
+    RecordsRestart Records "that history and those events: restart control" "ms" [WITH_THE_WORK];
+    RecordsMemory Records "that history and those events: memory" "MiB" [WITH_THE_WORK];
+    Apply Inventory "apply an inventory of 10,000 views" "ms" [(AtMost(15.0), Subject(TENTH))];
+    ShowWorkspace Inventory "show one workspace, with 10,000 views in the others" "ms" [FLAT];
+}

@@ -1,0 +1,300 @@
+//! The keepers, and how each one's command line is used.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, bail, ensure};
+use rustix::event::PollFlags;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::processes;
+use crate::session::quoted;
+use crate::terminal::{COLS, ROWS, Terminal};
+use crate::wait::{self, PATIENCE, ms, ms_since};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// No keeper: the program runs on the user's terminal, which `cat` drains while it is detached.
+    Bare,
+    Dtach,
+    Shpool,
+    Screen,
+    Tmux,
+    /// In its lightest setup: one pane, and no frame, bar or plugin.
+    Zellij,
+    Ptykeep,
+}
+
+impl Kind {
+    pub const PEERS: [Kind; 6] = [Kind::Bare, Kind::Dtach, Kind::Shpool, Kind::Screen, Kind::Tmux, Kind::Zellij];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Bare => "bare",
+            Kind::Dtach => "dtach",
+            Kind::Shpool => "shpool",
+            Kind::Screen => "screen",
+            Kind::Tmux => "tmux",
+            Kind::Zellij => "zellij",
+            Kind::Ptykeep => "ptykeep",
+        }
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub struct Install {
+    #[serde(rename = "name")]
+    pub kind: Kind,
+    pub version: Option<String>,
+    #[serde(skip)]
+    executable: PathBuf,
+}
+
+impl Install {
+    pub fn on_path(kind: Kind) -> Option<Install> {
+        if kind == Kind::Bare {
+            return Some(Install { kind, version: None, executable: PathBuf::new() });
+        }
+        let path = std::env::var_os("PATH")?;
+        std::env::split_paths(&path).find_map(|folder| Install::within(kind, &folder).ok())
+    }
+
+    pub fn ptykeep(folder: &Path) -> anyhow::Result<Install> {
+        Install::within(Kind::Ptykeep, folder).with_context(|| {
+            format!("cannot run ptykeep in {}: build it, or name its folder with --with", folder.display())
+        })
+    }
+
+    fn within(kind: Kind, folder: &Path) -> anyhow::Result<Install> {
+        let executable = folder.join(kind.name()).canonicalize()?;
+        let flag = match kind {
+            Kind::Tmux => "-V",
+            Kind::Shpool => "version",
+            _ => "--version",
+        };
+        let banner = String::from_utf8(Command::new(&executable).arg(flag).output()?.stdout)?;
+        let version = banner.split_whitespace().find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+        Ok(Install { kind, version: version.map(|word| word.trim_end_matches(',').to_owned()), executable })
+    }
+}
+
+/// One private instance of a keeper. The run ends its processes.
+pub struct Keeper {
+    pub kind: Kind,
+    pub home: PathBuf,
+    executable: PathBuf,
+    history: Option<usize>,
+    /// The bare PTYs that nobody is attached to, each with whatever drains it.
+    unattached: HashMap<String, (Terminal, Option<Child>)>,
+}
+
+impl Keeper {
+    /// `history` is the lines of scrollback, if not the keeper's default.
+    pub fn boot(install: &Install, home: PathBuf, history: Option<usize>) -> anyhow::Result<Keeper> {
+        fs::set_permissions(&home, fs::Permissions::from_mode(0o700))?;
+        let (kind, executable) = (install.kind, install.executable.clone());
+        let keeper = Keeper { kind, home, executable, history, unattached: HashMap::new() };
+        let scrollback = |setting: &str| history.map(|lines| format!("{setting} {lines}\n")).unwrap_or_default();
+        let configure = |name: &str, text: String| fs::write(keeper.home.join(name), text);
+        match kind {
+            Kind::Bare | Kind::Dtach | Kind::Zellij => {}
+            Kind::Tmux => configure("conf", scrollback("set -g history-limit"))?,
+            Kind::Screen => configure("conf", format!("deflogin off\n{}", scrollback("defscrollback")))?,
+            Kind::Shpool => {
+                configure("conf", format!("prompt_prefix = \"\"\n{}", scrollback("output_spool_lines =")))?;
+                keeper.cli(&["daemon"]).spawn()?;
+                wait::until("shpool's socket", ms(2), || keeper.home.join("sock").exists())?;
+            }
+            Kind::Ptykeep => {
+                configure("config.toml", scrollback("scrollback_lines ="))?;
+                keeper.run(&["control", "start"])?;
+            }
+        }
+        Ok(keeper)
+    }
+
+    fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().current_dir(&self.home).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.envs([("TERM", "xterm-256color"), ("LANG", "C.UTF-8"), ("SHELL", "/bin/sh")]);
+        command.envs(["HOME", "TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, &self.home)));
+        command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command
+    }
+
+    pub fn cli(&self, args: &[&str]) -> Command {
+        let (mut command, socket, conf) =
+            (self.command(&self.executable), self.home.join("sock"), self.home.join("conf"));
+        match self.kind {
+            Kind::Bare | Kind::Dtach => &mut command,
+            Kind::Shpool => command.args(["-D", "--socket"]).arg(socket).arg("-c").arg(conf),
+            Kind::Screen => command.env("SCREENDIR", socket).env("SCREENRC", conf),
+            Kind::Tmux => command.arg("-S").arg(socket).arg("-f").arg(conf),
+            Kind::Zellij => command.env("ZELLIJ_SOCKET_DIR", socket).env("ZELLIJ_CONFIG_FILE", conf),
+            Kind::Ptykeep => command.env("PTYKEEP_DIR", &self.home),
+        }
+        .args(args);
+        command
+    }
+
+    /// Runs a command of the keeper's. Returns its milliseconds, and what it printed.
+    pub fn run(&self, args: &[&str]) -> anyhow::Result<(f64, Vec<u8>)> {
+        wait::go_on()?;
+        // A daemon would keep a pipe open.
+        let [output, errors] = [(); 2].map(|()| tempfile::tempfile_in(&self.home));
+        let (output, errors, mut command) = (output?, errors?, self.cli(args));
+        command.stdout(output.try_clone()?).stderr(errors.try_clone()?);
+        let began = Instant::now();
+        let mut child = command.spawn()?;
+        let ended = wait::ready(pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?, PollFlags::IN, PATIENCE);
+        let took = ms_since(began);
+        let line = format!("`{} {}`", self.kind.name(), args.join(" "));
+        ensure!(ended, "{line} did not end");
+        let (status, output) = (child.wait()?, contents(output)?);
+        if !status.success() {
+            let said = [contents(errors)?, output].concat();
+            bail!("{line} failed ({status}): {:.300}", String::from_utf8_lossy(&said).trim());
+        }
+        Ok((took, output))
+    }
+
+    /// Likewise, with ptykeep's `--json`.
+    pub fn json(&self, args: &[&str]) -> anyhow::Result<(f64, Value)> {
+        let (took, output) = self.run(&[args, &["--json"]].concat())?;
+        Ok((took, serde_json::from_slice(&output)?))
+    }
+
+    /// Makes many requests of ptykeep's API, each after the answer to the last.
+    pub fn call_each(&self, method: &str, params: impl Iterator<Item = Value>) -> anyhow::Result<()> {
+        let mut api = self.cli(&["api"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (mut requests, replies) = api.stdin.take().zip(api.stdout.take()).context("no pipes")?;
+        let mut replies = BufReader::new(replies);
+        for (id, params) in params.enumerate() {
+            let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+            requests.write_all(format!("{request}\n").as_bytes())?;
+            ensure!(wait::ready(replies.get_ref(), PollFlags::IN, PATIENCE), "{method} had no answer");
+            let mut reply = String::new();
+            replies.read_line(&mut reply)?;
+            ensure!(serde_json::from_str::<Value>(&reply)?.get("result").is_some(), "{method}: {}", reply.trim());
+        }
+        drop(requests);
+        api.wait()?;
+        Ok(())
+    }
+
+    /// Starts a session, detached.
+    pub fn start(&mut self, name: &str, argv: &[&str]) -> anyhow::Result<()> {
+        let (cols, rows) = (COLS.to_string(), ROWS.to_string());
+        match self.kind {
+            Kind::Bare => {
+                let mut command = self.command(argv[0].as_ref());
+                command.args(&argv[1..]);
+                self.unattached.insert(name.to_owned(), (Terminal::open(command)?, None));
+                return Ok(());
+            }
+            Kind::Dtach => self.run(&[&["-n", &format!("{name}.sock")], argv].concat()),
+            Kind::Shpool => {
+                let line = argv.iter().map(quoted).collect::<Vec<_>>().join(" ");
+                self.run(&["attach", "-b", "-d", &self.home.to_string_lossy(), "-c", &line, name])
+            }
+            Kind::Screen => self.run(&[&["-dmS", name], argv].concat()),
+            Kind::Tmux => self.run(&[&["new", "-d", "-s", name, "-x", &cols, "-y", &rows], argv].concat()),
+            Kind::Zellij => {
+                self.configure_zellij(argv)?;
+                self.run(&["attach", "-b", name])
+            }
+            Kind::Ptykeep => self.run(&[&["new", name, "--size", &format!("{cols}x{rows}"), "--"], argv].concat()),
+        }
+        .map(drop)
+    }
+
+    fn configure_zellij(&self, argv: &[&str]) -> anyhow::Result<()> {
+        let (layout, lines) = (self.home.join("layout.kdl"), self.history.unwrap_or(10_000));
+        let args: String = argv[1..].iter().map(|arg| format!(" {arg:?}")).collect();
+        fs::write(&layout, format!("layout {{\npane borderless=true command={:?} {{\nargs{args}\n}}\n}}\n", argv[0]))?;
+        let light = "show_startup_tips false\nshow_release_notes false\npane_frames false\nload_plugins {\n}\n";
+        let conf = format!("default_layout {layout:?}\nscroll_buffer_size {lines}\n{light}");
+        Ok(fs::write(self.home.join("conf"), conf)?)
+    }
+
+    pub fn attach(&mut self, name: &str) -> anyhow::Result<Terminal> {
+        Terminal::open(match self.kind {
+            Kind::Bare => {
+                let (terminal, drain) = self.unattached.remove(name).context("a bare PTY has one client")?;
+                if let Some(mut drain) = drain {
+                    drain.kill()?;
+                    drain.wait()?;
+                    rustix::io::ioctl_fionbio(&terminal.master, true)?;
+                }
+                return Ok(terminal);
+            }
+            Kind::Dtach => self.cli(&["-a", &format!("{name}.sock"), "-r", "winch"]),
+            // If the session is gone, no shell is to stand in for it.
+            Kind::Shpool => self.cli(&["attach", "-c", "false", name]),
+            Kind::Screen => self.cli(&["-A", "-x", name]),
+            Kind::Tmux => self.cli(&["attach", "-t", name]),
+            Kind::Zellij => self.cli(&["attach", name]),
+            Kind::Ptykeep => self.cli(&["attach", "--no-create", name]),
+        })
+    }
+
+    pub fn detach(&mut self, name: &str, terminal: Terminal) -> anyhow::Result<()> {
+        if self.kind == Kind::Bare {
+            rustix::io::ioctl_fionbio(&terminal.master, false)?;
+            let drain = self.command("cat".as_ref()).stdin(terminal.master.try_clone()?).spawn()?;
+            self.unattached.insert(name.to_owned(), (terminal, Some(drain)));
+        } else {
+            terminal.close();
+        }
+        Ok(())
+    }
+
+    /// Lists the sessions, and checks their number. Returns the milliseconds, if the keeper has such a command.
+    pub fn list(&self, sessions: usize) -> anyhow::Result<Option<f64>> {
+        let (took, output) = match self.kind {
+            Kind::Bare | Kind::Dtach => return Ok(None),
+            Kind::Shpool => self.run(&["list"])?,
+            Kind::Screen => self.run(&["-ls"])?,
+            Kind::Tmux | Kind::Zellij | Kind::Ptykeep => self.run(&["ls"])?,
+        };
+        let lines = memchr::memchr_iter(b'\n', &output).count();
+        ensure!(lines >= sessions, "{sessions} sessions were listed in {lines} lines");
+        Ok(Some(took))
+    }
+
+    /// The pids of ptykeep's control and host.
+    pub fn daemons(&self) -> anyhow::Result<[u32; 2]> {
+        let status = self.json(&["status"])?.1;
+        match [&status["control"], &status["hosts"][0], &status["hosts"][1]].map(|daemon| daemon["pid"].as_u64()) {
+            [Some(control), Some(host), None] => Ok([control as u32, host as u32]),
+            _ => bail!("expected one control and one host: {status}"),
+        }
+    }
+
+    /// The keeper's processes: with its clients, without its sessions' programs.
+    pub fn pids(&self) -> anyhow::Result<Vec<u32>> {
+        let mut pids = processes::descendants();
+        pids.retain(|pid| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|path| path == self.executable));
+        if self.kind == Kind::Ptykeep {
+            pids.extend(self.daemons()?);
+            pids.sort_unstable();
+            pids.dedup();
+        }
+        Ok(pids)
+    }
+}
+
+fn contents(mut file: File) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

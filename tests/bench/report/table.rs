@@ -1,0 +1,66 @@
+//! The report for people.
+
+use super::{Judged, Machine, Measured, Report, Verdict, number};
+use crate::figures::Bound;
+use crate::keeper::Install;
+use crate::rows;
+
+impl Report {
+    pub fn table(&self) -> String {
+        let Machine { processor, cores, kernel } = &self.machine;
+        let name = |install: &Install| match &install.version {
+            Some(version) => format!("{} {version}", install.kind.name()),
+            None => install.kind.name().to_owned(),
+        };
+        let mut lines = vec![
+            format!("{processor}, {cores} cores, {kernel}; {}, {} s", self.time, self.seconds),
+            self.keepers.iter().map(name).collect::<Vec<_>>().join(", "),
+            String::new(),
+            columns(["", "median", "least", "most", "rounds", "ptykeep/this"]),
+        ];
+        lines.extend(self.figures.iter().flat_map(figure));
+        lines.push(String::new());
+        for failure in &self.failures {
+            lines.push(format!(
+                "{} failed in {}: {}",
+                failure.keeper.name(),
+                rows::names(&failure.rows),
+                failure.message
+            ));
+        }
+        let targets = || self.figures.iter().flat_map(|figure| &figure.targets);
+        let [held, missed, unjudged] = [Verdict::Holds, Verdict::Missed, Verdict::Unjudged]
+            .map(|verdict| targets().filter(|target| target.verdict == verdict).count());
+        lines.push(format!("Targets: {held} held, {missed} missed, {unjudged} not judged.\n"));
+        lines.join("\n")
+    }
+}
+
+fn columns([name, median, least, most, rounds, ratio]: [&str; 6]) -> String {
+    format!("  {name:<9}{median:>9}{least:>9}{most:>9}{rounds:>8}{ratio:>14}").trim_end().to_owned()
+}
+
+fn figure(figure: &Measured) -> Vec<String> {
+    let mut lines = vec![format!("{} ({})", figure.title, figure.unit)];
+    for subject in &figure.subjects {
+        let [median, least, most] = [subject.median, subject.least, subject.most].map(number);
+        let (rounds, ratio) = (subject.samples.len().to_string(), subject.ratio.map(number).unwrap_or_default());
+        lines.push(columns([subject.name, &median, &least, &most, &rounds, &ratio]));
+    }
+    lines.extend(figure.targets.iter().map(|judged| target(judged, figure.unit)));
+    lines
+}
+
+fn target(target: &Judged, unit: &str) -> String {
+    let bound = match target.bound {
+        Bound::AtMost(most) => format!("at most {most}"),
+        Bound::AtLeast(least) => format!("at least {least}"),
+    };
+    let base = target.times.as_ref().map_or(unit.to_owned(), |base| format!("times {base}"));
+    let verdict = match target.verdict {
+        Verdict::Holds => "holds",
+        Verdict::Missed => "MISSED",
+        Verdict::Unjudged => "not judged",
+    };
+    format!("  => {verdict}: {}, for {bound} {base}", target.reached.map_or("no figure".to_owned(), number))
+}

@@ -1,0 +1,95 @@
+//! The measurements. Rows that can share their sessions are taken together.
+
+mod commands;
+mod crowd;
+mod echo;
+mod growth;
+mod inventory;
+mod memory;
+mod paste;
+mod throughput;
+
+use std::time::Instant;
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use crate::run::Run;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Row {
+    /// A key's round trip, idle and while another session floods
+    Echo,
+    /// Throughput to an attached client
+    Attached,
+    /// Throughput with no client
+    Detached,
+    /// Creating a session
+    Create,
+    /// Attaching to a session with 1,000 lines
+    Repaint,
+    /// Pasting 1 MB
+    Paste,
+    /// Listing 500 sessions
+    List,
+    /// The memory of idle sessions
+    Idle,
+    /// Wake-ups while idle
+    Wakeups,
+    /// Restarting control with 500 sessions
+    Restart,
+    /// Upgrading the host with 500 sessions
+    Upgrade,
+    /// The memory of 10,000 lines
+    History,
+    /// Memory while a client is stalled
+    Stall,
+    /// 2,000 sessions against 200
+    Sessions,
+    /// Ten times the history and events
+    Records,
+    /// 10,000 views against 1,000
+    Inventory,
+}
+
+type Measure = fn(&Run) -> anyhow::Result<()>;
+
+const GROUPS: &[(&[Row], Measure)] = &[
+    (&[Row::Echo], |run| run.interleave(echo::turn)),
+    (&[Row::Attached, Row::Detached], |run| run.interleave(throughput::turn)),
+    (&[Row::Create, Row::Repaint], |run| run.interleave(commands::turn)),
+    (&[Row::Paste], |run| run.interleave(paste::turn)),
+    (&[Row::List, Row::Idle, Row::Wakeups, Row::Restart, Row::Upgrade], crowd::measure),
+    (&[Row::History], memory::history),
+    (&[Row::Stall], memory::stall),
+    (&[Row::Sessions], growth::sessions),
+    (&[Row::Records], growth::records),
+    (&[Row::Inventory], inventory::measure),
+];
+
+/// The rows asked for, with those that their targets refer to. None means all.
+pub fn selected(asked: &[Row]) -> Vec<Row> {
+    let needs_list = asked.contains(&Row::Restart) || asked.contains(&Row::Upgrade);
+    let wanted = |row: &Row| asked.is_empty() || asked.contains(row) || (*row == Row::List && needs_list);
+    Row::value_variants().iter().copied().filter(wanted).collect()
+}
+
+pub fn names(rows: &[Row]) -> String {
+    rows.iter().map(|row| format!("{row:?}").to_lowercase()).collect::<Vec<_>>().join(", ")
+}
+
+pub fn measure(run: &Run) -> anyhow::Result<()> {
+    for (rows, measure) in GROUPS {
+        let rows: Vec<Row> = rows.iter().copied().filter(|&row| run.wants(row)).collect();
+        if !rows.is_empty() {
+            eprint!("{}: ", names(&rows));
+            run.current.replace(rows);
+            let began = Instant::now();
+            measure(run)?;
+            run.clear()?;
+            eprintln!("{:.0} s", began.elapsed().as_secs_f64());
+        }
+    }
+    Ok(())
+}

@@ -73,7 +73,8 @@ figures! {
     List List "list 500 sessions" "ms" [LIKE_TMUX];
     IdleEach Idle "memory of each further idle session" "KiB" [(AtMost(16.0), Unit)];
     IdleAll Idle "memory with 500 idle sessions" "MiB" [(AtMost(20.0), Unit)];
-    Wakeups Wakeups "wake-ups with 500 idle sessions" "a second" [];
+    WakeupsAlone Wakeups "wake-ups with one idle session" "a second" [];
+    Wakeups Wakeups "wake-ups with 500 idle sessions" "a second" [(AtMost(1.5), Other(Id::WakeupsAlone, PTYKEEP))];
     HostWakeups Wakeups "those in the host" "a second" [(AtMost(0.0), Unit)];
     ControlWakeups Wakeups "those in control, without sled's threads" "a second" [(AtMost(0.0), Unit)];
     Restart Restart "restart control until it serves, 500 sessions" "ms" [(AtMost(10.0), Other(Id::List, "tmux"))];

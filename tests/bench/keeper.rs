@@ -2,17 +2,20 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::io::{Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, bail, ensure};
+use ptykeep_client::Client;
+use ptykeep_client::api::{Code, Method};
+use ptykeep_shared::dir::Dir;
 use rustix::event::PollFlags;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::processes;
 use crate::session::quoted;
@@ -172,21 +175,13 @@ impl Keeper {
         Ok((took, serde_json::from_slice(&output)?))
     }
 
-    /// Makes many requests of ptykeep's API, each after the answer to the last.
-    pub fn call_each(&self, method: &str, params: impl Iterator<Item = Value>) -> anyhow::Result<()> {
-        let mut api = self.cli(&["api"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (mut requests, replies) = api.stdin.take().zip(api.stdout.take()).context("no pipes")?;
-        let mut replies = BufReader::new(replies);
-        for (id, params) in params.enumerate() {
-            let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
-            requests.write_all(format!("{request}\n").as_bytes())?;
-            ensure!(wait::ready(replies.get_ref(), PollFlags::IN, PATIENCE), "{method} had no answer");
-            let mut reply = String::new();
-            replies.read_line(&mut reply)?;
-            ensure!(serde_json::from_str::<Value>(&reply)?.get("result").is_some(), "{method}: {}", reply.trim());
+    /// Makes many requests of ptykeep's API, without a process for each.
+    pub fn call_each<M: Method>(&self, params: impl Iterator<Item = Value>) -> anyhow::Result<()> {
+        let mut client = Client::with_starter(Dir::at(&self.home)?, |_, _| Err(Code::Failed.error("control has gone")));
+        for params in params {
+            wait::go_on()?;
+            client.call(&serde_json::from_value::<M>(params)?).context(M::NAME)?;
         }
-        drop(requests);
-        api.wait()?;
         Ok(())
     }
 

@@ -111,11 +111,18 @@ impl Measured {
         let samples = run.samples.borrow();
         let median = |id: Id, subject: &'static str| samples.get(&(id, subject)).map(|values| quantile(values, 0.5));
         let ours = median(figure.id, PTYKEEP);
-        let over = |base: Option<f64>| Some(ours? / base.filter(|&base| base > 0.0)?);
+        let over = |base: Option<f64>| Some(if ours? == base? { 1.0 } else { ours? / base? });
         let summary = |name: &'static str| {
             let samples = samples.get(&(figure.id, name))?.clone();
             let [least, median, most] = [0.0, 0.5, 1.0].map(|share| quantile(&samples, share));
-            Some(Summary { name, median, least, most, ratio: over((name != PTYKEEP).then_some(median)), samples })
+            Some(Summary {
+                name,
+                median,
+                least,
+                most,
+                ratio: over((name != PTYKEEP && median > 0.0).then_some(median)),
+                samples,
+            })
         };
         let ours_failed = |failure: &Failure| failure.keeper == Kind::Ptykeep && failure.rows.contains(&figure.row);
         let failed = run.failures.borrow().iter().any(ours_failed);
@@ -123,7 +130,10 @@ impl Measured {
             let (times, reached) = match base {
                 Base::Unit => (None, ours),
                 Base::Subject(name) => (Some(name.to_owned()), over(median(figure.id, name))),
-                Base::Other(id, name) => (Some(format!("{name}'s {id:?}").to_lowercase()), over(median(id, name))),
+                Base::Other(id, name) => {
+                    let title = FIGURES.iter().find(|other| other.id == id).map_or("", |other| other.title);
+                    (Some(format!("\"{title}\" of {name}")), over(median(id, name)))
+                }
             };
             let verdict = if failed { Verdict::Missed } else { Verdict::of(bound, reached.filter(|_| judge)) };
             Judged { bound, times, reached, verdict }

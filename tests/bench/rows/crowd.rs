@@ -37,6 +37,7 @@ pub fn measure(run: &Run) -> anyhow::Result<()> {
         };
         quiet();
         each(|_, crowd| usage::memory_kib(&crowd.keeper.pids()?).map(|kib| crowd.alone_kib = kib));
+        each(wakeups_alone);
         each(|_, crowd| (1..crowd.size).try_for_each(|number| Session::start(&mut crowd.keeper, number).map(drop)));
         quiet();
         each(memory);
@@ -64,6 +65,19 @@ fn memory(run: &Run, crowd: &mut Crowd) -> anyhow::Result<()> {
     run.record(Id::IdleEach, subject, (kib - crowd.alone_kib) / (crowd.size - 1) as f64);
     if crowd.size == run.sizes.sessions {
         run.record(Id::IdleAll, subject, kib / 1024.0);
+    }
+    Ok(())
+}
+
+/// What sled's threads do whatever the number of sessions.
+fn wakeups_alone(run: &Run, crowd: &mut Crowd) -> anyhow::Result<()> {
+    if run.wants(Row::Wakeups) && crowd.keeper.kind == Kind::Ptykeep {
+        let pids = crowd.keeper.daemons()?;
+        usage::settle(&pids);
+        let before = usage::wakeups(&pids, |_| true);
+        wait::pause(WATCH);
+        let count = usage::wakeups(&pids, |_| true).saturating_sub(before);
+        run.record(Id::WakeupsAlone, PTYKEEP, count as f64 / WATCH.as_secs_f64());
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! ptykeep under a load, against another instance under a tenth of it.
 
 use anyhow::ensure;
+use ptykeep_client::api::Label;
 
 use super::crowd::restart;
 use super::throughput::check_history;
@@ -75,7 +76,7 @@ pub fn records(run: &Run) -> anyhow::Result<()> {
         let corpus = run.corpus(Style::Plain, run.sizes.history_bytes / divisor)?;
         session.complete(&corpus.cat())?;
         let label = |number: usize| serde_json::json!({"session": session.name, "labels": {"n": number.to_string()}});
-        keeper.call_each("session.label", (0..events).map(label))?;
+        keeper.call_each::<Label>((0..events).map(label))?;
         Ok((session, corpus, events))
     };
     compare(run, Some(Id::RecordsMemory), load, |Side { subject, keeper, load: (session, corpus, events) }, _| {

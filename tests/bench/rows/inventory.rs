@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::ensure;
+use ptykeep_client::api::New;
 use serde_json::{Value, json};
 
 use super::growth::{Side, compare, median_of_five};
@@ -23,8 +24,8 @@ pub fn measure(run: &Run) -> anyhow::Result<()> {
         // These exit at once: a machine has too few PTYs for them all.
         let new =
             |name: String, workspace: String| json!({"name": name, "workspace": workspace, "command": ["/bin/true"]});
-        keeper.call_each("session.new", (0..views).map(|view| new(format!("s{view}"), workspace(view))))?;
-        keeper.call_each("session.new", (0..5).map(|view| new(format!("shown{view}"), "shown".to_owned())))?;
+        keeper.call_each::<New>((0..views).map(|view| new(format!("s{view}"), workspace(view))))?;
+        keeper.call_each::<New>((0..5).map(|view| new(format!("shown{view}"), "shown".to_owned())))?;
         Ok(views)
     };
     compare(run, None, load, |Side { subject, keeper, load: views }, round| {

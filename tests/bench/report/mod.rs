@@ -28,6 +28,8 @@ pub struct Report {
     machine: Machine,
     keepers: Vec<Install>,
     rounds: usize,
+    /// The sizes were smaller than the titles say.
+    quick: bool,
     sizes: Sizes,
     seconds: u64,
     figures: Vec<Measured>,
@@ -153,6 +155,7 @@ impl Report {
             machine: Machine::this(),
             keepers: run.installs.clone(),
             rounds: run.rounds,
+            quick: !judge,
             sizes: run.sizes,
             seconds: run.began.elapsed().as_secs(),
             figures: figures.map(|figure| Measured::of(figure, run, judge)).collect(),

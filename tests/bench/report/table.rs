@@ -28,6 +28,9 @@ impl Report {
                 failure.message
             ));
         }
+        if self.quick {
+            lines.push("This was a quick run: its sizes are far below those in the titles.".to_owned());
+        }
         let targets = || self.figures.iter().flat_map(|figure| &figure.targets);
         let [held, missed, unjudged] = [Verdict::Holds, Verdict::Missed, Verdict::Unjudged]
             .map(|verdict| targets().filter(|target| target.verdict == verdict).count());

@@ -1,5 +1,6 @@
 //! config.toml.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
@@ -7,9 +8,11 @@ use std::{fs, io};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::keys::Key;
 use ptykeep_shared::ring;
+use ptykeep_shared::size::Size;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+use crate::agents::Kind;
 use crate::file::{self, Durability};
 use crate::time::parse_duration;
 
@@ -30,6 +33,25 @@ pub struct Config {
     pub ring_size: usize,
     #[serde(deserialize_with = "detach_key")]
     pub detach_key: Option<Key>,
+    /// The smallest pane that routing makes.
+    #[serde(deserialize_with = "pane_size")]
+    pub min_pane: Size,
+    pub restore: Restore,
+    #[serde(deserialize_with = "kinds")]
+    pub agents: BTreeMap<String, Kind>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Restore {
+    #[serde(deserialize_with = "within::<_, 1, 1000>")]
+    pub concurrency: usize,
+}
+
+impl Default for Restore {
+    fn default() -> Restore {
+        Restore { concurrency: 4 }
+    }
 }
 
 impl Default for Config {
@@ -42,6 +64,9 @@ impl Default for Config {
             history_size: 32 << 20,
             ring_size: 8 << 20,
             detach_key: "C-\\".parse().ok(),
+            min_pane: Size::clamped(40, 10),
+            restore: Restore::default(),
+            agents: Kind::built_in(),
         }
     }
 }
@@ -72,6 +97,15 @@ fn byte_size<'de, D: Deserializer<'de>>(value: D, most_gib: usize) -> Result<usi
     size.ok_or_else(|| {
         Error::custom(format!("bad size {text:?}: give one from 64KiB to {most_gib}GiB, such as \"8MiB\""))
     })
+}
+
+fn pane_size<'de, D: Deserializer<'de>>(value: D) -> Result<Size, D::Error> {
+    String::deserialize(value)?.parse().map_err(Error::custom)
+}
+
+/// A configured kind replaces the built-in one of its name.
+fn kinds<'de, D: Deserializer<'de>>(value: D) -> Result<BTreeMap<String, Kind>, D::Error> {
+    Ok(Kind::built_in().into_iter().chain(BTreeMap::<String, Kind>::deserialize(value)?).collect())
 }
 
 fn history_size<'de, D: Deserializer<'de>>(value: D) -> Result<usize, D::Error> {

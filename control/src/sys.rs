@@ -113,3 +113,22 @@ pub fn watch_folder(folder: &Path) -> io::Result<OwnedFd> {
     inotify::add_watch(&watcher, folder, changes)?;
     Ok(watcher)
 }
+
+/// A process's arguments; none if it has ended.
+pub fn command_line(pid: u32) -> Vec<String> {
+    let raw = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    raw.split(|&byte| byte == 0)
+        .filter(|word| !word.is_empty())
+        .map(|word| String::from_utf8_lossy(word).into_owned())
+        .collect()
+}
+
+/// Whether a process is this user's.
+pub fn is_ours(pid: u32) -> bool {
+    rustix::fs::stat(format!("/proc/{pid}")).is_ok_and(|found| found.st_uid == rustix::process::geteuid().as_raw())
+}
+
+pub fn parent_of(pid: u32) -> Option<u32> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+}

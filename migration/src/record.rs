@@ -12,6 +12,8 @@ use ptykeep_shared::sys::ProcessId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use crate::policy::*;
+
 /// The fields that a later release has added.
 pub type Unknown = serde_json::Map<String, serde_json::Value>;
 
@@ -43,6 +45,9 @@ table!(SessionRecord, "session", id: SessionId);
 table!(HostRecord, "host", id: HostId);
 table!(Receipt, "receipt", key: String);
 table!(SendRecord, "send", key: String);
+table!(PendingRecord, "pending", key: String);
+table!(WorkspaceRecord, "workspace", name: String);
+table!(AppRecord, "app", name: String);
 
 /// One boot of one machine. Pids and time awake mean nothing outside it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +82,21 @@ pub struct SessionRecord {
     /// The colours that an app or a driver has supplied.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub colors: Colors,
+    /// Its view in each app that has one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub views: BTreeMap<String, Box<ViewRecord>>,
+    /// The view that each app has dropped, if it has none now.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub dropped: BTreeMap<String, Box<Dropped>>,
+    /// It began while its app's barrier was up, and gets its view from the sync that follows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_view: bool,
+    /// The session that it was opened from, which may have been deleted since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<SessionId>,
+    /// The agent that it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Box<AgentRecord>>,
     /// Its current incarnation.
     pub run: Run,
     /// Set from the intent to start `run` until it is known to have started.
@@ -117,6 +137,9 @@ pub struct Run {
     /// Its leader.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leader: Option<ProcessId>,
+    /// For an agent that a restore has started: an error before this time is a failure of the restore.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_trial: Option<Deadline>,
     /// Set once there is evidence of its end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended: Option<Ended>,
@@ -135,6 +158,14 @@ pub struct Starting {
     pub before: Option<SessionRecord>,
     /// The exited session whose name this one takes.
     pub displaces: Option<SessionId>,
+    /// The view that it gets when it has started.
+    pub view: Option<WantedView>,
+    /// Whether this brings back a lost session.
+    pub restores: bool,
+    /// What is then typed into its shell.
+    pub resume_line: Option<Bytes>,
+    /// When this claim counts as abandoned.
+    pub expires: Option<Deadline>,
     /// Kept as found.
     #[serde(flatten)]
     pub unknown: Unknown,
@@ -153,6 +184,15 @@ pub struct Ended {
     /// The end of its output, if that was seen.
     #[serde(default)]
     pub offset: Option<Offset>,
+    /// It ended with its host or its machine, so a restore brings it back.
+    #[serde(default)]
+    pub lost: bool,
+    /// Until control has run this long, the end may turn out to have been part of a shutdown.
+    #[serde(default)]
+    pub in_doubt: Option<Deadline>,
+    /// When it is deleted, unless it is lost or closed.
+    #[serde(default)]
+    pub expires: Option<Deadline>,
     /// Kept as found.
     #[serde(flatten)]
     pub unknown: Unknown,
@@ -164,6 +204,10 @@ pub struct Ended {
 pub struct Closed {
     /// The event that closed it.
     pub seq: u64,
+    /// The app that closed it.
+    pub by: Option<String>,
+    /// When it is reaped, and then deleted. There is none while a client is attached.
+    pub deadline: Option<Deadline>,
     /// How far the ending of its processes has come.
     pub kill: Kill,
     /// Kept as found.

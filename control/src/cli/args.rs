@@ -10,6 +10,7 @@ use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::name::{Name, Target};
 use ptykeep_shared::size::Size;
 
+use super::policy_args::{CallerArgs, PolicyCommand};
 use crate::time::parse_duration;
 
 const EXAMPLES: &str = "\
@@ -45,11 +46,14 @@ pub enum Command {
         #[command(flatten)]
         launch: LaunchArgs,
     },
-    /// Print a session if it is live, else start it
+    /// Print a session if it is live, restore it if it is lost, else start it
     #[command(after_help = "Example:\n  ptykeep open docs/plan.md -- vim docs/plan.md")]
     Open {
         #[command(flatten)]
         which: WhichArgs,
+        /// Bring its view into the window `main`
+        #[arg(long)]
+        focus: bool,
         #[command(flatten)]
         launch: LaunchArgs,
     },
@@ -134,6 +138,8 @@ pub enum Command {
     /// End a session's processes now, and close it
     #[command(after_help = "Example:\n  ptykeep kill api")]
     Kill(WhichArgs),
+    #[command(flatten)]
+    Policy(PolicyCommand),
     /// Print the event log
     #[command(after_help = "Example:\n  ptykeep events --since 812 --follow --json")]
     Events(EventsArgs),
@@ -223,7 +229,24 @@ pub struct LaunchArgs {
     /// Its project tag
     #[arg(long, value_name = "TAG")]
     pub project: Option<String>,
-    /// The program and its arguments, if not your login shell
+    /// Its parent
+    #[arg(long, value_name = "NAME")]
+    pub parent: Option<Target>,
+    #[command(flatten)]
+    pub caller: CallerArgs,
+    /// The key of its view; by default its name
+    #[arg(long, value_name = "KEY")]
+    pub view_key: Option<String>,
+    /// Run an agent: claude, codex, gemini, opencode, or a kind from config.toml
+    #[arg(long, value_name = "KIND")]
+    pub agent: Option<String>,
+    /// The conversation that the agent resumes
+    #[arg(long, value_name = "ID", requires = "agent", allow_hyphen_values = true)]
+    pub conversation: Option<String>,
+    /// Given to the agent at this launch only
+    #[arg(long, value_name = "TEXT", requires = "agent", allow_hyphen_values = true)]
+    pub prompt: Option<OsString>,
+    /// The program and its arguments, if not your login shell; for an agent, further arguments
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<OsString>,
 }
@@ -247,6 +270,9 @@ pub struct ListArgs {
     /// Only those in this workspace
     #[arg(long, value_name = "W")]
     pub workspace: Option<String>,
+    /// Only those that this app has made or views
+    #[arg(long)]
+    pub app: Option<String>,
     /// Only those with this label
     #[arg(long, value_name = "K=V", value_parser = pair)]
     pub label: Vec<(String, String)>,
@@ -270,6 +296,9 @@ pub struct SendArgs {
     /// Send nothing if input with this key has been sent to the session before
     #[arg(long, value_name = "KEY")]
     pub id: Option<String>,
+    /// Queue it, durably, until the output has been quiet for so long
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub when_idle: Option<Duration>,
     /// End with 124 after so long; the input may still arrive, so repeat it with its --id
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
@@ -305,6 +334,9 @@ pub struct EventsArgs {
     /// Only the events after this one
     #[arg(long, value_name = "SEQ")]
     pub since: Option<u64>,
+    /// Only those that concern this app
+    #[arg(long)]
+    pub app: Option<String>,
     /// Go on with new events
     #[arg(long, short)]
     pub follow: bool,

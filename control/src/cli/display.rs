@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use ptykeep_client::api::{Cause, Event, Exit, Liveness, Session, Status};
+use ptykeep_client::api::{Agent, Cause, Event, Exit, Liveness, Session, Status};
 use ptykeep_shared::dir::Dir;
 
 use super::table;
@@ -15,12 +15,14 @@ pub fn printable(text: &str) -> String {
 
 /// A length of time in its largest unit.
 pub fn span(seconds: u64) -> String {
-    let (unit, length) =
-        [("d", 86_400), ("h", 3600), ("m", 60)].into_iter().find(|(_, length)| seconds >= *length).unwrap_or(("s", 1));
+    let (unit, length) = [("d", 86_400), ("h", 3600), ("m", 60)]
+        .into_iter()
+        .find(|(_, length)| seconds >= 2 * length)
+        .unwrap_or(("s", 1));
     format!("{}{unit}", seconds / length)
 }
 
-fn ago(time: &str) -> String {
+pub fn ago(time: &str) -> String {
     let since = humantime::parse_rfc3339(time).ok().and_then(|time| SystemTime::now().duration_since(time).ok());
     format!("{} ago", span(since.unwrap_or_default().as_secs()))
 }
@@ -35,13 +37,18 @@ pub fn exit(exit: &Exit) -> String {
     }
 }
 
-fn state(session: &Session) -> String {
+pub fn state(session: &Session) -> String {
     let state = match (session.liveness, &session.exit) {
         (Liveness::Exited, Some(how)) => exit(how),
         (Liveness::Live, _) => "live".to_owned(),
         _ => "unverifiable".to_owned(),
     };
-    if session.closed { format!("{state}, closed") } else { state }
+    match session.reap_in_ms {
+        Some(left) => format!("{state}, closed, {} left", span(left.div_ceil(1000))),
+        None if session.closed => format!("{state}, closed"),
+        None if session.lost && !state.starts_with("lost") => format!("lost ({state})"),
+        None => state,
+    }
 }
 
 /// Words as a shell would need them.
@@ -67,9 +74,6 @@ pub fn brief(session: &Session) -> String {
 }
 
 pub fn sessions(sessions: &[Session]) -> String {
-    if sessions.is_empty() {
-        return "No sessions.".to_owned();
-    }
     let row = |session: &Session| {
         let program = session.command.first().and_then(|program| program.rsplit('/').next());
         vec![
@@ -82,17 +86,24 @@ pub fn sessions(sessions: &[Session]) -> String {
             session.reason.clone().unwrap_or_else(|| session.last_line.trim().to_owned()),
         ]
     };
-    let head: Vec<String> =
-        ["NAME", "STATE", "CLIENTS", "OUTPUT", "PROGRAM", "DIRECTORY", "LAST LINE"].map(str::to_owned).into();
-    table::render(&std::iter::once(head).chain(sessions.iter().map(row)).collect::<Vec<Vec<String>>>())
+    let head = ["NAME", "STATE", "CLIENTS", "OUTPUT", "PROGRAM", "DIRECTORY", "LAST LINE"];
+    table::headed(&head, sessions.iter().map(row), "No sessions.")
+}
+
+pub fn agent(agent: &Agent) -> String {
+    format!("{} {}", agent.kind, agent.conversation.as_deref().unwrap_or("(conversation not reported)"))
 }
 
 pub fn session(session: &Session) -> String {
     let labels: Vec<String> = session.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let views: Vec<String> =
+        session.views.iter().map(|it| format!("{} of {} in {}/{}", it.key, it.app, it.workspace, it.window)).collect();
     table::fields(&[
         ("name", Some(session.name.to_string())),
         ("state", Some(state(session))),
         ("reason", session.reason.clone()),
+        ("retention", Some(session.retention.clone())),
+        ("agent", session.agent.as_ref().map(agent)),
         ("command", Some(command_line(&session.command))),
         ("foreground", session.foreground.clone()),
         ("directory", Some(session.cwd.clone())),
@@ -104,7 +115,10 @@ pub fn session(session: &Session) -> String {
         ("clients", Some(session.clients.to_string())),
         ("pid", session.pid.map(|pid| pid.to_string())),
         ("orphan pid", session.orphan_pid.map(|pid| pid.to_string())),
+        ("app", Some(session.app.clone())),
         ("workspace", Some(session.workspace.clone())),
+        ("views", Some(views.join(", "))),
+        ("parent", session.parent.map(|parent| parent.to_string())),
         ("project", session.project.clone()),
         ("labels", Some(command_line(&labels))),
         ("id", Some(session.id.to_string())),

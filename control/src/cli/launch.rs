@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ptykeep_client::api::{Code, Error, Launch};
+use ptykeep_client::api::{Code, Error, Launch, Process};
 use ptykeep_shared::bytes::Bytes;
 use rustix::fs::Mode;
 
@@ -20,9 +20,13 @@ fn here() -> Option<PathBuf> {
         .or_else(|| std::env::current_dir().ok())
 }
 
-pub fn environment() -> BTreeMap<String, Bytes> {
+/// This process's environment, umask and limits.
+pub fn process() -> Process {
     let named = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into())));
-    named.filter(|(name, _)| !name.is_empty() && !name.contains('=')).collect()
+    let env: BTreeMap<String, Bytes> = named.filter(|(name, _)| !name.is_empty() && !name.contains('=')).collect();
+    let umask = rustix::process::umask(Mode::empty());
+    rustix::process::umask(umask);
+    Process { env, umask: Some(umask.bits()), limits: crate::sys::soft_limits() }
 }
 
 impl LaunchArgs {
@@ -46,20 +50,23 @@ impl LaunchArgs {
             }
             cwd => cwd.or_else(here),
         };
-        let umask = rustix::process::umask(Mode::empty());
-        rustix::process::umask(umask);
         Ok(Launch {
             command: self.command.into_iter().map(Bytes::from).collect(),
             cwd: cwd.map(Bytes::from),
-            env: environment(),
+            process: process(),
             stored_env,
-            umask: Some(umask.bits()),
-            limits: crate::sys::soft_limits(),
             size: self.size,
             colors: BTreeMap::new(),
             labels: self.label.into_iter().collect(),
             workspace: self.workspace,
             project: self.project,
+            caller: self.caller.into(),
+            view_key: self.view_key,
+            focus: false,
+            parent: self.parent,
+            agent: self.agent,
+            conversation: self.conversation,
+            prompt: self.prompt.map(Bytes::from),
         })
     }
 }

@@ -1,10 +1,14 @@
 //! The command line. It reaches control only through the client crate.
 
+mod agents;
 mod args;
 mod attach;
 mod display;
 mod launch;
 mod operating;
+mod policy;
+mod policy_args;
+mod restore;
 mod sessions;
 mod streams;
 mod table;
@@ -67,12 +71,14 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         );
     };
     match command {
+        Command::Policy(command) => return policy::run(context, command),
         Command::Attach(args) => return attach::attach(context, args),
         Command::Output { which, since, follow } => return streams::output(context, which.into(), since, follow),
         Command::New { name, launch } => sessions::briefly(context, &api::New { name, launch: launch.resolve()? }),
-        Command::Open { which, launch } => {
-            sessions::briefly(context, &api::Open { which: which.into(), launch: launch.resolve()? })
-        }
+        Command::Open { which, focus, launch } => sessions::briefly(
+            context,
+            &api::Open { which: which.into(), launch: api::Launch { focus, ..launch.resolve()? } },
+        ),
         Command::Ls(args) => sessions::list(context, args),
         Command::Show(which) => sessions::show(context, which.into()),
         Command::Send(args) => sessions::send(context, args),

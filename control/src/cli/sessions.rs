@@ -25,7 +25,8 @@ pub fn silently(context: &mut Context, request: &impl Method) -> anyhow::Result<
 }
 
 pub fn list(context: &mut Context, args: ListArgs) -> anyhow::Result<()> {
-    let request = api::List { workspace: args.workspace, labels: args.label.into_iter().collect(), all: args.all };
+    let request =
+        api::List { workspace: args.workspace, app: args.app, labels: args.label.into_iter().collect(), all: args.all };
     let sessions = context.client.call(&request)?;
     context.print(&sessions, |sessions| display::sessions(sessions))
 }
@@ -63,6 +64,19 @@ pub fn send(context: &mut Context, args: SendArgs) -> anyhow::Result<()> {
         let keys = if is_last && args.enter { vec!["Enter".to_owned()] } else { Vec::new() };
         let paste = args.paste && (before == 0 || !text.is_empty());
         let request = api::Send { which: which.clone(), text: Bytes(text), paste, keys, id };
+        if let Some(idle) = args.when_idle {
+            if !is_last {
+                return Err(Code::BadInput.error("queued input must be under 2 MiB").into());
+            }
+            let queued = context.client.call_until(
+                &api::Queue { input: request, idle_ms: idle.as_millis() as u64 },
+                Need::Command,
+                deadline,
+            )?;
+            return context.print(&queued, |queued| {
+                serde_json::json!({"offset": queued.sent.offset, "id": queued.id}).to_string()
+            });
+        }
         let sent =
             context.client.call_until(&request, Need::Command, deadline).map_err(|error| explain(error, before))?;
         // The rest goes to the same program or nowhere.

@@ -16,21 +16,32 @@ fn cut(text: &str, width: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
-/// Aligns rows. On a terminal each is cut at the right edge, so the columns go from most to least important.
-pub fn render(rows: &[Vec<String>]) -> String {
-    let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+/// Aligns rows under a heading. On a terminal each is cut at the right edge, so the columns go from most to least
+/// important. `none` stands for a table without rows.
+pub fn headed(head: &[&str], rows: impl Iterator<Item = Vec<String>>, none: &str) -> String {
+    let size = super::tty::size().filter(|_| rustix::termios::isatty(std::io::stdout()));
+    render(head, rows, size.map_or(usize::MAX, |size| size.cols().into())).unwrap_or_else(|| none.to_owned())
+}
+
+/// Likewise, for a table whose last column must be read whole.
+pub fn uncut(head: &[&str], rows: impl Iterator<Item = Vec<String>>, none: &str) -> String {
+    render(head, rows, usize::MAX).unwrap_or_else(|| none.to_owned())
+}
+
+fn render(head: &[&str], rows: impl Iterator<Item = Vec<String>>, edge: usize) -> Option<String> {
+    let head: Vec<String> = head.iter().map(|&name| name.to_owned()).collect();
+    let rows: Vec<Vec<String>> =
+        std::iter::once(head).chain(rows).map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
     let width_of =
         |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width_of).collect();
-    let edge = super::tty::size()
-        .filter(|_| rustix::termios::isatty(std::io::stdout()))
-        .map_or(usize::MAX, |size| size.cols().into());
+
     let line = |row: &Vec<String>| {
         let padded =
             row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width() + 2)));
         cut(padded.collect::<String>().trim_end(), edge)
     };
-    rows.iter().map(line).collect::<Vec<String>>().join("\n")
+    (rows.len() > 1).then(|| rows.iter().map(line).collect::<Vec<String>>().join("\n"))
 }
 
 /// Names and values, one pair a line and never cut. Those without a value are left out.

@@ -1,239 +1,209 @@
 //! Starting sessions. The intent is stored first, so a start that a crash interrupts is either finished or undone.
+//!
+//! That stored intent is also the claim on the session's conversation, if it has one.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
-use ptykeep_migration::record::{Run, SessionRecord, Starting};
-use ptykeep_shared::api::{Code, Error, Launch, Liveness, Which};
+use ptykeep_migration::record::{AgentRecord, Run, SessionRecord, Starting, WantedView};
+use ptykeep_shared::api::{Error, Launch};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
-use ptykeep_shared::name::{Name, Target};
+use ptykeep_shared::name::Name;
 use ptykeep_shared::size::Size;
 use ptykeep_shared::sys::ProcessId;
 use serde_json::json;
 
-use super::sessions::{check_labels, unverifiable};
-use super::{Core, Effect};
+use super::sessions::{check_labels, check_tag};
+use super::{CLI, Core, DEFAULT_WORKSPACE, Decision, Effect, Intent};
 use crate::time::Now;
 
-/// What a caller wants.
-#[derive(Clone, Debug)]
-pub enum Intent {
-    New(Option<Name>),
-    Open(Which),
-}
-
-/// What a request comes to, as things stand.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Decision {
-    /// This session is the answer.
-    Existing(SessionId),
-    /// Nothing can be said until the start of this session has succeeded or failed.
-    Starting(SessionId),
-    /// A new session, which perhaps takes the name of one that has exited.
-    Create { name: Option<Name>, displaces: Option<SessionId> },
-    /// A new incarnation of this session.
-    Restart(SessionId),
-}
+const CLAIM: Duration = Duration::from_secs(60);
+/// An agent that a restore starts, and that fails within this time, has not been restored.
+const TRIAL: Duration = Duration::from_secs(5);
 
 /// What is to run, with the defaults filled in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Program {
     pub command: Vec<Bytes>,
+    /// What runs, if that is more than is stored: an agent's command with its prompt.
+    pub with_prompt: Option<Vec<Bytes>>,
     pub login: bool,
     pub cwd: Bytes,
+    pub env: BTreeMap<String, Bytes>,
+    pub agent: Option<AgentRecord>,
+    /// To be typed into the shell.
+    pub resume_line: Option<Bytes>,
 }
 
 impl Core {
-    /// The session whose liveness a decision depends on.
-    pub fn subject(&self, intent: &Intent) -> Option<&SessionRecord> {
-        match intent {
-            Intent::New(name) => self.open_named(name.as_ref()?),
-            Intent::Open(which) => self.lookup(&which.session),
+    pub(super) fn blank_record(&mut self, name: Name, run: Run, now: Now) -> SessionRecord {
+        SessionRecord {
+            id: SessionId((self.random)()),
+            name,
+            order: self.take_order(),
+            created_at: now.wall,
+            app: CLI.to_owned(),
+            workspace: DEFAULT_WORKSPACE.to_owned(),
+            project: None,
+            labels: BTreeMap::new(),
+            colors: BTreeMap::new(),
+            views: BTreeMap::new(),
+            dropped: BTreeMap::new(),
+            awaits_view: false,
+            parent: None,
+            agent: None,
+            run,
+            starting: None,
+            closed: None,
+            unknown: Default::default(),
         }
     }
 
-    pub fn decide(&self, intent: &Intent, key: Option<&String>) -> Result<Decision, Error> {
-        if let Some(id) = self.receipt(key) {
-            return Ok(Decision::Existing(id));
-        }
-        let has_key =
-            |record: &&SessionRecord| key.is_some() && record.starting.as_ref().is_some_and(|s| s.key.as_ref() == key);
-        let same_request = self.starting.iter().filter_map(|id| self.sessions.get(id)).find(has_key);
-        if let Some(record) = same_request.or(self.subject(intent)).filter(|record| record.starting.is_some()) {
-            return Ok(Decision::Starting(record.id));
-        }
-        let create = |name: &Name| {
-            self.check_nothing_unlisted(&Target::Name(name.clone()))?;
-            Ok(Decision::Create { name: Some(name.clone()), displaces: None })
-        };
-        match (intent, self.subject(intent)) {
-            (Intent::New(None), _) => Ok(Decision::Create { name: None, displaces: None }),
-            (Intent::New(Some(name)), None) => create(name),
-            (Intent::New(name), Some(record)) => {
-                match self.liveness(record).0 {
-                    Liveness::Exited => Ok(Decision::Create { name: name.clone(), displaces: Some(record.id) }),
-                    _ => Err(Code::Conflict
-                        .error(format!("there is already a session {:?}: use `open`", record.name.as_str()))),
-                }
-            }
-            (Intent::Open(Which { session: Target::Name(name), incarnation: None }), record)
-                if record.is_none_or(|record| record.closed.is_some()) =>
-            {
-                create(name)
-            }
-            (Intent::Open(which), _) => {
-                let record = self.find(which)?;
-                match self.liveness(record) {
-                    _ if record.closed.is_some() => {
-                        Err(Code::Conflict.error(format!("{} has been killed", record.name)))
-                    }
-                    (Liveness::Live, _) => Ok(Decision::Existing(record.id)),
-                    (Liveness::Exited, _) => Ok(Decision::Restart(record.id)),
-                    (Liveness::Unverifiable, reason) => Err(unverifiable(record, reason)),
-                }
-            }
+    pub fn blank_run(&self, incarnation: Incarnation, owner: HostId, program: &Program, size: Size) -> Run {
+        Run {
+            incarnation,
+            owner,
+            boot: self.boot.clone(),
+            command: program.command.clone(),
+            login: program.login,
+            cwd: program.cwd.clone(),
+            last_cwd: None,
+            env: program.env.clone(),
+            size,
+            leader: None,
+            on_trial: None,
+            ended: None,
+            unknown: Default::default(),
         }
     }
 
-    fn free_name(&self, wanted: &str) -> Name {
-        let base: String = wanted.chars().filter(|c| !c.is_control()).take(60).collect();
-        let candidates = std::iter::once(base.clone()).chain((2u64..).map(|number| format!("{base}-{number}")));
-        let mut free = candidates.filter_map(|text| text.parse().ok()).filter(|name| self.open_named(name).is_none());
-        free.next().expect("there is no end to the numbers")
+    /// The view that a request asks for. One from inside a session goes into that session's workspace.
+    pub fn wanted_view(&self, launch: &Launch) -> Result<WantedView, Error> {
+        for (what, tag) in
+            [("workspace", &launch.workspace), ("project", &launch.project), ("view key", &launch.view_key)]
+        {
+            tag.iter().try_for_each(|tag| check_tag(what, tag))?;
+        }
+        let app = self.app_of(&launch.caller)?;
+        let inside = launch.caller.inside.and_then(|id| self.session(id));
+        let inside =
+            inside.filter(|inside| inside.app == app && (launch.project.is_none() || launch.project == inside.project));
+        let workspace = launch.workspace.clone().or(inside.map(|inside| inside.workspace.clone()));
+        let project = launch.workspace.as_ref().and(launch.project.clone());
+        Ok(WantedView { app, key: launch.view_key.clone(), workspace, project, focus: launch.focus })
     }
 
-    /// Records the intent of a [`Decision::Create`] or [`Decision::Restart`] that was made in this same step.
+    /// Records the intent of a decision to start, which was made in this same step.
     pub fn begin_launch(
         &mut self,
-        decision: Decision,
-        (launch, program): (&Launch, Program),
+        (intent, decision): (&Intent, Decision),
+        (launch, program): (&Launch, &Program),
         owner: HostId,
         key: Option<&String>,
         now: Now,
     ) -> Result<SessionRecord, Error> {
-        let mut starting = Starting { key: key.cloned(), ..Starting::default() };
-        let mut run = Run {
-            incarnation: Incarnation::random(),
-            owner,
-            boot: self.boot.clone(),
-            command: program.command,
-            login: program.login,
-            cwd: program.cwd,
-            last_cwd: None,
-            env: launch.stored_env.clone(),
-            size: launch.size.unwrap_or(Size::DEFAULT),
-            leader: None,
-            ended: None,
-            unknown: Default::default(),
-        };
+        let (view, restores) = (self.wanted_view(launch)?, matches!(decision, Decision::Restore(_)));
+        let mut starting =
+            Starting { key: key.cloned(), restores, expires: Some(self.after(now, CLAIM)), ..Starting::default() };
+        let mut run =
+            self.blank_run(Incarnation((self.random)()), owner, program, launch.size.unwrap_or(Size::DEFAULT));
+        run.on_trial = (restores && program.agent.as_ref().is_some_and(|agent| agent.by_hand.is_none()))
+            .then(|| self.after(now, TRIAL));
         let mut record = match decision {
             Decision::Create { name, displaces } => {
                 starting.displaces = displaces;
-                let program = run.command.first().and_then(|program| Path::new(program.as_os_str()).file_name());
-                SessionRecord {
-                    id: SessionId::random(),
-                    name: name.unwrap_or_else(|| self.free_name(&program.unwrap_or_default().to_string_lossy())),
-                    order: self.take_order(),
-                    created_at: now.wall,
-                    app: "cli".to_owned(),
-                    workspace: "default".to_owned(),
-                    project: None,
-                    labels: BTreeMap::new(),
-                    colors: BTreeMap::new(),
-                    run,
-                    starting: None,
-                    closed: None,
-                    unknown: Default::default(),
-                }
+                let file = program.command.first().and_then(|program| Path::new(program.as_os_str()).file_name());
+                let called =
+                    launch.agent.clone().unwrap_or_else(|| file.unwrap_or_default().to_string_lossy().into_owned());
+                let name = name.unwrap_or_else(|| self.free_name(&called));
+                let inside = launch.caller.inside.and_then(|id| self.session(id));
+                let (project, parent) =
+                    (inside.and_then(|inside| inside.project.clone()), inside.map(|inside| inside.id));
+                let workspace = view.workspace.clone().unwrap_or_else(|| DEFAULT_WORKSPACE.to_owned());
+                let (app, parent) = (view.app.clone(), parent.filter(|_| program.agent.is_some()));
+                SessionRecord { app, workspace, project, parent, ..self.blank_record(name, run, now) }
             }
-            Decision::Restart(id) | Decision::Existing(id) | Decision::Starting(id) => {
-                let before = self.find(&Target::Id(id).into())?.clone();
+            Decision::Restart(id)
+            | Decision::Restore(id)
+            | Decision::Existing(id)
+            | Decision::Starting(id)
+            | Decision::Done(id) => {
+                let before = self.find_id(id)?.clone();
                 run.size = launch.size.unwrap_or(before.run.size);
                 starting.before = Some(before.clone());
                 SessionRecord { run, ..before }
             }
         };
-        record.workspace = launch.workspace.clone().unwrap_or(record.workspace);
+        if let Some(parent) = &launch.parent {
+            record.parent = Some(self.check_parent(record.id, parent)?);
+        }
         record.project = launch.project.clone().or(record.project);
+        record.agent = program.agent.clone().map(Box::new);
         record.colors.extend(launch.colors.clone());
         record.labels.extend(launch.labels.clone());
         record.labels.retain(|_, value| !value.is_empty());
         check_labels(&record.labels)?;
         // It leaves without an event, since it comes back if the start fails.
-        if let Some(displaced) = starting.displaces.and_then(|id| self.sessions.edit(&id)) {
-            displaced.closed = Some(Default::default());
+        if let Some(displaced) = starting.displaces {
+            self.change(displaced, |record| record.closed = Some(Default::default()));
         }
+        let gets_view = starting.before.is_none() || matches!(intent, Intent::Open(_));
+        (starting.view, starting.resume_line) = (gets_view.then_some(view), program.resume_line.clone());
         record.starting = Some(Box::new(starting));
         self.put(record.clone());
         Ok(record)
     }
 
     fn reopen_displaced(&mut self, starting: &Starting) {
-        starting.displaces.and_then(|id| self.sessions.edit(&id)).into_iter().for_each(|record| record.closed = None);
+        starting.displaces.and_then(|id| self.change(id, |record| record.closed.take_if(|closed| closed.seq == 0)));
     }
 
-    /// The program runs.
+    /// The program runs. This ends the claim.
     pub fn handle_launched(&mut self, incarnation: Incarnation, leader: ProcessId, now: Now) {
-        let Some(record) = self.runs.get(&incarnation).and_then(|id| self.sessions.edit(id)) else { return };
-        let Some(starting) = record.starting.take() else { return };
-        record.run.leader = Some(leader);
-        let id = record.id;
-        self.starting.remove(&id);
+        let Some(id) = self.session_of(incarnation).map(|record| record.id) else { return };
+        let Some(starting) = self.change(id, |record| record.starting.take()).flatten() else { return };
+        self.change(id, |record| record.run.leader = Some(leader));
         self.give_receipt(starting.key.as_ref(), id);
         self.effects.extend(starting.before.as_ref().map(|before| Effect::DeleteHistory(before.run.incarnation)));
         self.reopen_displaced(&starting);
         if let Some(displaced) = starting.displaces {
-            self.close(displaced, "a new session took its name", now);
+            self.close_displaced(displaced, "a new session took its name", now);
         }
-        self.emit("started", Some(id), json!({"pid": leader.pid}), now);
+        let agent = self.session(id).and_then(Core::agent);
+        self.emit(
+            if starting.restores { "restored" } else { "started" },
+            Some(id),
+            json!({"pid": leader.pid, "agent": agent}),
+            now,
+        );
+        if let Some(view) = starting.view {
+            self.place_new_session(id, view, now);
+        }
+        if let Some(line) = starting.resume_line {
+            self.queue_resume(id, line, now);
+        }
+        self.review(id, now);
     }
 
-    /// The program never ran, so all is as before the request.
+    /// The program never ran, so all is as before the request. This ends the claim too.
     pub fn handle_not_launched(&mut self, incarnation: Incarnation) {
         let Some(id) = self.session_of(incarnation).filter(|record| record.starting.is_some()).map(|record| record.id)
         else {
             return;
         };
-        let Some(starting) = self.take(id).and_then(|record| record.starting) else { return };
+        let Some(SessionRecord { starting: Some(starting), name, workspace, views, dropped, closed, .. }) =
+            self.take(id)
+        else {
+            return;
+        };
         self.reopen_displaced(&starting);
-        starting.before.into_iter().for_each(|before| self.put(before));
-    }
-
-    /// Makes a record for a terminal that has none, from its note. Whatever the store has is older, and gives way.
-    pub fn adopt_unrecorded(&mut self, note: Option<SessionRecord>, run: Run, now: Now) -> SessionId {
-        let (incarnation, owner, leader, size) = (run.incarnation, run.owner, run.leader, run.size);
-        let mut record = note.filter(|note| note.run.incarnation == incarnation).unwrap_or_else(|| SessionRecord {
-            id: SessionId::random(),
-            name: self.free_name("recovered"),
-            order: 0,
-            created_at: now.wall,
-            app: "cli".to_owned(),
-            workspace: "default".to_owned(),
-            project: None,
-            labels: BTreeMap::new(),
-            colors: BTreeMap::new(),
-            run,
-            starting: None,
-            closed: None,
-            unknown: Default::default(),
-        });
-        (record.run.owner, record.run.leader, record.run.size) = (owner, leader, size);
-        (record.starting, record.closed) = (None, None);
-        self.next_order = self.next_order.max(record.order + 1);
-        match self.session(record.id).map(|older| (older.run.incarnation, older.run.ended.is_some())) {
-            Some((older, true)) => self.effects.push(Effect::DeleteHistory(older)),
-            Some((_, false)) => record.id = SessionId::random(),
-            None => {}
+        match starting.before {
+            // What has become of its views meanwhile has nothing to do with the start.
+            Some(before) => self.put(SessionRecord { name, workspace, views, dropped, closed, ..before }),
+            None => self.effects.push(Effect::Deleted(id)),
         }
-        match self.open_named(&record.name).filter(|other| other.id != record.id) {
-            Some(other) if other.run.ended.is_some() => self.close(other.id, "a newer session has its name", now),
-            Some(_) => record.name = self.free_name(record.name.as_str()),
-            None => {}
-        }
-        let id = record.id;
-        self.put(record);
-        self.emit("recovered", Some(id), json!({"reason": "its host holds it, and the store had no record"}), now);
-        id
+        self.effects.extend(starting.restores.then_some(Effect::DiscardScreen(incarnation)));
     }
 }

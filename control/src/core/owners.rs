@@ -41,7 +41,7 @@ impl Core {
 
     /// How many sessions take descriptors, or are about to.
     pub fn running(&self) -> usize {
-        let unheld = self.starting.iter().filter_map(|id| self.session(*id));
+        let unheld = self.all(self.index.starting.iter().copied());
         self.held.len() + unheld.filter(|record| !self.held.contains(&record.run.incarnation)).count()
     }
 
@@ -107,6 +107,12 @@ impl Core {
 
     /// Settles which hosts there are to ask. After damage to the store, any of them may hold anything.
     pub fn handle_start(&mut self, damaged: bool, now: Now) {
+        self.restart_deadlines(now);
+        for id in self.sessions.keys().into_iter().filter(|_| damaged) {
+            if self.session(id).is_some_and(|record| record.run.ended.is_none()) {
+                self.keep_after_damage(id, now);
+            }
+        }
         let running = self.sessions.rows().filter(|record| record.run.ended.is_none());
         for (owner, boot) in running.map(|record| (record.run.owner, record.run.boot.clone())).collect::<Vec<_>>() {
             if self.host(owner).is_none() {
@@ -147,7 +153,7 @@ impl Core {
         for id in self.hosts.keys() {
             self.hosts.edit(&id).into_iter().for_each(|host| host.retired = true);
         }
-        let id = HostId::random();
+        let id = HostId((self.random)());
         self.add_host(id, self.boot.clone(), false);
         id
     }
@@ -173,14 +179,13 @@ impl Core {
             None => record.run.owner != host,
         };
         let wrong = self.session_of(incarnation).filter(is_wrong).map(|record| record.id);
-        if let Some(record) = wrong.and_then(|id| self.sessions.edit(&id)) {
-            (record.run.owner, record.run.ended) = (host, None);
-        }
+        wrong.and_then(|id| self.change(id, |record| (record.run.owner, record.run.ended) = (host, None)));
     }
 
     /// Control has closed a session's descriptors.
     pub fn handle_dropped(&mut self, incarnation: Incarnation) {
         self.held.remove(&incarnation);
+        self.clients.remove(&incarnation);
     }
 
     /// The sessions that a host is recorded to hold.
@@ -204,13 +209,20 @@ impl Core {
             }
         }
         self.settle_dead_hosts(now);
+        self.review_sessions_of(host, now);
     }
 
     /// A host has answered a question.
-    pub fn handle_answer(&mut self, host: HostId) {
-        if self.has_listed(host) {
-            self.contacts.insert(host, Contact::Answering);
+    pub fn handle_answer(&mut self, host: HostId, now: Now) {
+        if self.has_listed(host) && self.contacts.insert(host, Contact::Answering) != Some(Contact::Answering) {
+            self.review_sessions_of(host, now);
         }
+    }
+
+    /// While their owner was silent, nothing said whether they had clients.
+    fn review_sessions_of(&mut self, host: HostId, now: Now) {
+        let unviewed = self.owned_by(host).filter(|record| record.views.is_empty());
+        unviewed.map(|record| record.id).collect::<Vec<SessionId>>().into_iter().for_each(|id| self.review(id, now));
     }
 
     /// No answer is evidence of nothing, so this changes no record.
@@ -231,6 +243,9 @@ impl Core {
     }
 
     pub fn handle_host_dead(&mut self, host: HostId, cause: Cause, now: Now) {
+        if !self.has_listed(host) {
+            self.reconsider_exits(host, now);
+        }
         self.contacts.insert(host, Contact::Dead(cause));
         let sessions = self.owned_by(host).count();
         if sessions > 0 {

@@ -2,18 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use ptykeep_migration::record::{Closed, Ended, Kill, SessionRecord};
-use ptykeep_shared::api::{Code, Colors, Error, Exit, Liveness, Which};
+use ptykeep_migration::record::SessionRecord;
+use ptykeep_shared::api::{Caller, Code, Colors, Error, Liveness, Which};
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
+use ptykeep_shared::ids::{Incarnation, SessionId};
 use ptykeep_shared::name::{Name, Target};
 use ptykeep_shared::size::Size;
 use serde_json::json;
 
-use super::{Core, Effect};
+use super::{CLI, Core};
 use crate::time::Now;
 
 const MAX_LABELS: usize = 64;
+
+/// Checks the name of an app, a workspace, a project or a view.
+pub fn check_tag(what: &str, tag: &str) -> Result<(), Error> {
+    if tag.is_empty() || tag.len() > 1024 || tag.chars().any(char::is_control) {
+        let shown: String = tag.chars().take(80).collect();
+        return Err(
+            Code::BadInput.error(format!("bad {what} {shown:?}: give 1 to 1024 bytes without control characters"))
+        );
+    }
+    Ok(())
+}
 
 pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), Error> {
     for (key, value) in labels {
@@ -28,30 +39,31 @@ pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), Erro
     Ok(())
 }
 
-impl Core {
-    pub(super) fn index(&mut self, id: SessionId) {
-        let Some(record) = self.sessions.get(&id) else { return };
-        self.names.entry(record.name.clone()).or_default().insert(id);
-        self.runs.insert(record.run.incarnation, id);
-        self.starting.extend(record.starting.as_ref().map(|_| id));
-    }
+pub(super) fn unverifiable(record: &SessionRecord, reason: Option<String>) -> Error {
+    Code::Unverifiable.error(format!(
+        "{} is unverifiable: {}. Nothing was done",
+        record.name,
+        reason.unwrap_or_default()
+    ))
+}
 
-    /// Takes a record out of the table and of every index.
+impl Core {
     pub(super) fn take(&mut self, id: SessionId) -> Option<SessionRecord> {
-        let record = self.sessions.remove(&id)?;
-        if self.names.get_mut(&record.name).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
-            self.names.remove(&record.name);
-        }
-        self.runs.remove(&record.run.incarnation);
-        self.starting.remove(&id);
-        Some(record)
+        self.sessions.remove(&id).inspect(|record| self.index.set(record, false))
     }
 
     pub(super) fn put(&mut self, record: SessionRecord) {
-        let id = record.id;
-        self.take(id);
+        self.take(record.id);
+        self.index.set(&record, true);
         self.sessions.put(record);
-        self.index(id);
+    }
+
+    pub(super) fn change<T>(&mut self, id: SessionId, change: impl FnOnce(&mut SessionRecord) -> T) -> Option<T> {
+        let record = self.sessions.edit(&id)?;
+        self.index.set(record, false);
+        let result = change(record);
+        self.index.set(record, true);
+        Some(result)
     }
 
     pub fn session(&self, id: SessionId) -> Option<&SessionRecord> {
@@ -62,17 +74,33 @@ impl Core {
         self.sessions.rows()
     }
 
-    /// The session whose current incarnation this is. A late word about an older one finds nothing.
-    pub fn session_of(&self, incarnation: Incarnation) -> Option<&SessionRecord> {
-        self.sessions.get(self.runs.get(&incarnation)?)
+    pub(super) fn all(&self, ids: impl Iterator<Item = SessionId>) -> impl Iterator<Item = &SessionRecord> {
+        ids.filter_map(|id| self.session(id))
     }
 
-    fn named(&self, name: &Name) -> impl Iterator<Item = &SessionRecord> {
-        self.names.get(name).into_iter().flatten().filter_map(|id| self.sessions.get(id))
+    pub fn in_workspace(&self, workspace: &str) -> impl Iterator<Item = &SessionRecord> {
+        self.all(self.index.workspaces.get(workspace.to_owned()))
+    }
+
+    /// The session whose current incarnation this is. A late word about an older one finds nothing.
+    pub fn session_of(&self, incarnation: Incarnation) -> Option<&SessionRecord> {
+        self.sessions.get(self.index.runs.get(&incarnation)?)
+    }
+
+    pub(super) fn named(&self, name: &Name) -> impl Iterator<Item = &SessionRecord> {
+        self.all(self.index.names.get(name.clone()))
     }
 
     pub(super) fn open_named(&self, name: &Name) -> Option<&SessionRecord> {
         self.named(name).find(|record| record.closed.is_none())
+    }
+
+    /// `wanted`, or that with the first number that makes it the name of no open session.
+    pub(super) fn free_name(&self, wanted: &str) -> Name {
+        let base: String = wanted[..wanted.floor_char_boundary(230)].chars().filter(|c| !c.is_control()).collect();
+        let candidates = std::iter::once(wanted.to_owned()).chain((2u64..).map(|number| format!("{base}-{number}")));
+        let mut free = candidates.filter_map(|text| text.parse().ok()).filter(|name| self.open_named(name).is_none());
+        free.next().expect("there is no end to the numbers")
     }
 
     /// By id; or by name the open session, or else the one closed last.
@@ -99,6 +127,10 @@ impl Core {
         }
     }
 
+    pub fn find_id(&self, id: SessionId) -> Result<&SessionRecord, Error> {
+        self.find(&Target::Id(id).into())
+    }
+
     /// Succeeds only for a session that is live.
     pub fn check_live(&self, record: &SessionRecord) -> Result<(), Error> {
         match self.liveness(record) {
@@ -108,6 +140,13 @@ impl Core {
         }
     }
 
+    /// The app on whose behalf a request is made.
+    pub fn app_of(&self, caller: &Caller) -> Result<String, Error> {
+        let inherited = || Some(self.session(caller.inside?)?.app.clone());
+        let app = caller.app.clone().or_else(inherited).unwrap_or_else(|| CLI.to_owned());
+        check_tag("app", &app).map(|()| app)
+    }
+
     pub fn rename(&mut self, id: SessionId, name: Name, now: Now) -> Result<(), Error> {
         if self.session(id).is_none_or(|record| record.name == name) {
             return Ok(());
@@ -115,9 +154,13 @@ impl Core {
         if self.open_named(&name).is_some() {
             return Err(Code::Conflict.error(format!("there is already a session {:?}", name.as_str())));
         }
-        let Some(mut record) = self.take(id) else { return Ok(()) };
-        let from = std::mem::replace(&mut record.name, name);
-        self.put(record);
+        let from = self.change(id, |record| {
+            // The command line knows a view by its session's name. An app's key is the app's own.
+            if let Some(view) = record.views.get_mut(CLI).filter(|view| view.key == record.name.as_str()) {
+                view.key = name.to_string();
+            }
+            std::mem::replace(&mut record.name, name)
+        });
         self.emit("renamed", Some(id), json!({"from": from}), now);
         Ok(())
     }
@@ -125,82 +168,26 @@ impl Core {
     /// An empty value removes its label.
     pub fn label(&mut self, id: SessionId, changes: BTreeMap<String, String>, now: Now) -> Result<(), Error> {
         check_labels(&changes)?;
-        let Some(record) = self.sessions.edit(&id) else { return Ok(()) };
-        let mut labels = record.labels.clone();
+        let mut labels = self.find_id(id)?.labels.clone();
         labels.extend(changes);
         labels.retain(|_, value| !value.is_empty());
         check_labels(&labels)?;
-        if std::mem::replace(&mut record.labels, labels.clone()) != labels {
+        if self.change(id, |record| std::mem::replace(&mut record.labels, labels.clone())).as_ref() != Some(&labels) {
             self.emit("labelled", Some(id), json!({"labels": labels}), now);
         }
         Ok(())
     }
 
     pub fn set_colors(&mut self, id: SessionId, colors: Colors) {
-        self.sessions.edit(&id).into_iter().for_each(|record| record.colors.extend(colors.clone()));
+        self.change(id, |record| record.colors.extend(colors));
     }
 
     /// Keeps what a lost session would be restored with.
     pub fn handle_seen(&mut self, incarnation: Incarnation, size: Size, cwd: Option<Bytes>) {
-        if let Some(record) = self.runs.get(&incarnation).and_then(|id| self.sessions.edit(id)) {
-            record.run.size = size;
-            if let Some(cwd) = cwd {
-                record.run.last_cwd = Some(cwd).filter(|cwd| *cwd != record.run.cwd);
-            }
+        let Some(SessionRecord { id, run, .. }) = self.session_of(incarnation) else { return };
+        let last_cwd = cwd.map_or_else(|| run.last_cwd.clone(), |cwd| Some(cwd).filter(|cwd| *cwd != run.cwd));
+        if (size, &last_cwd) != (run.size, &run.last_cwd) {
+            self.change(*id, |record| (record.run.size, record.run.last_cwd) = (size, last_cwd));
         }
     }
-
-    /// Records evidence of an incarnation's end. An exit closes nothing.
-    pub fn handle_exit(&mut self, incarnation: Incarnation, exit: Exit, seen: Option<(Offset, u64)>, now: Now) {
-        self.effects.push(Effect::Release(incarnation));
-        let Some(record) = self.runs.get(&incarnation).and_then(|id| self.sessions.edit(id)) else { return };
-        if record.run.ended.is_none() {
-            let (id, details, (offset, ticks)) = (record.id, json!({"exit": exit}), seen.unzip());
-            record.run.ended = Some(Ended { exit, at: now.wall, ticks, offset, unknown: Default::default() });
-            self.emit("exited", Some(id), details, now);
-        }
-    }
-
-    pub(super) fn close(&mut self, id: SessionId, reason: &str, now: Now) {
-        if self.session(id).is_some_and(|record| record.closed.is_none()) {
-            let seq = self.emit("closed", Some(id), json!({"reason": reason}), now);
-            self.sessions
-                .edit(&id)
-                .into_iter()
-                .for_each(|record| record.closed = Some(Closed { seq, ..Closed::default() }));
-        }
-    }
-
-    /// Decides to end a session's processes, and closes it.
-    pub fn begin_kill(&mut self, id: SessionId, reason: &str, now: Now) -> Result<(), Error> {
-        let Some(record) = self.session(id) else { return Ok(()) };
-        if let (Liveness::Unverifiable, why) = self.liveness(record) {
-            return Err(unverifiable(record, why));
-        }
-        self.close(id, reason, now);
-        let closed = self.sessions.edit(&id).and_then(|record| record.closed.as_mut());
-        if let Some(closed) = closed.filter(|closed| closed.kill == Kill::No) {
-            closed.kill = Kill::Begun;
-            self.emit("killed", Some(id), json!({"reason": reason}), now);
-        }
-        Ok(())
-    }
-
-    pub fn is_being_killed(record: &SessionRecord) -> bool {
-        record.closed.as_ref().is_some_and(|closed| closed.kill == Kill::Begun)
-    }
-
-    /// No process of a killed session is left.
-    pub fn handle_swept(&mut self, id: SessionId) {
-        let closed = self.sessions.edit(&id).and_then(|record| record.closed.as_mut());
-        closed.into_iter().for_each(|closed| closed.kill = Kill::Done);
-    }
-}
-
-pub(super) fn unverifiable(record: &SessionRecord, reason: Option<String>) -> Error {
-    Code::Unverifiable.error(format!(
-        "{} is unverifiable: {}. Nothing was done",
-        record.name,
-        reason.unwrap_or_default()
-    ))
 }

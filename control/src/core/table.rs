@@ -54,3 +54,13 @@ impl<R: Record> Table<R> {
         }
     }
 }
+
+impl<R: Record<Key = String>> Table<R> {
+    /// The rows whose keys begin so.
+    pub fn under(&self, prefix: String) -> impl Iterator<Item = &R> {
+        self.rows
+            .range(prefix.clone()..)
+            .take_while(move |(key, _)| key.starts_with(&prefix))
+            .map(|(_, row)| row.as_ref())
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ptykeep_migration::record::SessionRecord;
+use ptykeep_migration::record::{AgentRecord, SessionRecord};
 use ptykeep_shared::api::{Code, Colors, Error, Launch};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::ClientId;
@@ -11,6 +11,7 @@ use ptykeep_shared::wire::control::Spawn;
 
 use super::pump::color_slot;
 use super::{Daemon, ssh, terminal};
+use crate::agents::{Kind, check_conversation};
 use crate::core::Program;
 use crate::sys;
 
@@ -41,46 +42,63 @@ pub fn check_colors(colors: &Colors) -> Result<(), Error> {
 
 fn check(launch: &Launch) -> Result<(), Error> {
     let bad = |message: String| Err(Code::BadInput.error(message));
-    let variables = || launch.env.iter().chain(&launch.stored_env);
+    let variables = || launch.process.env.iter().chain(&launch.stored_env);
     if let Some((name, _)) =
         variables().find(|(name, value)| name.is_empty() || name.contains(['=', '\0']) || value.0.contains(&0))
     {
         return bad(format!("bad environment variable {name:?}: its name is empty or has `=`, or it has a NUL"));
     }
-    if launch.command.iter().chain(&launch.cwd).any(|text| text.0.contains(&0)) {
-        return bad("the command or the directory has a NUL".to_owned());
+    if launch.command.iter().chain(&launch.cwd).chain(&launch.prompt).any(|text| text.0.contains(&0)) {
+        return bad("the command, the directory or the prompt has a NUL".to_owned());
     }
     if let Some(cwd) = launch.cwd.as_ref().filter(|cwd| !cwd.0.starts_with(b"/")) {
         return bad(format!("bad directory {:?}: give an absolute path", cwd.lossy()));
     }
-    let sizes = launch.command.iter().chain(&launch.cwd).map(|text| text.0.len() + 8);
+    let sizes = launch.command.iter().chain(&launch.cwd).chain(&launch.prompt).map(|text| text.0.len() + 8);
     if sizes.chain(variables().map(|(name, value)| name.len() + value.0.len() + 16)).sum::<usize>() > MOST_BYTES {
         return bad("the command and its environment are over 2 MiB".to_owned());
     }
-    for (what, tag) in [("workspace", &launch.workspace), ("project", &launch.project)] {
-        if let Some(tag) =
-            tag.as_ref().filter(|tag| tag.is_empty() || tag.len() > 255 || tag.chars().any(char::is_control))
-        {
-            return bad(format!("bad {what} {tag:?}: give 1 to 255 bytes without control characters"));
-        }
+    if launch.agent.is_none() && (launch.conversation.is_some() || launch.prompt.is_some()) {
+        return bad("a conversation or a prompt needs an agent: give `--agent KIND`".to_owned());
     }
+    launch.conversation.iter().try_for_each(|id| check_conversation(id))?;
     check_colors(&launch.colors)
 }
 
+pub fn kind<'a>(kinds: &'a BTreeMap<String, Kind>, name: &str) -> Result<&'a Kind, Error> {
+    let known = || kinds.keys().map(String::as_str).collect::<Vec<&str>>().join(", ");
+    kinds.get(name).ok_or_else(|| Code::BadInput.error(format!("bad agent kind {name:?}: there are {}", known())))
+}
+
 /// Checks a request, and fills in the program and the directory.
-pub fn program(launch: &Launch) -> Result<Program, Error> {
+pub fn program(launch: &Launch, kinds: &BTreeMap<String, Kind>) -> Result<Program, Error> {
     check(launch)?;
     let variable = |name: &str| {
-        launch.stored_env.get(name).or(launch.env.get(name)).filter(|value| value.0.starts_with(b"/")).cloned()
+        launch.stored_env.get(name).or(launch.process.env.get(name)).filter(|value| value.0.starts_with(b"/")).cloned()
     };
     let shell = || variable("SHELL").or_else(|| Some(sys::account()?.0).filter(|shell| !shell.0.is_empty()));
     let home = || variable("HOME").or_else(|| Some(sys::account()?.1));
-    let login = launch.command.is_empty();
-    Ok(Program {
-        command: if login { vec![shell().unwrap_or_else(|| "/bin/sh".into())] } else { launch.command.clone() },
-        login,
-        cwd: launch.cwd.clone().or_else(home).unwrap_or_else(|| "/".into()),
-    })
+    let cwd = launch.cwd.clone().or_else(home).unwrap_or_else(|| "/".into());
+    let mut program =
+        Program { command: launch.command.clone(), cwd, env: launch.stored_env.clone(), ..Program::default() };
+    if let Some(name) = &launch.agent {
+        let (kind, resumes) = (kind(kinds, name)?, launch.conversation.is_some());
+        let conversation =
+            launch.conversation.clone().or_else(|| kind.takes_an_id().then(|| uuid::Uuid::new_v4().to_string()));
+        let command =
+            |prompt| kind.command(resumes, conversation.as_deref().unwrap_or_default(), &launch.command, prompt);
+        (program.command, program.with_prompt) =
+            (command(None), launch.prompt.as_ref().map(|prompt| command(Some(prompt))));
+        program.agent = Some(AgentRecord {
+            kind: name.clone(),
+            conversation,
+            arguments: launch.command.clone(),
+            ..AgentRecord::default()
+        });
+    } else if launch.command.is_empty() {
+        (program.command, program.login) = (vec![shell().unwrap_or_else(|| "/bin/sh".into())], true);
+    }
+    Ok(program)
 }
 
 /// Whether this machine has a description of a terminal type.
@@ -101,7 +119,7 @@ fn is_known(term: &Bytes, env: &Environment) -> bool {
 
 impl Daemon {
     fn environment(&self, record: &SessionRecord, launch: &Launch) -> Environment {
-        let mut env: Environment = launch.env.clone();
+        let mut env: Environment = launch.process.env.clone();
         if !env.get("TERM").is_some_and(|term| is_known(term, &env)) {
             env.insert("TERM".to_owned(), TERM.into());
         }
@@ -122,14 +140,20 @@ impl Daemon {
         env
     }
 
-    pub(super) fn spawn_request(&self, record: &SessionRecord, launch: &Launch, driver: Option<ClientId>) -> Spawn {
+    pub(super) fn spawn_request(
+        &self,
+        record: &SessionRecord,
+        (launch, program): (&Launch, &Program),
+        driver: Option<ClientId>,
+    ) -> Spawn {
         let run = &record.run;
-        let (program, mut argv) = (run.command.first().cloned().unwrap_or_default(), run.command.clone());
+        let mut argv = program.with_prompt.clone().unwrap_or_else(|| run.command.clone());
+        let program = argv.first().cloned().unwrap_or_default();
         if let Some(name) = argv.first_mut().filter(|_| run.login) {
             // The dash tells a shell that it is a login shell.
             name.0 = [b"-", program.0.rsplit(|&byte| byte == b'/').next().unwrap_or_default()].concat();
         }
-        let limit = |&(name, resource): &(&str, u32)| match launch.limits.get(name) {
+        let limit = |&(name, resource): &(&str, u32)| match launch.process.limits.get(name) {
             Some(soft) => Some((resource, soft.unwrap_or(u64::MAX))),
             None => (name == "nofile").then_some((resource, OPEN_FILES)),
         };
@@ -143,10 +167,10 @@ impl Daemon {
                 .into_iter()
                 .map(|(name, value)| (name.as_str().into(), value))
                 .collect(),
-            umask: launch.umask.unwrap_or(0o022) & 0o777,
+            umask: launch.process.umask.unwrap_or(0o022) & 0o777,
             limits: sys::LIMITS.iter().filter_map(limit).collect(),
             size: run.size,
-            ring_size: self.config.ring_size as u64,
+            ring_size: self.core.config().ring_size as u64,
             driver,
             note: Bytes(terminal::note(record)),
         }

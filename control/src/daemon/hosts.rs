@@ -87,7 +87,7 @@ impl Daemon {
             self.ask(host, Request::Sync(latest));
         }
         if self.links.entry(host).or_default().listing.take_if(|listing| *listing <= token).is_none() {
-            return self.core.handle_answer(host);
+            return self.core.handle_answer(host, Now::read());
         }
         let epoch = self.links.entry(host).or_default().epoch;
         let was_listed = |incarnation| {

@@ -1,7 +1,9 @@
 //! The shell around the core: one thread, on which tasks borrow the [`Daemon`] between their waits.
 
+mod clock;
 mod environment;
 mod files;
+mod holders;
 mod hosts;
 mod link;
 mod methods;
@@ -16,15 +18,16 @@ mod terminal;
 mod timers;
 
 use std::cell::{RefCell, RefMut};
-use std::collections::{HashMap, VecDeque};
-use std::rc::Rc;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use link::Link;
 use ptykeep_migration::record::{Record, SessionRecord};
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::dir::Dir;
-use ptykeep_shared::ids::{HostId, Incarnation};
+use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
+use ptykeep_shared::sys::ProcessId;
 use ptykeep_shared::wire::control::Request;
 pub use start::serve;
 use sweep::Sweep;
@@ -33,7 +36,6 @@ use timers::{Timer, Timers};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::config::Config;
 use crate::core::{Core, Effect};
 use crate::history::Archive;
 use crate::install::Generation;
@@ -57,9 +59,10 @@ enum Phase {
 }
 
 struct Daemon {
+    /// For the tasks that it starts.
+    me: Weak<RefCell<Daemon>>,
     dir: Dir,
     generation: Generation,
-    config: Config,
     phase: Phase,
     core: Core,
     store: Store,
@@ -73,6 +76,10 @@ struct Daemon {
     /// When the last few hosts died, in milliseconds awake.
     host_deaths: VecDeque<u64>,
     sweeps: HashMap<Incarnation, Sweep>,
+    /// The sessions whose queues a task is delivering.
+    delivering: HashSet<SessionId>,
+    /// The bound agents whose ends a task waits for.
+    watched: HashSet<ProcessId>,
     timers: Timers,
     /// How many sessions this process has descriptors for.
     capacity: usize,
@@ -120,6 +127,10 @@ impl Handle {
 }
 
 impl Daemon {
+    fn handle(&self) -> Handle {
+        Handle(self.me.upgrade().expect("the daemon is only reached through a handle"))
+    }
+
     /// Stores what the core has decided, and then does what had to wait for that.
     fn commit(&mut self) -> Result<(), Error> {
         self.changed.notify_waiters();
@@ -165,6 +176,17 @@ impl Daemon {
     fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::Release(incarnation) => self.release(incarnation),
+            Effect::DiscardScreen(incarnation) => self.archive.delete(incarnation),
+            Effect::Deleted(id) => ssh::remove(&self.dir, id),
+            Effect::Reap(reap) => {
+                ptykeep_shared::step!("reap-recorded");
+                self.core
+                    .session_of(reap.incarnation())
+                    .map(|record| record.id)
+                    .into_iter()
+                    .for_each(|id| self.begin_sweep(id));
+            }
+            Effect::Deliver(id) => self.begin_delivery(id),
             Effect::DeleteHistory(incarnation) => {
                 self.release(incarnation);
                 self.terminals.remove(&incarnation);

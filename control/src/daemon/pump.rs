@@ -95,6 +95,9 @@ impl Daemon {
             findings.into_iter().for_each(|finding| self.act_on(id, incarnation, finding, scanned, now));
             self.terminal(incarnation).publish(now);
         }
+        if let Some(clients) = self.terminal(incarnation).held.as_ref().map(Held::clients) {
+            self.core.handle_clients(incarnation, clients, now);
+        }
         self.check_exit(incarnation, now);
         taken
     }
@@ -163,9 +166,11 @@ impl Daemon {
         let is_session = self.core.session_of(incarnation).is_some_and(|record| record.starting.is_none());
         let Some(terminal) = self.terminals.get_mut(&incarnation) else { return };
         let timer = Timer::Terminal(incarnation);
-        if let Some(Held { ring, .. }) = &terminal.held {
+        if let Some(held @ Held { ring, .. }) = &terminal.held {
             if taken == 0 {
                 ring.watch();
+                // A client that left just before that is not announced either.
+                self.core.handle_clients(incarnation, held.clients(), now);
             }
             if !is_session {
                 // Whatever changed before the watch was set is not announced.
@@ -217,6 +222,7 @@ impl Daemon {
         let size = held.ring.state().size;
         let cwd = self.directory(incarnation);
         self.core.handle_seen(incarnation, size, cwd);
+        self.core.session_of(incarnation).map(|record| record.id).into_iter().for_each(|id| self.watch_agent(id));
         if is_due {
             self.ask(host, Request::Trim((incarnation, below)));
         }

@@ -81,7 +81,7 @@ impl Caller {
         let result = tokio::select! {
             biased;
             result = methods::call(&self.handle, method, params) => result,
-            _ = present.changed(), if methods::only_waits(method) => return (None, false),
+            _ = present.changed(), if methods::ends_with_caller(method) => return (None, false),
         };
         let succeeded = matches!(result, Some(Ok(_)));
         let respond = |id: Value| match result {

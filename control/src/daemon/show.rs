@@ -8,7 +8,8 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, SessionId};
 
 use super::Daemon;
-use crate::time::rfc3339_seconds;
+use crate::core::Core;
+use crate::time::{Now, rfc3339_seconds};
 
 impl Daemon {
     /// Where a running leader is. While that is where it started, the path stays as it was given.
@@ -41,6 +42,7 @@ impl Daemon {
         let exit = run.ended.as_ref().map(|ended| ended.exit.clone());
         let may_outlive =
             exit.as_ref().is_some_and(|exit| exit.cause == Cause::HostLost) && self.core.is_this_boot(&run.boot);
+        let now = Now::read();
         Ok(Session {
             id,
             name: record.name.clone(),
@@ -60,16 +62,18 @@ impl Daemon {
             cols: size.cols(),
             rows: size.rows(),
             offset: held.map_or(end, |held| held.ring.head()),
-            clients: running
-                .map_or(0, |held| held.ring.slots().iter().filter(|slot| slot.is_attached()).count() as u32),
+            clients: running.map_or(0, |held| held.clients() as u32),
             foreground: running.and_then(|held| crate::sys::foreground(held.master.as_fd())),
             created_at: rfc3339_seconds(record.created_at),
             last_output_at: summary.last_output_at.map(rfc3339_seconds),
             last_line: summary.last_line,
             closed: record.closed.is_some(),
-            reap_in_ms: None,
-            agent: None,
-            parent: None,
+            reap_in_ms: self.core.reap_in_ms(record, now),
+            retention: self.core.retention(record, now),
+            lost: run.ended.as_ref().is_some_and(|ended| ended.lost),
+            views: record.views.keys().filter_map(|app| self.core.view(id, app)).collect(),
+            agent: Core::agent(record),
+            parent: self.core.parent_of(record).map(|parent| parent.id),
             labels: record.labels.clone(),
         })
     }

@@ -31,3 +31,7 @@ pub fn point(dir: &Dir, id: SessionId, agent: &Bytes) -> io::Result<PathBuf> {
     file::relink(&link, &agent)?;
     Ok(link)
 }
+
+pub fn remove(dir: &Dir, id: SessionId) {
+    let _ = std::fs::remove_file(link_of(dir, id));
+}

@@ -52,38 +52,43 @@ pub fn serve(dir: Dir, generation: Generation) -> anyhow::Result<()> {
         step!("store-copied");
     }
     let (store, damage) = Store::open(dir.path(), generation.store())?;
-    let mut core = Core::new(Boot { machine: dir::machine(), id: boot_id() }, store.contents())?;
+    let mut core = Core::new(Boot { machine: dir::machine(), id: boot_id() }, config.clone(), store.contents())?;
     core.handle_start(damage.is_some(), Now::read());
     if let Some(damage) = &damage {
         core.emit("store-recovered", None, json!({"reason": damage}), Now::read());
     }
     let warnings: Vec<String> = config_warning.into_iter().chain(damage).collect();
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let (root, Config { history_size, scrollback_lines, .. }) = (dir.path().to_owned(), config.clone());
+    let (root, Config { history_size, scrollback_lines, .. }) = (dir.path().to_owned(), config);
     let archive = Rc::new(Archive { root, history_size, scrollback_lines });
-    let (links, terminals, orphans, host_deaths, sweeps, timers, buffer, changed) = Default::default();
-    let handle = Handle(Rc::new(RefCell::new(Daemon {
-        dir,
-        generation,
-        config,
-        phase: Phase::Starting,
-        core,
-        store,
-        archive,
-        links,
-        terminals,
-        orphans,
-        recovering: false,
-        host_deaths,
-        sweeps,
-        timers,
-        capacity,
-        warnings,
-        buffer,
-        changed,
-    })));
+    let (links, terminals, orphans, host_deaths, sweeps, delivering, watched, timers, buffer, changed) =
+        Default::default();
+    let handle = Handle(Rc::new_cyclic(|me| {
+        RefCell::new(Daemon {
+            me: me.clone(),
+            dir,
+            generation,
+            phase: Phase::Starting,
+            core,
+            store,
+            archive,
+            links,
+            terminals,
+            orphans,
+            recovering: false,
+            host_deaths,
+            sweeps,
+            delivering,
+            watched,
+            timers,
+            capacity,
+            warnings,
+            buffer,
+            changed,
+        })
+    }));
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_all().max_blocking_threads(1).thread_keep_alive(Duration::from_millis(100)).build()?;
+    let runtime = runtime.enable_all().max_blocking_threads(4).thread_keep_alive(Duration::from_millis(100)).build()?;
     LocalSet::new().block_on(&runtime, run(handle, files, replaces.is_some()))
 }
 
@@ -110,6 +115,7 @@ async fn run(handle: Handle, files: Files, is_candidate: bool) -> anyhow::Result
     handle.get().begin_serving();
     handle.recover();
     spawn(files.serve(handle.clone()));
+    spawn(handle.clone().keep_time());
     crate::sys::die_after(0);
     tracing::info!(version = crate::VERSION, pid = std::process::id(), "serving");
     let _ = writeln!(std::io::stdout(), "{READY}");
@@ -175,7 +181,17 @@ impl Daemon {
         for id in killed.map(|record| record.id).collect::<Vec<_>>() {
             self.begin_sweep(id);
         }
-        let _ = self.store_changes(Changes::default());
+        for id in self
+            .core
+            .sessions()
+            .filter(|record| Core::binding(record).is_some())
+            .map(|record| record.id)
+            .collect::<Vec<_>>()
+        {
+            self.watch_agent(id);
+        }
+        let changes = self.core.poll_changes();
+        let _ = self.store_changes(changes);
     }
 
     fn fire_timers(&mut self, syncing: &mut Option<JoinHandle<()>>) {

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
-use ptykeep_migration::record::{Run, SessionRecord};
+use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::ids::{HostId, Incarnation};
 use ptykeep_shared::ring::{Launch, NOTE_LIMIT, Ring};
@@ -17,6 +17,7 @@ use tokio::sync::Mutex;
 use super::pump::Reply;
 use super::timers::Timer;
 use super::{Daemon, Phase};
+use crate::core::Program;
 use crate::history::History;
 use crate::time::Now;
 
@@ -50,6 +51,12 @@ pub struct Terminal {
     pub typing: Rc<Mutex<usize>>,
 }
 
+impl Held {
+    pub fn clients(&self) -> usize {
+        self.ring.slots().iter().filter(|slot| slot.is_attached()).count()
+    }
+}
+
 impl Terminal {
     pub fn ring(&self) -> Option<&Ring> {
         self.held.as_ref().map(|held| &held.ring)
@@ -72,7 +79,8 @@ pub fn note(record: &SessionRecord) -> Vec<u8> {
     if whole.len() <= NOTE_LIMIT {
         return whole;
     }
-    (record.run.command, record.run.env, record.labels) = Default::default();
+    (record.run.command, record.run.env, record.labels, record.dropped) = Default::default();
+    record.views.values_mut().for_each(|view| view.data = Default::default());
     serde_json::to_vec(&record).unwrap_or_default()
 }
 
@@ -130,7 +138,13 @@ impl Daemon {
         };
         held.host = host;
         step!("spawn-held");
+        let clients = held.clients();
         self.core.handle_held(host, incarnation);
+        self.core.handle_clients(incarnation, clients, Now::read());
+        // After damage to the store, the note is newer than the backup.
+        if self.core.host(host).is_some_and(|record| record.unlisted) && self.core.session_of(incarnation).is_some() {
+            self.refresh_from_note(incarnation, Now::read());
+        }
         if self.orphans.remove(&incarnation).is_some() && self.orphans.is_empty() {
             self.core.settle_dead_hosts(Now::read());
         }
@@ -182,10 +196,23 @@ impl Daemon {
     }
 
     /// Lets go of a terminal that is no session's. The request that waits for its refusal takes the rest.
-    fn forget(&mut self, incarnation: Incarnation) {
+    pub(super) fn forget(&mut self, incarnation: Incarnation) {
         self.release(incarnation);
-        if self.terminals.get(&incarnation).is_some_and(|terminal| terminal.refusal.is_none()) {
+        if self
+            .terminals
+            .get(&incarnation)
+            .is_some_and(|terminal| terminal.refusal.is_none() && terminal.held.is_none())
+        {
             self.terminals.remove(&incarnation);
+        }
+    }
+
+    fn refresh_from_note(&mut self, incarnation: Incarnation, now: Now) {
+        let ring = self.terminals.get(&incarnation).and_then(Terminal::ring).filter(|ring| ring.state().exit.is_none());
+        let note: Option<SessionRecord> = ring.and_then(|ring| serde_json::from_slice(&ring.note()?).ok());
+        let record = self.core.session_of(incarnation).filter(|record| record.starting.is_none());
+        if let Some((note, record)) = note.zip(record).filter(|(note, record)| note.id == record.id) {
+            self.core.adopt_from_note(Some(note), record.run.clone(), now);
         }
     }
 
@@ -204,21 +231,11 @@ impl Daemon {
             }
             return false;
         }
-        let run = Run {
-            incarnation,
-            owner: *host,
-            boot: self.core.boot().clone(),
-            command: Vec::new(),
-            login: false,
-            cwd: crate::sys::directory_of(leader.pid).unwrap_or_else(|| "/".into()).into(),
-            last_cwd: None,
-            env: Default::default(),
-            size: state.size,
-            leader: Some(leader),
-            ended: None,
-            unknown: Default::default(),
-        };
-        let session = self.core.adopt_unrecorded(note, run, now);
+        let cwd = crate::sys::directory_of(leader.pid).unwrap_or_else(|| "/".into()).into();
+        let mut run = self.core.blank_run(incarnation, *host, &Program { cwd, ..Program::default() }, state.size);
+        run.leader = Some(leader);
+        let session = self.core.adopt_from_note(note, run, now);
+        self.watch_agent(session);
         tracing::warn!(%session, "recovered a session that the store did not have");
         self.wake(incarnation);
         true

@@ -3,6 +3,7 @@
 mod drain;
 mod emulation;
 mod journal;
+mod seed;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};

@@ -78,7 +78,6 @@ impl Screen {
     }
 
     /// Prepares for a new program: the text stays, all else is reset, and the cursor is on a fresh row.
-    #[allow(dead_code)]
     pub fn restart(&mut self) {
         self.gap();
         self.contain(self.size(), |screen| screen.terminal.restart());

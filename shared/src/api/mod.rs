@@ -2,15 +2,19 @@
 //!
 //! Readers ignore fields that they do not know, and every enumeration but [`Liveness`] may grow.
 
+mod agents;
 mod error;
 mod event;
 mod operating;
+mod policy;
 mod requests;
 mod session;
 
+pub use agents::*;
 pub use error::{Code, Error};
 pub use event::Event;
 pub use operating::*;
+pub use policy::*;
 pub use requests::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -63,4 +67,21 @@ methods! {
     "session.detach" true Detach => Session;
     "session.signal" true Signal => Session;
     "session.kill" true Kill => Session;
+    "session.close" true Close => Session;
+    "session.undo" true Undo => Session;
+    "session.queue" true Queue => Queued;
+    "session.pending" true ListPending => Vec<Pending>;
+    "session.reparent" true Reparent => Session;
+    "session.restore" true Restore => Vec<Restored>;
+    "workspace.list" false ListWorkspaces => Vec<Workspace>;
+    "workspace.get" false GetWorkspace => Workspace;
+    "workspace.resize" false ResizeWorkspace => Workspace;
+    "workspace.resync" false Resync => Moved;
+    "workspace.apply" false Apply => Applied;
+    "workspace.export" false Export => Inventory;
+    "barrier.begin" false BeginBarrier => Barrier;
+    "barrier.end" false EndBarrier => Synced;
+    "agent.sync" false SyncAgents => Synced;
+    "agent.report" false Report => Done;
+    "agent.find" false FindConversations => Conversations;
 }

@@ -108,6 +108,8 @@ pub struct HostUpgrade {
 pub struct ListEvents {
     /// Only events with a higher `seq`.
     pub since: u64,
+    /// Only events that concern this app.
+    pub app: Option<String>,
     /// Answers only once there is one.
     pub wait: bool,
 }
@@ -117,7 +119,7 @@ pub struct ListEvents {
 pub struct Events {
     /// At most 1,000, oldest first.
     pub events: Vec<Event>,
-    /// The `since` with which to go on.
+    /// The `since` with which to go on; never above the last event.
     pub next: u64,
     /// Whether there are more already.
     pub more: bool,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, Session};
+use super::{Caller, Exit, Session};
 use crate::bytes::Bytes;
 use crate::ids::{ClientId, Incarnation, Offset, SessionId};
 use crate::name::{Name, Target};
@@ -36,32 +36,56 @@ impl From<&Session> for Which {
     }
 }
 
-/// How to start a session. The program inherits nothing but what is here.
+/// What a program takes from the process that asks for it. None of it is stored, logged or shown.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Launch {
-    /// The program and its arguments; if empty, the user's login shell.
-    pub command: Vec<Bytes>,
-    /// An absolute directory; by default the user's home.
-    pub cwd: Option<Bytes>,
-    /// The caller's environment. It is never stored, logged or shown.
+pub struct Process {
+    /// The caller's environment.
     pub env: BTreeMap<String, Bytes>,
-    /// Variables that are added to `env`, and stored.
-    pub stored_env: BTreeMap<String, Bytes>,
     /// By default 022.
     pub umask: Option<u32>,
     /// Soft resource limits by name, such as `nofile`; `null` is no limit.
     pub limits: BTreeMap<String, Option<u64>>,
+}
+
+/// How to start a session, and where its view goes. The program inherits nothing but what is here.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launch {
+    /// The program and its arguments; if empty, the user's login shell. For an agent, further arguments.
+    pub command: Vec<Bytes>,
+    /// An absolute directory; by default the user's home.
+    pub cwd: Option<Bytes>,
+    /// The caller's environment and limits.
+    #[serde(flatten)]
+    pub process: Process,
+    /// Variables that are added to the environment, and stored.
+    pub stored_env: BTreeMap<String, Bytes>,
     /// By default 80x24.
     pub size: Option<Size>,
     /// The colours to report while no terminal drives.
     pub colors: Colors,
     /// The session's labels.
     pub labels: BTreeMap<String, String>,
-    /// By default `default`.
+    /// Whose session and view it is.
+    #[serde(flatten)]
+    pub caller: Caller,
+    /// By default that of the session that the caller is inside, or else `default`.
     pub workspace: Option<String>,
     /// A project tag.
     pub project: Option<String>,
+    /// The view's key; by default the session's name.
+    pub view_key: Option<String>,
+    /// Brings the view into the window `main`.
+    pub focus: bool,
+    /// The session's parent; for an agent, by default the session that the caller is inside.
+    pub parent: Option<Target>,
+    /// The kind of agent to run.
+    pub agent: Option<String>,
+    /// The conversation that the agent is to resume.
+    pub conversation: Option<String>,
+    /// Given to the agent at this launch only, and not stored.
+    pub prompt: Option<Bytes>,
 }
 
 /// Starts a session. A conflict if the name is open, unless that session has exited by itself.
@@ -75,7 +99,7 @@ pub struct New {
     pub launch: Launch,
 }
 
-/// Returns a session if it is live, and starts it if it has exited or there is none.
+/// Returns a session if it is live, which undoes a close; restores it if it is lost; and otherwise starts it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Open {
     /// Which.
@@ -153,6 +177,8 @@ pub struct Snapshot {
 pub struct List {
     /// Only those in this workspace.
     pub workspace: Option<String>,
+    /// Only those that this app has made or views.
+    pub app: Option<String>,
     /// Only those with all of these labels.
     pub labels: BTreeMap<String, String>,
     /// The closed ones too.

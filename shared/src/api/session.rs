@@ -137,6 +137,12 @@ pub struct Session {
     pub closed: bool,
     /// For a closed session: how long until it is reaped.
     pub reap_in_ms: Option<u64>,
+    /// Why it is kept, or when it will go.
+    pub retention: String,
+    /// Whether it ended with its host or its machine, so that `restore` brings it back.
+    pub lost: bool,
+    /// The apps' references to it.
+    pub views: Vec<super::View>,
     /// The agent that it runs.
     pub agent: Option<Agent>,
     /// The session that it was opened from.

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use ptykeep_shared::api::{Attach, Attachment, Code, Error, Launch, Liveness, Snapshot};
-use ptykeep_shared::ids::{Incarnation, Offset};
+use ptykeep_shared::api::{Attach, Attachment, Caller, Code, Error, Launch, Liveness};
+use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::name::Target;
 use ptykeep_shared::wire::control::Request;
 
 use super::Key;
-use crate::core::Intent;
+use crate::core::{Core, Intent};
 use crate::daemon::terminal::Terminal;
 use crate::daemon::{Daemon, Handle, ssh};
+use crate::time::Now;
 
 impl Daemon {
     /// The terminal of ours that a client's output goes to: directly, or by its environment through some other program.
@@ -51,16 +52,10 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
     if let Some(launch) = &params.open {
         let launch = Launch { size: size.or(launch.size).or(params.size), ..launch.clone() };
         let driver = (!params.read_only).then_some(params.client);
-        let opened = handle.launch(&Intent::Open(which), &launch, driver, key).await?;
-        if opened.started {
-            let session = handle.get().show(opened.id, false)?;
-            let size = handle.get().core.find(&Target::Id(opened.id).into())?.run.size;
-            // It gets all output as it came, so that its own terminal answers the program's first queries.
-            return Ok(Attachment {
-                session,
-                snapshot: Snapshot { offset: Offset(0), size, bytes: Default::default() },
-                inside,
-            });
+        let opened = handle.launch(&Intent::Attach(which), &launch, driver, key).await?;
+        // It gets all output as it came, so that its own terminal answers the program's first queries.
+        if let Some(snapshot) = opened.started {
+            return Ok(Attachment { session: handle.get().show(opened.id, false)?, snapshot, inside });
         }
         which = Target::Id(opened.id).into();
     }
@@ -85,6 +80,15 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
     let session = daemon.show(found.id, true)?;
     if session.liveness == Liveness::Unverifiable {
         daemon.core.check_live(daemon.core.find(&found.pinned())?)?;
+    }
+    // Who only watches leaves a session closed; it is kept for as long as they do.
+    if params.read_only {
+        daemon.core.extend_window(found.id, Now::read());
+    } else if session.closed && session.exit.is_none() && !Core::is_killed(daemon.core.find_id(found.id)?) {
+        let wanted = daemon
+            .core
+            .wanted_view(&Launch { caller: Caller { app: None, inside: params.inside }, ..Launch::default() })?;
+        daemon.core.open_existing(found.id, &wanted, true, Now::read());
     }
     if let Some(agent) = params.ssh_auth_sock.filter(|agent| !params.read_only && !agent.0.is_empty())
         && let Err(error) = ssh::point(&daemon.dir, found.id, &agent)

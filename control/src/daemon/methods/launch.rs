@@ -1,14 +1,15 @@
-//! `session.new` and `session.open`.
+//! `session.new` and `session.open`, and the one way in which any session is started.
 
 use std::time::Duration;
 
-use ptykeep_shared::api::{Code, Error, Launch, New, Open, Session};
-use ptykeep_shared::ids::{ClientId, HostId, Incarnation, SessionId};
-use ptykeep_shared::name::Target;
+use ptykeep_migration::record::SessionRecord;
+use ptykeep_shared::api::{Code, Error, Launch, New, Open, Session, Snapshot};
+use ptykeep_shared::ids::{ClientId, HostId, Incarnation, Offset, SessionId};
 use ptykeep_shared::step;
 use ptykeep_shared::wire::control::Request;
 
 use super::Key;
+use crate::agents::{Kind, stores};
 use crate::core::{Decision, Intent, Program};
 use crate::daemon::{Daemon, Handle, after, environment};
 use crate::time::Now;
@@ -16,12 +17,12 @@ use crate::time::Now;
 /// For a program to be executed, which a slow disk can hold up.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Each further attempt needs another crash of a host, or another caller's failure.
-const ATTEMPTS: usize = 20;
+const ATTEMPTS: usize = 50;
 
 pub struct Opened {
     pub id: SessionId,
-    /// This very request started it.
-    pub started: bool,
+    /// Set if this very call started it: its screen before its first byte.
+    pub started: Option<Snapshot>,
 }
 
 pub async fn new(handle: &Handle, params: New, key: Key<'_>) -> Result<Session, Error> {
@@ -34,20 +35,44 @@ pub async fn open(handle: &Handle, params: Open, key: Key<'_>) -> Result<Session
     handle.get().show(opened.id, true)
 }
 
+/// One request to start or open a session.
+#[derive(Clone, Copy)]
+struct Order<'a> {
+    intent: &'a Intent,
+    launch: &'a Launch,
+    driver: Option<ClientId>,
+    key: Key<'a>,
+}
+
 impl Daemon {
+    /// A restored session's screen begins as the lost one's, with that program's modes reset.
+    fn first_screen(&mut self, record: &SessionRecord) -> Snapshot {
+        let (starting, size) = (record.starting.as_ref().filter(|starting| starting.restores), record.run.size);
+        let Some(lost) = starting.and_then(|starting| starting.before.as_ref()) else {
+            return Snapshot { offset: Offset(0), size, bytes: Default::default() };
+        };
+        let (history, ring) = self.terminal(lost.run.incarnation).parts();
+        let screen = history.screen_for_successor(ring, size);
+        if let Err(error) = self.terminal(record.run.incarnation).history.begin_with(&screen) {
+            tracing::warn!(session = %record.id, "cannot carry its history over: {error}");
+        }
+        self.touch(lost.run.incarnation);
+        Snapshot { offset: Offset(0), size, bytes: ptykeep_shared::bytes::Bytes(screen.snapshot(true)) }
+    }
+
     /// Stores the intent, and then asks the host.
     fn spawn(
         &mut self,
-        decision: Decision,
-        (launch, program): (&Launch, Program),
-        (host, driver): (HostId, Option<ClientId>),
-        key: Key<'_>,
-    ) -> Result<(SessionId, Incarnation), Error> {
+        order: Order<'_>,
+        (decision, program): (Decision, &Program),
+        host: HostId,
+    ) -> Result<(SessionId, Incarnation, Snapshot), Error> {
         if self.core.running() >= self.capacity {
             let message = format!("the limit of open files allows only {} sessions: raise `ulimit -Hn`", self.capacity);
             return Err(Code::Failed.error(message));
         }
-        let record = self.core.begin_launch(decision, (launch, program), host, key, Now::read())?;
+        let record =
+            self.core.begin_launch((order.intent, decision), (order.launch, program), host, order.key, Now::read())?;
         let incarnation = record.run.incarnation;
         if self.commit().is_err() {
             self.core.handle_not_launched(incarnation);
@@ -56,10 +81,48 @@ impl Daemon {
             );
         }
         step!("spawn-recorded");
+        let snapshot = self.first_screen(&record);
         self.terminal(incarnation).awaits_launch = self.links.get(&host).map(|link| (host, link.epoch));
-        self.ask(host, Request::Spawn(Box::new(self.spawn_request(&record, launch, driver))));
+        let spawn = self.spawn_request(&record, (order.launch, program), order.driver);
+        self.ask(host, Request::Spawn(Box::new(spawn)));
         step!("spawn-asked");
-        Ok((record.id, incarnation))
+        Ok((record.id, incarnation, snapshot))
+    }
+
+    fn open_existing(&mut self, order: Order<'_>, id: SessionId) -> Result<Opened, Error> {
+        if !matches!(order.intent, Intent::Restore(_)) {
+            let wanted = self.core.wanted_view(order.launch)?;
+            self.core.open_existing(id, &wanted, matches!(order.intent, Intent::Attach(_)), Now::read());
+            // A full disk keeps nobody from a session that runs.
+            self.commit_quietly();
+        }
+        Ok(Opened { id, started: None })
+    }
+
+    /// What a lost session comes back with. `obstacle` is why its conversation cannot be resumed, if there is a reason.
+    fn program_to_restore(&self, order: Order<'_>, id: SessionId, obstacle: Option<Error>) -> Result<Program, Error> {
+        let (record, now) = (self.core.find_id(id)?, Now::read());
+        let mut program = self.core.program_to_restore(record, true, now)?;
+        match obstacle {
+            Some(_) if program.resume_line.is_some() => program = self.core.program_to_restore(record, false, now)?,
+            Some(obstacle) => return Err(obstacle),
+            None => {}
+        }
+        if let Some(survivor) = self.survivor_of(id).filter(|_| !crate::core::is_shell(&record.run)) {
+            return Err(Code::Conflict.error(format!(
+                "the process {} of {} has outlived its terminal, and still runs",
+                survivor.pid, record.name
+            )));
+        }
+        // Somebody who asks for the shell wants it even if the directory that it had moved to is gone.
+        if !matches!(order.intent, Intent::Restore(_))
+            && program.agent.is_none()
+            && !std::path::Path::new(program.cwd.as_os_str()).is_dir()
+        {
+            program.cwd = record.run.cwd.clone();
+        }
+        program.env.extend(order.launch.stored_env.clone());
+        Ok(program)
     }
 }
 
@@ -72,42 +135,90 @@ impl Handle {
         driver: Option<ClientId>,
         key: Key<'_>,
     ) -> Result<Opened, Error> {
-        let program = environment::program(launch)?;
+        let order = Order { intent, launch, driver, key };
+        let fresh = environment::program(launch, &self.get().core.config().agents)?;
+        self.get().core.wanted_view(launch)?;
         for _ in 0..ATTEMPTS {
-            let subject = self.get().core.subject(intent).map(|record| (record.id, record.run.incarnation));
-            if let Some((id, incarnation)) = subject {
-                self.verify_owner(&Target::Id(id).into()).await;
-                self.get().catch_up(incarnation);
-            }
-            let decision = self.get().core.decide(intent, key)?;
-            let (id, incarnation) = match decision {
-                Decision::Existing(id) => return Ok(Opened { id, started: false }),
-                Decision::Starting(id) => {
-                    self.await_start(id).await?;
-                    continue;
-                }
-                Decision::Create { .. } | Decision::Restart(_) => {
-                    let host = self.serving_host().await?;
-                    let mut daemon = self.get();
-                    // Other requests have run meanwhile.
-                    if daemon.core.decide(intent, key)? != decision {
-                        continue;
+            let subjects = self.get().core.subjects(intent, launch);
+            self.verify_sessions(&subjects).await;
+            let decision = self.get().core.decide(intent, launch, key)?;
+            match decision {
+                Decision::Done(id) => return Ok(Opened { id, started: None }),
+                Decision::Existing(id) => return self.get().open_existing(order, id),
+                Decision::Starting(id) => self.await_start(id).await?,
+                Decision::Create { .. } | Decision::Restart(_) | Decision::Restore(_) => {
+                    if let Some(opened) = self.start(order, decision, &fresh).await? {
+                        return Ok(opened);
                     }
-                    daemon.spawn(decision, (launch, program.clone()), (host, driver), key)?
                 }
-            };
-            self.await_start(id).await?;
-            let mut daemon = self.get();
-            if daemon.core.session_of(incarnation).is_some() {
-                return Ok(Opened { id, started: true });
             }
-            let refusal = daemon.terminal(incarnation).refusal.take();
-            if daemon.terminal(incarnation).held.is_none() {
-                daemon.terminals.remove(&incarnation);
-            }
-            refusal.map_or(Ok(()), Err)?;
         }
         Err(Code::Failed.error("the session could not be started, as its host keeps dying: see `ptykeep logs`"))
+    }
+
+    /// Gives `None` if things have changed meanwhile, and the decision has to be made again.
+    async fn start(&self, order: Order<'_>, decision: Decision, fresh: &Program) -> Result<Option<Opened>, Error> {
+        let conversation = self.get().core.resumed_by(&decision, order.launch);
+        let missing = self.missing(conversation.clone(), order.launch).await;
+        if let Decision::Restore(id) = decision {
+            self.await_hangup(id).await;
+        }
+        let host = self.serving_host().await?;
+        // From here to the stored claim nothing else runs.
+        let (id, incarnation, snapshot) = {
+            let mut daemon = self.get();
+            if daemon.core.decide(order.intent, order.launch, order.key)? != decision {
+                return Ok(None);
+            }
+            let holder = conversation.map_or(Ok(None), |conversation| daemon.holder(conversation));
+            let is_typed = matches!(decision, Decision::Restore(id) if daemon.core.session(id).is_some_and(|it| crate::core::Core::binding(it).is_some()));
+            let obstacle = match holder {
+                Ok(Some(holder)) if !is_typed && !matches!(order.intent, Intent::New(_)) => {
+                    return daemon.open_existing(order, holder).map(Some);
+                }
+                Ok(Some(holder)) => {
+                    Some(Code::Conflict.error(format!("{} runs that conversation", daemon.core.find_id(holder)?.name)))
+                }
+                Ok(None) => missing,
+                Err(error) => Some(error),
+            };
+            let program = match decision {
+                Decision::Restore(id) => daemon.program_to_restore(order, id, obstacle)?,
+                _ => obstacle.map_or_else(|| Ok(fresh.clone()), Err)?,
+            };
+            daemon.spawn(order, (decision, &program), host)?
+        };
+        self.await_start(id).await?;
+        let mut daemon = self.get();
+        if daemon.core.session_of(incarnation).is_some() {
+            return Ok(Some(Opened { id, started: Some(snapshot) }));
+        }
+        let refusal = daemon.terminal(incarnation).refusal.take();
+        daemon.forget(incarnation);
+        refusal.map_or(Ok(None), Err)
+    }
+
+    /// The error for a conversation that a built-in kind's own store does not have.
+    async fn missing(&self, conversation: Option<(String, String)>, launch: &Launch) -> Option<Error> {
+        let (kind, id) =
+            conversation.filter(|(kind, _)| self.get().core.config().agents.get(kind) == Kind::built_in().get(kind))?;
+        let mut env = launch.process.env.clone();
+        let stored =
+            self.get().core.with_conversation((kind.clone(), id.clone())).map(|record| record.run.env.clone()).next();
+        env.extend(stored.into_iter().flatten().chain(launch.stored_env.clone()));
+        let error = Code::NotFound
+            .error(format!("{kind} has no conversation {id:?}, and a fresh one is not started in its place"));
+        tokio::task::spawn_blocking(move || stores::lacks(&kind, &env, &id)).await.unwrap_or(false).then_some(error)
+    }
+
+    /// A program whose terminal has only just gone is probably on its way out.
+    async fn await_hangup(&self, id: SessionId) {
+        for _ in 0..50 {
+            if self.get().survivor_of(id).is_none() {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     async fn await_start(&self, id: SessionId) -> Result<(), Error> {

@@ -1,15 +1,21 @@
 //! The API's methods.
 
+mod agents;
 mod attach;
 mod launch;
 mod operating;
 mod output;
+mod queue;
+mod restore;
 mod send;
 mod sessions;
+mod views;
 mod wait;
 
+use std::collections::BTreeSet;
+
 use ptykeep_shared::api::{self, Code, Error, Method, Which};
-use ptykeep_shared::ids::{Incarnation, SessionId};
+use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
 use serde::Deserialize;
 
 use super::hosts::PATIENCE;
@@ -80,11 +86,28 @@ methods! {
     GetSnapshot => output::snapshot,
     GetOutput => output::output,
     Wait => wait::wait,
+    Queue => queue::queue,
+    ListPending => queue::pending,
+    Close => views::close,
+    Undo => views::undo,
+    Reparent => views::reparent,
+    ListWorkspaces => views::list,
+    GetWorkspace => views::get,
+    ResizeWorkspace => views::resize,
+    Resync => views::resync,
+    Apply => views::apply,
+    Export => views::export,
+    BeginBarrier => views::begin_barrier,
+    EndBarrier => views::end_barrier,
+    SyncAgents => views::sync,
+    Report => agents::report,
+    FindConversations => agents::find,
+    Restore => restore::restore,
 }
 
-/// Whether a method changes nothing and may wait for ever, so that it is given up when its caller goes.
-pub fn only_waits(method: &str) -> bool {
-    [api::Wait::NAME, api::GetOutput::NAME, api::ListEvents::NAME].contains(&method)
+/// Whether a method may take for ever and is safe to interrupt, so that it is given up when its caller goes.
+pub fn ends_with_caller(method: &str) -> bool {
+    [api::Wait::NAME, api::GetOutput::NAME, api::ListEvents::NAME, api::Restore::NAME].contains(&method)
 }
 
 /// A session that a request is about.
@@ -117,6 +140,23 @@ impl Handle {
     async fn find_verified(&self, which: &Which) -> Result<Found, Error> {
         self.verify_owner(which).await;
         self.find(which).await
+    }
+
+    /// Asks the owners of these sessions, and takes what their rings have.
+    pub(super) async fn verify_sessions(&self, ids: &[SessionId]) {
+        let runs: Vec<(HostId, Incarnation)> = {
+            let core = &self.get().core;
+            let runs = ids.iter().filter_map(|id| core.session(*id)).map(|record| &record.run);
+            runs.filter(|run| run.ended.is_none()).map(|run| (run.owner, run.incarnation)).collect()
+        };
+        let owners: BTreeSet<HostId> = runs.iter().map(|(owner, _)| *owner).collect();
+        self.verify(&Vec::from_iter(owners)).await;
+        runs.into_iter().for_each(|(_, incarnation)| self.get().catch_up(incarnation));
+    }
+
+    async fn verify_all(&self) {
+        let hosts = self.get().core.hosts_to_ask();
+        self.verify(&hosts).await;
     }
 
     async fn verify_owner(&self, which: &Which) {

@@ -92,13 +92,6 @@ impl Daemon {
     }
 }
 
-impl Handle {
-    async fn verify_all(&self) {
-        let hosts = self.get().core.hosts_to_ask();
-        self.verify(&hosts).await;
-    }
-}
-
 pub async fn status(handle: &Handle, _: api::GetStatus, _: Key<'_>) -> Result<Status, Error> {
     handle.verify_all().await;
     Ok(handle.get().status())
@@ -110,9 +103,19 @@ pub async fn events(handle: &Handle, params: api::ListEvents, _: Key<'_>) -> Res
         .await;
     let daemon = handle.get();
     let last = daemon.store.contents().manifest.seq;
-    let events: Vec<api::Event> = daemon.store.events_after(params.since).take(EVENTS_A_PIECE).collect();
-    let next = events.last().map_or(last.max(params.since), |event| event.seq);
+    let mut events: Vec<api::Event> = daemon.store.events_after(params.since).take(EVENTS_A_PIECE).collect();
+    let next = events.last().map_or(last, |event| event.seq);
     let gap = events.first().map_or(last > params.since, |event| event.seq > params.since + 1);
+    // An app also hears of the sessions that it views.
+    let is_viewed = |event: &api::Event, app: &String| {
+        !event.kind.starts_with("view-")
+            && event
+                .session
+                .and_then(|id| daemon.core.session(id))
+                .is_some_and(|it| it.views.contains_key(app) || it.dropped.contains_key(app))
+    };
+    events
+        .retain(|event| params.app.as_ref().is_none_or(|app| event.app.as_ref() == Some(app) || is_viewed(event, app)));
     Ok(Events { events, next, more: next < last, gap })
 }
 

@@ -117,15 +117,26 @@ impl Daemon {
     }
 }
 
-pub async fn send(handle: &Handle, params: Send, request: Key<'_>) -> Result<Sent, Error> {
-    let keys: Vec<NamedKey> = params
-        .keys
-        .iter()
-        .map(|name| name.parse().map_err(|error| Code::BadInput.error(error)))
-        .collect::<Result<_, _>>()?;
+/// Gives the named keys.
+pub fn check_input(params: &Send) -> Result<Vec<NamedKey>, Error> {
     if let Some(id) = params.id.as_ref().filter(|id| id.is_empty() || id.len() > 300) {
         return Err(Code::BadInput.error(format!("bad id {id:?}: give 1 to 255 bytes")));
     }
+    params.keys.iter().map(|name| name.parse().map_err(|error| Code::BadInput.error(error))).collect()
+}
+
+pub async fn send(handle: &Handle, params: Send, request: Key<'_>) -> Result<Sent, Error> {
+    send_input(handle, &params, request, |_| true).await
+}
+
+/// `is_wanted` is asked at the last moment before anything is written.
+pub async fn send_input(
+    handle: &Handle,
+    params: &Send,
+    request: Key<'_>,
+    is_wanted: impl Fn(&Daemon) -> bool,
+) -> Result<Sent, Error> {
+    let keys = check_input(params)?;
     let by_request = Core::key_of_request(&request.cloned().unwrap_or_else(|| ClientId::random().to_string()));
     let earlier =
         handle.get().core.send(&by_request).map(|send| Which::from(ptykeep_shared::name::Target::Id(send.session)));
@@ -155,7 +166,10 @@ pub async fn send(handle: &Handle, params: Send, request: Key<'_>) -> Result<Sen
         if let Some(outcome) = is_over(&daemon) {
             return outcome;
         }
-        let bytes = daemon.begin_send(found, &key, (&params, &keys), &mut line)?;
+        if !is_wanted(&daemon) {
+            return Err(Code::Conflict.error("the input has been cancelled"));
+        }
+        let bytes = daemon.begin_send(found, &key, (params, &keys), &mut line)?;
         // A full disk keeps nobody from typing.
         daemon.commit_quietly();
         bytes

@@ -20,8 +20,7 @@ const LIST_BUDGET: Duration = Duration::from_millis(200);
 const KILL_PATIENCE: Duration = Duration::from_secs(10);
 
 pub async fn list(handle: &Handle, params: api::List, _: Key<'_>) -> Result<Vec<Session>, Error> {
-    let hosts: Vec<HostId> = handle.get().core.hosts_to_ask();
-    handle.verify(&hosts).await;
+    handle.verify_all().await;
     let mut daemon = handle.get();
     let is_wanted = |record: &&SessionRecord| {
         // A start that has not been acknowledged is nobody's business, unless it is stuck.
@@ -29,12 +28,15 @@ pub async fn list(handle: &Handle, params: api::List, _: Key<'_>) -> Result<Vec<
             && daemon.core.is_answering(record.run.owner);
         (params.all || record.closed.is_none())
             && !is_appearing
-            && params.workspace.as_ref().is_none_or(|workspace| *workspace == record.workspace)
+            && params.app.as_ref().is_none_or(|app| record.app == *app || record.views.contains_key(app))
             && params.labels.iter().all(|(key, value)| record.labels.get(key) == Some(value))
     };
-    let mut wanted: Vec<(u64, SessionId, Incarnation)> = daemon
-        .core
-        .sessions()
+    let candidates: Vec<&SessionRecord> = match params.workspace.as_ref() {
+        Some(workspace) => daemon.core.in_workspace(workspace).collect(),
+        None => daemon.core.sessions().collect(),
+    };
+    let mut wanted: Vec<(u64, SessionId, Incarnation)> = candidates
+        .into_iter()
         .filter(is_wanted)
         .map(|record| (record.order, record.id, record.run.incarnation))
         .collect();
@@ -65,7 +67,7 @@ impl Daemon {
 
 impl Handle {
     /// Does something to a session once: a repeat of the request finds the session that it was done to, by its id.
-    async fn once(
+    pub(super) async fn once(
         &self,
         which: &Which,
         key: Key<'_>,
@@ -84,7 +86,7 @@ impl Handle {
     }
 
     /// The session, once its host has dealt with all that it was asked.
-    async fn show_settled(&self, id: SessionId) -> Result<Session, Error> {
+    pub(super) async fn show_settled(&self, id: SessionId) -> Result<Session, Error> {
         self.find_verified(&Target::Id(id).into()).await?;
         self.get().show(id, true)
     }

@@ -17,6 +17,9 @@ const OVERLAP: usize = 16 << 10;
 /// After more output than this at once the screen is not looked at: that would slow a flood to the emulator's pace.
 const FLOOD: usize = 64 << 10;
 
+/// How often a host that does not answer is asked again.
+const RECHECK_MS: u64 = 100;
+
 /// Looks for a pattern in output without its escape sequences and carriage returns.
 struct Search {
     pattern: Regex,
@@ -89,7 +92,12 @@ impl Handle {
     }
 
     /// The quiet counts from the request at the earliest, since what was just sent may not have been answered yet.
-    async fn wait_for_quiet(&self, found: Found, quiet: u64, deadline: Option<Instant>) -> Result<bool, Error> {
+    pub(super) async fn wait_for_quiet(
+        &self,
+        found: Found,
+        quiet: u64,
+        deadline: Option<Instant>,
+    ) -> Result<bool, Error> {
         let began = Now::read().awake;
         loop {
             let last = self.get().terminal(found.incarnation).ring().and_then(|ring| ring.last_output()).unwrap_or(0);
@@ -115,7 +123,10 @@ impl Handle {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Ok(false);
             }
-            let next = after(Duration::from_millis(left.max(1))).into_iter().chain(deadline).min();
+            let next = after(Duration::from_millis(if left == 0 { RECHECK_MS } else { left }))
+                .into_iter()
+                .chain(deadline)
+                .min();
             self.until(next, |daemon| (daemon.has_ended(found) != Ok(false)).then_some(())).await;
         }
     }

@@ -1,0 +1,155 @@
+//! What a request to start or open a session comes to.
+
+use ptykeep_migration::record::SessionRecord;
+use ptykeep_shared::api::{Code, Error, Launch, Liveness, Which};
+use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::name::{Name, Target};
+
+use super::Core;
+use super::sessions::unverifiable;
+
+/// What a caller wants.
+#[derive(Clone, Debug)]
+pub enum Intent {
+    New(Option<Name>),
+    Open(Which),
+    /// Like `Open`, but a session that exists gets no view, unless this undoes a close.
+    Attach(Which),
+    Restore(SessionId),
+}
+
+/// What a request comes to, as things stand.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// This very request has started that session before.
+    Done(SessionId),
+    /// This live session is the answer.
+    Existing(SessionId),
+    /// Nothing can be said until the start of this session has succeeded or failed.
+    Starting(SessionId),
+    /// A new session, which perhaps takes the name of one that has exited.
+    Create { name: Option<Name>, displaces: Option<SessionId> },
+    /// A new incarnation of this session, as the request describes it.
+    Restart(SessionId),
+    /// A new incarnation of this lost session, as its record describes it.
+    Restore(SessionId),
+}
+
+fn is_lost(record: &SessionRecord) -> bool {
+    record.run.ended.as_ref().is_some_and(|ended| ended.lost)
+}
+
+impl Core {
+    fn subject(&self, intent: &Intent) -> Option<&SessionRecord> {
+        match intent {
+            Intent::New(name) => self.open_named(name.as_ref()?),
+            Intent::Open(which) | Intent::Attach(which) => self.lookup(&which.session),
+            Intent::Restore(id) => self.session(*id),
+        }
+    }
+
+    /// The sessions whose liveness a decision depends on.
+    pub fn subjects(&self, intent: &Intent, launch: &Launch) -> Vec<SessionId> {
+        let subject = self.subject(intent);
+        let conversations = launch
+            .agent
+            .clone()
+            .zip(launch.conversation.clone())
+            .into_iter()
+            .chain(subject.and_then(Core::conversation));
+        subject
+            .map(|record| record.id)
+            .into_iter()
+            .chain(conversations.flat_map(|it| self.index.conversations.get(it)))
+            .collect()
+    }
+
+    /// The kind and the conversation that a start would run, if it resumes one.
+    pub fn resumed_by(&self, decision: &Decision, launch: &Launch) -> Option<(String, String)> {
+        match decision {
+            Decision::Restore(id) => Core::conversation(self.session(*id)?),
+            _ => launch.agent.clone().zip(launch.conversation.clone()),
+        }
+    }
+
+    pub fn decide(&self, intent: &Intent, launch: &Launch, key: Option<&String>) -> Result<Decision, Error> {
+        if let Some(id) = self.receipt(key) {
+            return Ok(Decision::Done(id));
+        }
+        let has_key =
+            |record: &&SessionRecord| key.is_some() && record.starting.as_ref().is_some_and(|s| s.key.as_ref() == key);
+        let same_request = self.all(self.index.starting.iter().copied()).find(has_key);
+        if let Some(record) = same_request.or(self.subject(intent)).filter(|record| record.starting.is_some()) {
+            return Ok(Decision::Starting(record.id));
+        }
+        // Whatever the name says, a conversation runs once.
+        let held = |conversation: Option<(String, String)>| match conversation
+            .map(|it| self.holder(it))
+            .transpose()?
+            .flatten()
+        {
+            Some(Decision::Existing(id)) if matches!(intent, Intent::New(_)) => {
+                Err(Code::Conflict.error(format!("{} runs that conversation: use `open`", self.find_id(id)?.name)))
+            }
+            holder => Ok(holder),
+        };
+        if let Some(holder) = held(launch.agent.clone().zip(launch.conversation.clone()))? {
+            return Ok(holder);
+        }
+        let decision = self.decide_by_name(intent, launch)?;
+        if let Decision::Restore(id) = decision
+            && let Some(holder) = held(self.session(id).and_then(Core::conversation))?
+        {
+            // A shell comes back all the same, without the agent that was typed into it.
+            let is_shell =
+                self.session(id).and_then(|record| record.agent.as_ref()).is_some_and(|agent| agent.by_hand.is_some());
+            return Ok(if is_shell && matches!(holder, Decision::Existing(_)) { decision } else { holder });
+        }
+        Ok(decision)
+    }
+
+    fn decide_by_name(&self, intent: &Intent, launch: &Launch) -> Result<Decision, Error> {
+        let create = |name: &Name| {
+            self.check_nothing_unlisted(&Target::Name(name.clone()))?;
+            Ok(Decision::Create { name: Some(name.clone()), displaces: None })
+        };
+        let is_over =
+            |record: &SessionRecord| record.closed.is_some() && (record.run.ended.is_some() || Core::is_killed(record));
+        let record = match (intent, self.subject(intent)) {
+            (Intent::New(None), _) => return Ok(Decision::Create { name: None, displaces: None }),
+            (Intent::New(Some(name)), None) => return create(name),
+            (Intent::New(name), Some(record)) if record.run.ended.is_some() && !is_lost(record) => {
+                return Ok(Decision::Create { name: name.clone(), displaces: Some(record.id) });
+            }
+            (Intent::New(_), Some(record)) => {
+                let remedy = if is_lost(record) { "it is lost, and `open` restores it" } else { "use `open`" };
+                return Err(
+                    Code::Conflict.error(format!("there is already a session {:?}: {remedy}", record.name.as_str()))
+                );
+            }
+            (Intent::Open(which) | Intent::Attach(which), record) => match which {
+                Which { session: Target::Name(name), incarnation: None } if record.is_none_or(is_over) => {
+                    return create(name);
+                }
+                _ => self.find(which)?,
+            },
+            (Intent::Restore(id), _) => self.find_id(*id)?,
+        };
+        let recorded = record.agent.as_deref();
+        let wants_other = launch.agent.as_ref().is_some_and(|kind| {
+            recorded.is_none_or(|agent| {
+                agent.kind != *kind || (launch.conversation.is_some() && launch.conversation != agent.conversation)
+            })
+        });
+        match self.liveness(record) {
+            _ if is_over(record) => Err(Code::Conflict.error(format!("{} is closed, and has ended", record.name))),
+            (Liveness::Live, _) => Ok(Decision::Existing(record.id)),
+            (Liveness::Unverifiable, reason) => Err(unverifiable(record, reason)),
+            (Liveness::Exited, _) if is_lost(record) && !wants_other => Ok(Decision::Restore(record.id)),
+            (Liveness::Exited, _) if matches!(intent, Intent::Restore(_)) => {
+                Err(Code::Conflict.error("it exited by itself"))
+            }
+            (Liveness::Exited, _) => Ok(Decision::Restart(record.id)),
+        }
+    }
+}

@@ -1,0 +1,359 @@
+//! Inventories: an app says which views it has, as of some event, and control makes that so in one step.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use ptykeep_migration::record::{AppRecord, SessionRecord, ViewRecord};
+use ptykeep_shared::api::{Applied, Code, Error, Inventory, ListedView, ListedWorkspace, Verdict};
+use ptykeep_shared::ids::SessionId;
+use serde_json::json;
+
+use super::dedup::{Candidate, Fate, Identity, dedup};
+use super::routing::{Router, window_name, window_number};
+use crate::core::{Core, check_tag};
+use crate::time::Now;
+
+/// An inventory that drops more live sessions than this, and more than half of its app's, has to be forced.
+const MASS_DROP: usize = 5;
+const MOST_DATA: usize = 64 << 10;
+
+type Listed<'a> = (&'a ListedWorkspace, &'a ListedView);
+
+#[derive(Default)]
+struct Plan<'a> {
+    /// The views to store, each with its session.
+    keep: Vec<(Listed<'a>, SessionId)>,
+    /// The stored views to drop, each with whether it is a duplicate.
+    drop: Vec<(SessionId, bool)>,
+    applied: Applied,
+}
+
+impl Plan<'_> {
+    fn judge(&mut self, (workspace, key): (&str, &str), outcome: &str, reason: String) {
+        let Applied { duplicates, conflicts, dropped, unknown, reasons, .. } = &mut self.applied;
+        let list = match outcome {
+            "duplicate" => duplicates,
+            "conflict" => conflicts,
+            "dropped" => dropped,
+            _ => unknown,
+        };
+        list.push(key.to_owned());
+        reasons.push(Verdict {
+            key: key.to_owned(),
+            workspace: workspace.to_owned(),
+            outcome: outcome.to_owned(),
+            reason,
+        });
+    }
+}
+
+fn check(inventory: &Inventory, seq: u64) -> Result<(), Error> {
+    check_tag("app", &inventory.app)?;
+    match inventory.as_of {
+        None if inventory.complete => {
+            return Err(Code::BadInput.error("a complete inventory needs `as_of`: `workspace export` gives it"));
+        }
+        Some(as_of) if as_of > seq => {
+            return Err(Code::BadInput.error(format!("bad `as_of` {as_of}: the last event is {seq}")));
+        }
+        _ => {}
+    }
+    for workspace in &inventory.workspaces {
+        check_tag("workspace", &workspace.name)?;
+        for view in &workspace.views {
+            check_tag("view key", &view.key)?;
+            if !view.data.is_null() && view.data.to_string().len() > MOST_DATA {
+                return Err(Code::BadInput.error(format!("the `data` of the view {:?} is over 64 KiB", view.key)));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}
+
+impl Core {
+    /// The session that a listed view means. Without a name for it, only the app's own are considered.
+    fn session_meant(&self, app: &String, view: &ListedView) -> Option<&SessionRecord> {
+        let by_text = |text: &str| self.lookup(&text.parse().ok()?);
+        let has_view =
+            || self.all(self.index.keys.get((app.clone(), view.key.clone()))).min_by_key(|record| record.order);
+        match given(&view.session) {
+            Some(id) if id.parse::<SessionId>().is_ok() => by_text(id),
+            // The session may have been renamed since.
+            Some(name) => by_text(name).or_else(has_view),
+            None => has_view().or_else(|| {
+                [format!("{app}/{}", view.key), view.key.clone()]
+                    .iter()
+                    .filter_map(|name| by_text(name))
+                    .find(|record| record.app == *app)
+            }),
+        }
+    }
+
+    fn candidate<'a>(
+        &self,
+        app: &String,
+        (workspace, view): Listed<'a>,
+        record: Option<&'a SessionRecord>,
+    ) -> Candidate<'a> {
+        let own_project = given(&view.project).or(record.and_then(|record| given(&record.project)));
+        let agent = record.and_then(|record| record.agent.as_deref());
+        let identities = [
+            Some(Identity::Key(&view.key)),
+            record.map(|record| Identity::Session(record.id)),
+            own_project
+                .or(given(&workspace.project))
+                .zip(given(&view.agent_name))
+                .map(|(project, name)| Identity::AgentName(project, name)),
+            agent.and_then(|agent| Some(Identity::Conversation(&agent.kind, agent.conversation.as_ref()?))),
+        ];
+        let is_canonical = |name: &str| {
+            name == view.key
+                || name.strip_prefix(app.as_str()).and_then(|rest| rest.strip_prefix('/')) == Some(&view.key)
+        };
+        Candidate {
+            identities: identities.into_iter().flatten().collect(),
+            session: record.map(|record| record.id),
+            at_home: own_project.is_some() && own_project == given(&workspace.project),
+            canonical: record.is_some_and(|record| is_canonical(record.name.as_str())),
+            is_last_hope: record
+                .is_some_and(|record| record.run.ended.is_none() && record.views.keys().all(|viewer| viewer == app)),
+        }
+    }
+
+    fn plan<'a>(&self, inventory: &'a Inventory) -> Plan<'a> {
+        let (app, as_of, mut plan) = (&inventory.app, inventory.as_of.unwrap_or(0), Plan::default());
+        let may_drop = |view: &ViewRecord| inventory.complete && view.made <= as_of;
+        let (mut listed, mut candidates): (Vec<Listed<'a>>, Vec<Candidate<'_>>) = Default::default();
+        for (workspace, view) in
+            inventory.workspaces.iter().flat_map(|workspace| workspace.views.iter().map(move |view| (workspace, view)))
+        {
+            let record = self.session_meant(app, view).filter(|record| !Core::is_killed(record));
+            let closes = record.into_iter().flat_map(|record| {
+                [
+                    record.dropped.get(app).filter(|it| !it.duplicate).map(|it| it.seq),
+                    record.closed.as_ref().filter(|it| it.by.is_some()).map(|it| it.seq),
+                ]
+            });
+            if closes.flatten().any(|seq| seq > as_of) {
+                plan.judge((&workspace.name, &view.key), "dropped", "it was closed after `as_of`".to_owned());
+            } else {
+                candidates.push(self.candidate(app, (workspace, view), record));
+                listed.push((workspace, view));
+            }
+        }
+        let (fates, mut retained, mut duplicated) = (dedup(&candidates), HashSet::new(), HashSet::new());
+        let same_as = |survivor: usize, why: &str| {
+            format!(
+                "it is the same terminal as {:?} in {:?}, by {why}",
+                listed[survivor].1.key, listed[survivor].0.name
+            )
+        };
+        for (index, &(workspace, view)) in listed.iter().enumerate() {
+            let at = (workspace.name.as_str(), view.key.as_str());
+            let session = match fates[index] {
+                Fate::Survives(Some(session)) => session,
+                Fate::Conflict(..) => candidates[index].session.expect("only a view with a session is its last hope"),
+                Fate::Duplicate(survivor, why) if fates[survivor] != Fate::Survives(None) => {
+                    duplicated.extend(candidates[index].session);
+                    plan.judge(at, "duplicate", same_as(survivor, why));
+                    continue;
+                }
+                Fate::Survives(None) | Fate::Duplicate(..) => {
+                    plan.judge(at, "unknown", "its session does not exist, or has been killed or reaped".to_owned());
+                    continue;
+                }
+            };
+            retained.insert(session);
+            let stored = self.session(session).and_then(|record| record.views.get(app));
+            // A view that sync or a default made is only a stand-in for the app's own.
+            if let Some(stored) =
+                stored.filter(|stored| stored.key != view.key && !may_drop(stored) && !stored.stand_in)
+            {
+                plan.judge(
+                    at,
+                    "duplicate",
+                    format!("its session has the view {:?}, which this inventory cannot drop", stored.key),
+                );
+                continue;
+            }
+            match fates[index] {
+                Fate::Conflict(survivor, why) => {
+                    plan.judge(
+                        at,
+                        "conflict",
+                        format!("{}, but it is the last view of a running session", same_as(survivor, why)),
+                    );
+                }
+                _ => plan.applied.kept.push(view.key.clone()),
+            }
+            plan.keep.push(((workspace, view), session));
+        }
+        let (mut live, mut live_dropped): (usize, usize) = (0, 0);
+        let mut viewed: Vec<&SessionRecord> =
+            self.all(self.index.apps.get(app.clone())).filter(|record| record.views.contains_key(app)).collect();
+        viewed.sort_by_key(|record| record.order);
+        for (record, view) in viewed.into_iter().map(|record| (record, &record.views[app])) {
+            live += usize::from(record.run.ended.is_none());
+            if !retained.contains(&record.id) && may_drop(view) {
+                live_dropped += usize::from(record.run.ended.is_none() && !duplicated.contains(&record.id));
+                plan.drop.push((record.id, duplicated.contains(&record.id)));
+                if !duplicated.contains(&record.id) {
+                    plan.judge(
+                        (&view.workspace, &view.key),
+                        "dropped",
+                        "the inventory is complete, and does not list it".to_owned(),
+                    );
+                }
+            }
+        }
+        plan.applied.needs_force = live_dropped > MASS_DROP && 2 * live_dropped > live;
+        plan
+    }
+
+    /// Starts and kills nothing. A refusal changes nothing.
+    pub fn apply(&mut self, inventory: &Inventory, (dry_run, force): (bool, bool), now: Now) -> Result<Applied, Error> {
+        check(inventory, self.seq)?;
+        let (app, Plan { keep, drop, mut applied }) = (&inventory.app, self.plan(inventory));
+        applied.needs_force &= !force;
+        if applied.needs_force && !dry_run {
+            return Err(Code::Conflict.error(format!(
+                "the inventory would drop {} views, more than half of the live sessions of {app}. Nothing was changed: `--force` drops them",
+                drop.len()
+            )));
+        }
+        if !dry_run {
+            for (id, duplicate) in drop {
+                let reason = if duplicate { "it is a duplicate" } else { "a complete inventory does not list it" };
+                self.drop_view(id, app, (reason, duplicate), now);
+            }
+            self.store_workspaces(inventory);
+            self.store_views(app, &keep, now);
+            self.withhold(app, (!inventory.complete).then_some("its inventory is partial"), now);
+            self.sync_agents(app, false, now);
+        }
+        Ok(Applied { as_of: self.seq, ..applied })
+    }
+
+    fn store_workspaces(&mut self, inventory: &Inventory) {
+        let (app, mut names) = (&inventory.app, HashSet::new());
+        for listed in inventory.workspaces.iter().filter(|listed| names.insert(&listed.name)) {
+            self.enter_workspace(&listed.name, app, None);
+            if let Some(entry) = self.workspaces.edit(&listed.name).and_then(|record| record.apps.get_mut(app)) {
+                let or_old = |new: &Option<String>, old: Option<String>| {
+                    given(new).map(str::to_owned).or(old.filter(|_| !inventory.complete))
+                };
+                (entry.project, entry.root) =
+                    (or_old(&listed.project, entry.project.take()), or_old(&listed.root, entry.root.take()));
+                entry.listed = true;
+            }
+        }
+        if inventory.complete {
+            let unlisted = self
+                .workspaces
+                .rows()
+                .filter(|record| record.apps.get(app).is_some_and(|it| it.listed) && !names.contains(&record.name));
+            for name in unlisted.map(|record| record.name.clone()).collect::<Vec<String>>() {
+                self.workspaces
+                    .edit(&name)
+                    .and_then(|record| record.apps.get_mut(app))
+                    .into_iter()
+                    .for_each(|entry| entry.listed = false);
+                self.tidy_workspace(&name);
+            }
+        }
+    }
+
+    fn store_views(&mut self, app: &String, keep: &[(Listed<'_>, SessionId)], now: Now) {
+        let sessions: HashSet<SessionId> = keep.iter().map(|(_, id)| *id).collect();
+        let mut routers: HashMap<&String, Router> = HashMap::new();
+        // First those whose window is settled, so that routing sees them.
+        let mut views: Vec<(ViewRecord, bool)> = Vec::new();
+        for &((workspace, listed), id) in keep {
+            let router = routers.entry(&workspace.name).or_insert_with(|| {
+                self.router(&workspace.name, |place| place.app != *app || !sessions.contains(&place.session))
+            });
+            let stored = self.session(id).and_then(|record| record.views.get(app)).map(|view| (**view).clone());
+            let stays = stored.as_ref().filter(|view| view.workspace == workspace.name).map(|view| view.window);
+            let window = given(&listed.window).map(window_number).or(stays).map(|window| router.count(window));
+            let order = stored.as_ref().map_or_else(|| self.take_order(), |view| view.order);
+            let view = ViewRecord {
+                key: listed.key.clone(),
+                workspace: workspace.name.clone(),
+                window: window.unwrap_or_default(),
+                unplaced: false,
+                stand_in: false,
+                project: listed.project.clone(),
+                agent_name: listed.agent_name.clone(),
+                data: listed.data.clone(),
+                ..stored.unwrap_or(ViewRecord { order, focused: order, ..ViewRecord::default() })
+            };
+            views.push((view, window.is_none()));
+        }
+        for (&((workspace, _), id), (mut view, needs_window)) in keep.iter().zip(views) {
+            if let Some(router) = routers.get_mut(&workspace.name).filter(|_| needs_window) {
+                view.window = router.route();
+            }
+            if self.session(id).and_then(|record| record.views.get(app)).is_none_or(|stored| **stored != view) {
+                self.put_view(id, app, view, "its app's inventory lists it", now);
+            }
+        }
+    }
+
+    /// With a reason, none of an app's sessions is reaped until this is called without one. No deadline moves.
+    pub fn withhold(&mut self, app: &String, reason: Option<&str>, now: Now) {
+        if self.change_app(app, |record| std::mem::replace(&mut record.withheld, reason.is_some())) != reason.is_some()
+        {
+            let kind = if reason.is_some() { "reaping-withheld" } else { "reaping-resumed" };
+            self.emit_about_app(kind, app, json!({"reason": reason.unwrap_or("its inventory is complete")}), now);
+        }
+    }
+
+    pub(super) fn change_app<T>(&mut self, app: &String, change: impl FnOnce(&mut AppRecord) -> T) -> T {
+        let blank = AppRecord { name: app.clone(), ..AppRecord::default() };
+        let mut record = self.apps.remove(app).unwrap_or_else(|| blank.clone());
+        let result = change(&mut record);
+        if record != blank {
+            self.apps.put(record);
+        }
+        result
+    }
+
+    pub fn export(&self, app: &String) -> Result<Inventory, Error> {
+        check_tag("app", app)?;
+        let mut views: BTreeMap<&String, Vec<(&ViewRecord, SessionId)>> = BTreeMap::new();
+        for record in self.all(self.index.apps.get(app.clone())) {
+            record
+                .views
+                .get(app)
+                .into_iter()
+                .for_each(|view| views.entry(&view.workspace).or_default().push((view, record.id)));
+        }
+        let own = self.workspaces.rows().filter_map(|record| Some((record.apps.get(app)?, &record.name)));
+        let names: BTreeSet<(u64, &String)> =
+            own.filter(|(it, name)| it.listed || views.contains_key(name)).map(|(it, name)| (it.order, name)).collect();
+        let list = |(view, id): (&ViewRecord, SessionId)| ListedView {
+            key: view.key.clone(),
+            session: Some(id.to_string()),
+            project: view.project.clone(),
+            agent_name: view.agent_name.clone(),
+            window: Some(window_name(view.window)),
+            data: view.data.clone(),
+        };
+        let workspace = |(_, name): (u64, &String)| {
+            let (entry, mut views) =
+                (self.workspaces.get(name)?.apps.get(app)?, views.remove(name).unwrap_or_default());
+            views.sort_by_key(|(view, _)| (view.window, view.order));
+            let (project, root) = (entry.project.clone(), entry.root.clone());
+            Some(ListedWorkspace { name: name.clone(), project, root, views: views.into_iter().map(list).collect() })
+        };
+        Ok(Inventory {
+            app: app.clone(),
+            complete: true,
+            as_of: Some(self.seq),
+            workspaces: names.into_iter().filter_map(workspace).collect(),
+        })
+    }
+}

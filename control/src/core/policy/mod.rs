@@ -1,0 +1,18 @@
+//! The rules: where views go, how long sessions are kept, what counts as the same, and what is restored.
+
+mod agents;
+mod deadlines;
+mod dedup;
+mod exits;
+mod inventory;
+mod lineage;
+mod queue;
+mod restore;
+mod retention;
+mod routing;
+mod sync;
+mod views;
+
+pub use deadlines::{Due, deadlines};
+pub use restore::{Planned, is_shell};
+pub use retention::Reap;

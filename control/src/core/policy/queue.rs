@@ -1,0 +1,172 @@
+//! Queued input: delivered once, in order, and only to the incarnation that it was queued for.
+
+use ptykeep_migration::record::PendingRecord;
+use ptykeep_shared::api::{Code, Error, Pending, Send};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::name::Target;
+use serde_json::json;
+
+use crate::core::{Core, Effect, writer_of};
+use crate::time::{Now, rfc3339_seconds};
+
+const MOST_QUEUED: usize = 1000;
+const MOST_BYTES: usize = 16 << 20;
+/// A shell that has just started reads a line even while it prints its prompt; this only keeps the two apart.
+const SHELL_QUIET_MS: u64 = 300;
+
+impl Core {
+    fn queue_of(&self, id: SessionId) -> Vec<&PendingRecord> {
+        let mut queue: Vec<&PendingRecord> = self.pending.under(Core::key_of_id(id, "")).collect();
+        queue.sort_by_key(|input| input.order);
+        queue
+    }
+
+    /// Why input will not be sent unless it is queued again.
+    fn held_because(&self, input: &PendingRecord) -> Option<String> {
+        let has_gone = self.session_of(input.incarnation).is_none_or(|record| record.run.ended.is_some());
+        input.failure.clone().or(has_gone.then(|| "the program that it was queued for has ended".to_owned()))
+    }
+
+    /// Input with an id that is queued or has been sent queues nothing.
+    pub fn queue(
+        &mut self,
+        session: SessionId,
+        (id, input): (String, &Send),
+        idle_ms: u64,
+        now: Now,
+    ) -> Result<(), Error> {
+        let (key, record) = (Core::key_of_id(session, &id), self.find_id(session)?);
+        if self.pending.get(&key).is_some() || self.send(&key).is_some() {
+            return Ok(());
+        }
+        if record.run.ended.is_some() {
+            return Err(Error { count: Some(0), ..Code::Ended.error(format!("{} has exited", record.name)) });
+        }
+        let (incarnation, queue) = (record.run.incarnation, self.queue_of(session));
+        if queue.len() >= MOST_QUEUED
+            || queue.iter().map(|it| it.text.0.len()).sum::<usize>() + input.text.0.len() > MOST_BYTES
+        {
+            return Err(Code::Conflict.error(format!("the queue of {} is full: see `ptykeep pending`", record.name)));
+        }
+        self.emit("input-queued", Some(session), json!({"id": id}), now);
+        let (text, paste, keys, order) = (input.text.clone(), input.paste, input.keys.clone(), self.take_order());
+        let (queued_at, failure, unknown) = (now.wall, None, Default::default());
+        self.pending.put(PendingRecord {
+            key,
+            id,
+            order,
+            session,
+            incarnation,
+            text,
+            paste,
+            keys,
+            idle_ms,
+            queued_at,
+            failure,
+            unknown,
+        });
+        self.effects.push(Effect::Deliver(session));
+        Ok(())
+    }
+
+    pub(in crate::core) fn queue_resume(&mut self, session: SessionId, text: Bytes, now: Now) {
+        let Some(incarnation) = self.session(session).map(|record| record.run.incarnation) else { return };
+        let older: Vec<String> =
+            self.pending.under(Core::key_of_id(session, "resume-i_")).map(|input| input.key.clone()).collect();
+        older.iter().for_each(|key| drop(self.pending.remove(key)));
+        let input =
+            Send { which: Target::Id(session).into(), text, paste: false, keys: vec!["Enter".to_owned()], id: None };
+        if let Err(error) = self.queue(session, (format!("resume-{incarnation}"), &input), SHELL_QUIET_MS, now) {
+            self.unbind(session, &error.message, now);
+        }
+    }
+
+    /// The input that is next. What is held stands in nobody's way.
+    pub fn next_input(&self, id: SessionId) -> Option<&PendingRecord> {
+        self.queue_of(id).into_iter().find(|input| self.held_because(input).is_none())
+    }
+
+    /// Takes input off the queue that a control before this one had delivered.
+    pub fn settle_delivered(&mut self, id: SessionId, now: Now) {
+        let is_taken =
+            |input: &&PendingRecord| self.send(&input.key).is_some_and(|it| it.taken >= it.length && it.doubtful == 0);
+        for key in
+            self.queue_of(id).into_iter().filter(is_taken).map(|input| input.key.clone()).collect::<Vec<String>>()
+        {
+            self.handle_delivery(&key, None, now);
+        }
+    }
+
+    /// Input has been taken, or has failed for this reason.
+    pub fn handle_delivery(&mut self, key: &String, failure: Option<String>, now: Now) {
+        let Some(input) = self.pending.remove(key) else { return };
+        let kind = if failure.is_some() { "input-failed" } else { "input-delivered" };
+        let reason = failure.clone().unwrap_or_else(|| format!("the output was quiet for {} ms", input.idle_ms));
+        self.emit(kind, Some(input.session), json!({"id": input.id, "reason": reason}), now);
+        if failure.is_some() {
+            self.pending.put(PendingRecord { failure, ..input });
+        }
+    }
+
+    pub fn pending(&self, id: SessionId) -> Vec<Pending> {
+        let show = |input: &PendingRecord| Pending {
+            id: input.id.clone(),
+            incarnation: input.incarnation,
+            text: input.text.clone(),
+            keys: input.keys.clone(),
+            idle_ms: input.idle_ms,
+            queued_at: rfc3339_seconds(input.queued_at),
+            held: self.held_because(input),
+        };
+        self.queue_of(id).into_iter().map(show).collect()
+    }
+
+    fn take_waiting(&mut self, session: SessionId, id: &str) -> Result<PendingRecord, Error> {
+        let key = Core::key_of_id(session, id);
+        let is_on_its_way =
+            self.pending.get(&key).is_some_and(|input| self.held_because(input).is_none()) && self.send(&key).is_some();
+        if is_on_its_way {
+            return Err(Code::Conflict.error(format!("the input {id:?} is being sent")));
+        }
+        self.pending.remove(&key).ok_or_else(|| Code::NotFound.error(format!("no input {id:?} is queued")))
+    }
+
+    pub fn cancel_input(&mut self, session: SessionId, id: &str, now: Now) -> Result<(), Error> {
+        self.take_waiting(session, id)?;
+        self.emit("input-cancelled", Some(session), json!({"id": id}), now);
+        Ok(())
+    }
+
+    /// Queues input again, whole and last, for the current incarnation.
+    pub fn requeue_input(&mut self, session: SessionId, id: &str, now: Now) -> Result<(), Error> {
+        let record = self.find_id(session)?;
+        if record.run.ended.is_some() {
+            return Err(Code::Ended.error(format!("{} has exited", record.name)));
+        }
+        let incarnation = record.run.incarnation;
+        let input = self.take_waiting(session, id)?;
+        if self.send(&input.key).is_some_and(|send| send.incarnation != incarnation) {
+            self.sends.remove(&input.key);
+        }
+        let order = self.take_order();
+        self.pending.put(PendingRecord { incarnation, order, failure: None, ..input });
+        self.emit("input-queued", Some(session), json!({"id": id}), now);
+        self.effects.push(Effect::Deliver(session));
+        Ok(())
+    }
+
+    /// For a session that is deleted.
+    pub(super) fn forget_input(&mut self, id: SessionId) {
+        let queued = self.queue_of(id).into_iter().map(|input| &input.key);
+        for key in queued
+            .chain(self.sends.under(Core::key_of_id(id, "")).map(|send| &send.key))
+            .cloned()
+            .collect::<Vec<String>>()
+        {
+            self.unfinished.remove(&writer_of(&key));
+            self.pending.remove(&key);
+            self.sends.remove(&key);
+        }
+    }
+}

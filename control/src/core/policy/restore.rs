@@ -1,0 +1,221 @@
+//! Restore: which lost sessions come back, in which order, and with what command.
+
+use std::collections::HashSet;
+
+use ptykeep_migration::record::{AgentRecord, Run, SessionRecord};
+use ptykeep_shared::api::{Action, Cause, Code, Error, Exit, Liveness, Restore, Restored};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::SessionId;
+use serde_json::json;
+
+use super::routing::MAIN;
+use crate::core::{Core, Decision, Program};
+use crate::time::Now;
+
+const SHELLS: [&str; 12] = ["sh", "ash", "bash", "csh", "dash", "elvish", "fish", "ksh", "mksh", "nu", "tcsh", "zsh"];
+
+/// One line of a plan.
+#[derive(Clone, Debug)]
+pub struct Planned {
+    pub line: Restored,
+    /// The nearest ancestor that the plan starts too.
+    pub after: Option<SessionId>,
+}
+
+impl Planned {
+    pub fn starts(&self) -> bool {
+        matches!(self.line.action, Action::Started | Action::Resumed)
+    }
+}
+
+/// Whether a command is a shell that waits for a person, and so does nothing by being started again.
+pub fn is_shell(run: &Run) -> bool {
+    let words: Vec<String> = run.command.iter().map(Bytes::lossy).collect();
+    let is_option = |(index, word): (usize, &String)| {
+        let runs_command = word.starts_with("--command") || (!word.starts_with("--") && word.contains('c'));
+        (word.starts_with('-') && !runs_command)
+            || ["--rcfile", "--init-file", "-o"].contains(&words[index - 1].as_str())
+    };
+    let is_named =
+        words.first().and_then(|program| program.rsplit('/').next()).is_some_and(|name| SHELLS.contains(&name));
+    run.login || (is_named && words.iter().enumerate().skip(1).all(is_option))
+}
+
+/// Quotes a command so that POSIX shells and fish read the same words.
+fn shell_line(command: &[Bytes]) -> Option<Bytes> {
+    let quote = |word: &Bytes| {
+        let text = str::from_utf8(&word.0).ok().filter(|text| !text.chars().any(char::is_control))?;
+        let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        let escaped: String =
+            text.chars().map(|c| if c == '\'' || c == '\\' { format!("'\\{c}'") } else { c.to_string() }).collect();
+        Some(if is_plain { text.to_owned() } else { format!("'{escaped}'") })
+    };
+    Some(command.iter().map(quote).collect::<Option<Vec<String>>>()?.join(" ").as_str().into())
+}
+
+impl Core {
+    fn resume_command(&self, agent: &AgentRecord) -> Result<Vec<Bytes>, Error> {
+        let unknown = || Code::Failed.error(format!("the agent kind {:?} is not in config.toml", agent.kind));
+        let unreported =
+            || Code::Failed.error("its conversation was never reported, and a fresh one is not started in its place");
+        let kind = self.config.agents.get(&agent.kind).ok_or_else(unknown)?;
+        Ok(kind.command(true, agent.conversation.as_ref().ok_or_else(unreported)?, &agent.arguments, None))
+    }
+
+    /// What a lost session runs when it comes back. A shell gets the agent that was typed into it only `with_agent`.
+    pub fn program_to_restore(&self, record: &SessionRecord, with_agent: bool, now: Now) -> Result<Program, Error> {
+        let (run, binding) = (&record.run, Core::binding(record));
+        let mut program = Program {
+            command: run.command.clone(),
+            login: run.login,
+            cwd: run.cwd.clone(),
+            env: run.env.clone(),
+            ..Program::default()
+        };
+        if is_shell(run) {
+            program.cwd = run.last_cwd.clone().unwrap_or(program.cwd);
+        }
+        match record.agent.as_deref() {
+            Some(agent) if agent.by_hand.is_none() => {
+                (program.command, program.cwd) = (self.resume_command(agent)?, run.cwd.clone());
+                program.agent = Some(AgentRecord { reported: false, ..agent.clone() });
+            }
+            Some(agent) if binding.is_some() && with_agent => {
+                let (command, cwd) = (self.resume_command(agent)?, binding.and_then(|binding| binding.cwd.clone()));
+                program.cwd = cwd.clone().unwrap_or(program.cwd);
+                program.agent = Some(AgentRecord { reported: false, by_hand: None, ..agent.clone() });
+                if is_shell(run) {
+                    let line = shell_line(&command)
+                        .ok_or_else(|| Code::Failed.error("its agent's command cannot be typed into a shell"))?;
+                    program.resume_line = Some(line);
+                    program
+                        .agent
+                        .iter_mut()
+                        .for_each(|agent| agent.by_hand = Some(self.expected_binding(cwd.clone(), now)));
+                } else {
+                    // The session's command was the agent itself, or a script that must not run twice.
+                    program.command = command;
+                }
+            }
+            _ if run.command.is_empty() => return Err(Code::Failed.error("its command is not known")),
+            _ => {}
+        }
+        Ok(program)
+    }
+
+    fn judge(
+        &self,
+        record: &SessionRecord,
+        request: &Restore,
+        claimed: &mut HashSet<(String, String)>,
+    ) -> (Action, String) {
+        let skipped = |reason: &str| (Action::Skipped, reason.to_owned());
+        match self.liveness(record) {
+            _ if record.closed.is_some() => return skipped("it is closed"),
+            (Liveness::Live, _) => return (Action::Kept, "it is live".to_owned()),
+            (Liveness::Unverifiable, _) if record.starting.is_some() && self.is_answering(record.run.owner) => {
+                return (Action::Kept, "it is being started".to_owned());
+            }
+            (Liveness::Unverifiable, why) if !request.assume_stopped || record.starting.is_some() => {
+                return skipped(&format!("it is unverifiable: {}", why.unwrap_or_default()));
+            }
+            (Liveness::Exited, _) if record.run.ended.as_ref().is_some_and(|ended| !ended.lost) => {
+                return skipped("it exited by itself");
+            }
+            _ => {}
+        }
+        let shell = (Action::Started, "its shell starts again in its last directory".to_owned());
+        let Some(agent) = Core::agent(record) else {
+            return match (is_shell(&record.run), request.sessions.is_empty()) {
+                (true, _) => shell,
+                (false, false) => (Action::Started, "it was named, so its command runs again".to_owned()),
+                (false, true) => {
+                    skipped("its command is neither a shell nor an agent, and runs again only when it is named")
+                }
+            };
+        };
+        if let Some(Err(error)) = record.agent.as_deref().map(|agent| self.resume_command(agent)) {
+            return (Action::Failed, error.message);
+        }
+        let conversation = (agent.kind, agent.conversation.unwrap_or_default());
+        let held = match self.holder(conversation.clone()) {
+            Ok(Some(Decision::Existing(id) | Decision::Starting(id))) => {
+                self.session(id).map(|holder| format!("{} runs its conversation", holder.name))
+            }
+            Err(error) if !request.assume_stopped => return skipped(&error.message),
+            _ => (!claimed.insert(conversation.clone())).then(|| "another session resumes its conversation".to_owned()),
+        };
+        match held {
+            Some(why) if Core::binding(record).is_some() && is_shell(&record.run) => {
+                (shell.0, format!("{}; {why}", shell.1))
+            }
+            Some(why) => (Action::Kept, why),
+            None => (Action::Resumed, format!("{} resumes the conversation {}", conversation.0, conversation.1)),
+        }
+    }
+
+    fn in_scope(&self, request: &Restore) -> Result<Vec<&SessionRecord>, Error> {
+        let app = self.app_of(&request.caller)?;
+        let is_there = |record: &SessionRecord| {
+            let workspaces = || record.views.values().map(|view| &view.workspace).chain([&record.workspace]);
+            request.workspace.as_ref().is_none_or(|wanted| workspaces().any(|workspace| workspace == wanted))
+        };
+        let mut records: Vec<&SessionRecord> = match (&request.sessions[..], &request.workspace) {
+            ([], Some(workspace)) => self.in_workspace(workspace).collect(),
+            ([], None) => self.sessions().collect(),
+            (named, _) => named.iter().map(|target| self.find(&target.clone().into())).collect::<Result<_, _>>()?,
+        };
+        // A name is taken at its word, unless the caller says that it acts for one app.
+        let any_app = request.all_apps || (!request.sessions.is_empty() && request.caller.app.is_none());
+        let is_ours = |record: &SessionRecord| any_app || record.app == app || record.views.contains_key(&app);
+        if let Some(other) = records.iter().find(|record| !request.sessions.is_empty() && !is_ours(record)) {
+            return Err(Code::NotFound.error(format!("{} is not a session of the app {app}", other.name)));
+        }
+        records.retain(|record| {
+            is_ours(record) && is_there(record) && (record.closed.is_none() || !request.sessions.is_empty())
+        });
+        Ok(records)
+    }
+
+    /// Visible sessions before stashed ones, and each after its ancestors, even if those are stashed.
+    pub fn plan_restore(&self, request: &Restore) -> Result<Vec<Planned>, Error> {
+        let mut records = self.in_scope(request)?;
+        records.sort_by_key(|record| (record.views.values().all(|view| view.window != MAIN), record.order));
+        let mut waiting: HashSet<SessionId> = records.iter().map(|record| record.id).collect();
+        let (mut plan, mut started, mut claimed): (Vec<Planned>, HashSet<SessionId>, _) = Default::default();
+        for record in records {
+            let line: Vec<&SessionRecord> =
+                self.ancestry(record).filter(|ancestor| waiting.remove(&ancestor.id)).collect();
+            for record in line.into_iter().rev() {
+                let (action, reason) = self.judge(record, request, &mut claimed);
+                let after = self.ancestry(record).skip(1).map(|ancestor| ancestor.id).find(|id| started.contains(id));
+                let planned =
+                    Planned { line: Restored { id: record.id, name: record.name.clone(), action, reason }, after };
+                started.extend(planned.starts().then_some(record.id));
+                plan.push(planned);
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Takes a caller's word that a session which is unverifiable has ended.
+    pub fn assume_stopped(&mut self, id: SessionId, now: Now) {
+        if let Some(record) = self.session(id).filter(|record| self.liveness(record).0 == Liveness::Unverifiable) {
+            let incarnation = record.run.incarnation;
+            self.emit("assumed-stopped", Some(id), json!({"reason": "a restore was told so"}), now);
+            self.handle_exit(incarnation, Exit { cause: Cause::HostLost, code: None, signal: None }, None, now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_typed_command_keeps_its_words() {
+        let line = shell_line(&["mine".into(), "a b".into(), "it's $(x) \\".into()]).unwrap();
+        assert_eq!(line.lossy(), r"mine 'a b' 'it'\''s $(x) '\\''");
+        assert!(shell_line(&["a\rb".into()]).is_none());
+    }
+}

@@ -1,0 +1,216 @@
+//! Routing: a view goes into `main` if every pane keeps the minimum size, and otherwise into the first stash with room.
+
+use ptykeep_migration::record::{ViewRecord, WorkspaceRecord};
+use ptykeep_shared::api::{Code, Error, Rect, View, Window, Workspace};
+use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::size::Size;
+use serde_json::json;
+
+use crate::core::index::Place;
+use crate::core::{Core, check_tag};
+use crate::time::Now;
+
+pub const MAIN: u32 = 0;
+
+pub fn window_name(window: u32) -> String {
+    match window {
+        MAIN => "main".to_owned(),
+        1 => "stash".to_owned(),
+        number => format!("stash-{number}"),
+    }
+}
+
+/// Any name but `main` is a stash, and one without a number is the first.
+pub fn window_number(name: &str) -> u32 {
+    let number = name.strip_prefix("stash-").and_then(|number| number.parse::<u32>().ok());
+    if name == "main" { MAIN } else { number.unwrap_or(1).clamp(1, 100_000) }
+}
+
+/// Tiles a window with `count` panes, in a grid as square as the minimum allows. The last row's panes are wider.
+fn tile(size: Size, (most_across, most_down): (usize, usize), count: usize) -> Vec<Rect> {
+    let square = (1..).find(|across| across * across >= count).unwrap_or(1);
+    let across = square.min(most_across).max(count.div_ceil(most_down));
+    let down = count.div_ceil(across.max(1));
+    let span = |length: u16, index: usize, parts: usize| {
+        let edge = |index: usize| (usize::from(length) * index / parts) as u16;
+        (edge(index), edge(index + 1) - edge(index))
+    };
+    let pane = |index: usize| {
+        let in_row = across.min(count - index / across * across);
+        let ((x, cols), (y, rows)) =
+            (span(size.cols(), index % across, in_row), span(size.rows(), index / across, down));
+        Rect { x, y, cols, rows }
+    };
+    (0..count).map(pane).collect()
+}
+
+/// Finds room for many views in one workspace, with one look at it.
+pub struct Router {
+    capacity: usize,
+    /// How many views each window has.
+    counts: std::collections::BTreeMap<u32, usize>,
+    /// No window before this has room.
+    first_free: u32,
+}
+
+impl Router {
+    pub fn has_room(&self, window: u32) -> bool {
+        self.counts.get(&window).copied().unwrap_or(0) < self.capacity
+    }
+
+    pub fn count(&mut self, window: u32) -> u32 {
+        *self.counts.entry(window).or_default() += 1;
+        window
+    }
+
+    pub fn route(&mut self) -> u32 {
+        while !self.has_room(self.first_free) {
+            self.first_free += 1;
+        }
+        self.count(self.first_free)
+    }
+}
+
+impl Core {
+    fn size_of(&self, workspace: &String) -> Size {
+        self.workspaces.get(workspace).and_then(|record| record.size).unwrap_or(Size::clamped(200, 50))
+    }
+
+    /// How many panes fit across and down. A window that is too small still takes one.
+    fn grid_of(&self, workspace: &String) -> (usize, usize) {
+        let (size, pane) = (self.size_of(workspace), self.config.min_pane);
+        (usize::from(size.cols() / pane.cols()).max(1), usize::from(size.rows() / pane.rows()).max(1))
+    }
+
+    pub(super) fn router(&self, workspace: &String, counted: impl Fn(&Place) -> bool) -> Router {
+        let (across, down) = self.grid_of(workspace);
+        let mut router = Router { capacity: across * down, counts: Default::default(), first_free: MAIN };
+        for place in self.index.places_in(workspace).filter(|place| counted(place)) {
+            router.count(place.window);
+        }
+        router
+    }
+
+    fn view_at(&self, place: &Place) -> Option<&ViewRecord> {
+        self.session(place.session)?.views.get(&place.app).map(Box::as_ref)
+    }
+
+    pub fn view(&self, id: SessionId, app: &str) -> Option<View> {
+        let record = self.session(id)?;
+        let ViewRecord { key, workspace, window, .. } = &**record.views.get(app)?;
+        let (key, workspace, name) = (key.clone(), workspace.clone(), record.name.clone());
+        Some(View { key, app: app.to_owned(), session: id, name, workspace, window: window_name(*window), rect: None })
+    }
+
+    fn move_view(&mut self, place: &Place, (window, order): (u32, u64), reason: &str, now: Now) {
+        self.change(place.session, |record| {
+            record.views.get_mut(&place.app).map(|view| (view.window, view.order) = (window, order))
+        });
+        let details = json!({"from": window_name(place.window), "reason": reason});
+        self.emit_about_view("view-moved", place.session, &place.app, details, now);
+    }
+
+    /// Brings a view into `main`. If that is full, it changes places with the view that was focused longest ago.
+    pub(super) fn focus(&mut self, id: SessionId, app: &str, now: Now) {
+        let focused = self.take_order();
+        let focus = |view: &mut Box<ViewRecord>| {
+            view.focused = focused;
+            Place {
+                workspace: view.workspace.clone(),
+                window: view.window,
+                order: view.order,
+                session: id,
+                app: app.to_owned(),
+            }
+        };
+        let Some(place) = self.change(id, |record| record.views.get_mut(app).map(focus)).flatten() else { return };
+        if place.window == MAIN {
+            return;
+        }
+        let is_full = !self.router(&place.workspace, |_| true).has_room(MAIN);
+        let visible = self.index.places_in(&place.workspace).take_while(|other| other.window == MAIN);
+        let stale =
+            visible.min_by_key(|other| self.view_at(other).map(|view| view.focused)).filter(|_| is_full).cloned();
+        self.move_view(&place, (MAIN, stale.as_ref().map_or(focused, |stale| stale.order)), "it was focused", now);
+        if let Some(stale) = stale {
+            self.move_view(&stale, (place.window, place.order), "it was focused longest ago", now);
+        }
+    }
+
+    fn find_workspace(&self, name: &String) -> Result<&WorkspaceRecord, Error> {
+        self.workspaces.get(name).ok_or_else(|| Code::NotFound.error(format!("there is no workspace {name:?}")))
+    }
+
+    pub fn workspace_names(&self) -> Vec<String> {
+        self.workspaces.keys()
+    }
+
+    pub fn workspace(&self, name: &String) -> Result<Workspace, Error> {
+        let record = self.find_workspace(name)?;
+        let mut windows: Vec<Window> = vec![Window { name: window_name(MAIN), views: Vec::new() }];
+        for view in self.index.places_in(name).filter_map(|place| self.view(place.session, &place.app)) {
+            match windows.last_mut().filter(|window| window.name == view.window) {
+                Some(window) => window.views.push(view),
+                None => windows.push(Window { name: view.window.clone(), views: vec![view] }),
+            }
+        }
+        let (size, main) = (self.size_of(name), &mut windows[0].views);
+        for (rect, view) in tile(size, self.grid_of(name), main.len()).into_iter().zip(main) {
+            view.rect = Some(rect);
+        }
+        let project = record.apps.values().find_map(|app| app.project.clone());
+        let root = record.apps.values().find_map(|app| app.root.clone());
+        Ok(Workspace { name: name.clone(), project, root, cols: size.cols(), rows: size.rows(), windows })
+    }
+
+    pub fn resize_workspace(&mut self, name: &String, size: Size, now: Now) -> Result<(), Error> {
+        check_tag("workspace", name)?;
+        let record = self.workspaces.get(name).cloned().unwrap_or_default();
+        self.workspaces.put(WorkspaceRecord { name: name.clone(), size: Some(size), ..record });
+        self.resync(name, now).map(drop)
+    }
+
+    /// Fills the windows in order, each as far as the minimum allows. Of too many in `main`, those focused last stay.
+    pub fn resync(&mut self, name: &String, now: Now) -> Result<Vec<View>, Error> {
+        self.find_workspace(name)?;
+        let mut places: Vec<Place> = self.index.places_in(name).cloned().collect();
+        let visible = places.partition_point(|place| place.window == MAIN);
+        places[..visible].sort_by_key(|place| std::cmp::Reverse(self.view_at(place).map(|view| view.focused)));
+        let (mut router, mut moved) = (self.router(name, |_| false), Vec::new());
+        for place in places {
+            let window = router.route();
+            if window != place.window {
+                let reason =
+                    if window < place.window { "an earlier window has room" } else { "its window had too many panes" };
+                self.move_view(&place, (window, place.order), reason, now);
+                moved.extend(self.view(place.session, &place.app));
+            }
+        }
+        Ok(moved)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn panes_cover_the_window_and_keep_the_minimum() {
+        for (cols, rows) in [(100, 25), (200, 50), (40, 60), (247, 10), (121, 31)] {
+            let grid = (usize::from(cols / 40), usize::from(rows / 10));
+            for count in 1..=grid.0 * grid.1 {
+                let panes = tile(Size::clamped(cols, rows), grid, count);
+                assert!(
+                    panes.len() == count && panes.iter().all(|pane| pane.cols >= 40 && pane.rows >= 10),
+                    "{panes:?}"
+                );
+                for (x, y) in (0..cols).step_by(3).flat_map(|x| (0..rows).map(move |y| (x, y))) {
+                    let covers = |pane: &&Rect| {
+                        (pane.x..pane.x + pane.cols).contains(&x) && (pane.y..pane.y + pane.rows).contains(&y)
+                    };
+                    assert_eq!(panes.iter().filter(covers).count(), 1);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The processes that hold conversations: those outside the records, and the agents that were typed into shells.
+
+use ptykeep_migration::record::SessionRecord;
+use ptykeep_shared::api::{Code, Error};
+use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::sys::{ProcessId, open_process};
+
+use super::start::spawn;
+use super::{Daemon, Handle};
+use crate::agents::processes;
+use crate::core::{Core, Decision};
+use crate::time::Now;
+
+impl Daemon {
+    /// A recorded process that has outlived its session's terminal: its agent, or else its leader.
+    pub(super) fn survivor_of(&self, id: SessionId) -> Option<ProcessId> {
+        let record = self
+            .core
+            .session(id)
+            .filter(|record| record.run.ended.is_some() && self.core.is_this_boot(&record.run.boot))?;
+        Core::binding(record)
+            .and_then(|binding| binding.process)
+            .into_iter()
+            .chain(record.run.leader)
+            .find(|process| process.is_running())
+    }
+
+    /// The session of ours that runs a conversation. It is an error if another process does, or if that cannot be told.
+    pub(super) fn holder(&self, conversation: (String, String)) -> Result<Option<SessionId>, Error> {
+        if let Some(Decision::Existing(id) | Decision::Starting(id)) = self.core.holder(conversation.clone())? {
+            return Ok(Some(id));
+        }
+        let taken = |process: ProcessId| {
+            Err(Code::Conflict.error(format!(
+                "the process {}, outside ptykeep, runs the conversation {:?}. Nothing was started",
+                process.pid, conversation.1
+            )))
+        };
+        let is_agent = |record: &SessionRecord, process: &ProcessId| {
+            Core::binding(record).is_none_or(|binding| binding.process == Some(*process))
+        };
+        let mut recorded = self.core.with_conversation(conversation.clone());
+        if let Some(survivor) =
+            recorded.find_map(|record| self.survivor_of(record.id).filter(|process| is_agent(record, process)))
+        {
+            return taken(survivor);
+        }
+        let Some(kind) = self.core.config().agents.get(&conversation.0) else { return Ok(None) };
+        let unknown = |error| {
+            Code::Unverifiable.error(format!("cannot tell whether another process runs that conversation: {error}"))
+        };
+        for (process, leader) in processes::holders(kind, &conversation.1).map_err(unknown)? {
+            let is_its =
+                |record: &&SessionRecord| record.run.leader.is_some_and(|ours| ours.pid == leader && ours.is_running());
+            match self.core.sessions().find(is_its) {
+                // The hook's word is newer than the command line.
+                Some(record)
+                    if Core::agent(record).is_some() && record.agent.as_ref().is_some_and(|agent| agent.reported) => {}
+                Some(record) if self.core.check_live(record).is_ok() && !Core::is_killed(record) => {
+                    return Ok(Some(record.id));
+                }
+                _ => return taken(process),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Sees to it that the end of a session's bound agent is noticed, and looks for one that a restore has typed.
+    pub(super) fn watch_agent(&mut self, id: SessionId) {
+        let Some(record) = self.core.session(id).filter(|record| record.run.ended.is_none()) else { return };
+        let Some(binding) = Core::binding(record) else { return };
+        let search = || {
+            let (kind, conversation) = Core::conversation(record)?;
+            let holders = processes::holders(self.core.config().agents.get(&kind)?, &conversation).ok()?;
+            let inside =
+                holders.into_iter().filter(|(_, leader)| record.run.leader.is_some_and(|ours| ours.pid == *leader));
+            inside.map(|(process, _)| process).min_by_key(|process| (process.started, process.pid))
+        };
+        let Some(process) = binding.process.or_else(search) else { return };
+        if binding.process.is_none() {
+            self.core.handle_agent_seen(id, process);
+        }
+        if self.watched.insert(process) {
+            spawn(self.handle().await_agent(id, process));
+        }
+    }
+}
+
+impl Handle {
+    async fn await_agent(self, id: SessionId, process: ProcessId) {
+        if let Some(watcher) = open_process(process).and_then(|handle| crate::sys::register(handle).ok()) {
+            let _ = watcher.readable().await;
+        }
+        let mut daemon = self.get();
+        daemon.watched.remove(&process);
+        // An agent that went with its shell has not been quit.
+        let shell = daemon.core.session(id).and_then(|record| record.run.leader);
+        if !process.is_running() && shell.is_some_and(ProcessId::is_running) {
+            daemon.core.handle_agent_ended(id, process, Now::read());
+            daemon.commit_quietly();
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The methods about views, workspaces and barriers.
+
+use std::time::Duration;
+
+use ptykeep_shared::api::{self, Applied, Barrier, Code, Error, Inventory, Moved, Session, Synced, Which, Workspace};
+use ptykeep_shared::wire::control::Request;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Found, Key};
+use crate::core::{Core, check_tag};
+use crate::daemon::{Daemon, Handle};
+use crate::time::Now;
+
+const BARRIER_MS: u64 = 60_000;
+const LONGEST_BARRIER_MS: u64 = 24 * 3600 * 1000;
+
+impl Handle {
+    /// One step of the core, stored before it is answered.
+    fn step<T>(&self, step: impl FnOnce(&mut Core, Now) -> Result<T, Error>) -> Result<T, Error> {
+        let mut daemon = self.get();
+        let result = step(&mut daemon.core, Now::read())?;
+        daemon.commit().map(|()| result)
+    }
+}
+
+pub async fn close(handle: &Handle, params: api::Close, key: Key<'_>) -> Result<Session, Error> {
+    let close = |daemon: &mut Daemon, found: Found| daemon.core.close_for(found.id, &params.caller, Now::read());
+    let id = handle.once(&params.which, key, close).await?;
+    ptykeep_shared::step!("close-recorded");
+    {
+        // Also for a repeat, as the last control may have died before it asked.
+        let mut daemon = handle.get();
+        let closed = daemon.core.session(id).filter(|record| record.closed.is_some() && params.caller.app.is_none());
+        if let Some((owner, incarnation)) = closed.map(|record| (record.run.owner, record.run.incarnation)) {
+            daemon.ask(owner, Request::Detach(incarnation));
+        }
+    }
+    handle.show_settled(id).await
+}
+
+pub async fn undo(handle: &Handle, params: api::Undo, key: Key<'_>) -> Result<Session, Error> {
+    let id = handle.step(|core, now| {
+        if let Some(id) = core.receipt(key) {
+            return Ok(id);
+        }
+        let id = core.undo_target(params.session.as_ref(), &params.caller)?.id;
+        core.undo(id, &params.caller, now)?;
+        core.give_receipt(key, id);
+        Ok(id)
+    })?;
+    handle.show_settled(id).await
+}
+
+pub async fn reparent(handle: &Handle, params: api::Reparent, key: Key<'_>) -> Result<Session, Error> {
+    let which: &Which = &params.which;
+    let id = handle
+        .once(which, key, |daemon, found| daemon.core.reparent(found.id, params.parent.as_ref(), Now::read()))
+        .await?;
+    handle.get().show(id, true)
+}
+
+pub async fn list(handle: &Handle, _: api::ListWorkspaces, _: Key<'_>) -> Result<Vec<Workspace>, Error> {
+    let core = &handle.get().core;
+    core.workspace_names().iter().map(|name| core.workspace(name)).collect()
+}
+
+pub async fn get(handle: &Handle, params: api::GetWorkspace, _: Key<'_>) -> Result<Workspace, Error> {
+    handle.get().core.workspace(&params.workspace)
+}
+
+pub async fn resize(handle: &Handle, params: api::ResizeWorkspace, _: Key<'_>) -> Result<Workspace, Error> {
+    handle.step(|core, now| {
+        core.resize_workspace(&params.workspace, params.size, now).and_then(|()| core.workspace(&params.workspace))
+    })
+}
+
+pub async fn resync(handle: &Handle, params: api::Resync, _: Key<'_>) -> Result<Moved, Error> {
+    handle.step(|core, now| {
+        let names = params.workspace.map_or_else(|| core.workspace_names(), |name| vec![name]);
+        let moved = names.iter().map(|name| core.resync(name, now)).collect::<Result<Vec<_>, Error>>()?;
+        Ok(Moved { moved: moved.concat() })
+    })
+}
+
+/// The app of an inventory that may be broken anywhere: the value after the first key `app`.
+fn app_named_in(text: &str) -> Option<String> {
+    let value = |(at, key): (usize, &str)| {
+        let rest = text[at + key.len()..].trim_start().strip_prefix(':')?;
+        String::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()
+    };
+    text.match_indices("\"app\"").find_map(value)
+}
+
+/// Gives the inventory, and its app as far as that can be told.
+fn read(inventory: Value) -> (Result<Inventory, serde_json::Error>, Option<String>) {
+    match inventory {
+        Value::String(text) => {
+            let text = text.trim_start_matches('\u{feff}');
+            let whole = || Some(serde_json::from_str::<Value>(text).ok()?.get("app")?.as_str()?.to_owned());
+            match serde_json::from_str::<Inventory>(text) {
+                Ok(inventory) => (Ok(inventory.clone()), Some(inventory.app)),
+                Err(error) => (Err(error), whole().or_else(|| app_named_in(text))),
+            }
+        }
+        value => {
+            let app = value["app"].as_str().map(str::to_owned);
+            (serde_json::from_value(value), app)
+        }
+    }
+}
+
+pub async fn apply(handle: &Handle, params: api::Apply, _: Key<'_>) -> Result<Applied, Error> {
+    let (inventory, app) = read(params.inventory);
+    let inventory = inventory.map_err(|error| {
+        Code::BadInput.error(format!("the inventory is unreadable, and nothing was dropped: {error}"))
+    });
+    // Which sessions are held decides what dedup may take, and which have clients what a drop closes.
+    handle.verify_all().await;
+    handle.step(|core, now| {
+        let applied = inventory.and_then(|inventory| core.apply(&inventory, (params.dry_run, params.force), now));
+        let is_unreadable = applied.as_ref().is_err_and(|error| error.code == Code::BadInput) && !params.dry_run;
+        if let Some(app) = app.filter(|app| is_unreadable && check_tag("app", app).is_ok()) {
+            core.withhold(&app, Some("its inventory is unreadable"), now);
+        }
+        applied
+    })
+}
+
+pub async fn export(handle: &Handle, params: api::Export, _: Key<'_>) -> Result<Inventory, Error> {
+    handle.get().core.export(&params.app)
+}
+
+pub async fn begin_barrier(handle: &Handle, params: api::BeginBarrier, _: Key<'_>) -> Result<Barrier, Error> {
+    let ends_in_ms = params.timeout_ms.unwrap_or(BARRIER_MS).min(LONGEST_BARRIER_MS);
+    handle.step(|core, now| core.begin_barrier(&params.app, Duration::from_millis(ends_in_ms), now))?;
+    Ok(Barrier { ends_in_ms })
+}
+
+pub async fn end_barrier(handle: &Handle, params: api::EndBarrier, _: Key<'_>) -> Result<Synced, Error> {
+    handle.step(|core, now| Ok(Synced { views: core.end_barrier(&params.app, "the app has restored its views", now) }))
+}
+
+pub async fn sync(handle: &Handle, params: api::SyncAgents, _: Key<'_>) -> Result<Synced, Error> {
+    handle.step(|core, now| Ok(Synced { views: core.sync_agents(&core.app_of(&params.caller)?, params.all_apps, now) }))
+}

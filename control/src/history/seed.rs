@@ -1,0 +1,32 @@
+//! Carries a lost incarnation's screen over to the one that restores it.
+
+use ptykeep_migration::checkpoint::{self, Summary};
+use ptykeep_shared::ring::Ring;
+use ptykeep_shared::size::Size;
+
+use super::{History, checkpoint_path};
+use crate::file::{self, Durability};
+use crate::screen::Screen;
+
+impl History {
+    /// The last screen, as a new program of this size finds it: the text stays, and the modes are reset.
+    pub fn screen_for_successor(&mut self, ring: Option<&Ring>, size: Size) -> Screen {
+        let lines = self.archive.scrollback_lines;
+        let copy = Screen::from_checkpoint(&self.current_screen(ring).0.checkpoint(), lines);
+        let mut screen = copy.unwrap_or_else(|_| Screen::new(size, lines));
+        screen.restart();
+        screen.resize(size);
+        screen
+    }
+
+    /// Makes a screen the one before the first byte. Nothing of this history has been looked at yet.
+    pub fn begin_with(&mut self, screen: &Screen) -> std::io::Result<()> {
+        let summary = Summary { last_line: screen.last_line(), ..Summary::default() };
+        file::make_folder(&self.archive.root, &self.folder)?;
+        file::replace(
+            &checkpoint_path(&self.folder),
+            &checkpoint::encode(&summary, &screen.checkpoint()),
+            Durability::Cached,
+        )
+    }
+}

@@ -1,0 +1,12 @@
+//! Routing, retention, dedup, agents, restore and queued input, with real daemons.
+
+mod agents;
+mod find;
+mod inventories;
+mod queue;
+mod restore;
+mod retention;
+mod routing;
+mod stand_in;
+#[path = "../support/mod.rs"]
+mod support;

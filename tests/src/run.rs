@@ -8,6 +8,7 @@ use ptykeep_shared::ids::ClientId;
 
 use crate::args::{RunArgs, replay};
 use crate::builds::Build;
+use crate::cast::{self, Cast};
 use crate::checks::{self, Depth};
 use crate::faults::{self, Action, Fault, Player, Releases, Trouble};
 use crate::log::Log;
@@ -34,7 +35,7 @@ fn scenario(args: &RunArgs, seed: u64) -> anyhow::Result<Scenario> {
     Ok(scenario)
 }
 
-fn play(player: &mut Player, actions: &[Action], log: &Log) -> bool {
+fn play(player: &mut Player, mut cast: Option<Cast>, actions: &[Action], log: &Log) -> bool {
     if let Err(Trouble::Broken(check, why)) = player.recover() {
         return log.judge(check, None, Err(why));
     }
@@ -43,13 +44,17 @@ fn play(player: &mut Player, actions: &[Action], log: &Log) -> bool {
     let play_step = |(number, action): (usize, &Action)| {
         let is_thorough: bool = total <= THOROUGH_EVERY || number % THOROUGH_EVERY == 0;
         log.progress(&format!("step {number} of {total}: {}", action.name()), is_thorough || total <= 100);
-        player.play(*action, if is_thorough { Depth::Thorough } else { Depth::Quick })
+        let depth: Depth = if is_thorough { Depth::Thorough } else { Depth::Quick };
+        match &mut cast {
+            Some(cast) => cast.play(player, *action, depth),
+            None => player.play(*action, depth),
+        }
     };
     if !(1..).zip(actions).all(play_step) {
         return false;
     }
     log.progress("checking that everything has arrived", true);
-    checks::inspect(&mut player.stage.judge, Depth::Final)
+    checks::inspect(&mut player.stage.judge, Depth::Final) && cast.is_none_or(|cast| cast.finish(&mut player.stage))
 }
 
 pub fn run(args: &RunArgs) -> anyhow::Result<Report> {
@@ -72,17 +77,20 @@ pub fn run(args: &RunArgs) -> anyhow::Result<Report> {
         let folder = stage.root().state().join("faults");
         fs::create_dir(&folder).and_then(|()| fs::write(folder.join(bug), ""))?;
     }
-    let mut start = || -> anyhow::Result<()> {
+    // A planted bug is there for one check to catch, and the cast might end the drill before that one does.
+    let has_cast: bool = args.plant.is_none() && cast::configure(&stage, [&old, &new])?;
+    let mut start = || -> anyhow::Result<Option<Cast>> {
         stage.installed().tell(&["control", "start"]).with_context(|| format!("cannot start {}", old.describe()))?;
+        let cast: Option<Cast> = has_cast.then(|| Cast::new(&stage)).transpose().map_err(anyhow::Error::msg)?;
         // The floods last, or they would slow the others' starts.
         let mut programs =
             scenario.sessions.iter().rev().flat_map(|&(program, count)| std::iter::repeat_n(program, count));
-        programs.try_for_each(|program| stage.start_session(program))
+        programs.try_for_each(|program| stage.start_session(program)).map(|()| cast)
     };
-    start().inspect_err(|_| log.end_progress())?;
+    let cast: Option<Cast> = start().inspect_err(|_| log.end_progress())?;
     let mut player: Player = Player::new(stage, Releases::new(old, new, args.update_with.clone()), seed);
     let kept: bool =
-        checks::inspect(&mut player.stage.judge, Depth::Quick) && play(&mut player, &scenario.actions, &log);
+        checks::inspect(&mut player.stage.judge, Depth::Quick) && play(&mut player, cast, &scenario.actions, &log);
     let logs: Option<String> = if kept { None } else { player.stage.logs() };
     drop(player);
 

@@ -7,7 +7,7 @@ use super::{Check, Depth, Look};
 use crate::arena::Root;
 use crate::judge::Judge;
 use crate::keeper::{Daemon, Status};
-use crate::wait;
+use crate::{cast, wait};
 
 /// For a daemon's own files, sockets and handles.
 const SPARE: usize = 32;
@@ -19,7 +19,8 @@ fn descriptors(pid: u32) -> Vec<String> {
 
 fn no_stray_process(judge: &Judge, root: &Root, status: &Status) -> Result<(), String> {
     let daemons = status.control.iter().chain(&status.hosts).filter_map(|daemon| daemon.pid);
-    let known: HashSet<u32> = daemons.chain(judge.subjects.iter().map(|subject| subject.leader.pid)).collect();
+    let known: HashSet<u32> =
+        daemons.chain(judge.subjects.iter().map(|subject| subject.leader.pid)).chain(cast::processes(root)).collect();
     for pid in root.processes().into_iter().filter(|pid| !known.contains(pid)) {
         let read = |file: &str| {
             String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
@@ -55,7 +56,8 @@ fn no_spare_descriptor(name: &str, daemon: &Daemon, sessions: usize, clients: us
 fn nothing_spare(judge: &Judge, root: &Root) -> Result<(), String> {
     let status: Status = judge.keeper.ask(&["status"]).map_err(|failure| failure.message)?;
     no_stray_process(judge, root, &status)?;
-    let sessions: usize = judge.subjects.iter().filter(|subject| subject.ending.is_none()).count();
+    let sessions: usize =
+        judge.subjects.iter().filter(|subject| subject.ending.is_none()).count() + cast::processes(root).len();
     let clients: usize = judge.readers.as_ref().map_or(0, |readers| readers.attached());
     let hosts = status.hosts.iter().map(|host| ("the host", host));
     let mut daemons = status.control.iter().map(|control| ("control", control)).chain(hosts);

@@ -48,6 +48,11 @@ checks! {
     Recovery: "the daemons serve again after each fault, and only a fault ends one",
     Update: "an update ends on the new build, and a failed one on the old",
     Leaks: "no process or descriptor is leaked",
+    Retention: "a closed session can be undone until its deadline, and is then reaped; one with a view never is",
+    Resumes: "concurrent resumes of a conversation launch one process",
+    Queue: "queued input arrives once, in order",
+    Views: "an app's inventory stays as it was declared",
+    Restore: "after both daemons die, each shell and agent comes back once",
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,6 +6,7 @@ use std::fs;
 use ptykeep_shared::api::Liveness;
 
 use super::{Check, Look};
+use crate::cast;
 use crate::judge::Judge;
 use crate::keeper::{Exit, Session};
 use crate::subject::{Route, Subject};
@@ -62,7 +63,9 @@ pub fn records(judge: &mut Judge, look: &Look) {
         known.insert(&subject.session.id);
         judge.log.judge(Check::Records, subject.name(), same_record(&subject.session, look));
     }
-    for stranger in look.sessions.iter().filter(|session| judge.root.is_some() && !known.contains(&*session.id)) {
+    // The cast's records are reaped and deleted, and have checks of their own.
+    let others = look.sessions.iter().filter(|session| !session.name.starts_with(cast::PREFIX));
+    for stranger in others.filter(|session| judge.root.is_some() && !known.contains(&*session.id)) {
         judge.log.judge(Check::Records, Some(&stranger.name), Err("nobody made this record".to_owned()));
     }
     for subject in &mut judge.subjects {

@@ -23,7 +23,10 @@ fn an_apps_sessions_pass_across_an_upgrade_and_go_on_afterwards() {
     let sandbox = app();
     for _ in 0..2 {
         let report = report(&sandbox, 0, &["watch", "--", &cli(), "upgrade", "--host"]);
-        assert_eq!(checks(&report, "skipped"), ["statuses", "update", "leaks"]);
+        assert_eq!(
+            checks(&report, "skipped"),
+            ["statuses", "update", "leaks", "retention", "resumes", "queue", "views", "restore"]
+        );
         assert_eq!((&report["figures"]["sessions"], &report["figures"]["input_bytes"]), (&3.into(), &24.into()));
     }
     let offset = sandbox.json(&["show", "canary"])["offset"].take();

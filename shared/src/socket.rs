@@ -6,9 +6,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
-use interprocess::local_socket::traits::StreamCommon;
 use interprocess::local_socket::{GenericFilePath, ListenerOptions, ToFsName};
-use interprocess::os::unix::uds_local_socket::{Listener, Stream};
+use interprocess::os::unix::uds_local_socket::Listener;
 use rustix::net::SocketAddrUnix;
 
 use crate::sys;
@@ -50,11 +49,9 @@ pub fn connect(path: &Path) -> io::Result<UnixStream> {
 
 /// Passes a connection on only if its peer is this user.
 pub fn admit(stream: UnixStream) -> io::Result<UnixStream> {
-    let stream = Stream::from(stream);
-    if stream.peer_creds()?.euid() != Some(rustix::process::geteuid().as_raw()) {
+    if sys::peer_user(stream.as_fd())? != rustix::process::geteuid().as_raw() {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the peer is another user"));
     }
-    let stream = UnixStream::from(OwnedFd::from(stream));
     stream.set_nonblocking(true)?;
     Ok(stream)
 }

@@ -11,7 +11,6 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::escape::ColorSlot;
 use ptykeep_shared::ids::{ClientId, Offset};
 use ptykeep_shared::size::Size;
-use ptykeep_shared::wire::stream::CHUNK;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::stdio::{stdin, stdout};
@@ -270,6 +269,6 @@ impl Attached {
             let _ = tty::write(&self.relay.restore(rows()));
         }
         self.raw = None;
-        self.terminal.stream.unconfirmed().saturating_sub(CHUNK)
+        self.terminal.unsent()
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{HostId, SessionId};
+use ptykeep_shared::lock::{self, Holder};
 use ptykeep_shared::sys::ProcessInfo;
 use ptykeep_shared::wire::Descriptors;
 use ptykeep_shared::wire::control::{Notice, Request};
@@ -41,7 +42,11 @@ impl Daemon {
         if welcome.host != host {
             return Err(format!("has another host, {}, at its socket", welcome.host));
         }
-        let process = ProcessInfo::of(welcome.pid).map(|info| info.id);
+        // The lock names its holder as this process sees it. The host's own pid may be from another namespace.
+        let process = match lock::holder(&self.dir.host_lock(host)) {
+            Holder::Alive(pid) => pid.and_then(ProcessInfo::of).map(|info| info.id),
+            _ => self.core.host(host).and_then(|record| record.process),
+        };
         self.core.handle_welcome(host, process, &welcome.version, Now::read());
         let link = self.links.entry(host).or_default();
         if let Some(mismatch) = welcome.mismatch(crate::VERSION) {
@@ -172,7 +177,7 @@ impl Handle {
     pub(super) async fn serving_host(&self) -> Result<HostId, Error> {
         let mut silent: Option<HostId> = None;
         for _ in 0..4 {
-            if !matches!(self.get().phase, Phase::Starting | Phase::Serving) {
+            if matches!(self.get().phase, Phase::Stopping { .. }) {
                 return Err(Code::Conflict.error("ptykeep is shutting down"));
             }
             let serving = self.get().core.serving_host().filter(|&host| Some(host) != silent);

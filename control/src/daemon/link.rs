@@ -73,10 +73,12 @@ impl Daemon {
             if let Request::Adopt(incarnation) = request {
                 let mut frame: Vec<u8> = Vec::new();
                 request.encode(&mut frame);
-                if let Some(descriptors) = self.terminals.get(incarnation).and_then(Terminal::descriptors)
-                    && channel.send_with_descriptors(&frame, descriptors).is_ok_and(|sent| !sent)
-                {
-                    return false;
+                let descriptors = self.terminals.get(incarnation).and_then(Terminal::descriptors);
+                match descriptors.map(|descriptors| channel.send_with_descriptors(&frame, descriptors)) {
+                    Some(Ok(false)) => return false,
+                    // Nothing was sent, so it can be offered again.
+                    Some(Err(_)) => drop(self.orphans.entry(*incarnation).and_modify(|heir| *heir = None)),
+                    _ => {}
                 }
             } else {
                 request.encode(&mut channel.outbox);

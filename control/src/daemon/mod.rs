@@ -175,7 +175,7 @@ impl Daemon {
 
     fn carry_out(&mut self, effect: Effect) {
         match effect {
-            Effect::Release(incarnation) => self.release(incarnation),
+            Effect::Release(incarnation) => self.release_when_saved(incarnation),
             Effect::DiscardScreen(incarnation) => self.archive.delete(incarnation),
             Effect::Deleted(id) => ssh::remove(&self.dir, id),
             Effect::Reap(reap) => {
@@ -195,13 +195,21 @@ impl Daemon {
         }
     }
 
+    /// With the ring go its marks, and on a full disk the only copy of its output. Its timer brings this round again.
+    fn release_when_saved(&mut self, incarnation: Incarnation) {
+        let Some(terminal) = self.terminals.get_mut(&incarnation).filter(|terminal| terminal.held.is_some()) else {
+            return;
+        };
+        let (history, ring) = terminal.parts();
+        match (history.settle(ring), &history.failure) {
+            (true, None) => self.release(incarnation),
+            (false, _) => self.wake(incarnation),
+            (true, Some(_)) => self.touch(incarnation),
+        }
+    }
+
     /// Lets go of a terminal that has ended, and has its host do the same.
     fn release(&mut self, incarnation: Incarnation) {
-        // On a full disk the ring was the only copy, and there may be room by now.
-        if let Some(terminal) = self.terminals.get_mut(&incarnation).filter(|found| found.history.failure.is_some()) {
-            let (history, ring) = terminal.parts();
-            history.settle(ring);
-        }
         let has_ended = |held: &mut terminal::Held| held.ring.state().exit.is_some();
         if let Some(held) = self.terminals.get_mut(&incarnation).and_then(|terminal| terminal.held.take_if(has_ended)) {
             self.core.handle_dropped(incarnation);

@@ -1,6 +1,7 @@
 //! Reads the rings. A busy one is polled, which keeps control off the path of each keystroke; a quiet one is watched.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use ptykeep_shared::api::{Colors, Exit};
 use ptykeep_shared::bytes::Bytes;
@@ -12,7 +13,7 @@ use ptykeep_shared::{planted, step};
 use super::terminal::{Held, Terminal};
 use super::timers::Timer;
 use super::{Daemon, Phase};
-use crate::history::Finding;
+use crate::history::{ANSWER, Finding};
 use crate::time::Now;
 
 /// Without output for so long, a session's screen is saved and its memory given back.
@@ -83,7 +84,7 @@ impl Daemon {
             return 0;
         }
         let Some(id) = self.core.session_of(incarnation).map(|record| record.id) else { return 0 };
-        let mut taken: usize = 0;
+        let (mut taken, deadline): (usize, Instant) = (0, Instant::now() + ANSWER);
         while taken < most
             && let Some(Terminal { held: Some(held), history, active_at, .. }) = self.terminals.get_mut(&incarnation)
             && history.is_behind(&held.ring)
@@ -92,7 +93,7 @@ impl Daemon {
             let findings = history.drain(&held.ring, now, &mut self.buffer);
             taken += history.end().since(from);
             *active_at = now.awake;
-            findings.into_iter().for_each(|finding| self.act_on(id, incarnation, finding, scanned, now));
+            findings.into_iter().for_each(|finding| self.act_on((id, incarnation), finding, (scanned, deadline), now));
             self.terminal(incarnation).publish(now);
         }
         if let Some(clients) = self.terminal(incarnation).held.as_ref().map(Held::clients) {
@@ -102,16 +103,29 @@ impl Daemon {
         taken
     }
 
-    fn act_on(&mut self, id: SessionId, incarnation: Incarnation, finding: Finding, scanned: Offset, now: Now) {
+    fn act_on(
+        &mut self,
+        (id, incarnation): (SessionId, Incarnation),
+        finding: Finding,
+        (scanned, deadline): (Offset, Instant),
+        now: Now,
+    ) {
         match finding {
-            Finding::Query(query, end) => self.answer(incarnation, &query, (scanned, end), now),
+            Finding::Query(query, end) => self.answer(incarnation, &query, (scanned, end), deadline, now),
             Finding::Bell => self.core.handle_attention(id, None, now),
             Finding::Notification { title, body } => self.core.handle_attention(id, Some((title, body)), now),
             Finding::Gap(from, to) => self.core.handle_gap(id, from, to, now),
         }
     }
 
-    fn answer(&mut self, incarnation: Incarnation, query: &Query, (scanned_before, end): (Offset, Offset), now: Now) {
+    fn answer(
+        &mut self,
+        incarnation: Incarnation,
+        query: &Query,
+        (scanned_before, end): (Offset, Offset),
+        deadline: Instant,
+        now: Now,
+    ) {
         let Some(Terminal { held: Some(held), history, replies, .. }) = self.terminals.get_mut(&incarnation) else {
             return;
         };
@@ -120,7 +134,9 @@ impl Daemon {
             return;
         }
         let colors = self.core.session_of(incarnation).map(|record| by_slot(&record.colors)).unwrap_or_default();
-        let Some(bytes) = history.screen(Some(&held.ring), end).answer(query, &colors).map(Bytes) else { return };
+        let Some(bytes) = history.screen(Some(&held.ring), end, deadline).answer(query, &colors).map(Bytes) else {
+            return;
+        };
         replies.push_back(Reply { sequence: end, bytes: bytes.clone(), scanned_before });
         replies.drain(..replies.len().saturating_sub(REPLIES_KEPT));
         let host = held.host;
@@ -150,8 +166,6 @@ impl Daemon {
     fn check_exit(&mut self, incarnation: Incarnation, now: Now) {
         let Some(Terminal { held: Some(held), history, .. }) = self.terminals.get_mut(&incarnation) else { return };
         let Some((mark, status)) = history.state().and_then(|mark| Some((mark, mark.exit?))) else { return };
-        // With the ring go its marks, so the screen must have had them.
-        history.settle(Some(&held.ring));
         let seen = Some((mark.offset, held.ring.ended_at()));
         let status = if planted!("wrong-status") { ptykeep_shared::status::Status::Code(0) } else { status };
         self.record_input(incarnation);
@@ -177,7 +191,8 @@ impl Daemon {
                 self.check_launch(incarnation, now);
                 return;
             }
-            if taken >= TURN.min(ring.reach() / 4) || (taken == 0 && terminal.history.is_behind(ring)) {
+            let lags = terminal.history.bound_lag(ring);
+            if lags || taken >= TURN.min(ring.reach() / 4) || (taken == 0 && terminal.history.is_behind(ring)) {
                 self.timers.no_later_than(timer, now.awake);
             } else if taken > 0 {
                 let is_driven = ring.state().driver.is_some() && ring.reach() >= 4 * TURN;
@@ -198,7 +213,9 @@ impl Daemon {
         let terminal = self.terminal(incarnation);
         terminal.publish(now);
         let (history, ring) = terminal.parts();
-        history.settle(ring);
+        if !history.settle(ring) {
+            return self.wake(incarnation);
+        }
         let active_at = terminal.active_at;
         if terminal.history.failure.is_some() {
             self.timers.no_later_than(Timer::Terminal(incarnation), now.awake + QUIET_MS);
@@ -218,6 +235,7 @@ impl Daemon {
         let is_first = std::mem::replace(trimmed_at, now.awake) == 0 && history.is_unsaved();
         let (host, below) = (held.host, held.ring.scanned());
         // While the disk is full, the ring is the only copy.
+        history.retry(Some(&held.ring));
         let is_due = !is_first && history.failure.is_none() && held.ring.tail() < below;
         let size = held.ring.state().size;
         let cwd = self.directory(incarnation);

@@ -82,7 +82,9 @@ impl Handle {
     /// Sees to it that a host serves and every terminal has one.
     pub(super) fn recover(&self) {
         let mut daemon = self.get();
-        if daemon.phase == Phase::Serving && !std::mem::replace(&mut daemon.recovering, true) {
+        if matches!(daemon.phase, Phase::Serving | Phase::ShuttingDown)
+            && !std::mem::replace(&mut daemon.recovering, true)
+        {
             spawn(self.clone().recover_until_done());
         }
     }
@@ -92,7 +94,7 @@ impl Handle {
         loop {
             let is_needed = |daemon: &mut Daemon| {
                 let wants_host = daemon.core.serving_host().is_none() && failures < MAX_FAILURES;
-                let needed = daemon.phase == Phase::Serving && (wants_host || !daemon.unassigned().is_empty());
+                let needed = (daemon.phase == Phase::Serving && wants_host) || !daemon.unassigned().is_empty();
                 (needed || daemon.orphans.is_empty()).then_some(needed)
             };
             if self.until(None, is_needed).await != Some(true) {

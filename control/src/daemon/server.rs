@@ -77,11 +77,16 @@ impl Caller {
     async fn call(&self, request: Request) -> (Option<String>, bool) {
         let (method, params) = (request.method.as_str(), request.params.as_deref().map_or("{}", RawValue::get));
         let mut present = self.present.clone();
-        // A change goes on without its caller; only a wait is given up.
+        let given_up = async {
+            let grace = methods::outlives_caller_by(method)?;
+            let _ = present.changed().await;
+            tokio::time::sleep(grace).await;
+            Some(())
+        };
         let result = tokio::select! {
             biased;
             result = methods::call(&self.handle, method, params) => result,
-            _ = present.changed(), if methods::ends_with_caller(method) => return (None, false),
+            Some(()) = given_up => return (None, false),
         };
         let succeeded = matches!(result, Some(Ok(_)));
         let respond = |id: Value| match result {

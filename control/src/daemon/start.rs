@@ -14,7 +14,7 @@ use ptykeep_shared::sys::{awake_ms, boot_id, raise_descriptor_limit, session_cap
 use ptykeep_shared::wire::control::Request;
 use rustix::fs::Mode;
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinHandle, LocalSet, spawn_local};
 
 use super::files::Files;
@@ -127,8 +127,8 @@ async fn run(handle: Handle, files: Files, is_candidate: bool) -> anyhow::Result
     let goodbye = tokio::select! {
         () = handle.run_timers(&mut syncing) => true,
         goodbye = handle.until(None, is_stopping) => goodbye.unwrap_or(true),
-        _ = terminate.recv() => true,
-        _ = interrupt.recv() => true,
+        () = handle.await_signal(terminate) => true,
+        () = handle.await_signal(interrupt) => true,
     };
     handle.get().phase = Phase::Stopping { goodbye };
     // Lets the answer to the request go out.
@@ -157,6 +157,15 @@ impl Handle {
         }
         step!("control-listed");
         Ok(())
+    }
+
+    /// A signal to stop is put off while this process alone keeps terminals open.
+    async fn await_signal(&self, signal: &mut Signal) {
+        signal.recv().await;
+        if !self.get().orphans.is_empty() {
+            tracing::warn!("not stopping until a host has taken over the terminals of the one that died");
+        }
+        self.until(None, |daemon| daemon.orphans.is_empty().then_some(())).await;
     }
 
     async fn run_timers(&self, syncing: &mut Option<JoinHandle<()>>) {

@@ -48,7 +48,7 @@ pub struct Terminal {
     /// Counts the host's word that control's input has been taken.
     pub written: u64,
     /// Held by the one piece of input that is on its way. It has the length of the unfinished line that control typed.
-    pub typing: Rc<Mutex<usize>>,
+    pub typing: std::sync::Arc<Mutex<usize>>,
 }
 
 impl Held {

@@ -3,7 +3,7 @@
 use ptykeep_migration::journal::MAX_FRAME;
 use ptykeep_shared::escape::Query;
 use ptykeep_shared::ids::Offset;
-use ptykeep_shared::ring::{Lost, MARKS_KEPT, Mark, Ring};
+use ptykeep_shared::ring::{Lost, Mark, Ring};
 
 use super::History;
 use crate::file;
@@ -75,7 +75,10 @@ impl History {
         // The head first: every mark below it can then be seen.
         let (mut until, mut findings) = (ring.head(), Vec::new());
         self.retry(Some(ring));
-        self.bound_lag(ring);
+        if self.failure.is_some() {
+            // What the journal cannot take is about to leave the ring.
+            self.current_screen(Some(ring), super::TURN);
+        }
         let Some(reading) = &mut self.reading else { return findings };
         while let Some((number, mark)) = ring.mark_from(reading.mark.0 + 1) {
             if mark.offset > reading.offset {
@@ -94,9 +97,6 @@ impl History {
         if from >= until {
             return findings;
         }
-        if !std::mem::replace(&mut reading.compared, true) {
-            self.mend_journal(ring, from, buffer);
-        }
         buffer.clear();
         match ring.copy(from, until.since(from).min(MAX_FRAME), buffer) {
             Ok(()) => self.take(from, buffer, &mut findings),
@@ -110,10 +110,12 @@ impl History {
         self.last_output_at = ring.last_output().map(|awake| now.wall.saturating_sub(now.awake.saturating_sub(awake)));
     }
 
-    /// After a failed write, gives the journal what it has missed, as far as the ring still has that.
-    pub(super) fn retry(&mut self, ring: Option<&Ring>) {
-        if let (Some(_), Some(ring)) = (self.failure.take(), ring) {
-            let end = self.end();
+    /// Gives the journal what it has missed, as far as the ring still has that: after a failed write, and once for
+    /// what the control before this one may have failed to write.
+    pub fn retry(&mut self, ring: Option<&Ring>) {
+        let is_first = self.reading.as_mut().is_some_and(|reading| !std::mem::replace(&mut reading.compared, true));
+        let (is_due, end) = (self.failure.take().is_some() || is_first, self.end());
+        if let Some(ring) = ring.filter(|ring| is_due && ring.tail() < end) {
             self.mend_journal(ring, end, &mut Vec::new());
         }
     }
@@ -166,23 +168,5 @@ impl History {
         reading.offset = tail;
         reading.skimmer = Skimmer::new(reading.offset.0, lines);
         (from < reading.offset).then_some(Finding::Gap(from, reading.offset))
-    }
-
-    /// Moves the screen on before what it needs is dropped: the journal's old end, or the ring's old marks.
-    fn bound_lag(&mut self, ring: &Ring) {
-        let (end, most) = (self.end(), (self.archive.history_size / 2).clamp(1 << 20, 16 << 20));
-        let saved = self.saved().clone();
-        let marks = self.reading.as_ref().map_or(0, |reading| reading.mark.0);
-        if self.failure.is_some() {
-            self.screen(Some(ring), end);
-        } else if marks > saved.next_mark + MARKS_KEPT / 2 {
-            self.screen(Some(ring), end);
-            self.save();
-        } else if end.since(saved.offset) > most {
-            self.advance(Some(ring), end, most / 2);
-            self.save();
-        }
-        let needed = self.saved().offset;
-        self.journal.iter_mut().for_each(|journal| journal.prune(needed));
     }
 }

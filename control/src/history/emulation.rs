@@ -1,16 +1,23 @@
 //! The screen as a reader of the history: loaded when it is needed, brought up to date, saved and dropped.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ids::Offset;
-use ptykeep_shared::ring::Ring;
+use ptykeep_shared::ring::{MARKS_KEPT, Ring};
 
 use super::{History, checkpoint_path};
 use crate::file::{self, Durability};
 use crate::screen::Screen;
 
 const PIECE: usize = 256 << 10;
+/// Four bytes can repaint every cell, so the clock is looked at after fewer bytes on a larger screen.
+const CELL_BYTES: usize = 8 << 20;
+/// For work that goes on at the next turn if it is not done.
+pub const TURN: Duration = Duration::from_millis(40);
+/// For an answer that is given either way, with the screen as far as it has come.
+pub const ANSWER: Duration = Duration::from_millis(400);
 
 pub(super) struct Emulation {
     screen: Screen,
@@ -37,11 +44,16 @@ impl History {
         }))
     }
 
-    /// Brings the screen to within `slack` bytes of `to`.
-    pub(super) fn advance(&mut self, ring: Option<&Ring>, to: Offset, slack: usize) -> &mut Emulation {
+    /// Brings the screen to within `slack` bytes of `to`, or as far as it gets by the deadline.
+    pub(super) fn advance(
+        &mut self,
+        ring: Option<&Ring>,
+        (to, slack): (Offset, usize),
+        deadline: Instant,
+    ) -> &mut Emulation {
         let mut emulation = self.emulation.take().unwrap_or_else(|| self.load());
         let Emulation { screen, offset, next_mark } = &mut *emulation;
-        let (mut buffer, mut refused_until) = (Vec::new(), Offset(0));
+        let (mut buffer, mut refused_until, mut has_fed) = (Vec::new(), Offset(0), false);
         loop {
             let mark = ring.and_then(|ring| ring.mark_from(*next_mark));
             if let Some((number, mark)) = mark.filter(|(_, mark)| mark.offset <= *offset) {
@@ -51,7 +63,7 @@ impl History {
                 *next_mark = number + 1;
                 continue;
             }
-            if to.since(*offset) <= slack {
+            if to.since(*offset) <= slack || (has_fed && Instant::now() >= deadline) {
                 return self.emulation.insert(emulation);
             }
             let mut until = mark.map_or(to, |(_, mark)| mark.offset.min(to));
@@ -71,22 +83,53 @@ impl History {
                 screen.gap();
                 *offset = if buffer.is_empty() { until } else { start.min(until) };
             } else {
-                screen.feed(&buffer);
-                *offset += buffer.len();
+                let cells = usize::from(screen.size().cols()) * usize::from(screen.size().rows());
+                for part in buffer.chunks((CELL_BYTES / cells).max(64)) {
+                    screen.feed(part);
+                    (*offset, has_fed) = (*offset + part.len(), true);
+                    if Instant::now() >= deadline {
+                        break;
+                    }
+                }
             }
         }
     }
 
-    /// The screen, as of `to` or later.
-    pub fn screen(&mut self, ring: Option<&Ring>, to: Offset) -> &mut Screen {
-        &mut self.advance(ring, to, 0).screen
+    /// The screen as of `to` or later, if it gets there by the deadline.
+    pub fn screen(&mut self, ring: Option<&Ring>, to: Offset, deadline: Instant) -> &mut Screen {
+        &mut self.advance(ring, (to, 0), deadline).screen
     }
 
-    /// The screen with all the output that has been taken, and the offset of that.
-    pub fn current_screen(&mut self, ring: Option<&Ring>) -> (&mut Screen, Offset) {
+    /// The screen with as much of the output as it takes in this time, and the offset of that.
+    pub fn current_screen(&mut self, ring: Option<&Ring>, time: Duration) -> (&mut Screen, Offset) {
         let end = self.end();
-        let emulation = self.advance(ring, end, 0);
+        let emulation = self.advance(ring, (end, 0), Instant::now() + time);
         (&mut emulation.screen, emulation.offset)
+    }
+
+    /// Moves the screen on before what it needs is dropped: the journal's old end, or the ring's old marks. Gives
+    /// whether it needs another turn.
+    pub fn bound_lag(&mut self, ring: &Ring) -> bool {
+        /// Output that costs so much to emulate that the screen falls this far behind is left out of the screen.
+        const HOPELESS: usize = 48 << 20;
+        let (end, most) = (self.end(), (self.archive.history_size / 2).clamp(1 << 20, 16 << 20));
+        let marks = self.reading.as_ref().map_or(0, |reading| reading.mark.0);
+        let has_many_marks = marks > self.saved().next_mark + MARKS_KEPT / 2;
+        if has_many_marks || end.since(self.saved().offset) > most {
+            let slack = if has_many_marks { 0 } else { most / 2 };
+            let emulation = self.advance(Some(ring), (end, slack), Instant::now() + TURN);
+            if end.since(emulation.offset) > HOPELESS {
+                emulation.screen.gap();
+                emulation.offset = end.back(slack);
+            }
+            if end.since(emulation.offset) > slack {
+                return true;
+            }
+            self.save();
+        }
+        let needed = self.saved().offset;
+        self.journal.iter_mut().for_each(|journal| journal.prune(needed));
+        false
     }
 
     fn summarize(&mut self) -> Summary {
@@ -109,7 +152,7 @@ impl History {
         if !fresh || summary.offset >= end {
             return summary;
         }
-        self.screen(ring, end);
+        self.screen(ring, end, Instant::now() + ANSWER);
         self.summarize()
     }
 
@@ -141,12 +184,13 @@ impl History {
     }
 
     /// For a quiet session: saves the screen, and holds neither it nor a file. On a full disk the screen stays.
-    pub fn settle(&mut self, ring: Option<&Ring>) {
+    /// Gives `false` if it needs another turn.
+    pub fn settle(&mut self, ring: Option<&Ring>) -> bool {
         self.retry(ring);
         let marks = self.reading.as_ref().map_or(0, |reading| reading.mark.0);
         let resized = ring.is_some() && self.end() > Offset(0) && marks >= self.saved().next_mark;
-        if self.is_unsaved() || resized {
-            self.current_screen(ring);
+        if (self.is_unsaved() || resized) && self.current_screen(ring, TURN).1 < self.end() {
+            return false;
         }
         if self.end() == Offset(0) || self.save() {
             self.emulation = None;
@@ -156,5 +200,6 @@ impl History {
             journal.prune(needed);
             journal.close();
         }
+        true
     }
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 pub use drain::Finding;
 use drain::Reading;
 use emulation::Emulation;
+pub use emulation::{ANSWER, TURN};
 use journal::Journal;
 use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ids::{Incarnation, Offset};

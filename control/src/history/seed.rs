@@ -12,7 +12,7 @@ impl History {
     /// The last screen, as a new program of this size finds it: the text stays, and the modes are reset.
     pub fn screen_for_successor(&mut self, ring: Option<&Ring>, size: Size) -> Screen {
         let lines = self.archive.scrollback_lines;
-        let copy = Screen::from_checkpoint(&self.current_screen(ring).0.checkpoint(), lines);
+        let copy = Screen::from_checkpoint(&self.current_screen(ring, 5 * super::ANSWER).0.checkpoint(), lines);
         let mut screen = copy.unwrap_or_else(|_| Screen::new(size, lines));
         screen.restart();
         screen.resize(size);

@@ -10,6 +10,7 @@ mod witness;
 mod control_crash;
 mod disk;
 mod failed_upgrade;
+mod fairness;
 mod files;
 mod history;
 mod host_crash;

@@ -93,6 +93,12 @@ impl Stream {
         self.input.len()
     }
 
+    /// How much of that has not been sent on this connection.
+    pub fn unsent(&self) -> usize {
+        let sent = if self.phase == Phase::Streaming { self.sent - self.taken.position } else { 0 };
+        self.input.len() - sent as usize
+    }
+
     /// Begins a new connection, whose first frames are appended to `out`.
     pub fn handle_connected(&mut self, out: &mut Vec<u8>) {
         Hello::new(Role::Client).encode(out);

@@ -122,6 +122,11 @@ impl Terminal {
         &self.client
     }
 
+    /// How much input may be lost if this terminal is dropped now.
+    pub fn unsent(&self) -> usize {
+        if self.channel.is_some() { self.stream.unsent() } else { self.stream.unconfirmed() }
+    }
+
     /// What to wait for: the socket and whether to wait for room in it, and the time of the next attempt.
     pub fn interest(&self) -> (Option<(BorrowedFd<'_>, bool)>, Option<Instant>) {
         let socket = self.channel.as_ref().map(|channel| (channel.as_fd(), !channel.outbox.is_empty()));

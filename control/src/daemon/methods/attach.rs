@@ -76,6 +76,8 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
         }
     }
     let found = handle.find_verified(&found.pinned()).await?;
+    // A screen that lags is painted as it is, and the stream goes on from there.
+    let _ = handle.await_screen(found.incarnation).await;
     let mut daemon = handle.get();
     let session = daemon.show(found.id, true)?;
     if session.liveness == Liveness::Unverifiable {

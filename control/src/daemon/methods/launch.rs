@@ -11,7 +11,7 @@ use ptykeep_shared::wire::control::Request;
 use super::Key;
 use crate::agents::{Kind, stores};
 use crate::core::{Decision, Intent, Program};
-use crate::daemon::{Daemon, Handle, after, environment};
+use crate::daemon::{Daemon, Handle, Phase, after, environment};
 use crate::time::Now;
 
 /// For a program to be executed, which a slow disk can hold up.
@@ -60,6 +60,10 @@ impl Daemon {
         Snapshot { offset: Offset(0), size, bytes: ptykeep_shared::bytes::Bytes(screen.snapshot(true)) }
     }
 
+    fn check_serving(&self) -> Result<(), Error> {
+        if self.phase == Phase::Serving { Ok(()) } else { Err(Code::Conflict.error("ptykeep is shutting down")) }
+    }
+
     /// Stores the intent, and then asks the host.
     fn spawn(
         &mut self,
@@ -67,6 +71,7 @@ impl Daemon {
         (decision, program): (Decision, &Program),
         host: HostId,
     ) -> Result<(SessionId, Incarnation, Snapshot), Error> {
+        self.check_serving()?;
         if self.core.running() >= self.capacity {
             let message = format!("the limit of open files allows only {} sessions: raise `ulimit -Hn`", self.capacity);
             return Err(Code::Failed.error(message));
@@ -163,6 +168,7 @@ impl Handle {
         if let Decision::Restore(id) = decision {
             self.await_hangup(id).await;
         }
+        self.get().check_serving()?;
         let host = self.serving_host().await?;
         // From here to the stored claim nothing else runs.
         let (id, incarnation, snapshot) = {

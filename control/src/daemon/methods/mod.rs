@@ -13,6 +13,7 @@ mod views;
 mod wait;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use ptykeep_shared::api::{self, Code, Error, Method, Which};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
@@ -105,9 +106,14 @@ methods! {
     Restore => restore::restore,
 }
 
-/// Whether a method may take for ever and is safe to interrupt, so that it is given up when its caller goes.
-pub fn ends_with_caller(method: &str) -> bool {
-    [api::Wait::NAME, api::GetOutput::NAME, api::ListEvents::NAME, api::Restore::NAME].contains(&method)
+/// For a method that may take for ever and is safe to interrupt: how long it goes on after its caller has gone.
+pub fn outlives_caller_by(method: &str) -> Option<Duration> {
+    match method {
+        api::Wait::NAME | api::GetOutput::NAME | api::ListEvents::NAME | api::Restore::NAME => Some(Duration::ZERO),
+        // Only input that is stuck behind other input is still waiting by then.
+        api::Send::NAME => Some(2 * PATIENCE),
+        _ => None,
+    }
 }
 
 /// A session that a request is about.

@@ -6,16 +6,17 @@ use ptykeep_shared::ids::{Incarnation, Offset};
 
 use super::{Found, Key};
 use crate::daemon::{Daemon, Handle};
+use crate::history::{ANSWER, TURN};
 use crate::screen::Screen;
 
 const PIECE: usize = 1 << 20;
 
 impl Daemon {
-    /// The screen with all the output that has been taken, and the offset of that.
+    /// The screen as far as it gets in a moment, and the offset of that. After [`Handle::await_screen`], that is all.
     pub(super) fn screen(&mut self, incarnation: Incarnation) -> (&mut Screen, Offset) {
         self.touch(incarnation);
         let (history, ring) = self.terminal(incarnation).parts();
-        history.current_screen(ring)
+        history.current_screen(ring, ANSWER)
     }
 
     pub(super) fn snapshot(&mut self, incarnation: Incarnation, scrollback: bool) -> Snapshot {
@@ -50,8 +51,29 @@ impl Daemon {
     }
 }
 
+impl Handle {
+    /// Brings a screen up to date a turn at a time, so that output which is costly to emulate holds up nobody else.
+    pub(super) async fn await_screen(&self, incarnation: Incarnation) -> Result<(), Error> {
+        let deadline = std::time::Instant::now() + std::time::Duration::from_secs(10);
+        while std::time::Instant::now() < deadline {
+            {
+                let mut daemon = self.get();
+                daemon.touch(incarnation);
+                let (history, ring) = daemon.terminal(incarnation).parts();
+                if history.current_screen(ring, TURN).1 >= history.end() {
+                    return Ok(());
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+        Err(Code::Failed
+            .error("the screen is still catching up with output that is costly to emulate: `output` has the bytes"))
+    }
+}
+
 pub async fn read(handle: &Handle, params: Read, _: Key<'_>) -> Result<Text, Error> {
     let found = handle.find(&params.which).await?;
+    handle.await_screen(found.incarnation).await?;
     let mut daemon = handle.get();
     let (screen, offset) = daemon.screen(found.incarnation);
     Ok(Text { text: screen.text(params.scrollback, params.ansi), offset })
@@ -59,6 +81,7 @@ pub async fn read(handle: &Handle, params: Read, _: Key<'_>) -> Result<Text, Err
 
 pub async fn snapshot(handle: &Handle, params: GetSnapshot, _: Key<'_>) -> Result<Snapshot, Error> {
     let found = handle.find(&params.which).await?;
+    handle.await_screen(found.incarnation).await?;
     Ok(handle.get().snapshot(found.incarnation, params.scrollback))
 }
 

@@ -1,6 +1,6 @@
 //! `session.send`: input from control, exactly once.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use ptykeep_migration::record::SendRecord;
 use ptykeep_shared::api::{Code, Error, Send, Sent, Which};
@@ -157,8 +157,8 @@ pub async fn send_input(
         return outcome;
     }
     // Before anything else that waits, so that input goes in the order in which it came.
-    let typing = Rc::clone(&handle.get().terminal(found.incarnation).typing);
-    let mut line = typing.lock().await;
+    let typing = Arc::clone(&handle.get().terminal(found.incarnation).typing);
+    let mut line = typing.lock_owned().await;
     handle.find_verified(&found.pinned()).await?;
     let bytes = {
         let mut daemon = handle.get();
@@ -175,8 +175,15 @@ pub async fn send_input(
         bytes
     };
     step!("send-recorded");
-    handle.deliver(found, &key, &bytes).await;
-    step!("send-written");
+    // Once it is recorded, input goes on without its caller.
+    let (writer, written) = (handle.clone(), key.clone());
+    let delivery = tokio::task::spawn_local(async move {
+        writer.deliver(found, &written, &bytes).await;
+        step!("send-written");
+        writer.get().commit_quietly();
+        drop(line);
+    });
+    delivery.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
     handle
         .get()
         .core

@@ -72,9 +72,8 @@ impl Handle {
                 search.pattern.is_match(self.get().screen(found.incarnation).0.unwrapped_text().as_bytes())
             };
             let is_calm = from >= output.head && (output.bytes.0.len() < FLOOD || output.exit.is_some());
-            if (!output.bytes.0.is_empty() && search.finds(&output.bytes.0))
-                || (screen && is_calm && on_screen(&search))
-            {
+            let is_calm = screen && is_calm && self.await_screen(found.incarnation).await.is_ok();
+            if (!output.bytes.0.is_empty() && search.finds(&output.bytes.0)) || (is_calm && on_screen(&search)) {
                 return Ok(true);
             }
             if output.exit.is_some() {

@@ -17,7 +17,8 @@ pub fn holders(kind: &Kind, conversation: &str) -> io::Result<Vec<(ProcessId, u3
     let is_holder = |pid: u32| {
         let argv = sys::command_line(pid);
         // A command that asks us for the conversation names it too.
-        let asks_us = argv.iter().any(|word| word.rsplit('/').next() == Some("ptykeep"));
+        let mut ours = argv.iter().skip_while(|word| word.rsplit('/').next() != Some("ptykeep"));
+        let asks_us = ours.any(|word| word.starts_with("--conversation"));
         !asks_us && kind.runs(&argv, conversation) && sys::is_ours(pid)
     };
     let found = processes.into_iter().filter(|&(pid, _)| is_holder(pid));

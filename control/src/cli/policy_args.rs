@@ -112,7 +112,7 @@ pub struct RestoreArgs {
     /// Print the plan, and start nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Take sessions that are unverifiable for ended; if they are not, they run twice
+    /// Take sessions that are unverifiable for ended, unless their process can be seen
     #[arg(long)]
     pub assume_stopped: bool,
 }

@@ -1,6 +1,6 @@
 //! What a request to start or open a session comes to.
 
-use ptykeep_migration::record::SessionRecord;
+use ptykeep_migration::record::{AgentRecord, SessionRecord};
 use ptykeep_shared::api::{Code, Error, Launch, Liveness, Which};
 use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::name::{Name, Target};
@@ -135,12 +135,9 @@ impl Core {
             },
             (Intent::Restore(id), _) => self.find_id(*id)?,
         };
-        let recorded = record.agent.as_deref();
-        let wants_other = launch.agent.as_ref().is_some_and(|kind| {
-            recorded.is_none_or(|agent| {
-                agent.kind != *kind || (launch.conversation.is_some() && launch.conversation != agent.conversation)
-            })
-        });
+        // A lost session comes back as it was, whatever the request says; unless that tells what the record lacks.
+        let lacks_it = |agent: &AgentRecord| agent.conversation.is_none() && launch.agent.as_ref() == Some(&agent.kind);
+        let wants_other = launch.conversation.is_some() && record.agent.as_deref().is_some_and(lacks_it);
         match self.liveness(record) {
             _ if is_over(record) => Err(Code::Conflict.error(format!("{} is closed, and has ended", record.name))),
             (Liveness::Live, _) => Ok(Decision::Existing(record.id)),

@@ -11,6 +11,16 @@ use crate::agents::processes;
 use crate::core::{Core, Decision};
 use crate::time::Now;
 
+/// Whether a process is a session's own agent, whose hook has said that it is in another conversation than its command
+/// line names.
+fn has_moved_on(record: &SessionRecord, process: ProcessId, names_it: impl Fn(&[String]) -> bool) -> bool {
+    match record.agent.as_deref().filter(|agent| agent.reported).map(|agent| &agent.by_hand) {
+        Some(Some(binding)) => binding.process.is_some_and(|agent| agent == process || crate::sys::parent_of(process.pid) == Some(agent.pid)),
+        Some(None) => names_it(&record.run.command.iter().map(|word| word.lossy()).collect::<Vec<String>>()),
+        None => false,
+    }
+}
+
 impl Daemon {
     /// A recorded process that has outlived its session's terminal: its agent, or else its leader.
     pub(super) fn survivor_of(&self, id: SessionId) -> Option<ProcessId> {
@@ -53,9 +63,7 @@ impl Daemon {
             let is_its =
                 |record: &&SessionRecord| record.run.leader.is_some_and(|ours| ours.pid == leader && ours.is_running());
             match self.core.sessions().find(is_its) {
-                // The hook's word is newer than the command line.
-                Some(record)
-                    if Core::agent(record).is_some() && record.agent.as_ref().is_some_and(|agent| agent.reported) => {}
+                Some(record) if has_moved_on(record, process, |argv| kind.runs(argv, &conversation.1)) => {}
                 Some(record) if self.core.check_live(record).is_ok() && !Core::is_killed(record) => {
                     return Ok(Some(record.id));
                 }

@@ -1,6 +1,6 @@
 //! Ends a killed session's whole process session: HUP, after two seconds TERM, and after two more KILL.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::AsFd;
 
 use ptykeep_shared::ids::{Incarnation, SessionId};
@@ -20,15 +20,17 @@ pub struct Sweep {
     stage: usize,
     /// When this stage began, in milliseconds awake.
     since: u64,
-    /// The processes that are proven to be the session's, each with the last stage that it has had.
-    known: HashMap<ProcessId, usize>,
+    /// This stage's signals have been sent.
+    signalled: bool,
+    /// The processes that are proven to be the session's.
+    known: HashSet<ProcessId>,
 }
 
 impl Sweep {
     /// The processes that are left when even KILL has had its time.
     pub fn survivors(&self, now: Now) -> Vec<u32> {
         let is_over = self.stage + 1 == STAGES.len() && now.awake >= self.since + STAGE_MS;
-        self.known.keys().filter(|_| is_over).map(|process| process.pid).collect()
+        self.known.iter().filter(|_| is_over).map(|process| process.pid).collect()
     }
 
     /// A session's number is its leader's pid, and cannot go to another while any member is left. So one member that
@@ -40,20 +42,23 @@ impl Sweep {
             id.pid != leader.pid && ended_at.is_some_and(|end| (leader.started..=end).contains(&id.started))
         };
         let vouched =
-            found.iter().any(|info| info.id == leader || self.known.contains_key(&info.id) || is_older(info.id));
+            found.iter().any(|info| info.id == leader || self.known.contains(&info.id) || is_older(info.id));
         found.iter().filter(|info| vouched && !info.ended).map(|info| info.id).collect()
     }
 
     fn signal(&mut self, members: Vec<ProcessId>, now: Now) {
         if self.stage + 1 < STAGES.len() && now.awake >= self.since + STAGE_MS {
-            (self.stage, self.since) = (self.stage + 1, now.awake);
+            (self.stage, self.since, self.signalled) = (self.stage + 1, now.awake, false);
         }
-        for &member in members.iter().filter(|member| self.known.get(member) != Some(&self.stage)) {
+        // What a handler starts in order to clean up has until the next stage.
+        let is_due = !self.signalled || self.stage + 1 == STAGES.len();
+        self.signalled |= !members.is_empty();
+        for &member in members.iter().filter(|_| is_due) {
             if let Some(handle) = open_process(member) {
                 STAGES[self.stage].iter().for_each(|&signal| drop(signal_process(handle.as_fd(), signal)));
             }
         }
-        self.known = members.into_iter().map(|member| (member, self.stage)).collect();
+        self.known = members.into_iter().collect();
     }
 
     fn pause(&self, now: Now) -> u64 {
@@ -68,7 +73,7 @@ impl Daemon {
     pub(super) fn begin_sweep(&mut self, id: SessionId) {
         let now = Now::read().awake;
         if let Some(record) = self.core.session(id).filter(|record| crate::core::Core::is_being_killed(record)) {
-            self.sweeps.entry(record.run.incarnation).or_insert(Sweep { stage: 0, since: now, known: HashMap::new() });
+            self.sweeps.entry(record.run.incarnation).or_insert(Sweep { stage: 0, since: now, signalled: false, known: HashSet::new() });
             self.timers.no_later_than(Timer::Sweep, now);
         }
     }

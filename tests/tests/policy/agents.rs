@@ -133,3 +133,46 @@ fn bad_agents_conversations_and_templates_are_refused_by_name() {
     let refusal = sandbox.fails(2, &["control", "restart"]);
     assert!(refusal.contains("line 3") && refusal.contains("unknown placeholder {session}"), "{refusal}");
 }
+
+#[test]
+fn a_second_agent_in_a_shell_or_an_argument_named_ptykeep_hides_no_holder() {
+    let sandbox = sandbox("");
+    touch(&sandbox, "hooks");
+    let (first, second) = (conversation(&sandbox, "first"), conversation(&sandbox, "second"));
+    sandbox.text(&["new", "a"]);
+    sandbox.text(&["send", "a", &format!("sleep 1000 | ./mine --resume {first} /src/ptykeep &"), "--enter"]);
+    sandbox.wait_for("a", &format!("ready {first}"));
+    sandbox.text(&["send", "a", &format!("./mine --resume {second}"), "--enter"]);
+    sandbox.wait_for("a", &format!("ready {second}"));
+    assert_eq!(sandbox.json(&["open", "b", "--agent", "mine", "--conversation", &first])["name"], "a");
+}
+
+#[test]
+fn input_that_was_queued_for_a_typed_agent_is_held_when_that_ends() {
+    let sandbox = sandbox("");
+    touch(&sandbox, "hooks");
+    sandbox.text(&["new", "a"]);
+    sandbox.text(&["send", "a", "./mine --resume c", "--enter"]);
+    sandbox.wait_for("a", "ready c");
+    sandbox.text(&["send", "a", "a prompt", "--enter", "--when-idle", "1h"]);
+    sandbox.text(&["send", "a", "quit", "--enter"]);
+    until("it is held", || sandbox.json(&["pending", "a"])[0]["held"].is_string());
+}
+
+#[test]
+fn a_restore_neither_forgets_a_typed_agent_that_is_held_elsewhere_nor_drops_flags_unasked() {
+    let sandbox = sandbox("");
+    touch(&sandbox, "hooks");
+    let (typed, flagged) = (conversation(&sandbox, "typed"), conversation(&sandbox, "flagged"));
+    sandbox.text(&["new", "a"]);
+    sandbox.text(&["send", "a", &format!("./mine --resume {typed}"), "--enter"]);
+    sandbox.text(&["new", "b", "--", "./mine", "--resume", &flagged, "--safe-mode"]);
+    ["a", "b"].iter().for_each(|name| _ = sandbox.wait_for(name, "ready "));
+    sandbox.kill_both_daemons();
+    let mut holder = sandbox.program(sandbox.home.join("mine"));
+    let mut holder = holder.args(["--resume", &typed]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    until("the holder runs", || launches(&sandbox).len() == 3);
+    assert_eq!(column(&sandbox.json(&["restore"]), "action"), ["skipped", "skipped"]);
+    holder.wait().unwrap();
+    assert_eq!(column(&sandbox.json(&["restore", "a", "b"]), "action"), ["resumed", "resumed"]);
+}

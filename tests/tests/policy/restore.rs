@@ -168,8 +168,10 @@ fn an_agent_that_exited_is_not_resumed_and_one_whose_conversation_is_gone_stays_
 #[test]
 fn what_is_unverifiable_is_restored_only_on_the_callers_word() {
     let sandbox = Sandbox::new();
-    sandbox.text(&["new", "a"]);
+    let shell = crate::support::pid_of(&sandbox.json(&["new", "a"]));
     sandbox.stop(sandbox.host_pid());
+    assert_eq!(column(&sandbox.json(&["restore", "--assume-stopped"]), "action"), ["skipped"]);
+    sandbox.kill(shell);
     assert_eq!(column(&sandbox.json(&["restore"]), "action"), ["skipped"]);
     assert_eq!(column(&sandbox.json(&["restore", "--assume-stopped"]), "action"), ["started"]);
     assert_eq!(sandbox.json(&["show", "a"])["liveness"], "live");

@@ -133,6 +133,7 @@ impl Core {
                 record.agent.as_mut()?.by_hand.as_mut().map(|it| (it.ended, it.until) = (true, until))
             });
             self.emit("agent-ended", Some(id), json!({"reason": "its process has ended"}), now);
+            self.hold_queue(id, now);
         }
     }
 

@@ -76,13 +76,16 @@ fn given(text: &Option<String>) -> Option<&str> {
 impl Core {
     /// The session that a listed view means. Without a name for it, only the app's own are considered.
     fn session_meant(&self, app: &String, view: &ListedView) -> Option<&SessionRecord> {
-        let by_text = |text: &str| self.lookup(&text.parse().ok()?);
+        let by_text = |text: &str| self.lookup(&text.parse().ok()?).filter(|record| !Core::is_killed(record));
         let has_view =
             || self.all(self.index.keys.get((app.clone(), view.key.clone()))).min_by_key(|record| record.order);
         match given(&view.session) {
             Some(id) if id.parse::<SessionId>().is_ok() => by_text(id),
-            // The session may have been renamed since.
-            Some(name) => by_text(name).or_else(has_view),
+            // The session may have been renamed since, and its name taken by another app's.
+            Some(name) => {
+                let is_own = |record: &&SessionRecord| record.app == *app || record.views.contains_key(app);
+                by_text(name).filter(is_own).or_else(has_view).or_else(|| by_text(name))
+            }
             None => has_view().or_else(|| {
                 [format!("{app}/{}", view.key), view.key.clone()]
                     .iter()
@@ -130,7 +133,7 @@ impl Core {
         for (workspace, view) in
             inventory.workspaces.iter().flat_map(|workspace| workspace.views.iter().map(move |view| (workspace, view)))
         {
-            let record = self.session_meant(app, view).filter(|record| !Core::is_killed(record));
+            let record = self.session_meant(app, view);
             let closes = record.into_iter().flat_map(|record| {
                 [
                     record.dropped.get(app).filter(|it| !it.duplicate).map(|it| it.seq),
@@ -191,13 +194,20 @@ impl Core {
             }
             plan.keep.push(((workspace, view), session));
         }
+        // A name may have moved without the app's knowing. An id says that it means another session.
+        let is_by_name = |view: &&ListedView| given(&view.session).is_some_and(|name| name.parse::<SessionId>().is_err());
+        let by_name: HashSet<&str> = listed.iter().map(|(_, view)| *view).filter(is_by_name).map(|view| view.key.as_str()).collect();
         let (mut live, mut live_dropped): (usize, usize) = (0, 0);
         let mut viewed: Vec<&SessionRecord> =
             self.all(self.index.apps.get(app.clone())).filter(|record| record.views.contains_key(app)).collect();
         viewed.sort_by_key(|record| record.order);
         for (record, view) in viewed.into_iter().map(|record| (record, &record.views[app])) {
             live += usize::from(record.run.ended.is_none());
-            if !retained.contains(&record.id) && may_drop(view) {
+            let is_last_hope = record.run.ended.is_none() && record.views.len() == 1;
+            if !retained.contains(&record.id) && may_drop(view) && is_last_hope && by_name.contains(view.key.as_str()) {
+                let reason = format!("its key now names another session, but it is the last view of {}", record.name);
+                plan.judge((&view.workspace, &view.key), "conflict", reason);
+            } else if !retained.contains(&record.id) && may_drop(view) {
                 live_dropped += usize::from(record.run.ended.is_none() && !duplicated.contains(&record.id));
                 plan.drop.push((record.id, duplicated.contains(&record.id)));
                 if !duplicated.contains(&record.id) {

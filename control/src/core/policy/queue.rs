@@ -145,15 +145,25 @@ impl Core {
             return Err(Code::Ended.error(format!("{} has exited", record.name)));
         }
         let incarnation = record.run.incarnation;
-        let input = self.take_waiting(session, id)?;
-        if self.send(&input.key).is_some_and(|send| send.incarnation != incarnation) {
-            self.sends.remove(&input.key);
+        let mut input = self.take_waiting(session, id)?;
+        if self.send(&input.key).is_some_and(|send| send.incarnation != incarnation || send.doubtful > 0) {
+            // A new key, since the ring may still count the last attempt under the old one.
+            input.id = format!("{id}-again");
+            input.key = Core::key_of_id(session, &input.id);
         }
         let order = self.take_order();
+        self.emit("input-queued", Some(session), json!({"id": input.id}), now);
         self.pending.put(PendingRecord { incarnation, order, failure: None, ..input });
-        self.emit("input-queued", Some(session), json!({"id": id}), now);
         self.effects.push(Effect::Deliver(session));
         Ok(())
+    }
+
+    /// What was meant for an agent must not reach the shell under it.
+    pub(super) fn hold_queue(&mut self, id: SessionId, now: Now) {
+        let waiting = self.queue_of(id).into_iter().filter(|input| self.held_because(input).is_none() && self.send(&input.key).is_none());
+        for key in waiting.map(|input| input.key.clone()).collect::<Vec<String>>() {
+            self.handle_delivery(&key, Some("the agent that it was queued for has ended".to_owned()), now);
+        }
     }
 
     /// For a session that is deleted.

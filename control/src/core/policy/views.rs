@@ -7,7 +7,7 @@ use ptykeep_shared::name::Target;
 use serde_json::{Value, json};
 
 use super::routing::{MAIN, window_name};
-use crate::core::Core;
+use crate::core::{CLI, Core};
 use crate::time::Now;
 
 impl Core {
@@ -122,7 +122,14 @@ impl Core {
     /// The reference that `open` makes, or that an attach makes if it undoes a close.
     pub fn open_existing(&mut self, id: SessionId, wanted: &WantedView, is_attach: bool, now: Now) {
         if !is_attach || self.session(id).is_some_and(|record| record.closed.is_some()) {
+            let seq = self.seq;
             self.add_view(id, wanted, "it was opened", now);
+            // An inventory from before this must not drop the view. The command line has no inventories.
+            let is_old = self.session(id).and_then(|record| record.views.get(&wanted.app)).is_some_and(|view| view.made <= seq);
+            if is_old && wanted.app != CLI {
+                let made = self.emit_about_view("view-opened", id, &wanted.app, json!({}), now);
+                self.change(id, |record| record.views.get_mut(&wanted.app).map(|view| view.made = made));
+            }
         }
     }
 

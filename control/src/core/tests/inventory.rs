@@ -81,3 +81,25 @@ fn a_key_alone_never_reaches_another_apps_session() {
     world.open("k", "other");
     assert_eq!(world.apply(complete(world.seq(), json!([{"key": "k"}]))).unwrap().unknown, ["k"]);
 }
+
+#[test]
+fn a_name_that_has_moved_costs_no_session_its_last_view() {
+    for (taker, conflicts) in [("other", 0), ("ide", 1)] {
+        let mut world = World::new();
+        let id = world.open("a", "ide");
+        world.core.rename(id, "b".parse().unwrap(), world.now).unwrap();
+        world.open("a", taker);
+        let applied = world.apply(complete(world.seq(), json!([{"key": "a", "session": "a"}]))).unwrap();
+        assert!(world.record(id).closed.is_none() && applied.conflicts.len() == conflicts, "{applied:?}");
+    }
+}
+
+#[test]
+fn an_old_inventory_does_not_drop_a_view_that_has_been_opened_again() {
+    let mut world = World::new();
+    let id = world.open("a", "ide");
+    let stale = complete(world.seq(), json!([]));
+    world.open("a", "ide");
+    world.apply(stale).unwrap();
+    assert!(world.record(id).closed.is_none());
+}

@@ -8,7 +8,7 @@ use ptykeep_shared::name::Target;
 use ptykeep_shared::wire::control::Request;
 
 use super::Key;
-use crate::core::{Core, Intent};
+use crate::core::Intent;
 use crate::daemon::terminal::Terminal;
 use crate::daemon::{Daemon, Handle, ssh};
 use crate::time::Now;
@@ -83,14 +83,10 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
     if session.liveness == Liveness::Unverifiable {
         daemon.core.check_live(daemon.core.find(&found.pinned())?)?;
     }
-    // Who only watches leaves a session closed; it is kept for as long as they do.
-    if params.read_only {
-        daemon.core.extend_window(found.id, Now::read());
-    } else if session.closed && session.exit.is_none() && !Core::is_killed(daemon.core.find_id(found.id)?) {
-        let wanted = daemon
-            .core
-            .wanted_view(&Launch { caller: Caller { app: None, inside: params.inside }, ..Launch::default() })?;
-        daemon.core.open_existing(found.id, &wanted, true, Now::read());
+    // Who only watches leaves a session closed, and so does an undo that is refused. It is kept while they are attached.
+    daemon.core.extend_window(found.id, Now::read());
+    if !params.read_only && session.closed && session.exit.is_none() {
+        let _ = daemon.core.undo(found.id, &Caller::default(), Now::read());
     }
     if let Some(agent) = params.ssh_auth_sock.filter(|agent| !params.read_only && !agent.0.is_empty())
         && let Err(error) = ssh::point(&daemon.dir, found.id, &agent)

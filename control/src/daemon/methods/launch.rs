@@ -105,11 +105,12 @@ impl Daemon {
     }
 
     /// What a lost session comes back with. `obstacle` is why its conversation cannot be resumed, if there is a reason.
-    fn program_to_restore(&self, order: Order<'_>, id: SessionId, obstacle: Option<Error>) -> Result<Program, Error> {
+    fn program_to_restore(&self, order: Order<'_>, id: SessionId, (obstacle, runs_here): (Option<Error>, bool)) -> Result<Program, Error> {
         let (record, now) = (self.core.find_id(id)?, Now::read());
         let mut program = self.core.program_to_restore(record, true, now)?;
         match obstacle {
-            Some(_) if program.resume_line.is_some() => program = self.core.program_to_restore(record, false, now)?,
+            // Who opens a shell gets it; a restore leaves it lost until its agent can come back too, or runs here.
+            Some(_) if program.resume_line.is_some() && (runs_here || !matches!(order.intent, Intent::Restore(_))) => program = self.core.program_to_restore(record, false, now)?,
             Some(obstacle) => return Err(obstacle),
             None => {}
         }
@@ -178,6 +179,7 @@ impl Handle {
             }
             let holder = conversation.map_or(Ok(None), |conversation| daemon.holder(conversation));
             let is_typed = matches!(decision, Decision::Restore(id) if daemon.core.session(id).is_some_and(|it| crate::core::Core::binding(it).is_some()));
+            let runs_here = matches!(holder, Ok(Some(_)));
             let obstacle = match holder {
                 Ok(Some(holder)) if !is_typed && !matches!(order.intent, Intent::New(_)) => {
                     return daemon.open_existing(order, holder).map(Some);
@@ -189,7 +191,7 @@ impl Handle {
                 Err(error) => Some(error),
             };
             let program = match decision {
-                Decision::Restore(id) => daemon.program_to_restore(order, id, obstacle)?,
+                Decision::Restore(id) => daemon.program_to_restore(order, id, (obstacle, runs_here))?,
                 _ => obstacle.map_or_else(|| Ok(fresh.clone()), Err)?,
             };
             daemon.spawn(order, (decision, &program), host)?

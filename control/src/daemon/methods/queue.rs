@@ -73,7 +73,8 @@ impl Handle {
         let request = Send { which: found.pinned(), text, paste: input.paste, keys, id };
         match send_input(self, &request, None, is_next).await {
             // It stays queued, or is held because its program has gone.
-            Err(error) if error.code == Code::Unverifiable || error.count == Some(0) || !is_next(&self.get()) => {}
+            Err(Error { code: Code::Unverifiable, .. } | Error { code: Code::Ended, count: Some(0), .. }) => {}
+Err(Error { count: None, .. }) if !is_next(&self.get()) => {}
             result => self.get().core.handle_delivery(&input.key, result.err().map(|error| error.message), Now::read()),
         }
     }

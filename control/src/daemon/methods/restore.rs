@@ -29,7 +29,7 @@ impl Daemon {
             }
             None if planned.action == Action::Resumed && session.agent.is_none() => {
                 let reason =
-                    "its shell runs again; its agent's conversation is held elsewhere, or no longer exists".to_owned();
+                    "its shell runs again; another session runs its agent's conversation".to_owned();
                 Restored { action: Action::Started, reason, ..planned }
             }
             None => planned,
@@ -73,6 +73,14 @@ impl Handle {
 pub async fn restore(handle: &Handle, params: Restore, key: Key<'_>) -> Result<Vec<Restored>, Error> {
     handle.verify_all().await;
     let mut plan: Vec<Planned> = handle.get().core.plan_restore(&params)?;
+    for Planned { line, .. } in plan.iter_mut().filter(|planned| planned.starts()) {
+        let core = &handle.get().core;
+        let run = core.session(line.id).map(|record| &record.run).filter(|run| run.ended.is_none() && core.is_this_boot(&run.boot));
+        // No caller's word outweighs a process that can be seen.
+        if let Some(leader) = run.and_then(|run| run.leader).filter(|leader| leader.is_running()) {
+            (line.action, line.reason) = (Action::Skipped, format!("it has not stopped: its process {} runs", leader.pid));
+        }
+    }
     if params.dry_run {
         return Ok(plan.into_iter().map(|planned| planned.line).collect());
     }
@@ -88,9 +96,6 @@ pub async fn restore(handle: &Handle, params: Restore, key: Key<'_>) -> Result<V
             line.reason = "it has been restored".to_owned();
         }
     }
-    if params.assume_stopped {
-        waiting.iter().for_each(|&index| handle.get().core.assume_stopped(plan[index].line.id, Now::read()));
-    }
     let (launch, slots) =
         (Launch { process: params.process, ..Launch::default() }, handle.get().core.config().restore.concurrency);
     let mut running: JoinSet<(usize, Restored)> = JoinSet::new();
@@ -100,6 +105,9 @@ pub async fn restore(handle: &Handle, params: Restore, key: Key<'_>) -> Result<V
                 waiting.iter().position(|&index| plan[index].after.is_none_or(|parent| !unfinished.contains(&parent)))
         {
             let index = waiting.remove(next);
+            if params.assume_stopped {
+                handle.get().core.assume_stopped(plan[index].line.id, Now::read());
+            }
             let one = handle.clone().restore_one(plan[index].line.clone(), launch.clone(), key_of(plan[index].line.id));
             running.spawn_local(async move { (index, one.await) });
         }

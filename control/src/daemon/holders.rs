@@ -15,7 +15,9 @@ use crate::time::Now;
 /// line names.
 fn has_moved_on(record: &SessionRecord, process: ProcessId, names_it: impl Fn(&[String]) -> bool) -> bool {
     match record.agent.as_deref().filter(|agent| agent.reported).map(|agent| &agent.by_hand) {
-        Some(Some(binding)) => binding.process.is_some_and(|agent| agent == process || crate::sys::parent_of(process.pid) == Some(agent.pid)),
+        Some(Some(binding)) => binding
+            .process
+            .is_some_and(|agent| agent == process || crate::sys::parent_of(process.pid) == Some(agent.pid)),
         Some(None) => names_it(&record.run.command.iter().map(|word| word.lossy()).collect::<Vec<String>>()),
         None => false,
     }

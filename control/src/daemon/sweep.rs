@@ -41,8 +41,7 @@ impl Sweep {
         let is_older = |id: ProcessId| {
             id.pid != leader.pid && ended_at.is_some_and(|end| (leader.started..=end).contains(&id.started))
         };
-        let vouched =
-            found.iter().any(|info| info.id == leader || self.known.contains(&info.id) || is_older(info.id));
+        let vouched = found.iter().any(|info| info.id == leader || self.known.contains(&info.id) || is_older(info.id));
         found.iter().filter(|info| vouched && !info.ended).map(|info| info.id).collect()
     }
 
@@ -73,7 +72,12 @@ impl Daemon {
     pub(super) fn begin_sweep(&mut self, id: SessionId) {
         let now = Now::read().awake;
         if let Some(record) = self.core.session(id).filter(|record| crate::core::Core::is_being_killed(record)) {
-            self.sweeps.entry(record.run.incarnation).or_insert(Sweep { stage: 0, since: now, signalled: false, known: HashSet::new() });
+            self.sweeps.entry(record.run.incarnation).or_insert(Sweep {
+                stage: 0,
+                since: now,
+                signalled: false,
+                known: HashSet::new(),
+            });
             self.timers.no_later_than(Timer::Sweep, now);
         }
     }

@@ -170,7 +170,13 @@ fn a_restore_neither_forgets_a_typed_agent_that_is_held_elsewhere_nor_drops_flag
     ["a", "b"].iter().for_each(|name| _ = sandbox.wait_for(name, "ready "));
     sandbox.kill_both_daemons();
     let mut holder = sandbox.program(sandbox.home.join("mine"));
-    let mut holder = holder.args(["--resume", &typed]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut holder = holder
+        .args(["--resume", &typed])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     until("the holder runs", || launches(&sandbox).len() == 3);
     assert_eq!(column(&sandbox.json(&["restore"]), "action"), ["skipped", "skipped"]);
     holder.wait().unwrap();

@@ -195,8 +195,10 @@ impl Core {
             plan.keep.push(((workspace, view), session));
         }
         // A name may have moved without the app's knowing. An id says that it means another session.
-        let is_by_name = |view: &&ListedView| given(&view.session).is_some_and(|name| name.parse::<SessionId>().is_err());
-        let by_name: HashSet<&str> = listed.iter().map(|(_, view)| *view).filter(is_by_name).map(|view| view.key.as_str()).collect();
+        let is_by_name =
+            |view: &&ListedView| given(&view.session).is_some_and(|name| name.parse::<SessionId>().is_err());
+        let by_name: HashSet<&str> =
+            listed.iter().map(|(_, view)| *view).filter(is_by_name).map(|view| view.key.as_str()).collect();
         let (mut live, mut live_dropped): (usize, usize) = (0, 0);
         let mut viewed: Vec<&SessionRecord> =
             self.all(self.index.apps.get(app.clone())).filter(|record| record.views.contains_key(app)).collect();

@@ -160,7 +160,10 @@ impl Core {
 
     /// What was meant for an agent must not reach the shell under it.
     pub(super) fn hold_queue(&mut self, id: SessionId, now: Now) {
-        let waiting = self.queue_of(id).into_iter().filter(|input| self.held_because(input).is_none() && self.send(&input.key).is_none());
+        let waiting = self
+            .queue_of(id)
+            .into_iter()
+            .filter(|input| self.held_because(input).is_none() && self.send(&input.key).is_none());
         for key in waiting.map(|input| input.key.clone()).collect::<Vec<String>>() {
             self.handle_delivery(&key, Some("the agent that it was queued for has ended".to_owned()), now);
         }

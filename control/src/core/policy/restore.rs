@@ -105,7 +105,11 @@ impl Core {
 
     /// Whether a session's command is an agent that has reported, with flags that its resume command does not have.
     fn has_own_flags(&self, record: &SessionRecord) -> bool {
-        let kind = record.agent.as_ref().filter(|agent| agent.by_hand.is_some()).and_then(|agent| self.config.agents.get(&agent.kind));
+        let kind = record
+            .agent
+            .as_ref()
+            .filter(|agent| agent.by_hand.is_some())
+            .and_then(|agent| self.config.agents.get(&agent.kind));
         let Some(kind) = kind.filter(|_| !is_shell(&record.run)) else { return false };
         let usual = [false, true].map(|resume| kind.command(resume, "", &[], None)).concat();
         record.run.command.iter().any(|word| word.0.starts_with(b"-") && !usual.contains(word))
@@ -146,7 +150,9 @@ impl Core {
             return (Action::Failed, error.message);
         }
         if self.has_own_flags(record) && request.sessions.is_empty() {
-            return skipped("its agent was started without `--agent`, so a resume lacks its flags, and happens only when it is named");
+            return skipped(
+                "its agent was started without `--agent`, so a resume lacks its flags, and happens only when it is named",
+            );
         }
         let conversation = (agent.kind, agent.conversation.unwrap_or_default());
         let held = match self.holder(conversation.clone()) {

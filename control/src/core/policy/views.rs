@@ -125,7 +125,8 @@ impl Core {
             let seq = self.seq;
             self.add_view(id, wanted, "it was opened", now);
             // An inventory from before this must not drop the view. The command line has no inventories.
-            let is_old = self.session(id).and_then(|record| record.views.get(&wanted.app)).is_some_and(|view| view.made <= seq);
+            let is_old =
+                self.session(id).and_then(|record| record.views.get(&wanted.app)).is_some_and(|view| view.made <= seq);
             if is_old && wanted.app != CLI {
                 let made = self.emit_about_view("view-opened", id, &wanted.app, json!({}), now);
                 self.change(id, |record| record.views.get_mut(&wanted.app).map(|view| view.made = made));

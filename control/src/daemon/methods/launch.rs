@@ -105,12 +105,19 @@ impl Daemon {
     }
 
     /// What a lost session comes back with. `obstacle` is why its conversation cannot be resumed, if there is a reason.
-    fn program_to_restore(&self, order: Order<'_>, id: SessionId, (obstacle, runs_here): (Option<Error>, bool)) -> Result<Program, Error> {
+    fn program_to_restore(
+        &self,
+        order: Order<'_>,
+        id: SessionId,
+        (obstacle, runs_here): (Option<Error>, bool),
+    ) -> Result<Program, Error> {
         let (record, now) = (self.core.find_id(id)?, Now::read());
         let mut program = self.core.program_to_restore(record, true, now)?;
         match obstacle {
             // Who opens a shell gets it; a restore leaves it lost until its agent can come back too, or runs here.
-            Some(_) if program.resume_line.is_some() && (runs_here || !matches!(order.intent, Intent::Restore(_))) => program = self.core.program_to_restore(record, false, now)?,
+            Some(_) if program.resume_line.is_some() && (runs_here || !matches!(order.intent, Intent::Restore(_))) => {
+                program = self.core.program_to_restore(record, false, now)?
+            }
             Some(obstacle) => return Err(obstacle),
             None => {}
         }

@@ -74,7 +74,7 @@ impl Handle {
         match send_input(self, &request, None, is_next).await {
             // It stays queued, or is held because its program has gone.
             Err(Error { code: Code::Unverifiable, .. } | Error { code: Code::Ended, count: Some(0), .. }) => {}
-Err(Error { count: None, .. }) if !is_next(&self.get()) => {}
+            Err(Error { count: None, .. }) if !is_next(&self.get()) => {}
             result => self.get().core.handle_delivery(&input.key, result.err().map(|error| error.message), Now::read()),
         }
     }

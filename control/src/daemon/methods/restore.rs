@@ -28,8 +28,7 @@ impl Daemon {
                 Restored { action: Action::Failed, reason, ..planned }
             }
             None if planned.action == Action::Resumed && session.agent.is_none() => {
-                let reason =
-                    "its shell runs again; another session runs its agent's conversation".to_owned();
+                let reason = "its shell runs again; another session runs its agent's conversation".to_owned();
                 Restored { action: Action::Started, reason, ..planned }
             }
             None => planned,
@@ -75,10 +74,14 @@ pub async fn restore(handle: &Handle, params: Restore, key: Key<'_>) -> Result<V
     let mut plan: Vec<Planned> = handle.get().core.plan_restore(&params)?;
     for Planned { line, .. } in plan.iter_mut().filter(|planned| planned.starts()) {
         let core = &handle.get().core;
-        let run = core.session(line.id).map(|record| &record.run).filter(|run| run.ended.is_none() && core.is_this_boot(&run.boot));
+        let run = core
+            .session(line.id)
+            .map(|record| &record.run)
+            .filter(|run| run.ended.is_none() && core.is_this_boot(&run.boot));
         // No caller's word outweighs a process that can be seen.
         if let Some(leader) = run.and_then(|run| run.leader).filter(|leader| leader.is_running()) {
-            (line.action, line.reason) = (Action::Skipped, format!("it has not stopped: its process {} runs", leader.pid));
+            (line.action, line.reason) =
+                (Action::Skipped, format!("it has not stopped: its process {} runs", leader.pid));
         }
     }
     if params.dry_run {

@@ -58,13 +58,12 @@ impl Store {
     /// Stores changes in one step. If that fails they are kept, and go with the next commit.
     pub fn commit(&mut self, changes: Changes) -> Result<(), String> {
         let mut records = changes.records;
-        for event in changes.events {
-            self.contents.manifest.seq = event.seq;
-            records.push((event_key(event.seq), serde_json::to_vec(&event).ok()));
-            let expired =
-                self.contents.records().range(event_key(0)..=event_key(event.seq.saturating_sub(EVENTS_KEPT)));
-            records.extend(expired.map(|(key, _)| (key.clone(), None)));
-        }
+        self.contents.manifest.seq = changes.events.last().map_or(self.contents.manifest.seq, |event| event.seq);
+        let last_expired = self.contents.manifest.seq.saturating_sub(EVENTS_KEPT);
+        let expired = self.contents.records().range(event_key(0)..=event_key(last_expired));
+        records.extend(expired.map(|(key, _)| (key.clone(), None)));
+        let kept = changes.events.iter().filter(|event| event.seq > last_expired);
+        records.extend(kept.map(|event| (event_key(event.seq), serde_json::to_vec(event).ok())));
         let changed: Vec<String> =
             records.into_iter().filter_map(|(key, json)| self.contents.set(&key, json).then_some(key)).collect();
         if changed.is_empty() && self.database.is_some() {

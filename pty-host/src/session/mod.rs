@@ -60,6 +60,7 @@ impl Session {
     fn new(key: Key, master: OwnedFd, leader: OwnedFd, ring: Ring, context: &Context) -> io::Result<Session> {
         Source::Session(key, Part::Master).watch(&context.registry, &master)?;
         Source::Session(key, Part::Leader).watch(&context.registry, &leader)?;
+        ring.keep_from_children();
         let (pump, input, readers, away) = Default::default();
         Ok(Session { key, master, leader, ring, gate: None, pump, input, readers, away, changed: true })
     }

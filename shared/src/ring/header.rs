@@ -1,4 +1,4 @@
-//! The layout of a session's file. An idle session touches its first page, the note's, and perhaps one of marks.
+//! The layout of a session's file. An idle session with a usual note touches its first page, and perhaps one of marks.
 
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
@@ -44,8 +44,8 @@ pub(super) struct Header {
     pub seconds: [[AtomicU64; 2]; SECONDS],
     _spare: [AtomicU64; 29],
     pub slots: [Slot; SLOTS],
-    pub marks: [StoredMark; MARKS_KEPT as usize],
     pub note: [AtomicU8; NOTE_LIMIT],
+    pub marks: [StoredMark; MARKS_KEPT as usize],
 }
 
 // Running sessions outlive the build that made them, so nothing here may move.
@@ -53,6 +53,6 @@ const _: () = {
     use std::mem::offset_of;
     assert!(offset_of!(Header, head) == 48 && offset_of!(Header, journaled) == 96);
     assert!(offset_of!(Header, first) == 128 && offset_of!(Header, slots) == 512);
-    assert!(offset_of!(Header, marks) == 4096 && offset_of!(Header, note) == 28672);
+    assert!(offset_of!(Header, note) == 2360 && offset_of!(Header, marks) == 100_664);
     assert!(size_of::<Header>() <= DATA_AT);
 };

@@ -101,6 +101,12 @@ impl Ring {
         unsafe { self.base.cast().as_ref() }
     }
 
+    /// Leaves the mapping out of children, or each fork would take longer with every session.
+    pub fn keep_from_children(&self) {
+        // SAFETY: this is the mapping that `map` made. A child uses only its own ring, and is forked before this.
+        unsafe { sys::leave_out_of_forks(self.base.as_ptr().cast(), DATA_AT + self.capacity) };
+    }
+
     /// Whose ring this is.
     pub fn incarnation(&self) -> Incarnation {
         Incarnation(self.header().incarnation.load(Relaxed))

@@ -7,7 +7,7 @@ use super::Ring;
 use crate::ids::{ClientId, Incarnation, Offset};
 
 /// Slot 0 is control's; the others are for attached clients.
-pub const SLOTS: usize = 64;
+pub const SLOTS: usize = 33;
 
 /// One client's entry. Only the host writes it.
 #[repr(C)]

@@ -103,6 +103,14 @@ pub(crate) fn free_pages(file: BorrowedFd<'_>, start: usize, length: usize) -> i
     Ok(rustix::fs::fallocate(file, punch, start as u64, length as u64)?)
 }
 
+/// # Safety
+///
+/// The range must be a mapping that no child of this process uses.
+pub(crate) unsafe fn leave_out_of_forks(start: *mut std::ffi::c_void, length: usize) {
+    // SAFETY: by the caller's word.
+    let _ = unsafe { rustix::mm::madvise(start, length, rustix::mm::Advice::LinuxDontFork) };
+}
+
 pub(crate) fn path_of(directory: BorrowedFd<'_>) -> PathBuf {
     format!("/proc/self/fd/{}", directory.as_raw_fd()).into()
 }

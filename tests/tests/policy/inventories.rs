@@ -145,3 +145,17 @@ fn two_apps_with_the_same_keys_never_see_restore_or_undo_each_others_terminals()
     assert_eq!(column(&sandbox.json(&["restore", "--app", "two"]), "name"), ["two/a"]);
     assert_eq!(column(&sandbox.json(&["ls", "--app", "one"]), "lost"), ["true", "true"]);
 }
+
+#[test]
+fn the_event_log_keeps_its_last_ten_thousand_and_reports_the_gap() {
+    let sandbox = Sandbox::new();
+    (0..40).for_each(|number| _ = sandbox.text(&["new", &format!("s{number}"), "--", "true"]));
+    for round in 0..260 {
+        let views: Vec<Value> =
+            (0..40).map(|number| json!({"key": format!("s{number}"), "session": format!("s{number}")})).collect();
+        apply(&sandbox, &json!({"app": "ide", "workspaces": [{"name": format!("w{}", round % 2), "views": views}]}));
+    }
+    let seqs: Vec<u64> = sandbox.events().iter().map(|event| event["seq"].as_u64().unwrap()).collect();
+    assert!(seqs.len() == 10_000 && seqs[0] > 400 && seqs[9999] == seqs[0] + 9999);
+    assert!(String::from_utf8_lossy(&sandbox.run(&["events", "--since", "1"]).stderr).contains("gap"));
+}

@@ -304,12 +304,26 @@ impl Core {
             };
             views.push((view, window.is_none()));
         }
+        // One event for all new views, or a large inventory would push everything else out of the log.
+        let is_new = |core: &Core, id: SessionId, key: &String| {
+            core.session(id).and_then(|it| it.views.get(app)).is_none_or(|it| it.key != *key)
+        };
+        let (added, reason) = (
+            keep.iter().filter(|((_, view), id)| is_new(self, *id, &view.key)).count(),
+            "its app's inventory lists it",
+        );
+        if added > 0 {
+            self.emit_about_app("views-listed", app, json!({"added": added}), now);
+        }
+        let made = self.seq;
         for (&((workspace, _), id), (mut view, needs_window)) in keep.iter().zip(views) {
             if let Some(router) = routers.get_mut(&workspace.name).filter(|_| needs_window) {
                 view.window = router.route();
             }
-            if self.session(id).and_then(|record| record.views.get(app)).is_none_or(|stored| **stored != view) {
-                self.put_view(id, app, view, "its app's inventory lists it", now);
+            if is_new(self, id, &view.key) {
+                self.store_view(id, app, ViewRecord { made, ..view }, reason, now);
+            } else if self.session(id).and_then(|record| record.views.get(app)).is_some_and(|stored| **stored != view) {
+                self.put_view(id, app, view, reason, now);
             }
         }
     }

@@ -48,20 +48,31 @@ impl Core {
         }
     }
 
-    /// Stores a view. A new one is a reference, which clears the session's deadline at once.
-    pub(super) fn put_view(&mut self, id: SessionId, app: &str, view: ViewRecord, reason: &str, now: Now) {
+    /// Stores a view, and gives the one before it. It is a reference, which clears the session's deadline at once.
+    pub(super) fn store_view(
+        &mut self,
+        id: SessionId,
+        app: &str,
+        view: ViewRecord,
+        reason: &str,
+        now: Now,
+    ) -> Option<Box<ViewRecord>> {
         self.reopen(id, reason, now);
         self.enter_workspace(&view.workspace, app, None);
-        let (key, workspace) = (view.key.clone(), view.workspace.clone());
         let put = |record: &mut SessionRecord| {
             if record.app == app {
-                (record.workspace, record.awaits_view) = (workspace.clone(), false);
+                (record.workspace, record.awaits_view) = (view.workspace.clone(), false);
             }
             record.dropped.remove(app);
             record.views.insert(app.to_owned(), Box::new(view))
         };
-        let old = self.change(id, put).flatten();
-        match old.as_ref().filter(|old| old.key == key) {
+        self.change(id, put).flatten().inspect(|old| self.tidy_workspace(&old.workspace))
+    }
+
+    /// Likewise, with an event if the view is new or in another workspace.
+    pub(super) fn put_view(&mut self, id: SessionId, app: &str, view: ViewRecord, reason: &str, now: Now) {
+        let (key, workspace) = (view.key.clone(), view.workspace.clone());
+        match self.store_view(id, app, view, reason, now).filter(|old| old.key == key) {
             Some(old) if old.workspace == workspace => {}
             Some(old) => {
                 self.emit_about_view(
@@ -77,7 +88,6 @@ impl Core {
                 self.change(id, |record| record.views.get_mut(app).map(|view| view.made = made));
             }
         }
-        old.into_iter().for_each(|old| self.tidy_workspace(&old.workspace));
     }
 
     /// Sees to it that an app has a view of a session: the one that it has, the one that it had, or a new one.

@@ -264,8 +264,12 @@ pub struct Receipt {
     pub key: String,
     /// Its rank by age.
     pub order: u64,
-    /// The session that it was about.
-    pub session: SessionId,
+    /// The session that it was about, if the answer is that session as it is now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionId>,
+    /// Otherwise its answer, in JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<String>,
     /// Kept as found.
     #[serde(flatten)]
     pub unknown: Unknown,

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use ptykeep_client::api::{self, Code, Error, Which};
 use ptykeep_client::{Client, Event, Need, Terminal};
 use ptykeep_shared::dir::Dir;
-use ptykeep_shared::ids::{ClientId, Offset};
+use ptykeep_shared::ids::Offset;
 use ptykeep_shared::name::Target;
 
 use crate::checks::Check;
@@ -83,14 +83,14 @@ impl Shared {
                 next_key = Instant::now() + KEYSTROKE;
                 // No confirmation is asked for, as with a person's keys, so a reconnect has much to sort out.
                 if role == Role::Typist && self.typing.load(Relaxed) {
-                    terminal.stream.write(&locked(&workload.typed).write_word(), true);
+                    terminal.write(&locked(&workload.typed).write_word(), true);
                 }
             }
             let mut detached: bool = false;
             terminal.turn(Some(next_key), |event| match event {
                 Event::Output { offset, bytes, .. } => {
                     self.log.output_came();
-                    workload.take(Route::Attached, offset.0, bytes, &self.log);
+                    workload.take(Route::Attached, offset.0, &bytes, &self.log);
                 }
                 Event::Gap(gap) => workload.take(Route::Attached, gap.end.0, &[], &self.log),
                 Event::Doubt(count) => locked(&workload.typed).doubt(count),
@@ -136,18 +136,20 @@ impl Readers {
         locked(&self.shared.workloads).push(Arc::clone(workload));
         let Some(role) = role else { return };
         let attached = which(workload).and_then(|which| {
-            let (client, read_only): (ClientId, bool) = (ClientId::random(), role == Role::Viewer);
-            let (open, size, tty, inside, ssh_auth_sock) = Default::default();
-            let request = api::Attach { which, open, client, read_only, size, tty, inside, ssh_auth_sock };
-            Terminal::attach(self.client.clone(), &request, true)
+            let request = api::Attach { read_only: role == Role::Viewer, ..api::Attach::to(which) };
+            let terminal = Terminal::attach(self.client.clone(), &request, true)?;
+            if terminal.offset().0 >= workload.base {
+                return Ok(terminal);
+            }
+            // In somebody else's session, the snapshot may be from before the workload began.
+            let request = api::Attach { which: terminal.session().into(), ..request };
+            Terminal::resume(self.client.clone(), &request, Offset(workload.base))
         });
         let mut terminal: Terminal = match attached {
             Ok(terminal) => terminal,
             Err(error) => return self.shared.give_up(workload, &error),
         };
-        // In somebody else's session, the snapshot may be from before the workload began.
-        terminal.stream.skip_to(terminal.stream.offset().max(Offset(workload.base)));
-        workload.reading(Route::Attached).next = Some(terminal.stream.offset().0);
+        workload.reading(Route::Attached).next = Some(terminal.offset().0);
         let (shared, workload): (Arc<Shared>, Arc<Workload>) = (Arc::clone(&self.shared), Arc::clone(workload));
         shared.attached.fetch_add(1, Relaxed);
         self.threads.retain(|thread| !thread.is_finished());

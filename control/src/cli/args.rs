@@ -161,6 +161,15 @@ pub enum Command {
         #[arg(long)]
         kill: bool,
     },
+    /// Serve the JSON API on standard input and output
+    #[command(
+        after_help = "Example:\n  echo '{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"session.list\"}' | ptykeep api"
+    )]
+    Api {
+        /// Print its OpenRPC document instead
+        #[arg(long)]
+        schema: bool,
+    },
     /// Print the daemons' logs
     #[command(after_help = "Example:\n  ptykeep logs --lines 20")]
     Logs {

@@ -130,7 +130,7 @@ fn rows() -> u16 {
 impl Attached {
     fn run(&mut self) -> Result<Ending, Error> {
         // The window may have changed before its signal was caught.
-        tty::size().into_iter().for_each(|size| self.terminal.stream.resize(size));
+        tty::size().into_iter().for_each(|size| self.terminal.resize(size));
         self.show()?;
         loop {
             if let Some(ending) = self.ending.take() {
@@ -144,7 +144,7 @@ impl Attached {
         let (socket, retry_at) = self.terminal.interest();
         let until = deadline.into_iter().chain(retry_at).chain(self.flush_at).min();
         let timeout = until.and_then(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())).ok());
-        let wants_input = self.reads_input && self.terminal.stream.unconfirmed() < MOST_INPUT;
+        let wants_input = self.reads_input && self.terminal.unconfirmed() < MOST_INPUT;
         // What is not waited for is stood in for by the signals' pipe, with no events.
         let idle = || PollFd::new(&self.signals, PollFlags::empty());
         let mut waited = [
@@ -160,7 +160,7 @@ impl Attached {
         if signalled || self.signals.have_come() {
             self.ending = self.signals.take().map(Ending::Signalled).or(self.ending.take());
             self.raw.iter().for_each(Raw::apply);
-            tty::size().into_iter().for_each(|size| self.terminal.stream.resize(size));
+            tty::size().into_iter().for_each(|size| self.terminal.resize(size));
         }
         if typed {
             self.read_input()?;
@@ -188,13 +188,13 @@ impl Attached {
     fn pass_input(&mut self, bytes: Option<&[u8]>) -> Result<(), Error> {
         let (mut piped, mut learnt) = (Vec::new(), Colors::new());
         let each = |input: Input<'_>| match input {
-            Input::Reply { sequence, bytes } => self.terminal.stream.reply(Offset(sequence), bytes),
+            Input::Reply { sequence, bytes } => self.terminal.reply(Offset(sequence), bytes),
             Input::Color { slot, value } => drop(learnt.insert(color_name(slot), value.to_owned())),
             // Whatever is typed after the detach key is not for the session.
             _ if self.ending.is_some() => {}
             Input::Typed(bytes) | Input::Passive(bytes) if self.piped.is_some() => piped.extend(bytes),
-            Input::Typed(bytes) => self.terminal.stream.write(bytes, true),
-            Input::Passive(bytes) => self.terminal.stream.write(bytes, false),
+            Input::Typed(bytes) => self.terminal.write(bytes, true),
+            Input::Passive(bytes) => self.terminal.write(bytes, false),
             Input::Detach => self.ending = Some(Ending::Detached),
         };
         match bytes {
@@ -222,7 +222,7 @@ impl Attached {
         let result = self.terminal.step(|event| match event {
             Event::Doubt(count) => self.doubtful += count,
             _ if is_parting => {}
-            Event::Output { offset, bytes, driver } => self.relay.output(Some(offset.0), bytes, driver, out),
+            Event::Output { offset, bytes, driver } => self.relay.output(Some(offset.0), &bytes, driver, out),
             Event::Gap(gap) => {
                 self.missed += gap.end.since(gap.start);
                 // Without control no snapshot follows, and a sequence that was cut would swallow what does.
@@ -251,17 +251,17 @@ impl Attached {
     /// Leaves the user's terminal as it was found. Gives how much input never reached the host.
     fn part(&mut self) -> usize {
         self.ending = Some(Ending::Detached);
-        self.terminal.stream.confirm();
+        self.terminal.confirm();
         self.terminal.flush();
         let mut deadline = Instant::now() + PARTING;
         loop {
-            let waiting = self.terminal.stream.unconfirmed();
+            let waiting = self.terminal.unconfirmed();
             let awaits_host = waiting > 0 && self.terminal.interest().0.is_some();
             self.reads_input &= self.relay.awaits_reply();
             if !(awaits_host || self.reads_input) || Instant::now() >= deadline || self.turn(Some(deadline)).is_err() {
                 break;
             }
-            if self.terminal.stream.unconfirmed() < waiting {
+            if self.terminal.unconfirmed() < waiting {
                 deadline = Instant::now() + PARTING;
             }
         }

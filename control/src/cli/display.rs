@@ -6,7 +6,6 @@ use ptykeep_client::api::{Agent, Cause, Event, Exit, Liveness, Session, Status};
 use ptykeep_shared::dir::Dir;
 
 use super::table;
-use crate::install::upgrade::{Change, Report};
 
 /// Text with its control characters spelled out, so that it cannot act on the terminal.
 pub fn printable(text: &str) -> String {
@@ -160,8 +159,8 @@ pub fn status(status: &Status, dir: &Dir) -> String {
     table::fields(&fields)
 }
 
-pub fn upgrade(report: &Report) -> String {
-    let line = |change: &Change| {
+pub fn upgrade(report: &ptykeep_client::api::Upgraded) -> String {
+    let line = |change: &ptykeep_client::api::Replacement| {
         let from = change.from.as_deref().unwrap_or("unknown");
         match (&change.reason, change.paused_ms) {
             (Some(reason), _) => format!("{from} stays: {reason}"),

@@ -63,6 +63,7 @@ impl LaunchArgs {
             caller: self.caller.into(),
             view_key: self.view_key,
             focus: false,
+            keep_exited: false,
             parent: self.parent,
             agent: self.agent,
             conversation: self.conversation,

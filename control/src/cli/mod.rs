@@ -19,6 +19,7 @@ use std::process::{Command as Process, ExitCode, Stdio};
 
 use args::{AttachArgs, Cli, Command, WhichArgs};
 use clap::Parser;
+pub use operating::{full_status, log_lines};
 use ptykeep_client::api::{self, Code, Error};
 use ptykeep_client::{Client, Need};
 use ptykeep_shared::dir::Dir;
@@ -99,6 +100,8 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Control(command) => operating::control(context, command),
         Command::Upgrade(args) => operating::upgrade(context, args),
         Command::Shutdown { kill } => operating::shutdown(context, kill),
+        Command::Api { schema: true } => Ok(writeln!(io::stdout(), "{:#}", api::openrpc(crate::VERSION))?),
+        Command::Api { schema: false } => crate::stdio::serve(context.client.clone()),
         Command::Logs { lines } => operating::logs(context, lines),
     }
     .map(|()| 0)

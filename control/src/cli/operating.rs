@@ -9,19 +9,18 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Context as _;
 use ptykeep_client::Need;
-use ptykeep_client::api::{Code, Done, Shutdown, Status};
+use ptykeep_client::api::{Code, Done, LogLine, Shutdown, Status, Upgrade};
 use ptykeep_shared::dir::Dir;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde_json::json;
 
 use super::args::{ControlCommand, UpgradeArgs};
 use super::{Context, display, warn};
 use crate::config::Config;
 use crate::install::launch::{Launcher, is_running};
-use crate::install::upgrade::{self, Options};
+use crate::install::upgrade;
 use crate::install::{Generation, Probe};
 
-fn full_status(dir: &Dir) -> Status {
+pub fn full_status(dir: &Dir) -> Status {
     let mut status = ptykeep_client::status(dir);
     if status.control.is_none() {
         status.warnings.extend(fs::read_to_string(dir.stopped_mark()).ok().filter(|why| !why.is_empty()));
@@ -116,7 +115,7 @@ fn start_up_warnings(dir: &Dir) -> Vec<String> {
 
 pub fn upgrade(context: &mut Context, args: UpgradeArgs) -> anyhow::Result<()> {
     let UpgradeArgs { host, downgrade, dry_run, rollback } = args;
-    let report = upgrade::upgrade(&launcher(context.client.dir())?, Options { host, downgrade, rollback, dry_run })
+    let report = upgrade::upgrade(&launcher(context.client.dir())?, Upgrade { host, downgrade, rollback, dry_run })
         .context(if rollback { "cannot roll back" } else { "cannot upgrade" })?;
     if !dry_run && (report.control.replaced || report.host.replaced) {
         start_up_warnings(context.client.dir()).iter().for_each(warn);
@@ -133,23 +132,27 @@ pub fn shutdown(context: &mut Context, kill: bool) -> anyhow::Result<()> {
     context.print(&Done {}, |_| String::new())
 }
 
-pub fn logs(context: &mut Context, last: Option<usize>) -> anyhow::Result<()> {
-    let mut lines: Vec<(String, &str, String)> = Vec::new();
+/// The lines of both daemons' logs, by time.
+pub fn log_lines(dir: &Dir, last: Option<usize>) -> Vec<LogLine> {
+    let mut lines: Vec<LogLine> = Vec::new();
     for daemon in ["control", "host"] {
-        let path = context.client.dir().log(daemon);
+        let path = dir.log(daemon);
         let text = [ptykeep_shared::log::older(&path), path].map(|path| fs::read(path).unwrap_or_default()).concat();
         let mut time = String::new();
         for line in String::from_utf8_lossy(&text).lines() {
             // A line that does not begin with a time goes on from the one before.
             let timed = line.split_once(' ').filter(|(first, _)| humantime::parse_rfc3339(first).is_ok());
             time = timed.map_or(time, |(first, _)| first.to_owned());
-            lines.push((time.clone(), daemon, timed.map_or(line, |(_, rest)| rest).trim().to_owned()));
+            let message = timed.map_or(line, |(_, rest)| rest).trim().to_owned();
+            lines.push(LogLine { time: time.clone(), daemon: daemon.to_owned(), message });
         }
     }
-    lines.sort_by(|one, other| one.0.cmp(&other.0));
+    lines.sort_by(|one, other| one.time.cmp(&other.time));
     lines.drain(..lines.len().saturating_sub(last.unwrap_or(usize::MAX)));
-    lines.iter().try_for_each(|(time, daemon, message)| {
-        let entry = json!({"time": time, "daemon": daemon, "message": message});
-        context.print(&entry, |_| format!("{time} {daemon:<7} {}", display::printable(message)))
-    })
+    lines
+}
+
+pub fn logs(context: &mut Context, last: Option<usize>) -> anyhow::Result<()> {
+    let words = |line: &LogLine| format!("{} {:<7} {}", line.time, line.daemon, display::printable(&line.message));
+    log_lines(context.client.dir(), last).iter().try_for_each(|line| context.print(line, words))
 }

@@ -82,13 +82,14 @@ pub fn wait(context: &mut Context, args: WaitArgs) -> anyhow::Result<()> {
 pub fn events(context: &mut Context, args: EventsArgs) -> anyhow::Result<()> {
     let mut request = ListEvents { since: args.since.unwrap_or(0), app: args.app, wait: false };
     let mut piece = context.client.call(&request)?;
-    piece.gap &= args.since.is_some();
+    piece.gap &= args.since.is_some_and(|since| since < piece.next);
     loop {
         if piece.gap {
             warn(format!("gap: some events after {} are no longer kept", request.since));
         }
-        piece.events.iter().try_for_each(|event| context.print(event, display::event))?;
-        (request.since, request.wait) = (piece.next.max(request.since), args.follow);
+        let mut wanted = piece.events.iter().filter(|event| Some(event.seq) > args.since);
+        wanted.try_for_each(|event| context.print(event, display::event))?;
+        (request.since, request.wait) = (piece.next, args.follow);
         piece = match (args.follow, piece.more) {
             (true, _) => context.client.call_until(&request, Need::Reconnect, None)?,
             (false, true) => context.client.call(&request)?,

@@ -21,7 +21,7 @@ pub enum Intent {
 /// What a request comes to, as things stand.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
-    /// This very request has started that session before.
+    /// There is nothing to do: this very request has started that session before, or wants it left as it ended.
     Done(SessionId),
     /// This live session is the answer.
     Existing(SessionId),
@@ -146,6 +146,7 @@ impl Core {
             (Liveness::Exited, _) if matches!(intent, Intent::Restore(_)) => {
                 Err(Code::Conflict.error("it exited by itself"))
             }
+            (Liveness::Exited, _) if launch.keep_exited => Ok(Decision::Done(record.id)),
             (Liveness::Exited, _) => Ok(Decision::Restart(record.id)),
         }
     }

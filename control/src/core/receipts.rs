@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use ptykeep_migration::record::Receipt;
 use ptykeep_shared::ids::SessionId;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::{Core, writer_of};
 
@@ -11,21 +13,30 @@ use super::{Core, writer_of};
 const KEYS_KEPT: usize = 2048;
 /// The ids that callers give to input are theirs to repeat much later.
 const IDS_KEPT: usize = 20_000;
+/// One answer can list ten thousand views, so these are bounded by size too.
+const REPLY_BYTES_KEPT: usize = 2 << 20;
 pub(super) const BY_REQUEST: &str = "request/";
 
 /// Keys, oldest first.
 #[derive(Default)]
 pub struct Recency {
     receipts: VecDeque<String>,
+    /// Of the receipts that hold an answer, with its length.
+    replies: VecDeque<(String, usize)>,
     /// Of input with an id, and of input with only an idempotency key.
     sends: [VecDeque<String>; 2],
 }
 
 impl Core {
     pub(super) fn index_receipts(&mut self) {
-        let mut receipts: Vec<(u64, String)> = self.receipts.rows().map(|row| (row.order, row.key.clone())).collect();
-        receipts.sort();
-        self.recency.receipts = receipts.into_iter().map(|(_, key)| key).collect();
+        let mut receipts: Vec<&Receipt> = self.receipts.rows().collect();
+        receipts.sort_by_key(|row| row.order);
+        for row in receipts {
+            match &row.reply {
+                Some(reply) => self.recency.replies.push_back((row.key.clone(), reply.len())),
+                None => self.recency.receipts.push_back(row.key.clone()),
+            }
+        }
         let mut sends: Vec<(u64, &String, bool)> =
             self.sends.rows().map(|row| (row.order, &row.key, row.taken < row.length)).collect();
         sends.sort();
@@ -37,18 +48,46 @@ impl Core {
 
     /// The session that a request with this key has already dealt with.
     pub fn receipt(&self, key: Option<&String>) -> Option<SessionId> {
-        Some(self.receipts.get(key?)?.session)
+        self.receipts.get(key?)?.session
     }
 
     /// Goes into the same commit as what the request did.
     pub fn give_receipt(&mut self, key: Option<&String>, session: SessionId) {
         let Some(key) = key.filter(|key| self.receipts.get(key).is_none()) else { return };
         let order = self.take_order();
-        self.receipts.put(Receipt { key: key.clone(), order, session, unknown: Default::default() });
+        self.receipts.put(Receipt {
+            key: key.clone(),
+            order,
+            session: Some(session),
+            reply: None,
+            unknown: Default::default(),
+        });
         self.recency.receipts.push_back(key.clone());
         for oldest in self.recency.receipts.drain(..self.recency.receipts.len().saturating_sub(KEYS_KEPT)) {
             self.receipts.remove(&oldest);
         }
+    }
+
+    /// The answer that a request with this key has already been given.
+    pub fn reply<T: DeserializeOwned>(&self, key: Option<&String>) -> Option<T> {
+        serde_json::from_str(self.receipts.get(key?)?.reply.as_ref()?).ok()
+    }
+
+    /// For a request whose answer is not a session. It goes into the same commit as what the request did.
+    pub fn keep_reply(&mut self, key: Option<&String>, reply: &impl Serialize) {
+        let Some(key) = key.filter(|key| self.receipts.get(key).is_none()) else { return };
+        let (order, reply) = (self.take_order(), serde_json::to_string(reply).expect("an answer is plain data"));
+        let replies = &mut self.recency.replies;
+        let mut bytes: usize = replies.iter().map(|(_, length)| length).sum();
+        while (replies.len() >= KEYS_KEPT || bytes > REPLY_BYTES_KEPT)
+            && let Some((oldest, length)) = replies.pop_front()
+        {
+            bytes -= length;
+            self.receipts.remove(&oldest);
+        }
+        replies.push_back((key.clone(), reply.len()));
+        let unknown = Default::default();
+        self.receipts.put(Receipt { key: key.clone(), order, session: None, reply: Some(reply), unknown });
     }
 
     pub(super) fn remember_send(&mut self, key: &str) {

@@ -7,9 +7,6 @@ use std::time::Duration;
 
 use ptykeep_shared::api::{self, Code, LINE_LIMIT, Method};
 use ptykeep_shared::socket;
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::net::{UnixListener, UnixStream};
@@ -17,30 +14,10 @@ use tokio::sync::{Mutex, Semaphore, watch};
 
 use super::start::spawn;
 use super::{Handle, Phase, methods};
+use crate::rpc::{self, Message, Parsed};
 
-const PARSE_ERROR: i64 = -32700;
-const INVALID_REQUEST: i64 = -32600;
-const METHOD_NOT_FOUND: i64 = -32601;
-const INVALID_PARAMS: i64 = -32602;
 /// A connection's further requests wait in its socket.
 const MAX_UNDER_WAY: u32 = 4096;
-
-#[derive(Deserialize)]
-struct Request {
-    #[serde(default, deserialize_with = "present")]
-    id: Option<Value>,
-    method: String,
-    params: Option<Box<RawValue>>,
-}
-
-/// `"id": null` is a request, and only a missing id a notification.
-fn present<'de, D: serde::Deserializer<'de>>(id: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(id).map(Some)
-}
-
-fn failure(id: &Value, number: i64, error: &api::Error) -> String {
-    json!({"jsonrpc": "2.0", "id": id, "error": {"code": number, "message": error.message, "data": error}}).to_string()
-}
 
 pub async fn accept(handle: Handle, listener: std::os::unix::net::UnixListener) {
     let Ok(listener) = UnixListener::from_std(listener) else { return };
@@ -74,8 +51,12 @@ impl Caller {
     }
 
     /// Gives the response, and whether it is a success.
-    async fn call(&self, request: Request) -> (Option<String>, bool) {
-        let (method, params) = (request.method.as_str(), request.params.as_deref().map_or("{}", RawValue::get));
+    async fn call(&self, request: Parsed) -> (Option<String>, bool) {
+        let request = match request {
+            Ok(request) => request,
+            Err(refusal) => return (Some(refusal), false),
+        };
+        let (method, params) = (request.method.as_str(), request.params());
         let mut present = self.present.clone();
         let given_up = async {
             let grace = methods::outlives_caller_by(method)?;
@@ -88,52 +69,26 @@ impl Caller {
             result = methods::call(&self.handle, method, params) => result,
             Some(()) = given_up => return (None, false),
         };
-        let succeeded = matches!(result, Some(Ok(_)));
-        let respond = |id: Value| match result {
-            Some(Ok(result)) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
-            Some(Err(error)) if error.code == Code::BadInput => failure(&id, INVALID_PARAMS, &error),
-            Some(Err(error)) => failure(&id, error.code.exit_status().into(), &error),
-            None => {
-                let message = format!(
-                    "control {} has no method {method:?}: a newer one may, after `ptykeep upgrade`",
-                    crate::VERSION
-                );
-                failure(&id, METHOD_NOT_FOUND, &Code::Unsupported.error(message))
-            }
-        };
-        (request.id.map(respond), succeeded)
+        let result = result.unwrap_or_else(|| Err(no_such(method)));
+        (request.respond(result.as_deref()), result.is_ok())
     }
 
-    async fn call_all(&self, batch: Vec<Request>) -> Option<String> {
+    async fn call_all(&self, batch: Vec<Parsed>) -> Option<String> {
         let mut responses: Vec<String> = Vec::new();
         for request in batch {
             responses.extend(self.call(request).await.0);
         }
-        (!responses.is_empty()).then(|| format!("[{}]", responses.join(",")))
+        rpc::join(&responses)
     }
 }
 
-enum Message {
-    One(Request),
-    Batch(Vec<Request>),
-}
-
-/// The error is the last thing that the connection is told.
-fn parse(line: &[u8]) -> Result<Message, String> {
-    let refuse = |number: i64, message: String| failure(&Value::Null, number, &Code::BadInput.error(message));
-    if line.len() > LINE_LIMIT {
-        return Err(refuse(INVALID_REQUEST, format!("a line is longer than {LINE_LIMIT} bytes")));
-    }
-    let parsed = match line.trim_ascii_start().first() {
-        Some(b'[') => serde_json::from_slice(line).map(Message::Batch),
-        _ => serde_json::from_slice(line).map(Message::One),
+fn no_such(method: &str) -> api::Error {
+    let remedy = match api::METHODS.contains(&(method, api::Kind::Stdio)) {
+        true => "`ptykeep api` has it",
+        false => "a newer one may, after `ptykeep upgrade`",
     };
-    match parsed {
-        Ok(Message::Batch(batch)) if batch.is_empty() => Err(refuse(INVALID_REQUEST, "the batch is empty".to_owned())),
-        Ok(message) => Ok(message),
-        Err(error) if error.is_data() => Err(refuse(INVALID_REQUEST, "not a JSON-RPC request".to_owned())),
-        Err(error) => Err(refuse(PARSE_ERROR, format!("not JSON: {error}"))),
-    }
+    let method: String = method.chars().take(100).collect();
+    Code::Unsupported.error(format!("control {} has no method {method:?}: {remedy}", crate::VERSION))
 }
 
 async fn serve(handle: Handle, stream: UnixStream) {
@@ -141,6 +96,7 @@ async fn serve(handle: Handle, stream: UnixStream) {
     let (_presence, present) = watch::channel(());
     let caller = Rc::new(Caller { handle, writer: Mutex::new(writer), unsent: Cell::new(0), present });
     let (mut reader, slots) = (BufReader::new(reader), std::sync::Arc::new(Semaphore::new(MAX_UNDER_WAY as usize)));
+    let mut was_cut = false;
     loop {
         let mut line: Vec<u8> = Vec::new();
         let Ok(1..) = (&mut reader).take(LINE_LIMIT as u64 + 1).read_until(b'\n', &mut line).await else { break };
@@ -148,15 +104,17 @@ async fn serve(handle: Handle, stream: UnixStream) {
         if matches!(caller.handle.get().phase, Phase::Stopping { .. }) {
             return;
         }
-        if line.trim_ascii().is_empty() {
+        // The rest of a line that has been refused.
+        if std::mem::replace(&mut was_cut, rpc::is_cut(&line)) {
             continue;
         }
+        let Some(message) = rpc::parse(&line) else { continue };
         // A long line takes more of the room.
         let Ok(slot) = slots.clone().acquire_many_owned(1 + (line.len() >> 14) as u32).await else { return };
-        match parse(&line) {
-            Err(refusal) => return caller.say(refusal).await,
-            Ok(Message::One(request)) if request.method == api::Hello::NAME => {
-                let (response, agreed) = caller.call(request).await;
+        match message {
+            Message::One(Err(refusal)) => caller.say(refusal).await,
+            Message::One(Ok(request)) if request.method == api::Hello::NAME => {
+                let (response, agreed) = caller.call(Ok(request)).await;
                 if let Some(response) = response {
                     caller.say(response).await;
                 }
@@ -164,7 +122,7 @@ async fn serve(handle: Handle, stream: UnixStream) {
                     return;
                 }
             }
-            Ok(message) => {
+            message => {
                 let caller = Rc::clone(&caller);
                 spawn(async move {
                     let response = match message {

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
-use ptykeep_client::api::{Code, Error, UpgradeHost};
+use ptykeep_client::api::{Code, Error, Replacement, Upgrade, UpgradeHost, Upgraded};
 use ptykeep_client::{Client, Need};
 use ptykeep_shared::step;
-use serde::Serialize;
 
 use super::launch::{Launcher, is_running};
 use super::probe::compare_versions;
@@ -20,39 +19,9 @@ use crate::time::Now;
 /// Control gives a new host ten seconds, and then has to bring the old one back.
 const HOST_PATIENCE: Duration = Duration::from_secs(40);
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
-    /// Replaces the host even if the new one has the same version.
-    pub host: bool,
-    pub downgrade: bool,
-    pub rollback: bool,
-    pub dry_run: bool,
-}
-
-/// What became of one daemon.
-#[derive(Clone, Debug, Serialize)]
-pub struct Change {
-    /// The version before, if that executable still tells.
-    pub from: Option<String>,
-    /// The version on offer.
-    pub to: String,
-    pub replaced: bool,
-    /// Why not.
-    pub reason: Option<String>,
-    /// How long it did not serve.
-    pub paused_ms: Option<f64>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Report {
-    pub control: Change,
-    pub host: Change,
-    pub dry_run: bool,
-}
-
-fn change(from: Option<&str>, to: &Probe, kept_because: Option<&str>) -> Change {
+fn change(from: Option<&str>, to: &Probe, kept_because: Option<&str>) -> Replacement {
     let (from, reason) = (from.map(str::to_owned), kept_because.map(str::to_owned));
-    Change { from, to: to.version.clone(), replaced: reason.is_none(), reason, paused_ms: None }
+    Replacement { from, to: to.version.clone(), replaced: reason.is_none(), reason, paused_ms: None }
 }
 
 fn check_reads_store(control: &Probe, current: &Generation) -> anyhow::Result<()> {
@@ -77,7 +46,7 @@ fn check_can_talk(control: &Probe, host: &Probe) -> anyhow::Result<()> {
 }
 
 /// Upgrades to this executable and the host beside it, or rolls back.
-pub fn upgrade(launcher: &Launcher, options: Options) -> anyhow::Result<Report> {
+pub fn upgrade(launcher: &Launcher, options: Upgrade) -> anyhow::Result<Upgraded> {
     let dir = &launcher.dir;
     // A rollback is the way out of trouble, and the release before may not know all of today's settings.
     if !options.rollback {
@@ -103,7 +72,7 @@ pub fn upgrade(launcher: &Launcher, options: Options) -> anyhow::Result<Report> 
 }
 
 /// Decides what is replaced, and leaves in `staged` only what will run.
-fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options: Options) -> anyhow::Result<Report> {
+fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options: Upgrade) -> anyhow::Result<Upgraded> {
     let (offered_control, offered_host) = (Probe::control(&staged.control())?, Probe::host(&staged.next_host())?);
     let status = ptykeep_client::status(&launcher.dir);
     // The executable that is being left may be too broken to say what it is.
@@ -162,7 +131,7 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
         staged.replace_host(&staged.next_host())?;
     }
     staged.set_release(&lineage(current, staged, !options.rollback && old_control.is_some()))?;
-    Ok(Report { control, host, dry_run: options.dry_run })
+    Ok(Upgraded { control, host, dry_run: options.dry_run })
 }
 
 /// What `staged` goes back to. An app may upgrade at each launch, and a repeat must not displace the release before.
@@ -193,7 +162,7 @@ fn switch_control(launcher: &Launcher, current: &Generation, staged: &Generation
     }
 }
 
-fn switch(launcher: &Launcher, current: &Generation, staged: &Generation, report: &mut Report) -> anyhow::Result<()> {
+fn switch(launcher: &Launcher, current: &Generation, staged: &Generation, report: &mut Upgraded) -> anyhow::Result<()> {
     let (began, was_running) = (Instant::now(), is_running(&launcher.dir));
     match launcher.stop(true) {
         // Control holds terminals for which no host starts. The one on offer is their way out.

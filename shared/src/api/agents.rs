@@ -11,6 +11,7 @@ use crate::name::{Name, Target};
 
 /// An agent's hook says which conversation the agent is in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Report {
     /// The hook's `PTYKEEP_SESSION`. It counts only if the hook's process is inside that session.
     pub session: SessionId,
@@ -28,6 +29,7 @@ pub struct Report {
 
 /// Searches the agents' own stores, without changing them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct FindConversations {
     /// Only of this kind.
@@ -42,6 +44,7 @@ pub struct FindConversations {
 
 /// A conversation in an agent's store.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Conversation {
     /// The agent's kind.
     pub kind: String,
@@ -65,6 +68,7 @@ pub struct Conversation {
 
 /// What could be read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Conversations {
     /// Newest first.
     pub conversations: Vec<Conversation>,
@@ -74,6 +78,7 @@ pub struct Conversations {
 
 /// Starts again what was lost. If the caller goes away, no more is started; a repeat goes on from there.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Restore {
     /// Only these. A command that is neither a shell nor an agent runs again only if it is named here.
@@ -96,6 +101,7 @@ pub struct Restore {
 
 /// What a restore does with a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
     /// Its shell or command runs again.
@@ -113,6 +119,7 @@ pub enum Action {
 
 /// One line of a restore's plan or result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Restored {
     /// The session.
     pub id: SessionId,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The kind of a failure. Programs go by this, and show the message to people.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     /// The request itself is wrong.
@@ -28,7 +29,7 @@ pub enum Code {
 }
 
 impl Code {
-    /// The CLI's exit status, which is also the number of the JSON-RPC error.
+    /// The CLI's exit status.
     pub fn exit_status(self) -> u8 {
         match self {
             Code::Failed | Code::Ended | Code::Unsupported => 1,
@@ -40,14 +41,24 @@ impl Code {
         }
     }
 
+    /// The number of the JSON-RPC error.
+    pub fn number(self) -> i64 {
+        match self {
+            Code::BadInput => -32602,
+            Code::Unsupported => -32601,
+            other => other.exit_status().into(),
+        }
+    }
+
     /// An error of this kind.
     pub fn error(self, message: impl ToString) -> Error {
-        Error { code: self, message: message.to_string(), count: None }
+        Error { code: self, message: message.to_string(), count: None, field: None }
     }
 }
 
 /// A failed request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[error("{message}")]
 pub struct Error {
     /// Its kind.
@@ -57,4 +68,7 @@ pub struct Error {
     /// For input that was cut short: how many bytes the terminal took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
+    /// For bad parameters: the one that is wrong or missing, if a single one is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
 }

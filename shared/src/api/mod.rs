@@ -8,7 +8,10 @@ mod event;
 mod operating;
 mod policy;
 mod requests;
+#[cfg(feature = "schema")]
+mod schema;
 mod session;
+mod stdio;
 
 pub use agents::*;
 pub use error::{Code, Error};
@@ -16,72 +19,136 @@ pub use event::Event;
 pub use operating::*;
 pub use policy::*;
 pub use requests::*;
+#[cfg(feature = "schema")]
+pub use schema::openrpc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use session::*;
+pub use stdio::*;
 
 /// The longest line that control reads.
 pub const LINE_LIMIT: usize = 16 << 20;
+
+/// What a method does, and so how it is repeated after a lost connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// It only looks, and may simply be repeated.
+    Reads,
+    /// A repeat with the same `idempotency_key` does nothing twice.
+    Changes,
+    /// `ptykeep api` does it by itself, so there is no connection to lose. Control's socket does not have it.
+    Stdio,
+}
 
 /// The parameters of one method.
 pub trait Method: Serialize + DeserializeOwned {
     /// Its name on the wire.
     const NAME: &'static str;
-    /// Whether a repeat would do something twice, unless it carries the first request's `idempotency_key`.
-    const NEEDS_KEY: bool;
+    /// What it does.
+    const KIND: Kind;
     /// Its result.
     type Reply: Serialize + DeserializeOwned;
 }
 
+/// What `ptykeep api` sends without being asked.
+pub trait Notification: Serialize {
+    /// Its name on the wire.
+    const NAME: &'static str;
+}
+
 macro_rules! methods {
-    ($($name:literal $needs_key:literal $params:ty => $reply:ty;)*) => {
+    ($($name:literal $kind:ident $params:ty => $reply:ty;)*) => {
         $(impl Method for $params {
             const NAME: &'static str = $name;
-            const NEEDS_KEY: bool = $needs_key;
+            const KIND: Kind = Kind::$kind;
             type Reply = $reply;
         })*
+
+        /// Every method that this build knows.
+        pub const METHODS: &[(&str, Kind)] = &[$(($name, Kind::$kind)),*];
+
+        #[cfg(feature = "schema")]
+        fn describe_methods(document: &mut schema::Document) {
+            $(document.method::<$params>();)*
+        }
+    };
+}
+
+macro_rules! notifications {
+    ($($name:literal $params:ty;)*) => {
+        $(impl Notification for $params {
+            const NAME: &'static str = $name;
+        })*
+
+        #[cfg(feature = "schema")]
+        fn describe_notifications(document: &mut schema::Document) {
+            $(document.notification::<$params>();)*
+        }
     };
 }
 
 methods! {
-    "hello" false Hello => Greeting;
-    "control.status" false GetStatus => Status;
-    "control.stop" false Stop => Done;
-    "control.shutdown" false Shutdown => Done;
-    "host.upgrade" false UpgradeHost => HostUpgrade;
-    "events.list" false ListEvents => Events;
-    "session.new" true New => Session;
-    "session.open" true Open => Session;
-    "session.attach" true Attach => Attachment;
-    "session.list" false List => Vec<Session>;
-    "session.get" false Get => Session;
-    "session.send" true Send => Sent;
-    "session.read" false Read => Text;
-    "session.snapshot" false GetSnapshot => Snapshot;
-    "session.output" false GetOutput => Output;
-    "session.wait" false Wait => Waited;
-    "session.resize" false Resize => Session;
-    "session.rename" true Rename => Session;
-    "session.label" true Label => Session;
-    "session.colors" false SetColors => Done;
-    "session.detach" true Detach => Session;
-    "session.signal" true Signal => Session;
-    "session.kill" true Kill => Session;
-    "session.close" true Close => Session;
-    "session.undo" true Undo => Session;
-    "session.queue" true Queue => Queued;
-    "session.pending" true ListPending => Vec<Pending>;
-    "session.reparent" true Reparent => Session;
-    "session.restore" true Restore => Vec<Restored>;
-    "workspace.list" false ListWorkspaces => Vec<Workspace>;
-    "workspace.get" false GetWorkspace => Workspace;
-    "workspace.resize" false ResizeWorkspace => Workspace;
-    "workspace.resync" false Resync => Moved;
-    "workspace.apply" false Apply => Applied;
-    "workspace.export" false Export => Inventory;
-    "barrier.begin" false BeginBarrier => Barrier;
-    "barrier.end" false EndBarrier => Synced;
-    "agent.sync" false SyncAgents => Synced;
-    "agent.report" false Report => Done;
-    "agent.find" false FindConversations => Conversations;
+    "hello" Reads Hello => Greeting;
+    "control.status" Reads GetStatus => Status;
+    "control.stop" Changes Stop => Done;
+    "control.shutdown" Changes Shutdown => Done;
+    "host.upgrade" Changes UpgradeHost => HostUpgrade;
+    "events.list" Reads ListEvents => Events;
+    "session.new" Changes New => Session;
+    "session.open" Changes Open => Session;
+    "session.attach" Changes Attach => Attachment;
+    "session.list" Reads List => Vec<Session>;
+    "session.get" Reads Get => Session;
+    "session.send" Changes Send => Sent;
+    "session.read" Reads Read => Text;
+    "session.snapshot" Reads GetSnapshot => Snapshot;
+    "session.output" Reads GetOutput => Output;
+    "session.wait" Reads Wait => Waited;
+    "session.resize" Changes Resize => Session;
+    "session.rename" Changes Rename => Session;
+    "session.label" Changes Label => Session;
+    "session.colors" Changes SetColors => Done;
+    "session.detach" Changes Detach => Session;
+    "session.signal" Changes Signal => Session;
+    "session.kill" Changes Kill => Session;
+    "session.close" Changes Close => Session;
+    "session.undo" Changes Undo => Session;
+    "session.queue" Changes Queue => Queued;
+    "session.pending" Changes ListPending => Vec<Pending>;
+    "session.reparent" Changes Reparent => Session;
+    "session.restore" Changes Restore => Vec<Restored>;
+    "workspace.list" Reads ListWorkspaces => Vec<Workspace>;
+    "workspace.get" Reads GetWorkspace => Workspace;
+    "workspace.resize" Changes ResizeWorkspace => Workspace;
+    "workspace.resync" Changes Resync => Moved;
+    "workspace.apply" Changes Apply => Applied;
+    "workspace.export" Reads Export => Inventory;
+    "barrier.begin" Changes BeginBarrier => Barrier;
+    "barrier.end" Changes EndBarrier => Synced;
+    "agent.sync" Changes SyncAgents => Synced;
+    "agent.report" Changes Report => Done;
+    "agent.find" Reads FindConversations => Conversations;
+    "events.subscribe" Stdio Subscribe => Subscription;
+    "events.unsubscribe" Stdio Unsubscribe => Done;
+    "terminal.attach" Stdio AttachTerminal => AttachedTerminal;
+    "terminal.write" Stdio WriteTerminal => Done;
+    "terminal.resize" Stdio ResizeTerminal => Done;
+    "terminal.pause" Stdio PauseTerminal => Done;
+    "terminal.detach" Stdio DetachTerminal => Done;
+    "control.start" Stdio Start => Done;
+    "control.restart" Stdio Restart => Done;
+    "installation.upgrade" Stdio Upgrade => Upgraded;
+    "installation.logs" Stdio ListLogs => Vec<LogLine>;
+}
+
+notifications! {
+    "events.event" EventNotice;
+    "events.gap" EventsGap;
+    "events.ended" EventsEnded;
+    "terminal.snapshot" TerminalSnapshot;
+    "terminal.output" TerminalOutput;
+    "terminal.size" TerminalSize;
+    "terminal.gap" TerminalGap;
+    "terminal.doubt" TerminalDoubt;
+    "terminal.ended" TerminalEnded;
 }

@@ -8,6 +8,7 @@ use crate::version::Range;
 
 /// Agrees on a version. A connection that does not begin with it speaks the oldest that control does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Hello {
     /// The versions of the API that the client speaks.
     pub protocol: Range,
@@ -17,6 +18,7 @@ pub struct Hello {
 
 /// Control's answer to [`Hello`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Greeting {
     /// The version that this connection speaks.
     pub protocol: u16,
@@ -30,14 +32,17 @@ pub struct Greeting {
 
 /// A result with nothing to say.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Done {}
 
 /// Asks for a [`Status`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct GetStatus {}
 
 /// The state of an installation's daemons.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Status {
     /// Control, if it runs.
     pub control: Option<ControlStatus>,
@@ -51,6 +56,7 @@ pub struct Status {
 
 /// The control daemon.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ControlStatus {
     /// Its process.
     pub pid: Option<u32>,
@@ -62,6 +68,7 @@ pub struct ControlStatus {
 
 /// A host.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct HostStatus {
     /// Its process.
     pub pid: Option<u32>,
@@ -77,6 +84,7 @@ pub struct HostStatus {
 
 /// Stops control. Sessions go on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Stop {
     /// Another control is to follow, so the host starts one if the caller does not.
@@ -85,6 +93,7 @@ pub struct Stop {
 
 /// Stops both daemons. A conflict while sessions are live, unless they are to be killed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Shutdown {
     /// Kills the live sessions first.
@@ -93,10 +102,12 @@ pub struct Shutdown {
 
 /// Has every host that answers become the installation's staged host executable, in place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct UpgradeHost {}
 
 /// The hosts have been upgraded.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct HostUpgrade {
     /// The longest that one of them did not serve.
     pub paused_ms: f64,
@@ -104,18 +115,20 @@ pub struct HostUpgrade {
 
 /// Reads the event log.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct ListEvents {
     /// Only events with a higher `seq`.
     pub since: u64,
     /// Only events that concern this app.
     pub app: Option<String>,
-    /// Answers only once there is one.
+    /// Answers only once the log has moved on from `since`.
     pub wait: bool,
 }
 
 /// A piece of the event log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Events {
     /// At most 1,000, oldest first.
     pub events: Vec<Event>,
@@ -123,6 +136,6 @@ pub struct Events {
     pub next: u64,
     /// Whether there are more already.
     pub more: bool,
-    /// Whether events after `since` have been dropped from the log.
+    /// Events after `since` are no longer kept, or `since` is beyond this log. Take a fresh listing.
     pub gap: bool,
 }

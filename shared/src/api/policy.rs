@@ -11,6 +11,7 @@ use crate::size::Size;
 
 /// On whose behalf a request is made.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Caller {
     /// By default the app of the session that the caller is `inside`, or else `cli`.
@@ -21,6 +22,7 @@ pub struct Caller {
 
 /// Drops a session's views, detaches its clients and starts its undo window. With an app, drops that app's view alone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Close {
     /// Which.
     #[serde(flatten)]
@@ -32,6 +34,7 @@ pub struct Close {
 
 /// Reopens a closed session, with the same process and in the same place.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Undo {
     /// By default the one that the caller's app closed last.
@@ -43,6 +46,7 @@ pub struct Undo {
 
 /// A pane's place in its window, in cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Rect {
     /// From the left.
     pub x: u16,
@@ -56,6 +60,7 @@ pub struct Rect {
 
 /// One app's reference to a session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct View {
     /// The app's own name for it.
     pub key: String,
@@ -76,6 +81,7 @@ pub struct View {
 
 /// A window of a workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Window {
     /// `main`, `stash`, `stash-2` and so on.
     pub name: String,
@@ -85,6 +91,7 @@ pub struct Window {
 
 /// A group of views.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Workspace {
     /// Its name.
     pub name: String,
@@ -102,10 +109,12 @@ pub struct Workspace {
 
 /// Lists the workspaces by name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ListWorkspaces {}
 
 /// Shows one workspace.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct GetWorkspace {
     /// Which.
     pub workspace: String,
@@ -113,6 +122,7 @@ pub struct GetWorkspace {
 
 /// Sets the size of a workspace, which is made if there is none, and lays its windows out again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ResizeWorkspace {
     /// Which.
     pub workspace: String,
@@ -122,6 +132,7 @@ pub struct ResizeWorkspace {
 
 /// Moves views that are in the wrong window, and merges stashes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Resync {
     /// By default all.
@@ -130,6 +141,7 @@ pub struct Resync {
 
 /// The views that have changed their window, where they are now.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Moved {
     /// Empty if all was in order.
     pub moved: Vec<View>,
@@ -137,6 +149,7 @@ pub struct Moved {
 
 /// An app's declaration of its views.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Inventory {
     /// The app.
     pub app: String,
@@ -152,6 +165,7 @@ pub struct Inventory {
 
 /// A workspace in an [`Inventory`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ListedWorkspace {
     /// Its name.
     pub name: String,
@@ -167,6 +181,7 @@ pub struct ListedWorkspace {
 
 /// A view in an [`Inventory`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ListedView {
     /// The app's own name for it.
     pub key: String,
@@ -189,6 +204,7 @@ pub struct ListedView {
 
 /// Takes an inventory in one step. It starts and kills nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Apply {
     /// An [`Inventory`], or a string with its JSON. One that cannot be read withholds the reaping of its app's sessions.
     pub inventory: Value,
@@ -202,6 +218,7 @@ pub struct Apply {
 
 /// Why a view is not simply kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Verdict {
     /// The view.
     pub key: String,
@@ -215,6 +232,7 @@ pub struct Verdict {
 
 /// What became of an inventory, as lists of view keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Applied {
     /// One for each terminal.
     pub kept: Vec<String>,
@@ -236,6 +254,7 @@ pub struct Applied {
 
 /// Asks for an app's inventory as control has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Export {
     /// The app.
     pub app: String,
@@ -243,6 +262,7 @@ pub struct Export {
 
 /// Holds agent sync for an app while it restores its views, until [`EndBarrier`] or a deadline.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct BeginBarrier {
     /// The app.
     pub app: String,
@@ -253,6 +273,7 @@ pub struct BeginBarrier {
 
 /// A barrier is up.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Barrier {
     /// How long until it ends by itself.
     pub ends_in_ms: u64,
@@ -260,6 +281,7 @@ pub struct Barrier {
 
 /// Ends an app's barrier, if it is up, and then syncs its agents once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct EndBarrier {
     /// The app.
     pub app: String,
@@ -267,6 +289,7 @@ pub struct EndBarrier {
 
 /// Gives each open agent session a view in its project's workspace, unless a barrier is up.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct SyncAgents {
     /// Whose workspaces.
@@ -278,6 +301,7 @@ pub struct SyncAgents {
 
 /// The views that a sync has made or moved.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Synced {
     /// Empty if it found nothing to do.
     pub views: Vec<View>,
@@ -285,6 +309,7 @@ pub struct Synced {
 
 /// Stores input, to be sent once the session's output has been quiet for a while.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Queue {
     /// The input. A repeat of its id queues nothing.
     #[serde(flatten)]
@@ -295,6 +320,7 @@ pub struct Queue {
 
 /// Input has been queued.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Queued {
     /// Its id.
     pub id: String,
@@ -305,6 +331,7 @@ pub struct Queued {
 
 /// Lists a session's queued input, after cancelling or redirecting one piece.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ListPending {
     /// Which.
     #[serde(flatten)]
@@ -319,6 +346,7 @@ pub struct ListPending {
 
 /// Queued input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Pending {
     /// Its key.
     pub id: String,
@@ -338,6 +366,7 @@ pub struct Pending {
 
 /// Changes a session's parent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Reparent {
     /// Which.
     #[serde(flatten)]

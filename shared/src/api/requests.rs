@@ -1,6 +1,7 @@
 //! Requests about sessions, and their results.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,7 @@ pub type Colors = BTreeMap<String, String>;
 
 /// Names a session, and perhaps insists on one of its incarnations.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Which {
     /// Its id or its exact name.
     pub session: Target,
@@ -38,6 +40,7 @@ impl From<&Session> for Which {
 
 /// What a program takes from the process that asks for it. None of it is stored, logged or shown.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Process {
     /// The caller's environment.
@@ -50,6 +53,7 @@ pub struct Process {
 
 /// How to start a session, and where its view goes. The program inherits nothing but what is here.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Launch {
     /// The program and its arguments; if empty, the user's login shell. For an agent, further arguments.
@@ -78,6 +82,8 @@ pub struct Launch {
     pub view_key: Option<String>,
     /// Brings the view into the window `main`.
     pub focus: bool,
+    /// A session that has exited by itself is returned as it is, and not run again.
+    pub keep_exited: bool,
     /// The session's parent; for an agent, by default the session that the caller is inside.
     pub parent: Option<Target>,
     /// The kind of agent to run.
@@ -88,8 +94,23 @@ pub struct Launch {
     pub prompt: Option<Bytes>,
 }
 
+impl Launch {
+    /// Runs this command in this process's directory, and with its environment.
+    pub fn command<Word: Into<OsString>>(words: impl IntoIterator<Item = Word>) -> Launch {
+        let named = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into())));
+        let env = named.filter(|(name, _)| !name.is_empty() && !name.contains('=')).collect();
+        Launch {
+            command: words.into_iter().map(|word| word.into().into()).collect(),
+            cwd: std::env::current_dir().ok().map(Bytes::from),
+            process: Process { env, ..Process::default() },
+            ..Launch::default()
+        }
+    }
+}
+
 /// Starts a session. A conflict if the name is open, unless that session has exited by itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct New {
     /// By default the program's name, with a number if that is taken.
     #[serde(default)]
@@ -101,6 +122,7 @@ pub struct New {
 
 /// Returns a session if it is live, which undoes a close; restores it if it is lost; and otherwise starts it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Open {
     /// Which.
     #[serde(flatten)]
@@ -112,6 +134,7 @@ pub struct Open {
 
 /// Prepares an attach: says where the terminal stream is, and what to paint first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Attach {
     /// Which.
     #[serde(flatten)]
@@ -138,8 +161,17 @@ pub struct Attach {
     pub ssh_auth_sock: Option<Bytes>,
 }
 
+impl Attach {
+    /// An interactive attach to a session that exists, by a new client that asks for no size.
+    pub fn to(which: impl Into<Which>) -> Attach {
+        let (which, client) = (which.into(), ClientId::random());
+        Attach { which, open: None, client, read_only: false, size: None, tty: None, inside: None, ssh_auth_sock: None }
+    }
+}
+
 /// Where and how to attach.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Attachment {
     /// The session. Its owner's socket has the stream.
     pub session: Session,
@@ -151,6 +183,7 @@ pub struct Attachment {
 
 /// Asks for a [`Snapshot`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct GetSnapshot {
     /// Which.
     #[serde(flatten)]
@@ -162,6 +195,7 @@ pub struct GetSnapshot {
 
 /// A screen as bytes for a blank terminal. Output from `offset` on may follow them directly.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Snapshot {
     /// The output that it stands for ends here.
     pub offset: Offset,
@@ -173,6 +207,7 @@ pub struct Snapshot {
 
 /// Lists sessions, oldest first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct List {
     /// Only those in this workspace.
@@ -187,11 +222,13 @@ pub struct List {
 
 /// Shows one session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Get(pub Which);
 
 /// Types into a session, and answers once the terminal has taken it all.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Send {
     /// Which.
     #[serde(flatten)]
@@ -212,6 +249,7 @@ pub struct Send {
 
 /// Input has been taken.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Sent {
     /// The output offset before it.
     pub offset: Offset,
@@ -221,6 +259,7 @@ pub struct Sent {
 
 /// Asks for the screen as text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Read {
     /// Which.
     #[serde(flatten)]
@@ -235,6 +274,7 @@ pub struct Read {
 
 /// A screen as text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Text {
     /// One line a row.
     pub text: String,
@@ -244,6 +284,7 @@ pub struct Text {
 
 /// Asks for a piece of raw output.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct GetOutput {
     /// Which.
     #[serde(flatten)]
@@ -258,6 +299,7 @@ pub struct GetOutput {
 
 /// A piece of raw output.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Output {
     /// The session.
     pub session: SessionId,
@@ -275,6 +317,7 @@ pub struct Output {
 
 /// What to wait for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Until {
     /// The program's end.
@@ -289,6 +332,7 @@ pub enum Until {
 
 /// Waits.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Wait {
     /// Which.
     #[serde(flatten)]
@@ -308,6 +352,7 @@ pub struct Wait {
 
 /// The end of a wait.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Waited {
     /// False if the time ran out.
     pub happened: bool,
@@ -319,6 +364,7 @@ pub struct Waited {
 
 /// Sets the size. A conflict while a client drives.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Resize {
     /// Which.
     #[serde(flatten)]
@@ -329,6 +375,7 @@ pub struct Resize {
 
 /// Gives a session another name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Rename {
     /// Which.
     #[serde(flatten)]
@@ -339,6 +386,7 @@ pub struct Rename {
 
 /// Changes labels.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Label {
     /// Which.
     #[serde(flatten)]
@@ -349,6 +397,7 @@ pub struct Label {
 
 /// Supplies colours to report while no terminal drives.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SetColors {
     /// Which.
     #[serde(flatten)]
@@ -359,11 +408,13 @@ pub struct SetColors {
 
 /// Detaches all of a session's clients.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Detach(pub Which);
 
 /// Signals a session's leader.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Signal {
     /// Which.
     #[serde(flatten)]
@@ -374,5 +425,6 @@ pub struct Signal {
 
 /// Ends a session's processes, and closes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Kill(pub Which);

@@ -10,6 +10,7 @@ use crate::status::{self, signal_name, signal_number};
 
 /// What is known of a session's program. There is no conversion to `bool`: not knowing is an answer of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Liveness {
     /// Its owner has just said that it runs.
@@ -22,6 +23,7 @@ pub enum Liveness {
 
 /// The evidence for an exit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     /// The owner reported the end of that very incarnation.
@@ -37,6 +39,7 @@ pub enum Cause {
 
 /// How a session ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Exit {
     /// The evidence.
     pub cause: Cause,
@@ -65,6 +68,7 @@ impl Exit {
 
 /// Who holds a session's terminal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Owner {
     /// The machine.
     pub machine: String,
@@ -76,6 +80,7 @@ pub struct Owner {
 
 /// An AI coding agent in a session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Agent {
     /// Its kind, such as `claude`.
     pub kind: String,
@@ -85,6 +90,7 @@ pub struct Agent {
 
 /// A terminal and its record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Session {
     /// Never changes.
     pub id: SessionId,

@@ -12,7 +12,8 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::ProcessId;
 
-pub(crate) const SEND: SendFlags = SendFlags::NOSIGNAL;
+/// For a write to a socket, which must not raise SIGPIPE.
+pub const SEND: SendFlags = SendFlags::NOSIGNAL;
 pub(crate) const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 
 /// What the system says about a process.

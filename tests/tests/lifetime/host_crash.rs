@@ -57,11 +57,11 @@ fn an_attached_client_notices_no_crash_or_upgrade_and_types_each_byte_once() {
     let (mut typed, mut echoed, mut snapshots) = (Vec::new(), Vec::new(), 0);
     for round in 0..12 {
         let line = format!("line {round};");
-        terminal.stream.write(line.as_bytes(), true);
+        terminal.write(line.as_bytes(), true);
         typed.extend(line.bytes());
         until("the line comes back", || {
             let each = |event: Event<'_>| match event {
-                Event::Output { bytes, .. } => echoed.extend(bytes),
+                Event::Output { bytes, .. } => echoed.extend(&*bytes),
                 Event::Snapshot(_) => snapshots += 1,
                 Event::Size(_) => {}
                 other => panic!("the client noticed: {other:?}"),

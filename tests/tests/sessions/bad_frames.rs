@@ -75,18 +75,25 @@ fn hello(role: Role) -> Vec<u8> {
 }
 
 #[test]
-fn a_bad_line_to_control_costs_that_connection() {
+fn a_bad_line_to_control_gets_an_error_and_the_connection_goes_on() {
     beside_a_session(|sandbox, _| {
         let socket = sockets(sandbox).0;
         let mut unfinished = connect(&socket);
         unfinished.write_all(&LIST.as_bytes()[..20]).unwrap();
         let deep = "[".repeat(100_000);
-        for line in [&b"not json"[..], b"\xff\xfe", b"42", b"[]", b"{\"id\":1}", b"{\"method\":7}", deep.as_bytes()] {
-            let answer: Value = serde_json::from_slice(&hung_up_on(&socket, &[line, b"\n"].concat())).unwrap();
-            assert!(matches!(answer["error"]["code"].as_i64(), Some(-32700 | -32600)), "{answer}");
+        let mut caller = connect(&socket);
+        let mut answers = std::io::BufRead::lines(std::io::BufReader::new(caller.try_clone().unwrap()));
+        let mut ask = |line: &[u8]| -> Value {
+            caller.write_all(&[line, b"\n"].concat()).unwrap();
+            serde_json::from_str(&answers.next().unwrap().unwrap()).unwrap()
+        };
+        for line in [&b"not json"[..], b"\xff\xfe", deep.as_bytes()] {
+            assert_eq!(ask(line)["error"]["code"], -32700);
         }
-        hung_up_on(&socket, &Random(6).bytes(1 << 20));
-        cuts_off_endless(&socket, b"{\"method\":\"");
+        for line in [&b"42"[..], b"[]", b"{\"id\":1}", b"{\"method\":7}", &vec![b'x'; 40 << 20]] {
+            assert_eq!(ask(line)["error"]["code"], -32600);
+        }
+        assert_eq!(ask(LIST.trim().as_bytes())["result"][0]["liveness"], "live");
         // A request that is only wrong is answered, and the connection goes on.
         let wrong =
             "{\"id\":2,\"method\":\"nope\"}\n{\"id\":3,\"method\":\"session.get\",\"params\":{\"session\":5}}\n";

@@ -38,7 +38,7 @@ fn a_stopped_viewer_holds_up_no_gigabyte_and_is_repainted() {
     let mut other = Terminal::attach(sandbox.client(), &attach_request(&session, false), true).unwrap();
     follow(&mut other, |event| matches!(event, Event::Size(_)));
     sandbox.release("go");
-    while other.stream.offset().0 < 1 << 30 {
+    while other.offset().0 < 1 << 30 {
         follow(&mut other, |event| match event {
             Event::Gap(gap) => panic!("the other client missed {gap:?}"),
             _ => true,

@@ -128,7 +128,7 @@ fn clients_that_reconnect_at_random_see_each_number_once() {
         follow(&mut Terminal::resume(sandbox.client(), &request, offset).unwrap(), |event| match event {
             Event::Output { offset, bytes, .. } => {
                 assert_eq!(offset.0, resumed.len() as u64);
-                resumed.extend(bytes);
+                resumed.extend(&*bytes);
                 resumed.len() >= wanted
             }
             Event::Size(_) => false,
@@ -152,7 +152,7 @@ fn clients_that_reconnect_at_random_see_each_number_once() {
                     assert!(seen.starts_with(b"p"));
                 }
                 Event::Output { bytes, .. } => {
-                    seen.extend(bytes);
+                    seen.extend(&*bytes);
                     left = left.saturating_sub(bytes.len());
                 }
                 _ => {}

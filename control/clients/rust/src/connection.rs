@@ -1,7 +1,8 @@
 //! Drives an [`Exchange`] over a socket.
 
-use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
@@ -9,6 +10,7 @@ use ptykeep_shared::api::Error;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::socket;
 use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 
 use crate::rpc::{Exchange, Request};
@@ -46,31 +48,43 @@ impl Connection {
     }
 
     fn flush(&mut self) {
-        match self.socket.write(&self.exchange.outbox) {
+        // Without a signal, which would end an embedder that has not ignored SIGPIPE.
+        match rustix::net::send(&self.socket, &self.exchange.outbox, ptykeep_shared::sys::SEND) {
             Ok(count) => drop(self.exchange.outbox.drain(..count)),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(Errno::AGAIN | Errno::INTR) => {}
             // Control may have said why it hung up, which is still to be read.
             Err(_) => self.exchange.outbox.clear(),
         }
     }
 
+    /// The socket, and whether to wait for room in it too.
+    pub fn interest(&self) -> (BorrowedFd<'_>, bool) {
+        (self.socket.as_fd(), !self.exchange.outbox.is_empty())
+    }
+
+    /// Writes and reads once, without waiting. Gives the outcome of the last request, once it has one.
+    pub fn step<R: DeserializeOwned>(&mut self) -> Option<Outcome<R>> {
+        if !self.exchange.outbox.is_empty() {
+            self.flush();
+        }
+        let mut buffer = [MaybeUninit::uninit(); 64 << 10];
+        match rustix::io::read(&self.socket, &mut buffer) {
+            Err(Errno::AGAIN | Errno::INTR) => return None,
+            Ok(([], _)) | Err(_) => return Some(Outcome::Lost),
+            Ok((bytes, _)) => self.exchange.handle_input(bytes),
+        }
+        self.exchange.poll_reply().map(Outcome::Answered)
+    }
+
     pub fn call<R: DeserializeOwned>(&mut self, request: &Request, deadline: Option<Instant>) -> Outcome<R> {
         self.post(request);
-        let mut buffer = [0; 64 << 10];
         loop {
-            if !wait_for(&self.socket, !self.exchange.outbox.is_empty(), deadline) {
+            let (socket, writable) = self.interest();
+            if !wait_for(socket, writable, deadline) {
                 return Outcome::TimedOut;
             }
-            if !self.exchange.outbox.is_empty() {
-                self.flush();
-            }
-            match self.socket.read(&mut buffer) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
-                Ok(0) | Err(_) => return Outcome::Lost,
-                Ok(count) => self.exchange.handle_input(&buffer[..count]),
-            }
-            if let Some(reply) = self.exchange.poll_reply() {
-                return Outcome::Answered(reply);
+            if let Some(outcome) = self.step() {
+                return outcome;
             }
         }
     }

@@ -1,6 +1,6 @@
 //! One connection to control's API, without I/O.
 
-use ptykeep_shared::api::{Code, Error, Hello, Method};
+use ptykeep_shared::api::{Code, Error, Hello, Kind, Method};
 use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::version::Range;
 use serde::de::DeserializeOwned;
@@ -13,7 +13,8 @@ const METHOD_NOT_FOUND: i64 = -32601;
 /// A request that can be sent any number of times, on any connection, and takes effect once.
 #[derive(Clone, Debug)]
 pub struct Request {
-    method: &'static str,
+    /// In JSON.
+    method: String,
     params: Box<RawValue>,
 }
 
@@ -27,8 +28,13 @@ impl Request {
             #[serde(skip_serializing_if = "Option::is_none")]
             idempotency_key: Option<ClientId>,
         }
-        let keyed = Keyed { params, idempotency_key: M::NEEDS_KEY.then(ClientId::random) };
-        Request { method: M::NAME, params: serde_json::value::to_raw_value(&keyed).expect("parameters are plain data") }
+        let keyed = Keyed { params, idempotency_key: (M::KIND == Kind::Changes).then(ClientId::random) };
+        Request::raw(M::NAME, serde_json::value::to_raw_value(&keyed).expect("parameters are plain data"))
+    }
+
+    /// Exactly these parameters.
+    pub fn raw(method: &str, params: Box<RawValue>) -> Request {
+        Request { method: serde_json::Value::from(method).to_string(), params }
     }
 }
 
@@ -69,8 +75,8 @@ impl Default for Exchange {
 
 impl Exchange {
     fn write(&mut self, request: &Request) {
-        let (id, method, params) = (self.last_id, request.method, request.params.get());
-        self.outbox.extend(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":"#).as_bytes());
+        let (id, method, params) = (self.last_id, &request.method, request.params.get());
+        self.outbox.extend(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":{method},"params":"#).as_bytes());
         self.outbox.extend(params.as_bytes());
         self.outbox.extend(b"}\n");
     }

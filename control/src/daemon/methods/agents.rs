@@ -12,10 +12,13 @@ use crate::daemon::{Handle, environment};
 use crate::sys;
 use crate::time::Now;
 
-pub async fn report(handle: &Handle, params: Report, _: Key<'_>) -> Result<Done, Error> {
+pub async fn report(handle: &Handle, params: Report, key: Key<'_>) -> Result<Done, Error> {
     check_conversation(&params.conversation)?;
     let found = handle.find(&ptykeep_shared::name::Target::Id(params.session).into()).await?;
     let mut daemon = handle.get();
+    if let Some(done) = daemon.core.reply(key) {
+        return Ok(done);
+    }
     let (record, kinds) = (daemon.core.find_id(found.id)?, &daemon.core.config().agents);
     let outside =
         || Code::Conflict.error(format!("this process is not inside {}, so its report was not taken", record.name));
@@ -36,6 +39,7 @@ pub async fn report(handle: &Handle, params: Report, _: Key<'_>) -> Result<Done,
     environment::kind(kinds, &kind)?;
     let cwd = sys::directory_of(reporter.process.pid).map(Into::into);
     daemon.core.handle_report(found.id, (kind, params.conversation), (reporter.process, cwd), Now::read());
+    daemon.core.keep_reply(key, &Done {});
     daemon.watch_agent(found.id);
     daemon.commit().map(|()| Done {})
 }

@@ -15,27 +15,39 @@ mod wait;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ptykeep_shared::api::{self, Code, Error, Method, Which};
-use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
+use ptykeep_shared::api::{self, Code, Error, Kind, Method, Which};
+use ptykeep_shared::ids::{HostId, Incarnation, SessionId, stable_hash};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::hosts::PATIENCE;
 use super::{Daemon, Handle, after};
+use crate::rpc;
 
 /// A request's idempotency key.
 type Key<'a> = Option<&'a String>;
 
+/// Gives the parameters and their key. A key counts for one method, app and session, so that two callers who happen on
+/// the same one do not get each other's answers.
 fn parse<M: Method>(params: &str) -> Result<(M, Option<String>), Error> {
     #[derive(Deserialize)]
     struct Keyed {
         idempotency_key: Option<String>,
+        app: Option<Value>,
+        session: Option<Value>,
+        name: Option<Value>,
     }
-    let bad = |error: serde_json::Error| Code::BadInput.error(format!("bad parameters for {}: {error}", M::NAME));
-    let key = if M::NEEDS_KEY { serde_json::from_str::<Keyed>(params).map_err(bad)?.idempotency_key } else { None };
-    if key.as_ref().is_some_and(|key| key.len() > 255) {
-        return Err(Code::BadInput.error("an idempotency key has at most 255 bytes"));
+    let parsed: M = rpc::params::read(M::NAME, params)?;
+    if M::KIND != Kind::Changes {
+        return Ok((parsed, None));
     }
-    Ok((serde_json::from_str(params).map_err(bad)?, key))
+    let Keyed { idempotency_key, app, session, name } = rpc::params::read(M::NAME, params)?;
+    let Some(key) = idempotency_key else { return Ok((parsed, None)) };
+    if key.len() > 255 {
+        return Err(rpc::params::bad(M::NAME, Some("idempotency_key"), "it has more than 255 bytes"));
+    }
+    let scope = stable_hash(json!([M::NAME, app, session, name]).to_string().as_bytes());
+    Ok((parsed, Some(format!("{scope:016x}/{key}"))))
 }
 
 fn encode<M: Method>(reply: &M::Reply) -> Result<String, Error> {

@@ -99,13 +99,13 @@ pub async fn status(handle: &Handle, _: api::GetStatus, _: Key<'_>) -> Result<St
 
 pub async fn events(handle: &Handle, params: api::ListEvents, _: Key<'_>) -> Result<Events, Error> {
     handle
-        .until(None, |daemon| (!params.wait || daemon.store.contents().manifest.seq > params.since).then_some(()))
+        .until(None, |daemon| (!params.wait || daemon.store.contents().manifest.seq != params.since).then_some(()))
         .await;
     let daemon = handle.get();
     let last = daemon.store.contents().manifest.seq;
     let mut events: Vec<api::Event> = daemon.store.events_after(params.since).take(EVENTS_A_PIECE).collect();
     let next = events.last().map_or(last, |event| event.seq);
-    let gap = events.first().map_or(last > params.since, |event| event.seq > params.since + 1);
+    let gap = events.first().map_or(last != params.since, |event| event.seq > params.since + 1);
     // An app also hears of the sessions that it views.
     let is_viewed = |event: &api::Event, app: &String| {
         !event.kind.starts_with("view-")
@@ -119,7 +119,10 @@ pub async fn events(handle: &Handle, params: api::ListEvents, _: Key<'_>) -> Res
     Ok(Events { events, next, more: next < last, gap })
 }
 
-pub async fn stop(handle: &Handle, params: api::Stop, _: Key<'_>) -> Result<Done, Error> {
+pub async fn stop(handle: &Handle, params: api::Stop, key: Key<'_>) -> Result<Done, Error> {
+    if let Some(reply) = handle.get().core.reply(key) {
+        return Ok(reply);
+    }
     // A host may just have died, and this process would take its terminals with it.
     let hosts: Vec<HostId> = handle.get().core.hosts_to_ask();
     let _ = tokio::time::timeout(PATIENCE / 4, handle.verify(&hosts)).await;
@@ -128,11 +131,15 @@ pub async fn stop(handle: &Handle, params: api::Stop, _: Key<'_>) -> Result<Done
             "control was left running: its host has died, and no other has taken the terminals over yet. See `ptykeep logs`",
         ));
     }
+    handle.get().core.keep_reply(key, &Done {});
     handle.get().phase = Phase::Stopping { goodbye: !params.successor };
     Ok(Done {})
 }
 
-pub async fn shutdown(handle: &Handle, params: api::Shutdown, _: Key<'_>) -> Result<Done, Error> {
+pub async fn shutdown(handle: &Handle, params: api::Shutdown, key: Key<'_>) -> Result<Done, Error> {
+    if let Some(reply) = handle.get().core.reply(key) {
+        return Ok(reply);
+    }
     handle.verify_all().await;
     let running: Vec<SessionId> = handle.get().begin_shutdown(params.kill)?;
     for id in running {
@@ -151,7 +158,7 @@ pub async fn shutdown(handle: &Handle, params: api::Shutdown, _: Key<'_>) -> Res
     }
     let all_gone = handle.until(after(PATIENCE), |daemon| daemon.links.is_empty().then_some(())).await;
     handle.get().phase = Phase::Stopping { goodbye: true };
-    all_gone.map(|()| Done {}).ok_or_else(|| {
+    all_gone.map(|()| Done {}).inspect(|done| handle.get().core.keep_reply(key, done)).ok_or_else(|| {
         Code::Unverifiable.error("control has stopped, but a host does not answer: see `ptykeep status`")
     })
 }
@@ -186,7 +193,10 @@ impl Daemon {
     }
 }
 
-pub async fn upgrade_host(handle: &Handle, _: api::UpgradeHost, _: Key<'_>) -> Result<HostUpgrade, Error> {
+pub async fn upgrade_host(handle: &Handle, _: api::UpgradeHost, key: Key<'_>) -> Result<HostUpgrade, Error> {
+    if let Some(reply) = handle.get().core.reply(key) {
+        return Ok(reply);
+    }
     handle.verify_all().await;
     let mut paused = Duration::ZERO;
     let hosts: Vec<HostId> = handle.get().links.keys().copied().collect();
@@ -206,7 +216,9 @@ pub async fn upgrade_host(handle: &Handle, _: api::UpgradeHost, _: Key<'_>) -> R
         .generation
         .accept_next_host()
         .map_err(|error| Code::Failed.error(format!("cannot keep the new host: {error}")))?;
-    Ok(HostUpgrade { paused_ms: paused.as_micros() as f64 / 1000.0 })
+    let upgrade = HostUpgrade { paused_ms: paused.as_micros() as f64 / 1000.0 };
+    handle.get().core.keep_reply(key, &upgrade);
+    Ok(upgrade)
 }
 
 impl Handle {

@@ -116,7 +116,11 @@ impl Handle {
     }
 }
 
-pub async fn resize(handle: &Handle, params: api::Resize, _: Key<'_>) -> Result<Session, Error> {
+pub async fn resize(handle: &Handle, params: api::Resize, key: Key<'_>) -> Result<Session, Error> {
+    let receipt = handle.get().core.receipt(key);
+    if let Some(id) = receipt {
+        return handle.show_settled(id).await;
+    }
     let resize = |daemon: &mut Daemon, found: Found| {
         let owner = daemon.live_owner(found)?;
         if daemon.terminal(found.incarnation).ring().is_some_and(|ring| ring.state().driver.is_some()) {
@@ -130,6 +134,9 @@ pub async fn resize(handle: &Handle, params: api::Resize, _: Key<'_>) -> Result<
     for _ in 0..5 {
         let session = handle.show_settled(handle.once(&params.which, None, resize).await?).await?;
         if (session.cols, session.rows) == (params.size.cols(), params.size.rows()) {
+            let mut daemon = handle.get();
+            daemon.core.give_receipt(key, session.id);
+            daemon.commit_quietly();
             return Ok(session);
         }
     }
@@ -149,12 +156,12 @@ pub async fn label(handle: &Handle, params: api::Label, key: Key<'_>) -> Result<
     handle.get().show(id, true)
 }
 
-pub async fn colors(handle: &Handle, params: api::SetColors, _: Key<'_>) -> Result<Done, Error> {
+pub async fn colors(handle: &Handle, params: api::SetColors, key: Key<'_>) -> Result<Done, Error> {
     environment::check_colors(&params.colors)?;
-    let mut daemon = handle.get();
-    let id = daemon.core.find(&params.which)?.id;
-    daemon.core.set_colors(id, params.colors);
-    daemon.commit().map(|()| Done {})
+    handle.step_once(key, |core, _| {
+        core.set_colors(core.find(&params.which)?.id, params.colors);
+        Ok(Done {})
+    })
 }
 
 pub async fn detach(handle: &Handle, params: api::Detach, key: Key<'_>) -> Result<Session, Error> {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use ptykeep_shared::api::{self, Applied, Barrier, Code, Error, Inventory, Moved, Session, Synced, Which, Workspace};
 use ptykeep_shared::wire::control::Request;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Found, Key};
@@ -21,6 +22,18 @@ impl Handle {
         let mut daemon = self.get();
         let result = step(&mut daemon.core, Now::read())?;
         daemon.commit().map(|()| result)
+    }
+
+    /// Likewise, but a repeat of the request gets the first one's answer.
+    pub(super) fn step_once<T: Serialize + DeserializeOwned>(
+        &self,
+        key: Key<'_>,
+        step: impl FnOnce(&mut Core, Now) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.step(|core, now| match core.reply(key) {
+            Some(reply) => Ok(reply),
+            None => step(core, now).inspect(|reply| core.keep_reply(key, reply)),
+        })
     }
 }
 
@@ -69,14 +82,14 @@ pub async fn get(handle: &Handle, params: api::GetWorkspace, _: Key<'_>) -> Resu
     handle.get().core.workspace(&params.workspace)
 }
 
-pub async fn resize(handle: &Handle, params: api::ResizeWorkspace, _: Key<'_>) -> Result<Workspace, Error> {
-    handle.step(|core, now| {
+pub async fn resize(handle: &Handle, params: api::ResizeWorkspace, key: Key<'_>) -> Result<Workspace, Error> {
+    handle.step_once(key, |core, now| {
         core.resize_workspace(&params.workspace, params.size, now).and_then(|()| core.workspace(&params.workspace))
     })
 }
 
-pub async fn resync(handle: &Handle, params: api::Resync, _: Key<'_>) -> Result<Moved, Error> {
-    handle.step(|core, now| {
+pub async fn resync(handle: &Handle, params: api::Resync, key: Key<'_>) -> Result<Moved, Error> {
+    handle.step_once(key, |core, now| {
         let names = params.workspace.map_or_else(|| core.workspace_names(), |name| vec![name]);
         let moved = names.iter().map(|name| core.resync(name, now)).collect::<Result<Vec<_>, Error>>()?;
         Ok(Moved { moved: moved.concat() })
@@ -110,14 +123,14 @@ fn read(inventory: Value) -> (Result<Inventory, serde_json::Error>, Option<Strin
     }
 }
 
-pub async fn apply(handle: &Handle, params: api::Apply, _: Key<'_>) -> Result<Applied, Error> {
+pub async fn apply(handle: &Handle, params: api::Apply, key: Key<'_>) -> Result<Applied, Error> {
     let (inventory, app) = read(params.inventory);
     let inventory = inventory.map_err(|error| {
         Code::BadInput.error(format!("the inventory is unreadable, and nothing was dropped: {error}"))
     });
     // Which sessions are held decides what dedup may take, and which have clients what a drop closes.
     handle.verify_all().await;
-    handle.step(|core, now| {
+    handle.step_once(key.filter(|_| !params.dry_run), |core, now| {
         let applied = inventory.and_then(|inventory| core.apply(&inventory, (params.dry_run, params.force), now));
         let is_unreadable = applied.as_ref().is_err_and(|error| error.code == Code::BadInput) && !params.dry_run;
         if let Some(app) = app.filter(|app| is_unreadable && check_tag("app", app).is_ok()) {
@@ -131,16 +144,21 @@ pub async fn export(handle: &Handle, params: api::Export, _: Key<'_>) -> Result<
     handle.get().core.export(&params.app)
 }
 
-pub async fn begin_barrier(handle: &Handle, params: api::BeginBarrier, _: Key<'_>) -> Result<Barrier, Error> {
+pub async fn begin_barrier(handle: &Handle, params: api::BeginBarrier, key: Key<'_>) -> Result<Barrier, Error> {
     let ends_in_ms = params.timeout_ms.unwrap_or(BARRIER_MS).min(LONGEST_BARRIER_MS);
-    handle.step(|core, now| core.begin_barrier(&params.app, Duration::from_millis(ends_in_ms), now))?;
-    Ok(Barrier { ends_in_ms })
+    handle.step_once(key, |core, now| {
+        core.begin_barrier(&params.app, Duration::from_millis(ends_in_ms), now).map(|()| Barrier { ends_in_ms })
+    })
 }
 
-pub async fn end_barrier(handle: &Handle, params: api::EndBarrier, _: Key<'_>) -> Result<Synced, Error> {
-    handle.step(|core, now| Ok(Synced { views: core.end_barrier(&params.app, "the app has restored its views", now) }))
+pub async fn end_barrier(handle: &Handle, params: api::EndBarrier, key: Key<'_>) -> Result<Synced, Error> {
+    handle.step_once(key, |core, now| {
+        Ok(Synced { views: core.end_barrier(&params.app, "the app has restored its views", now) })
+    })
 }
 
-pub async fn sync(handle: &Handle, params: api::SyncAgents, _: Key<'_>) -> Result<Synced, Error> {
-    handle.step(|core, now| Ok(Synced { views: core.sync_agents(&core.app_of(&params.caller)?, params.all_apps, now) }))
+pub async fn sync(handle: &Handle, params: api::SyncAgents, key: Key<'_>) -> Result<Synced, Error> {
+    handle.step_once(key, |core, now| {
+        Ok(Synced { views: core.sync_agents(&core.app_of(&params.caller)?, params.all_apps, now) })
+    })
 }

@@ -90,7 +90,7 @@ pub fn attach_request(session: &Value, read_only: bool) -> api::Attach {
 pub fn follow(terminal: &mut Terminal, mut each: impl FnMut(Event<'_>) -> bool) {
     let (deadline, mut is_done) = (Instant::now() + PATIENCE, false);
     while !is_done {
-        assert!(Instant::now() < deadline, "the stream stands at {}", terminal.stream.offset());
+        assert!(Instant::now() < deadline, "the stream stands at {}", terminal.offset());
         terminal.turn(Some(deadline), |event| is_done |= each(event)).unwrap();
     }
 }

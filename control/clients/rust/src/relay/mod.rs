@@ -75,6 +75,11 @@ impl Relay {
         });
     }
 
+    /// How many of the last bytes of output wait for the end of their sequence.
+    pub fn held_output(&self) -> usize {
+        self.output.held()
+    }
+
     /// Sorts what the terminal sent. What may be the start of a sequence is held: see [`Relay::holds_input`].
     pub fn input(&mut self, bytes: &[u8], each: impl FnMut(Input<'_>)) {
         self.input.split(bytes, &mut self.awaited, each);

@@ -63,6 +63,10 @@ impl OutputFilter {
         self.after_fragment = false;
     }
 
+    pub(super) fn held(&self) -> usize {
+        self.scanner.held().len()
+    }
+
     pub(super) fn restore(mut self, rows: u16) -> Vec<u8> {
         let mut out = Vec::new();
         self.abandon_sequence(&mut out);

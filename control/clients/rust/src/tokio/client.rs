@@ -1,0 +1,134 @@
+//! Calls to control, through its restarts.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use ptykeep_shared::api::{Code, Error, Method};
+use ptykeep_shared::dir::Dir;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::readiness::{Readiness, sleep_until};
+use crate::access::{self, Access, Dialled, Need, PATIENCE, Pauses};
+use crate::connection::{Connection, Outcome};
+use crate::rpc::Request;
+
+const IDLE_KEPT: usize = 4;
+
+type Line = (Connection, Readiness);
+
+/// An installation's control. Clones share their connections.
+///
+/// Each call under way has a connection to itself, so calls run side by side in no order, and dropping a call that waits
+/// ends the wait in control too. A change whose call is dropped may or may not be made.
+#[derive(Clone, Debug)]
+pub struct Client {
+    access: Access,
+    idle: Arc<Mutex<Vec<Line>>>,
+    /// Many calls may find control down, and one of them starts it.
+    starting: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// The same installation, whose control is started in the same way.
+impl From<crate::Client> for Client {
+    fn from(blocking: crate::Client) -> Client {
+        Client { access: blocking.access, idle: Arc::default(), starting: Arc::default() }
+    }
+}
+
+impl Client {
+    /// A client that starts control with the installation's own CLI, or with `executable` if it has none yet.
+    pub fn new(dir: Dir, executable: impl Into<std::path::PathBuf>) -> Client {
+        crate::Client::new(dir, executable).into()
+    }
+
+    /// The installation.
+    pub fn dir(&self) -> &Dir {
+        &self.access.dir
+    }
+
+    /// Calls a method that does not wait for a program, and starts control if it has to. It gives up after 15 s.
+    pub async fn call<M: Method>(&self, params: &M) -> Result<M::Reply, Error> {
+        let reply = self.call_until(params, Need::Command, Some(Instant::now() + PATIENCE)).await;
+        reply.map_err(|error| access::given_up(error, M::KIND))
+    }
+
+    /// Calls a method, and repeats it until control answers. At the deadline the error's code is `Timeout`.
+    pub async fn call_until<M: Method>(
+        &self,
+        params: &M,
+        need: Need,
+        deadline: Option<Instant>,
+    ) -> Result<M::Reply, Error> {
+        self.send(Request::new(params), need, deadline).await
+    }
+
+    /// Likewise, for a method that this library may not know. If it changes something, give it an `idempotency_key`.
+    pub async fn call_raw(
+        &self,
+        method: &str,
+        params: Box<RawValue>,
+        need: Need,
+        deadline: Option<Instant>,
+    ) -> Result<Box<RawValue>, Error> {
+        self.send(Request::raw(method, params), need, deadline).await
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Line>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn send<R: DeserializeOwned>(
+        &self,
+        request: Request,
+        need: Need,
+        deadline: Option<Instant>,
+    ) -> Result<R, Error> {
+        let mut pauses = Pauses::default();
+        loop {
+            if let Some((mut connection, readiness)) = self.connect(need).await? {
+                connection.post(&request);
+                loop {
+                    tokio::select! {
+                        biased;
+                        () = readiness.wait(connection.interest().1) => {}
+                        () = sleep_until(deadline) => return Err(access::silence()),
+                    }
+                    match connection.step() {
+                        None => {}
+                        Some(Outcome::Answered(reply)) => {
+                            let mut idle = self.idle();
+                            idle.push((connection, readiness));
+                            idle.truncate(IDLE_KEPT);
+                            return reply;
+                        }
+                        Some(Outcome::Lost | Outcome::TimedOut) => break,
+                    }
+                }
+                self.idle().clear();
+            }
+            tokio::time::sleep(pauses.next(deadline)?).await;
+        }
+    }
+
+    async fn connect(&self, need: Need) -> Result<Option<Line>, Error> {
+        if let Some(line) = self.idle().pop() {
+            return Ok(Some(line));
+        }
+        let mut turn = None;
+        let connection = loop {
+            match self.access.dial(need)? {
+                Dialled::Connected(connection) => break Some(connection),
+                Dialled::Away => break None,
+                Dialled::Down if turn.is_none() => turn = Some(self.starting.lock().await),
+                Dialled::Down => {
+                    let access = self.access.clone();
+                    let started = tokio::task::spawn_blocking(move || access.start(need)).await;
+                    break started.map_err(|error| Code::Failed.error(format!("cannot start control: {error}")))??;
+                }
+            }
+        };
+        let watch = |connection: Connection| Readiness::of(connection.interest().0).map(|it| (connection, it));
+        connection.map(watch).transpose()
+    }
+}

@@ -1,0 +1,96 @@
+//! The serving side of JSON-RPC 2.0, one message a line: for control's socket and for `ptykeep api` alike.
+
+pub mod params;
+
+use ptykeep_shared::api::{Code, Error, LINE_LIMIT};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+const PARSE_ERROR: i64 = -32700;
+const INVALID_REQUEST: i64 = -32600;
+/// The answers to a batch are held until the last is there.
+const LONGEST_BATCH: usize = 1000;
+
+#[derive(Deserialize)]
+pub struct Request {
+    /// Without one, it is not answered.
+    #[serde(default, deserialize_with = "present")]
+    pub id: Option<Value>,
+    pub method: String,
+    params: Option<Box<RawValue>>,
+}
+
+/// `"id": null` is a request, and only a missing id a notification.
+fn present<'de, D: serde::Deserializer<'de>>(id: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(id).map(Some)
+}
+
+/// A request, or the response that refuses what is none.
+pub type Parsed = Result<Request, String>;
+
+pub enum Message {
+    One(Parsed),
+    Batch(Vec<Parsed>),
+}
+
+fn failure(id: &Value, number: i64, error: &Error) -> String {
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": number, "message": error.message, "data": error}}).to_string()
+}
+
+fn refusal(id: &Value, number: i64, message: impl ToString) -> String {
+    failure(id, number, &Code::BadInput.error(message))
+}
+
+impl Request {
+    pub fn params(&self) -> &str {
+        self.params.as_deref().map_or("{}", RawValue::get)
+    }
+
+    /// The response, if one is wanted, for a result in JSON.
+    pub fn respond(&self, result: Result<&str, &Error>) -> Option<String> {
+        self.id.as_ref().map(|id| match result {
+            Ok(result) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
+            Err(error) => failure(id, error.code.number(), error),
+        })
+    }
+
+    fn parse(json: &RawValue) -> Parsed {
+        #[derive(Default, Deserialize)]
+        struct Named {
+            id: Value,
+        }
+        let is_object = json.get().starts_with('{');
+        serde_json::from_str(json.get()).ok().filter(|_| is_object).ok_or_else(|| {
+            let named: Named = serde_json::from_str(json.get()).ok().filter(|_| is_object).unwrap_or_default();
+            refusal(&named.id, INVALID_REQUEST, "not a JSON-RPC request: give an object with a `method`")
+        })
+    }
+}
+
+/// Reads a line, of which the caller has taken at most one byte more than [`LINE_LIMIT`]. A blank one is no message.
+pub fn parse(line: &[u8]) -> Option<Message> {
+    let refuse = |number: i64, message: String| Message::One(Err(refusal(&Value::Null, number, message)));
+    if is_cut(line) {
+        return Some(refuse(INVALID_REQUEST, format!("a line is longer than {LINE_LIMIT} bytes")));
+    }
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    let parsed = match line.first()? {
+        b'[' => serde_json::from_slice(line).map(|batch: Vec<&RawValue>| match batch.len() {
+            1..=LONGEST_BATCH => Message::Batch(batch.into_iter().map(Request::parse).collect()),
+            _ => refuse(INVALID_REQUEST, format!("a batch has 1 to {LONGEST_BATCH} requests")),
+        }),
+        _ => serde_json::from_slice(line).map(|json| Message::One(Request::parse(json))),
+    };
+    Some(parsed.unwrap_or_else(|error| refuse(PARSE_ERROR, format!("not JSON: {error}"))))
+}
+
+/// Whether a line was cut at the limit, so that its rest has to be skipped.
+pub fn is_cut(line: &[u8]) -> bool {
+    line.len() > LINE_LIMIT && !line.ends_with(b"\n")
+}
+
+/// The response to a batch.
+pub fn join(responses: &[String]) -> Option<String> {
+    (!responses.is_empty()).then(|| format!("[{}]", responses.join(",")))
+}

@@ -1,0 +1,66 @@
+//! The methods that work without control, or replace it.
+
+use std::process::{Command, Stdio};
+
+use ptykeep_client::Dir;
+use ptykeep_client::api::{self, Code, Error, LogLine, Status};
+use serde::Deserialize;
+
+use super::Server;
+use crate::cli::{full_status, log_lines};
+use crate::install::launch::is_running;
+use crate::rpc::Request;
+
+impl Server {
+    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Dir) -> T + Send + 'static) -> Result<T, Error> {
+        let dir = self.client.dir().clone();
+        tokio::task::spawn_blocking(move || work(&dir)).await.map_err(|error| Code::Failed.error(error))
+    }
+
+    pub(super) async fn status(&self) -> Result<Status, Error> {
+        self.blocking(full_status).await
+    }
+
+    pub(super) async fn logs(&self, params: api::ListLogs) -> Result<Vec<LogLine>, Error> {
+        self.blocking(move |dir| log_lines(dir, params.lines)).await
+    }
+
+    /// Runs a command of this executable, and gives its JSON. In a process of its own, which ends, so that the daemons are
+    /// not our children.
+    pub(super) async fn run(&self, words: &[&str]) -> Result<String, Error> {
+        #[derive(Deserialize)]
+        struct Failure {
+            error: Error,
+        }
+        let mut command = Command::new(crate::sys::own_executable());
+        command.arg("--json").args(words).stdin(Stdio::null()).stderr(Stdio::inherit());
+        let output = self.blocking(move |dir| command.env("PTYKEEP_DIR", dir.path()).output()).await?;
+        let output = output.map_err(|error| Code::Failed.error(format!("cannot run ptykeep: {error}")))?;
+        match serde_json::from_slice(&output.stdout) {
+            _ if output.status.success() => Ok(String::from_utf8_lossy(output.stdout.trim_ascii()).into_owned()),
+            Ok(Failure { error }) => Err(error),
+            Err(_) => Err(Code::OutcomeUnknown.error(format!("`ptykeep {}` ended with {}", words[0], output.status))),
+        }
+    }
+
+    pub(super) async fn upgrade(&self, params: api::Upgrade) -> Result<String, Error> {
+        let api::Upgrade { host, downgrade, rollback, dry_run } = params;
+        let words = [(true, "upgrade"), (host, "--host"), (downgrade, "--downgrade"), (rollback, "--rollback")];
+        let words = words.into_iter().chain([(dry_run, "--dry-run")]).filter_map(|(given, word)| given.then_some(word));
+        self.run(&words.collect::<Vec<&str>>()).await
+    }
+
+    /// Control is not started only to be stopped.
+    pub(super) async fn stop(&self, _: api::Stop, request: &Request) -> Result<String, Error> {
+        self.end(is_running(self.client.dir()), request).await
+    }
+
+    pub(super) async fn shutdown(&self, _: api::Shutdown, request: &Request) -> Result<String, Error> {
+        let runs = self.blocking(|dir| is_running(dir) || !ptykeep_client::status(dir).hosts.is_empty()).await?;
+        self.end(runs, request).await
+    }
+
+    async fn end(&self, runs: bool, request: &Request) -> Result<String, Error> {
+        if runs { self.forward(request).await } else { Ok(super::encode(&api::Done {})) }
+    }
+}

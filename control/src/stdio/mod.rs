@@ -1,0 +1,187 @@
+//! `ptykeep api`: the API on standard input and output. It adds what a socket leaves to its clients: starting control,
+//! repeating requests through restarts, and the streams of events and terminals.
+
+mod events;
+mod forward;
+mod installation;
+mod pipes;
+mod terminal;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use pipes::Output;
+use ptykeep_client::api::{self, Code, Error, Method};
+use ptykeep_client::tokio::Client;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::Deserialize;
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::task::{AbortHandle, LocalSet, spawn_local};
+
+use crate::rpc::{self, Message, Parsed, Request};
+
+/// Further requests wait in the pipe. One takes a slot for each 16 KiB.
+const SLOTS: u32 = 2048;
+/// Subscriptions and terminals together.
+const MOST_STREAMS: usize = 1024;
+
+/// Closed when a request is over.
+type Turn = watch::Receiver<()>;
+
+struct Server {
+    client: Client,
+    output: Output,
+    last_stream: Cell<u64>,
+    subscriptions: RefCell<HashMap<u64, AbortHandle>>,
+    terminals: RefCell<HashMap<u64, mpsc::UnboundedSender<terminal::Order>>>,
+    /// The last start, and the last input for each session.
+    last_start: RefCell<Option<Turn>>,
+    last_input: RefCell<HashMap<String, Turn>>,
+}
+
+/// A stream that a request has opened. It begins to flow once the answer, which names it, has been written.
+enum Stream {
+    Events(events::Subscriber),
+    Terminal(terminal::Pump),
+}
+
+/// A request's place among those that have to keep their order.
+struct Place {
+    after: Vec<Turn>,
+    _own: watch::Sender<()>,
+}
+
+fn encode(reply: &impl serde::Serialize) -> String {
+    serde_json::to_string(reply).expect("an answer is plain data")
+}
+
+impl Server {
+    fn next_stream(&self) -> Result<u64, Error> {
+        if self.subscriptions.borrow().len() + self.terminals.borrow().len() >= MOST_STREAMS {
+            return Err(Code::Conflict.error(format!("{MOST_STREAMS} terminals and subscriptions are open: end one")));
+        }
+        self.last_stream.update(|last| last + 1);
+        Ok(self.last_stream.get())
+    }
+
+    /// A request comes after the starts before it, so that a script can use what it has just made; and input comes after
+    /// earlier input for the same session. A terminal's own requests wait for nothing.
+    fn place(&self, request: &Parsed) -> Place {
+        #[derive(Deserialize)]
+        struct Addressed {
+            session: String,
+        }
+        let (own, turn) = watch::channel(());
+        let method = request.as_ref().map_or("", |request| request.method.as_str());
+        let mut after: Vec<Turn> = Vec::new();
+        if [api::New::NAME, api::Open::NAME, api::AttachTerminal::NAME].contains(&method) {
+            after.extend(self.last_start.replace(Some(turn.clone())));
+        } else if !method.starts_with("terminal.") {
+            after.extend(self.last_start.borrow().clone());
+        }
+        if let (api::Send::NAME | api::Queue::NAME, Ok(request)) = (method, request)
+            && let Ok(Addressed { session }) = serde_json::from_str(request.params())
+        {
+            let mut last_input = self.last_input.borrow_mut();
+            last_input.retain(|_, turn| turn.has_changed().is_ok());
+            after.extend(last_input.insert(session, turn));
+        }
+        Place { after, _own: own }
+    }
+
+    async fn call(self: &Rc<Server>, request: &Request, opened: &mut Vec<Stream>) -> Result<String, Error> {
+        fn read<M: Method>(request: &Request) -> Result<M, Error> {
+            rpc::params::read(M::NAME, request.params())
+        }
+        Ok(match request.method.as_str() {
+            api::Subscribe::NAME => encode(&self.subscribe(read(request)?, opened).await?),
+            api::Unsubscribe::NAME => encode(&self.unsubscribe(read(request)?)),
+            api::AttachTerminal::NAME => encode(&self.attach(read(request)?, opened).await?),
+            api::WriteTerminal::NAME => encode(&self.write(read(request)?).await?),
+            api::ResizeTerminal::NAME => encode(&self.resize(read(request)?)?),
+            api::PauseTerminal::NAME => encode(&self.pause(read(request)?)?),
+            api::DetachTerminal::NAME => encode(&self.detach(read(request)?).await),
+            api::Hello::NAME => encode(&self.hello(read(request)?).await?),
+            api::Wait::NAME => encode(&self.wait(read(request)?).await?),
+            api::GetStatus::NAME => encode(&self.status().await?),
+            api::ListLogs::NAME => encode(&self.logs(read(request)?).await?),
+            api::Start::NAME => self.run(&["control", "start"]).await?,
+            api::Restart::NAME => self.run(&["control", "restart"]).await?,
+            api::Upgrade::NAME => self.upgrade(read(request)?).await?,
+            api::Stop::NAME => self.stop(read(request)?, request).await?,
+            api::Shutdown::NAME => self.shutdown(read(request)?, request).await?,
+            _ => self.forward(request).await?,
+        })
+    }
+
+    /// The requests of a batch run one after the other.
+    async fn serve(self: Rc<Server>, requests: Vec<(Parsed, Place)>, is_batch: bool) {
+        let (mut responses, mut opened): (Vec<String>, Vec<Stream>) = (Vec::new(), Vec::new());
+        for (request, place) in requests {
+            for mut earlier in place.after {
+                let _ = earlier.changed().await;
+            }
+            responses.extend(match request {
+                Ok(request) => request.respond(self.call(&request, &mut opened).await.as_deref()),
+                Err(refusal) => Some(refusal),
+            });
+        }
+        if let Some(response) = if is_batch { rpc::join(&responses) } else { responses.pop() } {
+            self.output.say(response).await;
+        }
+        for stream in opened {
+            match stream {
+                Stream::Events(subscriber) => self.begin_events(subscriber).await,
+                Stream::Terminal(pump) => self.begin_terminal(pump).await,
+            }
+        }
+    }
+
+    async fn serve_all(self: Rc<Server>, mut input: mpsc::Receiver<(Message, usize)>) {
+        let slots = Arc::new(Semaphore::new(SLOTS as usize));
+        while let Some((message, length)) = input.recv().await {
+            let (requests, is_batch) = match message {
+                Message::One(request) => (vec![request], false),
+                Message::Batch(batch) => (batch, true),
+            };
+            let Ok(slot) = Arc::clone(&slots).acquire_many_owned(1 + (length >> 14) as u32).await else { return };
+            let places: Vec<Place> = requests.iter().map(|request| self.place(request)).collect();
+            let served = Rc::clone(&self).serve(requests.into_iter().zip(places).collect(), is_batch);
+            spawn_local(async move {
+                served.await;
+                drop(slot);
+            });
+        }
+        // The caller has only finished asking, and still gets its answers.
+        self.terminals.borrow().values().for_each(|orders| drop(orders.send(terminal::Order::Pause(false))));
+        let _ = slots.acquire_many(SLOTS).await;
+    }
+}
+
+/// Serves until the input has ended and all is answered, or nobody reads the output.
+pub fn serve(client: ptykeep_client::Client) -> anyhow::Result<()> {
+    // Each request under way and each terminal has a socket.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (output, writer) = pipes::output();
+    let server = Rc::new(Server {
+        client: client.into(),
+        output,
+        last_stream: Cell::new(0),
+        subscriptions: RefCell::default(),
+        terminals: RefCell::default(),
+        last_start: RefCell::default(),
+        last_input: RefCell::default(),
+    });
+    LocalSet::new().block_on(&runtime, async move {
+        tokio::select! {
+            () = Rc::clone(&server).serve_all(pipes::input()) => {}
+            () = server.output.closed() => {}
+        }
+    });
+    runtime.shutdown_background();
+    Ok(writer.join().map_err(|_| Code::Failed.error("the thread that writes has failed"))??)
+}

@@ -1,0 +1,257 @@
+//! Terminal streams. Output is read from the host only when the caller has room for it.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Duration;
+
+use ptykeep_client::api::{
+    self, AttachedTerminal, Code, Done, Error, Exit, TerminalDoubt, TerminalEnded, TerminalGap, TerminalOutput,
+    TerminalSize, TerminalSnapshot,
+};
+use ptykeep_client::relay::{Input, Relay};
+use ptykeep_client::tokio::Terminal;
+use ptykeep_client::{Bytes, Event, Offset, Size};
+use tokio::sync::{mpsc, oneshot};
+
+use super::pipes::notification;
+use super::{Server, Stream};
+use crate::rpc::params::bad;
+
+/// At a detach: for the terminal to take the last input.
+const PARTING: Duration = Duration::from_millis(200);
+
+type Answer = oneshot::Sender<Result<Done, Error>>;
+
+pub enum Order {
+    Write(Bytes, Answer),
+    Resize(Size),
+    Pause(bool),
+    /// Its sender is dropped once the terminal has been.
+    Detach(Answer),
+}
+
+pub struct Pump {
+    number: u64,
+    terminal: Terminal,
+    relay: Relay,
+    orders: mpsc::UnboundedReceiver<Order>,
+    raw: bool,
+    read_only: bool,
+    paused: bool,
+    /// The start of a character whose rest has not come.
+    carry: Vec<u8>,
+    lines: VecDeque<String>,
+    ended: bool,
+    /// How much input there has been, and the writes that wait until the terminal has so much.
+    written: u64,
+    waiting: VecDeque<(u64, Answer)>,
+}
+
+/// How many bytes at the end begin a character, and do not finish it.
+fn unfinished(bytes: &[u8]) -> usize {
+    let is_start = |&length: &usize| {
+        str::from_utf8(&bytes[bytes.len() - length..])
+            .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (1..=bytes.len().min(3)).find(is_start).unwrap_or(0)
+}
+
+impl Pump {
+    fn output(&mut self, offset: Offset, bytes: &[u8], driver: bool) {
+        let (mut out, mut next) = (std::mem::take(&mut self.carry), offset + bytes.len());
+        self.relay.output(Some(offset.0), bytes, driver, &mut out);
+        if self.raw {
+            out = bytes.to_vec();
+        } else {
+            if self.relay.held_output() == 0 {
+                self.carry = out.split_off(out.len() - unfinished(&out));
+            }
+            next = next.back(self.relay.held_output() + self.carry.len());
+        }
+        if !out.is_empty() {
+            self.lines.push_back(notification(&TerminalOutput { terminal: self.number, bytes: Bytes(out), next }));
+        }
+    }
+
+    fn end(&mut self, exit: Option<Exit>, error: Option<Error>) {
+        if exit.is_some() && !self.carry.is_empty() {
+            let (bytes, next) = (Bytes(std::mem::take(&mut self.carry)), self.terminal.offset());
+            self.lines.push_back(notification(&TerminalOutput { terminal: self.number, bytes, next }));
+        }
+        self.lines.push_back(notification(&TerminalEnded { terminal: self.number, exit, error }));
+        self.ended = true;
+    }
+
+    fn take_events(&mut self, turn: Result<(), Error>) {
+        let terminal = self.number;
+        while let Some(event) = self.terminal.try_recv() {
+            match event {
+                Event::Output { offset, bytes, driver } => self.output(offset, &bytes, driver),
+                Event::Snapshot(snapshot) => {
+                    self.carry.clear();
+                    self.relay.output(None, &[], false, &mut Vec::new());
+                    self.lines.push_back(notification(&TerminalSnapshot { terminal, snapshot }));
+                }
+                Event::Size(size) => self.lines.push_back(notification(&TerminalSize { terminal, size })),
+                Event::Gap(gap) => {
+                    self.lines.push_back(notification(&TerminalGap { terminal, from: gap.start, to: gap.end }))
+                }
+                Event::Doubt(count) => self.lines.push_back(notification(&TerminalDoubt { terminal, count })),
+                Event::Exit(exit) => self.end(Some(exit), None),
+                Event::Detached => self.end(None, None),
+                _ => {}
+            }
+        }
+        if let Err(error) = turn {
+            self.end(None, Some(error));
+        }
+        self.answer_writes();
+    }
+
+    fn answer_writes(&mut self) {
+        let taken = self.written - self.terminal.unconfirmed() as u64;
+        while let Some((_, answer)) = self.waiting.pop_front_if(|(end, _)| *end <= taken) {
+            let _ = answer.send(Ok(Done {}));
+        }
+    }
+
+    fn write(&mut self, bytes: &[u8], answer: Answer) {
+        if self.read_only {
+            return drop(answer.send(Err(Code::Conflict.error("this terminal was attached read-only"))));
+        }
+        let mut pass = |input: Input<'_>| match input {
+            Input::Typed(bytes) | Input::Passive(bytes) => {
+                self.terminal.write(bytes, matches!(input, Input::Typed(_)));
+                self.written += bytes.len() as u64;
+            }
+            Input::Reply { sequence, bytes } => self.terminal.reply(Offset(sequence), bytes),
+            _ => {}
+        };
+        // An emulator writes whole sequences, so nothing waits for its rest.
+        self.relay.input(bytes, &mut pass);
+        self.relay.flush_input(&mut pass);
+        self.waiting.push_back((self.written, answer));
+        self.terminal.confirm();
+        self.terminal.flush();
+        self.answer_writes();
+    }
+
+    /// Gives the answer of the detach that ended it, if one did. `painted` is dropped once the first screen is written.
+    async fn run(&mut self, server: &Server, painted: oneshot::Sender<()>) -> Option<Answer> {
+        let (mut painted, mut has_turned) = (Some(painted), false);
+        while !(self.ended && self.lines.is_empty()) {
+            if has_turned && self.lines.is_empty() || self.paused {
+                drop(painted.take());
+            }
+            tokio::select! {
+                biased;
+                Some(order) = self.orders.recv() => match order {
+                    Order::Write(bytes, answer) => self.write(&bytes.0, answer),
+                    Order::Resize(size) => {
+                        self.terminal.resize(size);
+                        self.terminal.flush();
+                    }
+                    Order::Pause(paused) => self.paused = paused,
+                    Order::Detach(answer) => return Some(answer),
+                },
+                room = server.output.room(), if !self.lines.is_empty() && !self.paused => room.send(self.lines.pop_front()?),
+                turn = self.terminal.turn(), if self.lines.is_empty() => {
+                    self.take_events(turn);
+                    has_turned = true;
+                }
+            }
+        }
+        None
+    }
+
+    /// Waits while the terminal is taking the last input. What it does not take is answered as unknown.
+    async fn part(&mut self) {
+        let (mut left, mut deadline) = (usize::MAX, tokio::time::Instant::now());
+        while !self.ended && !self.waiting.is_empty() {
+            if self.terminal.unconfirmed() < std::mem::replace(&mut left, self.terminal.unconfirmed()) {
+                deadline = tokio::time::Instant::now() + PARTING;
+            }
+            match tokio::time::timeout_at(deadline, self.terminal.turn()).await {
+                Ok(turn) if tokio::time::Instant::now() < deadline => self.take_events(turn),
+                _ => return,
+            }
+            self.lines.clear();
+        }
+    }
+}
+
+impl Server {
+    pub(super) async fn attach(
+        &self,
+        params: api::AttachTerminal,
+        opened: &mut Vec<Stream>,
+    ) -> Result<AttachedTerminal, Error> {
+        let api::AttachTerminal { which, open, read_only, size, offset, raw } = params;
+        if offset.is_some() && which.incarnation.is_none() {
+            return Err(bad("terminal.attach", Some("incarnation"), "an `offset` means nothing without it"));
+        }
+        let (number, client) = (self.next_stream()?, self.client.clone());
+        let request = api::Attach { open, read_only, size, ..api::Attach::to(which) };
+        let terminal = match offset {
+            Some(offset) => Terminal::resume(client, &request, offset).await?,
+            None => Terminal::attach(client, &request, true).await?,
+        };
+        let (session, (sender, orders)) = (terminal.session().clone(), mpsc::unbounded_channel());
+        self.terminals.borrow_mut().insert(number, sender);
+        opened.push(Stream::Terminal(Pump {
+            number,
+            terminal,
+            relay: Relay::new(None),
+            orders,
+            raw,
+            read_only,
+            paused: false,
+            carry: Vec::new(),
+            lines: VecDeque::new(),
+            ended: false,
+            written: 0,
+            waiting: VecDeque::new(),
+        }));
+        Ok(AttachedTerminal { terminal: number, session })
+    }
+
+    /// Returns once the first screen has been written.
+    pub(super) async fn begin_terminal(self: &Rc<Server>, mut pump: Pump) {
+        let (server, (painted, written)) = (Rc::clone(self), oneshot::channel());
+        tokio::task::spawn_local(async move {
+            let detach = pump.run(&server, painted).await;
+            server.terminals.borrow_mut().remove(&pump.number);
+            pump.part().await;
+            drop((pump, detach));
+        });
+        let _ = written.await;
+    }
+
+    fn order(&self, terminal: u64, order: Order) -> Result<Done, Error> {
+        let sent = self.terminals.borrow().get(&terminal).and_then(|orders| orders.send(order).ok());
+        sent.map(|()| Done {}).ok_or_else(|| Code::NotFound.error(format!("the terminal {terminal} is not attached")))
+    }
+
+    pub(super) async fn write(&self, params: api::WriteTerminal) -> Result<Done, Error> {
+        let (answer, answered) = oneshot::channel();
+        self.order(params.terminal, Order::Write(params.bytes, answer))?;
+        let unknown = |_| Err(Code::OutcomeUnknown.error("the attachment ended before this input was confirmed"));
+        answered.await.unwrap_or_else(unknown)
+    }
+
+    pub(super) fn resize(&self, params: api::ResizeTerminal) -> Result<Done, Error> {
+        self.order(params.terminal, Order::Resize(params.size))
+    }
+
+    pub(super) fn pause(&self, params: api::PauseTerminal) -> Result<Done, Error> {
+        self.order(params.terminal, Order::Pause(params.paused))
+    }
+
+    /// One that has ended already is no error, as the caller may not have heard yet.
+    pub(super) async fn detach(&self, params: api::DetachTerminal) -> Done {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.order(params.terminal, Order::Detach(answer));
+        let _ = answered.await;
+        Done {}
+    }
+}

@@ -1,0 +1,65 @@
+use ptykeep_client::{Client, Dir, Events, Notice};
+use serde_json::{Value, json};
+
+use crate::caller::{Caller, script};
+use crate::support::Sandbox;
+
+fn next_event(caller: &mut Caller) -> Value {
+    let (name, mut params) = caller.notification();
+    assert_eq!(name, "events.event");
+    params["event"].take()
+}
+
+#[test]
+fn a_subscription_gives_each_event_once_through_a_crash_and_resumes_by_seq() {
+    let sandbox = Sandbox::new();
+    sandbox.script("a", "exec sleep 600");
+    let mut caller = Caller::new(&sandbox);
+    let since = caller.call("events.subscribe", json!({}))["since"].as_u64().unwrap();
+    sandbox.text(&["label", "a", "k=1"]);
+    sandbox.kill(sandbox.control_pid());
+    sandbox.text(&["rename", "a", "b"]);
+    let logged: Vec<Value> =
+        sandbox.events().into_iter().filter(|event| event["seq"].as_u64().unwrap() > since).collect();
+    assert_eq!((&logged[0]["type"], &logged.last().unwrap()["type"]), (&json!("labelled"), &json!("renamed")));
+    assert_eq!(logged.iter().map(|_| next_event(&mut caller)).collect::<Vec<Value>>(), logged);
+    caller.call("events.unsubscribe", json!({"subscription": 1}));
+    caller.call("session.label", json!({"session": "b", "labels": {"k": "2"}}));
+    assert_eq!(caller.finish(), [] as [Value; 0]);
+
+    let mut caller = Caller::new(&sandbox);
+    caller.ask("events.subscribe", json!({"since": logged.last().unwrap()["seq"]}));
+    let said = caller.finish();
+    assert_eq!((said.len(), &said[1]["params"]["event"]["type"]), (2, &json!("labelled")));
+}
+
+#[test]
+fn a_subscriber_that_falls_behind_the_log_is_told_so() {
+    let sandbox = Sandbox::new();
+    let (mut slow, mut busy) = (Caller::new(&sandbox), Caller::new(&sandbox));
+    slow.call("events.subscribe", json!({}));
+    busy.call("session.new", script("a", "exec sleep 600"));
+    let mut client = Client::new(Dir::at(&sandbox.dir).unwrap(), &sandbox.executable);
+    // The log keeps 10,000, and the pipe and one piece hold about 1,500.
+    for number in 0..13_000 {
+        let which = "a".parse::<ptykeep_client::Target>().unwrap().into();
+        client
+            .call(&ptykeep_client::api::Label { which, labels: [("n".to_owned(), number.to_string())].into() })
+            .unwrap();
+    }
+    let last = sandbox.events().pop().unwrap();
+    let (mut gaps, mut seq) = (0, None);
+    while seq != last["seq"].as_u64() {
+        match slow.notification() {
+            (name, _) if name == "events.gap" => (gaps, seq) = (gaps + 1, None),
+            (_, params) => {
+                let next = params["event"]["seq"].as_u64().unwrap();
+                assert!(seq.replace(next).is_none_or(|before| next == before + 1), "a silent gap before {next}");
+            }
+        }
+    }
+    assert_eq!(gaps, 1);
+    for since in [0, 1 << 40] {
+        assert_eq!(Events::subscribe(client.clone(), Some(since), None).unwrap().recv().unwrap(), Notice::Gap);
+    }
+}

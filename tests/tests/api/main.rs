@@ -1,0 +1,11 @@
+//! The API as embedders use it: `ptykeep api`, its schema, and the Rust crate.
+
+mod caller;
+mod compatible;
+mod events;
+mod reference;
+mod requests;
+mod schema;
+#[path = "../support/mod.rs"]
+mod support;
+mod terminals;

@@ -1,0 +1,149 @@
+use serde_json::{Value, json};
+
+use crate::caller::{Caller, script};
+use crate::support::{Sandbox, is_running, pid_of, until};
+
+#[test]
+fn a_script_is_answered_in_full_after_its_input_has_ended() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    caller.ask("session.new", script("a", "stty -echo; echo ready; head -n 50 > got"));
+    for line in 1..=50 {
+        caller.ask("session.send", json!({"session": "a", "text": format!("{line}\n")}));
+    }
+    caller.ask("session.wait", json!({"session": "a", "until": "exit"}));
+    let responses = caller.finish();
+    assert_eq!(responses.iter().filter(|response| response["result"].is_object()).count(), 52, "{responses:?}");
+    let expected: String = (1..=50).map(|line| format!("{line}\n")).collect();
+    let cwd = sandbox.json(&["show", "a"])["cwd"].as_str().unwrap().to_owned();
+    assert_eq!(std::fs::read_to_string(format!("{cwd}/got")).unwrap(), expected);
+}
+
+#[test]
+fn bad_input_gets_its_code_and_the_connection_goes_on() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    let long = vec![b' '; 40 << 20];
+    for (line, code) in [(&b"{oops"[..], -32700), (b"\xff", -32700), (b"7", -32600), (b"[]", -32600), (&long, -32600)] {
+        caller.say(line);
+        let response = caller.response();
+        assert_eq!((&response["id"], &response["error"]["code"]), (&Value::Null, &json!(code)));
+    }
+    assert_eq!(caller.refused("session.\"nope\"\n", json!({}))["code"], -32601);
+    for (method, params, field) in [
+        ("session.get", json!({}), "session"),
+        ("session.new", json!({"command": "ls -l"}), "command"),
+        ("session.kill", json!({"session": "a", "idempotency_key": 5}), "idempotency_key"),
+        ("session.wait", json!({"session": "a", "until": "ever"}), "until"),
+        ("terminal.attach", json!({"session": "a", "offset": 0}), "incarnation"),
+        ("terminal.resize", json!({"terminal": 1, "size": {"cols": 0, "rows": 0}}), "size"),
+    ] {
+        let error = caller.refused(method, params);
+        assert_eq!((&error["code"], &error["data"]["field"]), (&json!(-32602), &json!(field)), "{error}");
+        assert!(error["message"].as_str().unwrap().contains(field));
+    }
+    assert_eq!(caller.refused("session.get", json!({"session": "a"}))["data"]["code"], "not-found");
+    caller.say(
+        "\u{feff}\r\n{\"method\": \"session.list\"}\r\n[5, {\"id\": \"x\", \"method\": \"session.list\"}]\r".as_bytes(),
+    );
+    let batch = caller.response();
+    assert_eq!(
+        (&batch[0]["error"]["code"], &batch[1]["id"], &batch[1]["result"]),
+        (&json!(-32600), &json!("x"), &json!([]))
+    );
+    assert_eq!(caller.finish(), [] as [Value; 0]);
+}
+
+#[test]
+fn a_late_repeat_of_a_change_does_nothing_even_after_a_restart() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    caller.call("session.new", script("a", "exec sleep 600"));
+    let views = json!([{"key": "v", "session": "a"}]);
+    let size = |cols: u16| json!({"cols": cols, "rows": 40});
+    let changes = [
+        ("session.resize", json!({"session": "a", "size": size(100)})),
+        ("session.label", json!({"session": "a", "labels": {"k": "first"}})),
+        ("workspace.resize", json!({"workspace": "w", "size": size(100)})),
+        ("workspace.apply", json!({"inventory": {"app": "x", "workspaces": [{"name": "w", "views": views}]}})),
+        ("barrier.begin", json!({"app": "x"})),
+        ("control.shutdown", json!({"kill": true})),
+    ]
+    .map(|(method, mut params)| {
+        // One key for all: it counts for one method.
+        params["idempotency_key"] = json!("k");
+        (method, params)
+    });
+    let first = changes.clone().map(|(method, params)| caller.call(method, params));
+    until("control has stopped", || sandbox.json(&["status"])["control"].is_null());
+    sandbox.script("a", "exec sleep 600");
+    caller.call("workspace.resize", json!({"workspace": "w", "size": size(200)}));
+    caller.call("barrier.end", json!({"app": "x"}));
+    let state = || (sandbox.events(), sandbox.json(&["workspace", "ls"]), sandbox.json(&["show", "a"])["cols"].take());
+    let before = state();
+    let again = changes.map(|(method, params)| caller.call(method, params));
+    assert_eq!(state(), before);
+    assert_eq!((&again[0]["id"], &again[2..]), (&first[0]["id"], &first[2..]));
+}
+
+#[test]
+fn two_callers_with_one_key_get_their_own_sessions() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    let mut new = |name: &str| caller.call("session.new", json!({"name": name, "idempotency_key": "1"}))["id"].take();
+    let ids = [new("a"), new("b"), new("a")];
+    assert!(ids[0] != ids[1] && ids[0] == ids[2]);
+}
+
+#[test]
+fn a_start_happens_once_though_control_dies_in_it_and_a_wait_goes_on() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    sandbox.fault("spawn-asked", "crash");
+    caller.call("session.new", script("a", "read line; echo got $line; exec sleep 600"));
+    assert_eq!(caller.call("session.list", json!({})).as_array().unwrap().len(), 1);
+    let wait = caller.ask("session.wait", json!({"session": "a", "until": {"text": "got it"}}));
+    caller.call("control.restart", json!({}));
+    sandbox.text(&["send", "a", "it", "--enter"]);
+    let response = caller.response();
+    assert_eq!((&response["id"], &response["result"]["happened"]), (&json!(wait), &json!(true)));
+}
+
+#[test]
+fn keep_exited_returns_an_ended_session_and_runs_nothing() {
+    let sandbox = Sandbox::new();
+    let (ended, mut caller) = (sandbox.script("a", "exit 3"), Caller::new(&sandbox));
+    sandbox.wait_for_exit("a");
+    let kept = caller.call("session.open", json!({"session": "a", "keep_exited": true}));
+    assert_eq!((&kept["incarnation"], &kept["exit"]["code"]), (&ended["incarnation"], &json!(3)));
+    assert_ne!(caller.call("session.open", json!({"session": "a"}))["incarnation"], ended["incarnation"]);
+}
+
+#[test]
+fn the_daemons_are_operated_without_ending_a_session() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    caller.call("control.stop", json!({}));
+    assert_eq!(caller.call("control.status", json!({}))["control"], Value::Null);
+    caller.call("control.start", json!({}));
+    let pid = pid_of(&caller.call("session.new", script("a", "exec sleep 600")));
+    assert_eq!(caller.call("installation.upgrade", json!({"host": true}))["host"]["replaced"], true);
+    assert_eq!(caller.call("installation.logs", json!({"lines": 1})).as_array().unwrap().len(), 1);
+    assert_eq!(caller.refused("control.shutdown", json!({}))["data"]["code"], "conflict");
+    caller.call("control.stop", json!({}));
+    until("control has stopped", || sandbox.json(&["status"])["control"].is_null());
+    assert_eq!(pid_of(&caller.call("session.get", json!({"session": "a"}))), pid);
+    assert!(is_running(pid));
+}
+
+#[test]
+fn it_exits_when_its_caller_is_gone_though_a_wait_is_outstanding() {
+    let sandbox = Sandbox::new();
+    sandbox.script("a", "exec sleep 600");
+    let piped = std::process::Stdio::piped;
+    let mut child = sandbox.command(&["api"]).stdin(piped()).stdout(piped()).spawn().unwrap();
+    let wait = "{\"id\": 1, \"method\": \"session.wait\", \"params\": {\"session\": \"a\", \"until\": \"exit\"}}\n";
+    std::io::Write::write_all(child.stdin.as_mut().unwrap(), wait.as_bytes()).unwrap();
+    drop((child.stdin.take(), child.stdout.take()));
+    until("it exits", || child.try_wait().unwrap().is_some());
+}

@@ -1,12 +1,14 @@
 //! The journal: an incarnation's output on disk, in segment files that are named for their first offset.
 //!
-//! A segment is [`MAGIC`], then frames without a gap between them. A frame is its offset (8 bytes), its length (4) and
+//! A segment is [`TAG`], then frames without a gap between them. A frame is its offset (8 bytes), its length (4) and
 //! the CRC-32 of its output (4), all little-endian, and then that output.
 
 use ptykeep_shared::ids::Offset;
 
-/// Begins a segment, and gives the version of its format.
-pub const MAGIC: [u8; 8] = *b"ptyj\x01\0\0\0";
+use crate::version::Tag;
+
+/// Begins a segment.
+pub const TAG: Tag = Tag { what: "journal", magic: *b"ptyj", version: 1 };
 /// The length of a frame's header.
 pub const HEADER: usize = 16;
 /// The most output in one frame.

@@ -110,6 +110,14 @@ pub struct SessionRecord {
     pub unknown: Unknown,
 }
 
+impl SessionRecord {
+    /// Those whose histories it needs: its own, and while that is starting, the one before.
+    pub fn incarnations(&self) -> impl Iterator<Item = Incarnation> {
+        let before = self.starting.as_ref().and_then(|starting| starting.before.as_ref());
+        std::iter::once(self).chain(before).map(|record| record.run.incarnation)
+    }
+}
+
 /// One incarnation of a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use ptykeep_shared::ids::stable_hash;
 use serde::{Deserialize, Serialize};
 
+use crate::migrations::{Format, Records, Unmigrated};
 use crate::record::Record;
+use crate::version::Newer;
 
-/// The version of the stored formats. It rises only if the release before could not use what this one writes.
-pub const FORMAT: u32 = 1;
 /// The key of the [`Manifest`].
 pub const MANIFEST_KEY: &str = "manifest";
 /// Events are under this prefix, by their `seq` in 20 digits.
@@ -21,8 +21,11 @@ pub const EVENTS: &str = "event/";
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unusable {
     /// They must be left as they are.
-    #[error("it has format {0}, and this release reads up to format {FORMAT}")]
-    Newer(u32),
+    #[error(transparent)]
+    Newer(#[from] Newer),
+    /// They are older and sound, and a migration has failed. They must be left as they are too.
+    #[error(transparent)]
+    Unmigrated(#[from] Unmigrated),
     /// Something is missing or wrong.
     #[error("{0}")]
     Damaged(String),
@@ -35,8 +38,9 @@ fn damaged<T>(why: impl ToString) -> Result<T, Unusable> {
 /// Sums up the contents after a commit. The stamp is a copy of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
-    /// See [`FORMAT`].
-    pub format: u32,
+    /// Of the records.
+    #[serde(flatten)]
+    pub format: Format,
     /// How many commits there have been.
     pub commits: u64,
     /// The `seq` of the last event.
@@ -48,14 +52,12 @@ pub struct Manifest {
 impl Manifest {
     /// Reads a manifest or a stamp. The format is looked at first, since a later one may differ in all else.
     pub fn parse(json: &[u8]) -> Result<Manifest, Unusable> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        match serde_json::from_slice(json) {
-            Ok(Versioned { format }) if format > FORMAT => Err(Unusable::Newer(format)),
-            _ => serde_json::from_slice(json).or_else(|_| damaged("its manifest is unreadable")),
-        }
+        let format = Format::of(json);
+        format.map_or(Ok(()), |format| format.check("store"))?;
+        serde_json::from_slice(json).or_else(|_| match format.and_then(|format| format.newer("store")) {
+            Some(newer) => Err(newer.into()),
+            None => damaged("its manifest is unreadable"),
+        })
     }
 
     /// As JSON.
@@ -90,14 +92,15 @@ pub struct Contents {
 
 impl Default for Contents {
     fn default() -> Contents {
-        Contents { manifest: Manifest { format: FORMAT, commits: 0, seq: 0, digest: 0 }, records: BTreeMap::new() }
+        let manifest = Manifest { format: Format::current(), commits: 0, seq: 0, digest: 0 };
+        Contents { manifest, records: BTreeMap::new() }
     }
 }
 
 impl Contents {
     /// Checks all that a database holds.
     pub fn from_sealed(entries: impl IntoIterator<Item = (Vec<u8>, Vec<u8>)>) -> Result<Contents, Unusable> {
-        let (mut contents, mut manifest) = (Contents::default(), None);
+        let (mut contents, mut manifest, mut broken) = (Contents::default(), None, None);
         for (key, sealed) in entries {
             let key = String::from_utf8_lossy(&key);
             match sealed.split_last_chunk() {
@@ -107,10 +110,14 @@ impl Contents {
                 Some((json, sum)) if u32::from_le_bytes(*sum) == checksum(&key, json) => {
                     contents.set(&key, Some(json.to_vec()));
                 }
-                _ => return damaged(format!("the record {key:?} fails its checksum")),
+                // The manifest may yet say that a later release has sealed it.
+                _ => broken = Some(key.into_owned()),
             }
         }
-        contents.vouched_by(manifest)
+        match broken {
+            Some(key) => damaged(format!("the record {key:?} fails its checksum")),
+            None => contents.vouched_by(manifest),
+        }
     }
 
     fn vouched_by(self, manifest: Option<Manifest>) -> Result<Contents, Unusable> {
@@ -119,6 +126,24 @@ impl Contents {
             Some(_) => damaged("records are missing"),
             None => damaged("it is empty"),
         }
+    }
+
+    /// These contents in this build's format.
+    pub fn migrated(self) -> Result<Contents, Unusable> {
+        let (found, format) = (self.manifest.format, self.manifest.format.taken_over());
+        if !found.is_older() {
+            return Ok(Contents { manifest: Manifest { format, ..self.manifest }, ..self });
+        }
+        let parse = |(key, json): (String, Vec<u8>)| match serde_json::from_slice(&json) {
+            Ok(value) => Ok((key, value)),
+            Err(_) => damaged(format!("{key:?} is unreadable")),
+        };
+        let mut migrated =
+            Contents { manifest: Manifest { format, digest: 0, ..self.manifest }, ..Contents::default() };
+        for (key, value) in found.migrate(self.records.into_iter().map(parse).collect::<Result<Records, _>>()?)? {
+            migrated.set(&key, Some(value.to_string().into_bytes()));
+        }
+        Ok(migrated)
     }
 
     /// The backup: a manifest, then a line of JSON with the key and one with the value of each record but the events.
@@ -216,6 +241,9 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_not_taken_for_damage() {
-        assert_eq!(Manifest::parse(br#"{"format": 9, "commits": "else"}"#), Err(Unusable::Newer(9)));
+        let manifest = br#"{"format": 900, "commits": "else"}"#;
+        let entries =
+            [(b"a/1".into(), b"sealed otherwise".into()), (MANIFEST_KEY.into(), seal(MANIFEST_KEY, manifest))];
+        assert!(matches!(Contents::from_sealed(entries), Err(Unusable::Newer(Newer { found: 900, .. }))));
     }
 }

@@ -10,7 +10,7 @@ use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::wire::control::Spawn;
 
 use super::pump::color_slot;
-use super::{Daemon, ssh, terminal};
+use super::{Daemon, ssh};
 use crate::agents::{Kind, check_conversation};
 use crate::core::Program;
 use crate::sys;
@@ -172,7 +172,7 @@ impl Daemon {
             size: run.size,
             ring_size: self.core.config().ring_size as u64,
             driver,
-            note: Bytes(terminal::note(record)),
+            note: Bytes(ptykeep_migration::note::encode(record)),
         }
     }
 }

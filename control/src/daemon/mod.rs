@@ -5,6 +5,7 @@ mod environment;
 mod files;
 mod holders;
 mod hosts;
+mod leftovers;
 mod link;
 mod methods;
 mod pump;
@@ -140,11 +141,7 @@ impl Daemon {
         }
         for (key, _) in &changes.records {
             let id = key.strip_prefix(SessionRecord::TABLE).and_then(|rest| rest.strip_prefix('/')?.parse().ok());
-            if let Some(record) = id.and_then(|id| self.core.session(id))
-                && let Some(ring) = self.terminals.get(&record.run.incarnation).and_then(Terminal::ring)
-            {
-                ring.set_note(&terminal::note(record));
-            }
+            id.and_then(|id| self.core.session(id)).into_iter().for_each(|record| self.write_note(record));
         }
         self.store_changes(changes)
     }
@@ -190,6 +187,7 @@ impl Daemon {
             Effect::DeleteHistory(incarnation) => {
                 self.release(incarnation);
                 self.terminals.remove(&incarnation);
+                ptykeep_shared::step!("history-before-delete");
                 self.archive.delete(incarnation);
             }
         }

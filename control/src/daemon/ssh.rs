@@ -32,6 +32,12 @@ pub fn point(dir: &Dir, id: SessionId, agent: &Bytes) -> io::Result<PathBuf> {
     Ok(link)
 }
 
+/// Those that have a link.
+pub fn sessions(dir: &Dir) -> Vec<SessionId> {
+    let entries = link_of(dir, SessionId(0)).parent().and_then(|folder| std::fs::read_dir(folder).ok());
+    entries.into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
 pub fn remove(dir: &Dir, id: SessionId) {
     let _ = std::fs::remove_file(link_of(dir, id));
 }

@@ -59,8 +59,7 @@ pub fn serve(dir: Dir, generation: Generation) -> anyhow::Result<()> {
     }
     let warnings: Vec<String> = config_warning.into_iter().chain(damage).collect();
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let (root, Config { history_size, scrollback_lines, .. }) = (dir.path().to_owned(), config);
-    let archive = Rc::new(Archive { root, history_size, scrollback_lines });
+    let archive = Rc::new(Archive::new(dir.path().to_owned(), config.history_size, config.scrollback_lines));
     let (links, terminals, orphans, host_deaths, sweeps, delivering, watched, timers, buffer, changed) =
         Default::default();
     let handle = Handle(Rc::new_cyclic(|me| {
@@ -107,7 +106,7 @@ async fn run(handle: Handle, files: Files, is_candidate: bool) -> anyhow::Result
     handle.ask_owners(is_candidate).await?;
     if is_candidate {
         handle.get().commit().map_err(|error| anyhow::anyhow!(error.message))?;
-        handle.get().store.begin_sync().run().context("cannot write the store")?;
+        handle.get().store.sync_database().context("cannot write the store")?;
         step!("store-before-switch");
         handle.get().generation.make_current()?;
         step!("store-switched");
@@ -201,6 +200,8 @@ impl Daemon {
         }
         let changes = self.core.poll_changes();
         let _ = self.store_changes(changes);
+        self.core.sessions().for_each(|record| self.write_note(record));
+        self.remove_leftovers();
     }
 
     fn fire_timers(&mut self, syncing: &mut Option<JoinHandle<()>>) {

@@ -5,10 +5,11 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
+use ptykeep_migration::note;
 use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::ids::{HostId, Incarnation};
-use ptykeep_shared::ring::{Launch, NOTE_LIMIT, Ring};
+use ptykeep_shared::ring::{Launch, Ring};
 use ptykeep_shared::size::Size;
 use ptykeep_shared::step;
 use ptykeep_shared::wire::Descriptors;
@@ -39,6 +40,8 @@ pub struct Terminal {
     pub awaits_launch: Option<(HostId, u64)>,
     /// Why it did not start, for the request that waits.
     pub refusal: Option<Error>,
+    /// Why its ring, or the note in that, is left as a later release wrote it.
+    pub too_new: Option<String>,
     /// Replies that the terminal is not known to have had.
     pub replies: VecDeque<Reply>,
     /// When it last printed or its screen was last needed, in milliseconds awake.
@@ -72,18 +75,6 @@ impl Terminal {
     }
 }
 
-/// A record as a ring's note. One that is too long does without what is only needed to run it again.
-pub fn note(record: &SessionRecord) -> Vec<u8> {
-    let mut record = SessionRecord { starting: None, ..record.clone() };
-    let whole = serde_json::to_vec(&record).unwrap_or_default();
-    if whole.len() <= NOTE_LIMIT {
-        return whole;
-    }
-    (record.run.command, record.run.env, record.labels, record.dropped) = Default::default();
-    record.views.values_mut().for_each(|view| view.data = Default::default());
-    serde_json::to_vec(&record).unwrap_or_default()
-}
-
 fn launch_error(record: &SessionRecord, launch: Launch) -> Option<Error> {
     let program = record.run.command.first().map(|program| program.lossy()).unwrap_or_default();
     let (what, errno) = match launch {
@@ -108,6 +99,7 @@ impl Daemon {
                 listed_by,
                 awaits_launch,
                 refusal,
+                too_new: None,
                 replies,
                 active_at,
                 trimmed_at,
@@ -115,6 +107,14 @@ impl Daemon {
                 typing,
             }
         })
+    }
+
+    /// Copies a record to its ring, but not while the control before this one, which may be older, can come back.
+    pub(super) fn write_note(&self, record: &SessionRecord) {
+        let terminal = self.terminals.get(&record.run.incarnation).filter(|terminal| terminal.too_new.is_none());
+        if let Some(ring) = terminal.and_then(Terminal::ring).filter(|_| self.phase != Phase::Starting) {
+            ring.set_note(&note::encode(record));
+        }
     }
 
     /// Has its ring read soon.
@@ -128,12 +128,26 @@ impl Daemon {
         terminal.listed_by = Some((host, epoch));
         if terminal.held.is_none()
             && let Some([master, leader, ring]) = descriptors
-            && let Ok(ring) = Ring::open(ring)
         {
-            terminal.history.follow(&ring, Now::read());
-            terminal.held = Some(Held { host, master, leader, ring });
+            let why = match Ring::open(ring) {
+                Ok(ring) => {
+                    let newer = ring.note().and_then(|bytes| note::newer(&bytes));
+                    terminal.history.follow(&ring, Now::read());
+                    terminal.held = Some(Held { host, master, leader, ring });
+                    newer.map(|newer| newer.to_string())
+                }
+                Err(error) => (error.kind() == io::ErrorKind::Unsupported).then(|| error.to_string()),
+            };
+            terminal.too_new = why.map(|why| {
+                format!(
+                    "the ring of {incarnation} is from a newer ptykeep, and was left as it is: {why}. Use that release"
+                )
+            });
         }
         let Some(held) = &mut terminal.held else {
+            if let Some(why) = &terminal.too_new {
+                return tracing::error!("{why}");
+            }
             return tracing::error!(%incarnation, "a session's descriptors did not arrive: raise `ulimit -Hn`");
         };
         held.host = host;
@@ -209,7 +223,7 @@ impl Daemon {
 
     fn refresh_from_note(&mut self, incarnation: Incarnation, now: Now) {
         let ring = self.terminals.get(&incarnation).and_then(Terminal::ring).filter(|ring| ring.state().exit.is_none());
-        let note: Option<SessionRecord> = ring.and_then(|ring| serde_json::from_slice(&ring.note()?).ok());
+        let note: Option<SessionRecord> = ring.and_then(|ring| note::decode(&ring.note()?));
         let record = self.core.session_of(incarnation).filter(|record| record.starting.is_none());
         if let Some((note, record)) = note.zip(record).filter(|(note, record)| note.id == record.id) {
             self.core.adopt_from_note(Some(note), record.run.clone(), now);
@@ -222,10 +236,11 @@ impl Daemon {
         else {
             return false;
         };
-        let note: Option<SessionRecord> = ring.note().and_then(|note| serde_json::from_slice(&note).ok());
+        let bytes = ring.note().unwrap_or_default();
+        let (note, is_newer): (Option<SessionRecord>, bool) = (note::decode(&bytes), note::newer(&bytes).is_some());
         let (state, leader) = (ring.state(), ring.leader());
         let is_superseded = |note: &SessionRecord| note.closed.is_some() || self.core.session(note.id).is_some();
-        if state.exit.is_some() && note.as_ref().is_none_or(is_superseded) {
+        if state.exit.is_some() && !is_newer && note.as_ref().is_none_or(is_superseded) {
             if self.phase != Phase::Starting {
                 self.forget(incarnation);
             }

@@ -135,6 +135,9 @@ impl History {
     }
 
     fn append(&mut self, offset: Offset, output: &[u8]) {
+        if let Some(refusal) = self.refusal() {
+            return self.failure = Some(refusal.clone());
+        }
         let (root, folder) = (std::rc::Rc::clone(&self.archive), self.folder.clone());
         let appended = self.journal().append(offset, output, || file::make_folder(&root.root, &folder));
         self.failure = appended.err().map(|error| format!("cannot write history: {error}"));

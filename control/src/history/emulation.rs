@@ -31,12 +31,12 @@ impl History {
     fn load(&mut self) -> Box<Emulation> {
         let lines = self.archive.scrollback_lines;
         let bytes = fs::read(checkpoint_path(&self.folder)).unwrap_or_default();
-        let loaded = checkpoint::decode(&bytes).and_then(|(summary, screen)| {
-            let screen = Screen::from_checkpoint(screen, lines).ok()?;
-            Some(Emulation { screen, offset: summary.offset, next_mark: summary.next_mark })
+        let loaded = checkpoint::decode(&bytes).map(|(summary, size, snapshot)| {
+            let screen = Screen::from_snapshot(size, snapshot, lines);
+            Emulation { screen, offset: summary.offset, next_mark: summary.next_mark }
         });
         Box::new(loaded.unwrap_or_else(|| {
-            if !bytes.is_empty() {
+            if !bytes.is_empty() && self.refusal().is_none() {
                 tracing::warn!(folder = %self.folder.display(), "a checkpoint is damaged; replaying the journal");
                 self.saved = Some(Summary { last_output_at: self.last_output_at(), ..Summary::default() });
             }
@@ -127,9 +127,15 @@ impl History {
             }
             self.save();
         }
-        let needed = self.saved().offset;
-        self.journal.iter_mut().for_each(|journal| journal.prune(needed));
+        self.prune();
         false
+    }
+
+    fn prune(&mut self) {
+        if self.journal.is_some() && self.refusal().is_none() {
+            let needed = self.saved().offset;
+            self.journal().prune(needed);
+        }
     }
 
     fn summarize(&mut self) -> Summary {
@@ -162,8 +168,12 @@ impl History {
         if summary == *self.saved() {
             return true;
         }
-        let Some(emulation) = &mut self.emulation else { return true };
-        let bytes = checkpoint::encode(&summary, &emulation.screen.checkpoint());
+        let Some(Emulation { screen, .. }) = self.emulation.as_deref() else { return true };
+        if let Some(refusal) = self.refusal() {
+            self.failure = Some(refusal.clone());
+            return false;
+        }
+        let bytes = checkpoint::encode(&summary, screen.size(), &screen.snapshot(true));
         let written = file::make_folder(&self.archive.root, &self.folder)
             .and_then(|()| file::replace(&checkpoint_path(&self.folder), &bytes, Durability::Cached));
         match written {
@@ -195,11 +205,8 @@ impl History {
         if self.end() == Offset(0) || self.save() {
             self.emulation = None;
         }
-        let needed = self.saved().offset;
-        if let Some(journal) = &mut self.journal {
-            journal.prune(needed);
-            journal.close();
-        }
+        self.prune();
+        self.journal.iter_mut().for_each(|journal| journal.close());
         true
     }
 }

@@ -5,9 +5,10 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufReader, IoSlice, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use ptykeep_migration::journal::{self as format, HEADER, MAGIC};
+use ptykeep_migration::journal::{self as format, HEADER};
 use ptykeep_shared::ids::Offset;
 
+const MAGIC: [u8; 8] = format::TAG.bytes();
 /// The journal is dropped from its old end in about this many pieces.
 const SEGMENTS: usize = 8;
 

@@ -1,14 +1,17 @@
 //! What an incarnation has printed: its journal, and the screen that lags behind that.
 
+mod archive;
 mod drain;
 mod emulation;
 mod journal;
 mod seed;
 
-use std::fs::{self, File};
+use std::cell::OnceCell;
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+pub use archive::Archive;
 pub use drain::Finding;
 use drain::Reading;
 use emulation::Emulation;
@@ -18,24 +21,6 @@ use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::ring::{Lost, Ring};
 use ptykeep_shared::size::Size;
-
-/// What all histories of an installation have in common.
-pub struct Archive {
-    /// The installation's directory.
-    pub root: PathBuf,
-    pub history_size: usize,
-    pub scrollback_lines: usize,
-}
-
-impl Archive {
-    fn folder(&self, incarnation: Incarnation) -> PathBuf {
-        self.root.join("history").join(incarnation.to_string())
-    }
-
-    pub fn delete(&self, incarnation: Incarnation) {
-        let _ = fs::remove_dir_all(self.folder(incarnation));
-    }
-}
 
 /// Nothing is read from disk until it is needed, and all but a summary is dropped again when the session is quiet.
 pub struct History {
@@ -50,19 +35,25 @@ pub struct History {
     /// Of the checkpoint on disk.
     saved: Option<Summary>,
     last_output_at: Option<u64>,
+    refusal: OnceCell<Option<String>>,
     /// Why the last write to disk failed.
     pub failure: Option<String>,
 }
 
 fn checkpoint_path(folder: &Path) -> PathBuf {
-    folder.join("screen")
+    folder.join(checkpoint::NAME)
 }
 
 impl History {
     pub fn new(archive: std::rc::Rc<Archive>, incarnation: Incarnation, size: Size) -> History {
         let folder = archive.folder(incarnation);
-        let (journal, reading, emulation, saved, last_output_at, failure) = Default::default();
-        History { archive, folder, size, journal, reading, emulation, saved, last_output_at, failure }
+        let (journal, reading, emulation, saved, last_output_at, refusal, failure) = Default::default();
+        History { archive, folder, size, journal, reading, emulation, saved, last_output_at, refusal, failure }
+    }
+
+    /// Why nothing on disk may be changed: a later release has written some of it.
+    pub fn refusal(&self) -> Option<&String> {
+        self.refusal.get_or_init(|| archive::refusal(&self.folder)).as_ref()
     }
 
     fn journal(&mut self) -> &mut Journal {

@@ -12,8 +12,8 @@ impl History {
     /// The last screen, as a new program of this size finds it: the text stays, and the modes are reset.
     pub fn screen_for_successor(&mut self, ring: Option<&Ring>, size: Size) -> Screen {
         let lines = self.archive.scrollback_lines;
-        let copy = Screen::from_checkpoint(&self.current_screen(ring, 5 * super::ANSWER).0.checkpoint(), lines);
-        let mut screen = copy.unwrap_or_else(|_| Screen::new(size, lines));
+        let (last, _) = self.current_screen(ring, 5 * super::ANSWER);
+        let mut screen = Screen::from_snapshot(last.size(), &last.snapshot(true), lines);
         screen.restart();
         screen.resize(size);
         screen
@@ -25,7 +25,7 @@ impl History {
         file::make_folder(&self.archive.root, &self.folder)?;
         file::replace(
             &checkpoint_path(&self.folder),
-            &checkpoint::encode(&summary, &screen.checkpoint()),
+            &checkpoint::encode(&summary, screen.size(), &screen.snapshot(true)),
             Durability::Cached,
         )
     }

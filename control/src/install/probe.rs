@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use ptykeep_migration::store::FORMAT;
+use ptykeep_migration::migrations::Format;
 use ptykeep_shared::version::Range;
 use serde::{Deserialize, Serialize};
 
@@ -20,14 +20,18 @@ pub struct Probe {
     pub version: String,
     /// Of the host's protocol.
     pub protocol: Range,
-    /// For control: the newest stored format that it reads.
+    /// For control: the format of its records.
     #[serde(default)]
     pub format: u32,
+    /// The newest layout of a ring that it reads. A host also makes that one.
+    #[serde(default)]
+    pub ring: u32,
 }
 
 impl Probe {
     pub fn of_this_control() -> Probe {
-        Probe { version: crate::VERSION.to_owned(), protocol: Range::HOST, format: FORMAT }
+        let (format, ring) = (Format::current().format, ptykeep_shared::ring::VERSION);
+        Probe { version: crate::VERSION.to_owned(), protocol: Range::HOST, format, ring }
     }
 
     pub(super) fn control(path: &Path) -> anyhow::Result<Probe> {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, bail};
 use ptykeep_client::api::{Code, Error, Replacement, Upgrade, UpgradeHost, Upgraded};
 use ptykeep_client::{Client, Need};
+use ptykeep_migration::migrations::Format;
 use ptykeep_shared::step;
 
 use super::launch::{Launcher, is_running};
@@ -26,12 +27,23 @@ fn change(from: Option<&str>, to: &Probe, kept_because: Option<&str>) -> Replace
 
 fn check_reads_store(control: &Probe, current: &Generation) -> anyhow::Result<()> {
     match store::format_of(&current.store()) {
-        Some(format) if format > control.format => bail!(Code::Conflict.error(format!(
-            "ptykeep {} reads stored formats up to {}, and the store has format {format}. Nothing was changed",
+        Some(Format { format, needs }) if needs > control.format => bail!(Code::Conflict.error(format!(
+            "ptykeep {} has stored format {}, and the store has format {format}, which needs {needs} or later. Nothing \
+             was changed",
             control.version, control.format
         ))),
         _ => Ok(()),
     }
+}
+
+fn check_reads_rings(reader: &Probe, host: &Probe) -> anyhow::Result<()> {
+    if host.ring > reader.ring {
+        bail!(Code::Conflict.error(format!(
+            "release {} reads rings up to format {}, and those of host {} have format {}. Nothing was changed",
+            reader.version, reader.ring, host.version, host.ring
+        )));
+    }
+    Ok(())
 }
 
 fn check_can_talk(control: &Probe, host: &Probe) -> anyhow::Result<()> {
@@ -42,7 +54,7 @@ fn check_can_talk(control: &Probe, host: &Probe) -> anyhow::Result<()> {
             control.version, control.protocol, host.version, host.protocol
         )));
     }
-    Ok(())
+    check_reads_rings(control, host)
 }
 
 /// Upgrades to this executable and the host beside it, or rolls back.
@@ -120,6 +132,9 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
             .chain(host.replaced.then_some(&offered_host))
             .try_for_each(|host| check_can_talk(next_control, host))?;
     }
+    if let Some(old_host) = old_host.as_ref().filter(|_| host.replaced && !status.hosts.is_empty()) {
+        check_reads_rings(&offered_host, old_host)?;
+    }
     if !control.replaced {
         std::fs::remove_file(staged.control())?;
         std::fs::hard_link(current.control(), staged.control())?;
@@ -184,8 +199,9 @@ fn switch(launcher: &Launcher, current: &Generation, staged: &Generation, report
         return Ok(());
     };
     staged.replace_host(&current.host())?;
-    let undone = staged
-        .stage(&current.control(), None, &current.release())
+    let undone = Probe::control(&current.control())
+        .map_or(Ok(()), |old| check_reads_store(&old, staged))
+        .and_then(|()| staged.stage(&current.control(), None, &current.release()))
         .and_then(|old| switch_control(launcher, staged, &old));
     match undone {
         Ok(()) => bail!("the new host failed: {failure}. The old control and the old host serve"),

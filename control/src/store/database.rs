@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ptykeep_migration::store::{Contents, MANIFEST_KEY, Unusable, seal};
+use ptykeep_shared::step;
 
 use crate::file::draft_of;
 
@@ -71,19 +72,25 @@ pub fn write<'a>(database: &sled::Db, contents: &Contents, keys: impl Iterator<I
     Ok(())
 }
 
+/// Removes what a rebuild of the database at `path` makes on its way.
+pub fn remove_spares(path: &Path) {
+    let _ = (fs::remove_dir_all(draft_of(path)), fs::remove_dir_all(path.with_added_extension("old")));
+}
+
 /// Replaces whatever is at `path` with a database of these contents, once that has been written whole.
 pub fn rebuild(path: &Path, contents: &Contents) -> io::Result<sled::Db> {
     if path.exists() {
         let draft = draft_of(path);
-        let _ = fs::remove_dir_all(&draft);
+        remove_spares(path);
         let written = open(&draft).and_then(|database| write(&database, contents, contents.records().keys()));
-        written.inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+        written.and_then(|()| sync(&draft)).inspect_err(|_| remove_spares(path))?;
+        step!("rebuild-written");
         // One of the two is whole at any moment.
-        let old = path.with_added_extension("old");
-        let _ = fs::remove_dir_all(&old);
-        fs::rename(path, &old)?;
+        fs::rename(path, path.with_added_extension("old"))?;
+        step!("rebuild-old-aside");
         fs::rename(draft, path)?;
-        let _ = fs::remove_dir_all(old);
+        step!("rebuild-swapped");
+        remove_spares(path);
         return open(path);
     }
     let database = open(path)?;

@@ -107,6 +107,11 @@ impl Store {
         Ok(stamp)
     }
 
+    /// Makes the database safe, and leaves the backup to the control that may yet come back.
+    pub fn sync_database(&self) -> io::Result<()> {
+        database::sync(&self.folder.join("db"))
+    }
+
     /// Takes what is needed to make the commits so far safe. If the database has been deleted, it is written anew.
     pub fn begin_sync(&mut self) -> Sync {
         if !fs::exists(self.folder.join("db")).unwrap_or(true) {

@@ -1,11 +1,13 @@
 //! Opens the store, whatever has happened to it.
 
+use std::io::BufRead;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
+use ptykeep_migration::migrations::Format;
 use ptykeep_migration::store::{Contents, Manifest, Unusable};
 use ptykeep_shared::ids::ClientId;
 
@@ -17,6 +19,8 @@ use crate::time::Now;
 /// Without a stamp, nothing says how many events were lost, and no `seq` may be used twice.
 const SEQ_MARGIN: u64 = 1_000_000;
 
+const SET_ASIDE: &str = "store.damaged-";
+
 pub(super) fn backup_path(root: &Path) -> PathBuf {
     root.join("store.backup")
 }
@@ -26,11 +30,8 @@ fn stamp(folder: &Path) -> Option<Result<Manifest, Unusable>> {
 }
 
 /// The format of the store in a folder, if its stamp tells.
-pub fn format_of(folder: &Path) -> Option<u32> {
-    match stamp(folder)? {
-        Ok(Manifest { format, .. }) | Err(Unusable::Newer(format)) => Some(format),
-        Err(Unusable::Damaged(_)) => None,
-    }
+pub fn format_of(folder: &Path) -> Option<Format> {
+    Format::of(&fs::read(folder.join("stamp")).ok()?)
 }
 
 /// Copies a store that nobody has open.
@@ -88,49 +89,81 @@ fn read_with_care(folder: &Path) -> anyhow::Result<Result<Found, Unusable>> {
     read.with_context(|| format!("cannot open the store {}", path.display()))
 }
 
+/// Contents in this build's format, with every record readable. It is a copy in memory that is migrated.
+fn usable(contents: Contents) -> Result<Contents, Unusable> {
+    let newer = contents.manifest.format.newer("store");
+    let contents = contents.migrated()?;
+    // What a later release has written and this one cannot read is no damage.
+    Core::can_load(&contents).map_err(|damage| newer.map_or(damage, Unusable::Newer))?;
+    Ok(contents)
+}
+
+/// Gives damage back, and makes an error of all else.
+fn unless_refused<T>(path: &Path, found: Result<T, Unusable>) -> anyhow::Result<Result<T, String>> {
+    let path = path.display();
+    match found {
+        Ok(found) => Ok(Ok(found)),
+        Err(Unusable::Damaged(why)) => Ok(Err(why)),
+        Err(Unusable::Newer(why)) => {
+            Err(anyhow!("the store {path} is from a newer ptykeep, and was left as it is: {why}. Use that release"))
+        }
+        Err(Unusable::Unmigrated(why)) => Err(anyhow!("the store {path} was left as it is: {why}")),
+    }
+}
+
+/// The backup's manifest is looked at even if the database is sound, since the next commit would replace it.
+fn check_backup(path: &Path) -> anyhow::Result<()> {
+    let mut line: Vec<u8> = Vec::new();
+    let _ = fs::File::open(path).and_then(|file| io::BufReader::new(file).read_until(b'\n', &mut line));
+    unless_refused(path, Manifest::parse(&line)).map(drop)
+}
+
 impl Store {
+    /// Whether a damaged store has been set aside, and is still there.
+    pub fn has_damaged_copy(&self) -> bool {
+        let mut entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name().to_string_lossy().starts_with(SET_ASIDE))
+    }
+
     /// Opens the store in `folder`. If it was damaged, it is set aside and a warning is given with what took its place.
     pub fn open(root: &Path, folder: PathBuf) -> anyhow::Result<(Store, Option<String>)> {
-        let refuse = |why: Unusable| {
-            format!(
-                "the store {} is from a newer ptykeep, and was left as it is: {why}. Use that release",
-                folder.display()
-            )
-        };
-        let stamp: Option<Manifest> = match stamp(&folder) {
-            Some(Err(newer @ Unusable::Newer(_))) => bail!(refuse(newer)),
-            stamp => stamp.and_then(Result::ok),
-        };
+        let stamp = stamp(&folder).map(|stamp| unless_refused(&folder, stamp)).transpose()?.and_then(Result::ok);
+        check_backup(&backup_path(root))?;
         let (root, contents) = (root.to_owned(), Contents::default());
         let mut store =
             Store { root, folder: folder.clone(), contents, database: None, failure: None, unsynced: false };
-        let read = read_with_care(&folder)?.and_then(|found| Core::can_load(&found.1).map(|()| found));
-        let (why, older): (String, Option<Contents>) = match read {
+        let read = read_with_care(&folder)?.and_then(|(database, contents)| {
+            // Without a database, the first commit writes a whole new one, and swaps it for the old.
+            let is_current = contents.manifest.format == contents.manifest.format.taken_over();
+            Ok((database.filter(|_| is_current), usable(contents)?))
+        });
+        let (why, older): (String, Option<Contents>) = match unless_refused(&folder, read)? {
             Ok((database, contents)) if stamp.is_none_or(|stamp| stamp.commits <= contents.manifest.commits) => {
-                store.database = database.zip(store.open_stamp().ok());
+                database::remove_spares(&folder.join("db"));
+                // A crash may have come between a migration's database and its stamp.
+                let is_stamped = stamp.is_none_or(|stamp| stamp.format == contents.manifest.format);
+                store.database = database.filter(|_| is_stamped).zip(store.open_stamp().ok());
                 store.contents = contents;
                 return Ok((store, None));
             }
             Ok((_, contents)) => ("its last changes are missing".to_owned(), Some(contents)),
-            Err(newer @ Unusable::Newer(_)) => bail!(refuse(newer)),
-            Err(Unusable::Damaged(why)) => (why, None),
+            Err(why) => (why, None),
         };
-        let backup = fs::read(backup_path(&store.root)).ok().map(|bytes| Contents::from_backup(&bytes));
-        if let Some(Err(newer @ Unusable::Newer(_))) = backup {
-            bail!(refuse(newer));
-        }
+        let path = backup_path(&store.root);
+        let backup = fs::read(&path).ok().map(|bytes| Contents::from_backup(&bytes).and_then(usable));
+        let backup = backup.map(|backup| unless_refused(&path, backup)).transpose()?;
         if stamp.is_none() && backup.is_none() && !folder.join("stamp").exists() {
             // A new installation, or one whose first control died before its first commit.
             let _ = fs::remove_dir_all(&folder);
             return Ok((store, None));
         }
-        let backup = backup.and_then(Result::ok).filter(|contents| Core::can_load(contents).is_ok());
+        let backup = backup.and_then(Result::ok);
         store.contents =
             backup.into_iter().chain(older).max_by_key(|contents| contents.manifest.commits).unwrap_or_default();
         let manifest = &mut store.contents.manifest;
         manifest.seq = stamp.map_or(manifest.seq + SEQ_MARGIN, |stamp| stamp.seq.max(manifest.seq));
         manifest.commits = manifest.commits.max(stamp.map_or(0, |stamp| stamp.commits));
-        let aside = store.root.join(format!("store.damaged-{}", Now::read().wall));
+        let aside = store.root.join(format!("{SET_ASIDE}{}", Now::read().wall));
         let kept = match fs::rename(&folder, &aside) {
             Ok(()) => format!("; it is kept as {}", aside.display()),
             Err(_) if !folder.exists() => String::new(),

@@ -27,7 +27,7 @@ use crate::size::Size;
 use crate::status::Status;
 use crate::sys::{self, ProcessId};
 
-/// The version of the layout. A later one may only give a meaning to bytes that are zero in this one.
+/// The version of the layout. It stays the same when a meaning is given to bytes that were zero.
 pub const VERSION: u32 = 1;
 
 /// The bounds of a ring's size.
@@ -74,11 +74,16 @@ impl Ring {
         Ok(ring)
     }
 
-    /// Maps a file that another process made.
+    /// Maps a file that another process made. A later layout is [`io::ErrorKind::Unsupported`].
     pub fn open(file: OwnedFd) -> io::Result<Ring> {
         let ring = Ring::map(file)?;
         if ring.header().magic.load(Acquire) != MAGIC {
             return Err(io::Error::other("not a session's ring"));
+        }
+        let version = ring.header().version.load(Relaxed);
+        if version > VERSION {
+            let why = format!("it has ring format {version}, and this release reads up to format {VERSION}");
+            return Err(io::Error::new(io::ErrorKind::Unsupported, why));
         }
         Ok(ring)
     }

@@ -65,6 +65,17 @@ impl<'a> Build<'a> {
         build
     }
 
+    /// A later release that has one or two migrations more than this build.
+    pub fn with_migrations(sandbox: &'a Sandbox, count: u8) -> Build<'a> {
+        const MARK: &[u8] = b"rehearsed-migrations=";
+        let build = Build::with_major(sandbox, 6 + count);
+        let mut bytes = fs::read(build.folder.join(CONTROL)).unwrap();
+        let at = memchr::memmem::find(&bytes, MARK).expect("only a debug build has them");
+        bytes[at + MARK.len()] = b'0' + count;
+        write_executable(&build.folder.join(CONTROL), &bytes);
+        build
+    }
+
     pub fn newer(sandbox: &'a Sandbox) -> Build<'a> {
         Build::with_major(sandbox, 5)
     }

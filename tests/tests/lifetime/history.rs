@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::daemons::{assert_says, files_under};
+use crate::daemons::{assert_says, files_under, names_in};
+use crate::steps::assert_reached;
 use crate::store::{Random, edit};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, until};
 use crate::witness::{Counter, numbered_lines};
 
 fn history(sandbox: &Sandbox, ending: &str) -> Vec<PathBuf> {
@@ -86,4 +87,39 @@ fn a_live_session_goes_on_after_its_history_is_torn() {
     let (count, status) = check_output(&sandbox, "busy", &printed);
     assert_eq!(status, Some((count < printed.len()).into()));
     assert_eq!(session["last_line"], printed.lines().last().unwrap());
+}
+
+#[test]
+fn what_a_crash_leaves_of_a_deleted_session_goes_at_the_next_start() {
+    let sandbox = Sandbox::with_config("undo_window = \"1ms\"\nreap_grace = \"1ms\"");
+    let (counter, kept) = (Counter::start(&sandbox, "busy"), ended(&sandbox));
+    let mut new = sandbox.command(&["new", "deleted", "--", "echo", "words"]);
+    assert!(new.env("SSH_AUTH_SOCK", sandbox.home.join("agent")).output().unwrap().status.success());
+    sandbox.wait_for_exit("deleted");
+    let names = |folder: &str| names_in(&sandbox.dir.join(folder));
+    until("all three have a history", || names("history").len() == 3);
+    assert_eq!(names("ssh").len(), 1);
+    sandbox.fault("history-before-delete", "crash");
+    sandbox.text(&["close", "deleted"]);
+    assert_reached(&sandbox, "history-before-delete");
+    until("its files are gone", || [names("history").len(), names("scratch").len(), names("ssh").len()] == [2, 0, 0]);
+    assert_eq!(Some(sandbox.text(&["output", "ended"]).len() as u64), kept["offset"].as_u64());
+    counter.finish();
+}
+
+#[test]
+fn a_history_without_a_record_stays_as_long_as_a_damaged_store_does() {
+    let sandbox = Sandbox::new();
+    ended(&sandbox);
+    sandbox.text(&["shutdown"]);
+    for file in [sandbox.store().join("db/db"), sandbox.dir.join("store.backup")] {
+        edit(&file, Vec::clear);
+    }
+    assert!(sandbox.sessions().is_empty());
+    sandbox.text(&["control", "restart"]);
+    assert_eq!(history(&sandbox, ".journal").len(), 1);
+    let aside = names_in(&sandbox.dir).into_iter().find(|name| name.starts_with("store.damaged-")).unwrap();
+    std::fs::remove_dir_all(sandbox.dir.join(aside)).unwrap();
+    sandbox.text(&["control", "restart"]);
+    assert_eq!(history(&sandbox, "").len(), 0);
 }

@@ -14,6 +14,8 @@ mod fairness;
 mod files;
 mod history;
 mod host_crash;
+mod migrations;
+mod newer;
 mod owners;
 mod steps;
 mod store;

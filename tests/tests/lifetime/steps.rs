@@ -58,12 +58,13 @@ fn every_named_step_has_a_test() {
         [FIRST_START, SPAWN, RESTART, ADOPTION, UPGRADE_COMMAND, NEW_CONTROL, NEW_HOST, SWITCHED, SEND, KILL, EXIT];
     let mut tested = named_after(".fault(\"", &["tests/tests"]);
     tested.extend(here.concat().into_iter().map(str::to_owned));
+    tested.extend(crate::migrations::REWRITING.iter().map(|&step| step.to_owned()));
     assert!(steps.contains("spawn-asked"), "the steps were not found");
     assert_eq!(steps.difference(&tested).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[track_caller]
-fn assert_reached(sandbox: &Sandbox, step: &str) {
+pub fn assert_reached(sandbox: &Sandbox, step: &str) {
     until(&format!("{step} is reached"), || !sandbox.dir.join("faults").join(step).exists());
 }
 

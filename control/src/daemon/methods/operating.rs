@@ -70,6 +70,7 @@ impl Daemon {
         warnings.extend(self.generation.release().notice);
         warnings.extend(self.store.failure.clone());
         warnings.extend(self.terminals.values().find_map(|terminal| terminal.history.failure.clone()));
+        warnings.extend(self.terminals.values().find_map(|terminal| terminal.too_new.clone()));
         warnings.extend(unprotected.iter().map(|why| format!("a crash of the host would not be survived: {why}")));
         let mut hosts: Vec<HostStatus> = Vec::new();
         for host in self.core.hosts() {

@@ -30,6 +30,11 @@ impl Daemon {
         Ok(recorded.unwrap_or_else(|| self.terminal(found.incarnation).history.end()))
     }
 
+    /// Refuses a history of which a later release has written a part, and which would seem to have gaps.
+    fn check_readable(&mut self, found: Found) -> Result<(), Error> {
+        self.terminal(found.incarnation).history.refusal().map_or(Ok(()), |why| Err(Code::Unsupported.error(why)))
+    }
+
     /// Refuses an offset that the session has not reached, which must be from another incarnation.
     pub(super) fn check_offset(&mut self, found: Found, offset: Offset) -> Result<Offset, Error> {
         match self.head(found)? {
@@ -73,6 +78,7 @@ impl Handle {
 
 pub async fn read(handle: &Handle, params: Read, _: Key<'_>) -> Result<Text, Error> {
     let found = handle.find(&params.which).await?;
+    handle.get().check_readable(found)?;
     handle.await_screen(found.incarnation).await?;
     let mut daemon = handle.get();
     let (screen, offset) = daemon.screen(found.incarnation);
@@ -87,6 +93,7 @@ pub async fn snapshot(handle: &Handle, params: GetSnapshot, _: Key<'_>) -> Resul
 
 pub async fn output(handle: &Handle, params: GetOutput, _: Key<'_>) -> Result<Output, Error> {
     let found = handle.find(&params.which).await?;
+    handle.get().check_readable(found)?;
     let since = match params.since {
         // A lost session's client may have seen more than was journaled.
         Some(since)

@@ -1,7 +1,6 @@
 //! What particular output does to a screen.
 
 use super::*;
-use crate::screen::checkpoint::BadCheckpoint;
 
 #[track_caller]
 fn assert_shows(output: &str, text: &str) {
@@ -151,15 +150,4 @@ fn a_panic_costs_only_the_content() {
     screen.feed(b"\t");
     screen.feed(b"new");
     assert_same(&screen, &screen_after(6, 2, "new"));
-}
-
-#[test]
-fn a_stored_checkpoint_stays_readable() {
-    let stored = b"PKSC\x01\0\x06\0\x02\0\x0a\0\0\0\0\0\0\0a\r\nb\x1b[2;1H";
-    assert_same(&Screen::from_checkpoint(stored, 100).unwrap(), &screen_after(6, 2, "a\r\nb\r"));
-    for length in 0..stored.len() {
-        assert_eq!(Screen::from_checkpoint(&stored[..length], 100).unwrap_err(), BadCheckpoint::Damaged);
-    }
-    assert_eq!(Screen::from_checkpoint(b"PKSC\x02\0", 100).unwrap_err(), BadCheckpoint::UnknownVersion(2));
-    assert_eq!(Screen::from_checkpoint(&[&stored[..6], &[0; 12]].concat(), 100).unwrap_err(), BadCheckpoint::Damaged);
 }

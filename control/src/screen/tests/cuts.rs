@@ -42,7 +42,7 @@ proptest! {
 
     #[test]
     fn a_checkpoint_at_any_byte_changes_nothing(size in sizes(), steps in steps(40), cut: Index) {
-        check_cuts(size, &steps, cut, |screen| Screen::from_checkpoint(&screen.checkpoint(), SCROLLBACK).unwrap());
+        check_cuts(size, &steps, cut, |screen| Screen::from_snapshot(screen.size(), &screen.snapshot(true), SCROLLBACK));
     }
 
     #[test]

@@ -67,8 +67,8 @@ proptest! {
     ) {
         let mut screen = screen_after(20, 5, "");
         feed(&mut screen, &bytes);
-        let checkpoint = screen.checkpoint();
+        let checkpoint = screen.snapshot(true);
         prop_assert!(checkpoint.len() < 30_000);
-        assert_same(&screen, &Screen::from_checkpoint(&checkpoint, 100).unwrap());
+        assert_same(&screen, &Screen::from_snapshot(screen.size(), &checkpoint, 100));
     }
 }

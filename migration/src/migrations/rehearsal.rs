@@ -1,0 +1,39 @@
+//! Migrations that only a debug build has, so that the machinery is tested before a release depends on it.
+//!
+//! They move each session's label `old` to `new` in the two steps that such a change takes.
+
+use serde_json::{Map, Value};
+
+use super::{Migration, RELEASED, Records};
+
+/// How many of them this executable has. A test changes the last byte in a copy of it.
+static COUNT: [u8; 22] = *b"rehearsed-migrations=0";
+
+const LAST_RELEASED: u32 = 1 + RELEASED.len() as u32;
+const ALL: &[Migration] =
+    &[Migration { needs: LAST_RELEASED, apply: copy_label }, Migration { needs: LAST_RELEASED + 1, apply: drop_label }];
+
+pub(super) fn migrations() -> &'static [Migration] {
+    &ALL[..usize::from(std::hint::black_box(&COUNT)[COUNT.len() - 1] - b'0')]
+}
+
+fn labels(records: &mut Records) -> impl Iterator<Item = (&String, &mut Map<String, Value>)> {
+    records.iter_mut().filter_map(|(key, record)| {
+        Some((key, record.get_mut("labels").filter(|_| key.starts_with("session/"))?.as_object_mut()?))
+    })
+}
+
+fn copy_label(records: &mut Records) -> Result<(), String> {
+    for (key, labels) in labels(records) {
+        match labels.get("old").cloned() {
+            Some(value) if value == "unmigratable" => return Err(format!("{key} has a label that cannot be moved")),
+            value => labels.extend(value.map(|value| ("new".to_owned(), value))),
+        }
+    }
+    Ok(())
+}
+
+fn drop_label(records: &mut Records) -> Result<(), String> {
+    labels(records).for_each(|(_, labels)| drop(labels.remove("old")));
+    Ok(())
+}

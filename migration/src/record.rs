@@ -12,6 +12,7 @@ use ptykeep_shared::sys::ProcessId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use crate::owner::*;
 pub use crate::policy::*;
 
 /// The fields that a later release has added.
@@ -97,6 +98,9 @@ pub struct SessionRecord {
     /// The agent that it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<Box<AgentRecord>>,
+    /// Set if an import made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Box<Origin>>,
     /// Its current incarnation.
     pub run: Run,
     /// Set from the intent to start `run` until it is known to have started.
@@ -123,8 +127,8 @@ impl SessionRecord {
 pub struct Run {
     /// Its id.
     pub incarnation: Incarnation,
-    /// The host that holds it.
-    pub owner: HostId,
+    /// Who holds it.
+    pub owner: Owner,
     /// Where it ran.
     pub boot: Boot,
     /// The program and its arguments.

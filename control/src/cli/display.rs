@@ -38,7 +38,11 @@ pub fn exit(exit: &Exit) -> String {
 
 pub fn state(session: &Session) -> String {
     let state = match (session.liveness, &session.exit) {
+        (Liveness::Exited, Some(how)) if how.cause == Cause::HostLost && session.owner.incarnation.is_none() => {
+            "stopped".to_owned()
+        }
         (Liveness::Exited, Some(how)) => exit(how),
+        (Liveness::Live, _) if session.owner.incarnation.is_none() => format!("live in {}", session.owner.kind),
         (Liveness::Live, _) => "live".to_owned(),
         _ => "unverifiable".to_owned(),
     };
@@ -123,7 +127,9 @@ pub fn session(session: &Session) -> String {
         ("id", Some(session.id.to_string())),
         ("incarnation", Some(session.incarnation.to_string())),
         ("offset", Some(session.offset.to_string())),
-        ("host", Some(session.owner.incarnation.to_string())),
+        ("host", session.owner.incarnation.map(|host| host.to_string())),
+        ("owner", session.owner.name.as_ref().map(|name| format!("{} {name}", session.owner.kind))),
+        ("attach", session.owner.attach.as_deref().map(command_line)),
     ])
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use ptykeep_migration::record::{AgentRecord, Run, SessionRecord, Starting, WantedView};
+use ptykeep_migration::record::{AgentRecord, Owner, Run, SessionRecord, Starting, WantedView};
 use ptykeep_shared::api::{Error, Launch};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
@@ -54,6 +54,7 @@ impl Core {
             awaits_view: false,
             parent: None,
             agent: None,
+            imported: None,
             run,
             starting: None,
             closed: None,
@@ -61,7 +62,7 @@ impl Core {
         }
     }
 
-    pub fn blank_run(&self, incarnation: Incarnation, owner: HostId, program: &Program, size: Size) -> Run {
+    pub fn blank_run(&self, incarnation: Incarnation, owner: Owner, program: &Program, size: Size) -> Run {
         Run {
             incarnation,
             owner,
@@ -107,8 +108,12 @@ impl Core {
         let (view, restores) = (self.wanted_view(launch)?, matches!(decision, Decision::Restore(_)));
         let mut starting =
             Starting { key: key.cloned(), restores, expires: Some(self.after(now, CLAIM)), ..Starting::default() };
-        let mut run =
-            self.blank_run(Incarnation((self.random)()), owner, program, launch.size.unwrap_or(Size::DEFAULT));
+        let mut run = self.blank_run(
+            Incarnation((self.random)()),
+            Owner::Host(owner),
+            program,
+            launch.size.unwrap_or(Size::DEFAULT),
+        );
         run.on_trial = (restores && program.agent.as_ref().is_some_and(|agent| agent.by_hand.is_none()))
             .then(|| self.after(now, TRIAL));
         let mut record = match decision {

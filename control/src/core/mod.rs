@@ -5,6 +5,7 @@
 
 mod decision;
 mod events;
+mod foreign;
 mod index;
 mod input;
 mod launch;
@@ -21,13 +22,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 pub use decision::{Decision, Intent};
+pub use foreign::{Answer, PaneState, attach_command};
 use index::Index;
 pub use input::{Encoding, writer_of};
 pub use launch::Program;
 pub use owners::Contact;
 pub use policy::{Due, Planned, Reap, is_shell};
 use ptykeep_migration::record::{
-    AppRecord, Boot, Deadline, HostRecord, PendingRecord, Receipt, SendRecord, SessionRecord, WorkspaceRecord,
+    AppRecord, Boot, Deadline, HostRecord, PendingRecord, Receipt, SendRecord, Server, SessionRecord, WorkspaceRecord,
 };
 use ptykeep_migration::store::{Contents, Unusable};
 use ptykeep_shared::api::Event;
@@ -81,6 +83,8 @@ pub struct Core {
     apps: Table<AppRecord>,
     /// What this control has heard from each host. Never stored.
     contacts: HashMap<HostId, Contact>,
+    /// Likewise from each tmux server: that it answered the last question, or why not.
+    servers: HashMap<Server, Result<(), String>>,
     /// The incarnations whose descriptors this control has.
     held: BTreeSet<Incarnation>,
     /// How many clients each of those has, once its ring has been looked at.
@@ -121,6 +125,7 @@ impl Core {
             workspaces: Table::load(contents)?,
             apps: Table::load(contents)?,
             contacts: HashMap::new(),
+            servers: HashMap::new(),
             held: BTreeSet::new(),
             clients: HashMap::new(),
             unfinished: HashMap::new(),

@@ -1,6 +1,6 @@
 //! Hosts as owners of sessions, and the liveness that follows from what they have said.
 
-use ptykeep_migration::record::{Boot, HostRecord, SessionRecord};
+use ptykeep_migration::record::{Boot, HostRecord, Owner, Run, SessionRecord};
 use ptykeep_shared::api::{Cause, Code, Error, Exit, Liveness};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
 use ptykeep_shared::name::Target;
@@ -58,6 +58,10 @@ impl Core {
         self.contact(host) == Some(&Contact::Answering)
     }
 
+    pub fn has_answering_host(&self, run: &Run) -> bool {
+        run.host().is_some_and(|host| self.is_answering(host))
+    }
+
     pub fn is_dead(&self, host: HostId) -> bool {
         matches!(self.contact(host), Some(Contact::Dead(_)))
     }
@@ -75,7 +79,10 @@ impl Core {
         if record.run.ended.is_some() {
             return (Liveness::Exited, None);
         }
-        let (owner, held) = (record.run.owner, self.held.contains(&record.run.incarnation));
+        let (owner, held) = match &record.run.owner {
+            Owner::Host(host) => (*host, self.held.contains(&record.run.incarnation)),
+            Owner::Foreign(foreign) => return self.foreign_liveness(&record.run, foreign),
+        };
         let why = match self.contact(owner) {
             Some(Contact::Answering) if record.starting.is_some() => "it is still starting".to_owned(),
             Some(Contact::Answering) if held => return (Liveness::Live, None),
@@ -113,8 +120,9 @@ impl Core {
                 self.keep_after_damage(id, now);
             }
         }
-        let running = self.sessions.rows().filter(|record| record.run.ended.is_none());
-        for (owner, boot) in running.map(|record| (record.run.owner, record.run.boot.clone())).collect::<Vec<_>>() {
+        self.end_panes_of_other_boots(now);
+        let running = self.sessions.rows().map(|record| &record.run).filter(|run| run.ended.is_none());
+        for (owner, boot) in running.filter_map(|run| Some((run.host()?, run.boot.clone()))).collect::<Vec<_>>() {
             if self.host(owner).is_none() {
                 self.add_host(owner, boot, true);
             }
@@ -179,7 +187,7 @@ impl Core {
             None => record.run.owner != host,
         };
         let wrong = self.session_of(incarnation).filter(is_wrong).map(|record| record.id);
-        wrong.and_then(|id| self.change(id, |record| (record.run.owner, record.run.ended) = (host, None)));
+        wrong.and_then(|id| self.change(id, |record| (record.run.owner, record.run.ended) = (Owner::Host(host), None)));
     }
 
     /// Control has closed a session's descriptors.

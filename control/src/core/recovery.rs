@@ -22,7 +22,7 @@ impl Core {
 
     /// Makes a terminal's record from its note. Whatever the store has of that session is older, and gives way.
     pub fn adopt_from_note(&mut self, note: Option<SessionRecord>, run: Run, now: Now) -> SessionId {
-        let (incarnation, owner, leader, size) = (run.incarnation, run.owner, run.leader, run.size);
+        let (incarnation, owner, leader, size) = (run.incarnation, run.owner.clone(), run.leader, run.size);
         let mut record = match note.filter(|note| note.run.incarnation == incarnation) {
             Some(note) => note,
             None => self.blank_record(self.free_name("recovered"), run, now),

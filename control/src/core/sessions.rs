@@ -131,8 +131,9 @@ impl Core {
         self.find(&Target::Id(id).into())
     }
 
-    /// Succeeds only for a session that is live.
+    /// Succeeds only for a session that is live in a host of ours.
     pub fn check_live(&self, record: &SessionRecord) -> Result<(), Error> {
+        self.check_not_foreign(record)?;
         match self.liveness(record) {
             (Liveness::Live, _) => Ok(()),
             (Liveness::Exited, _) => Err(Code::Ended.error(format!("{} has exited", record.name))),

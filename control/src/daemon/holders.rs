@@ -34,6 +34,7 @@ impl Daemon {
             .and_then(|binding| binding.process)
             .into_iter()
             .chain(record.run.leader)
+            .chain(record.run.pane().and_then(|pane| pane.process))
             .find(|process| process.is_running())
     }
 
@@ -78,7 +79,7 @@ impl Daemon {
     /// Sees to it that the end of a session's bound agent is noticed, and looks for one that a restore has typed.
     pub(super) fn watch_agent(&mut self, id: SessionId) {
         let Some(record) = self.core.session(id).filter(|record| record.run.ended.is_none()) else { return };
-        let Some(binding) = Core::binding(record) else { return };
+        let Some(binding) = Core::binding(record).filter(|_| record.run.host().is_some()) else { return };
         let search = || {
             let (kind, conversation) = Core::conversation(record)?;
             let holders = processes::holders(self.core.config().agents.get(&kind)?, &conversation).ok()?;

@@ -23,7 +23,7 @@ use crate::time::Now;
 /// How long a host has to answer.
 pub const PATIENCE: Duration = Duration::from_secs(2);
 /// Likewise, if it let the last deadline pass.
-const SECOND_PATIENCE: Duration = Duration::from_millis(200);
+pub const SECOND_PATIENCE: Duration = Duration::from_millis(200);
 
 impl Daemon {
     /// Asks a host to answer once it has dealt with all before, and gives the token to wait for.

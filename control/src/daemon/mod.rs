@@ -17,6 +17,7 @@ mod start;
 mod sweep;
 mod terminal;
 mod timers;
+mod tmux;
 
 use std::cell::{RefCell, RefMut};
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -24,7 +25,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use link::Link;
-use ptykeep_migration::record::{Record, SessionRecord};
+use ptykeep_migration::record::{Record, Server, SessionRecord};
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
@@ -70,6 +71,7 @@ struct Daemon {
     archive: Rc<Archive>,
     /// One for each host that is not proven dead.
     links: HashMap<HostId, Link>,
+    questions: HashMap<Server, tmux::Questions>,
     terminals: HashMap<Incarnation, Terminal>,
     /// Terminals whose host has died, each with the host that has been asked to adopt it.
     orphans: HashMap<Incarnation, Option<HostId>>,

@@ -3,13 +3,27 @@
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 
+use ptykeep_migration::checkpoint::Summary;
+use ptykeep_migration::record::Run;
 use ptykeep_shared::api::{Cause, Code, Error, Liveness, Owner, Session};
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::ids::{Incarnation, SessionId};
+use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 
 use super::Daemon;
-use crate::core::Core;
+use crate::core::{Core, attach_command};
 use crate::time::{Now, rfc3339_seconds};
+
+fn owner(run: &Run) -> Owner {
+    let attach = run.pane().filter(|_| run.ended.is_none()).map(attach_command);
+    Owner {
+        machine: run.boot.machine.clone(),
+        kind: run.foreign().map_or("host", |foreign| &foreign.kind).to_owned(),
+        incarnation: run.host(),
+        name: run.foreign().map(|foreign| foreign.name.clone()),
+        pid: run.pane().map(|pane| pane.server.process.pid),
+        attach: attach.map(|command| command.iter().map(Bytes::lossy).collect()),
+    }
+}
 
 impl Daemon {
     /// Where a running leader is. While that is where it started, the path stays as it was given.
@@ -22,11 +36,8 @@ impl Daemon {
         Some(if is_start { run.cwd.clone() } else { found.into() })
     }
 
-    /// With `fresh`, the screen is brought up to date for the title and the last line.
-    pub(super) fn show(&mut self, id: SessionId, fresh: bool) -> Result<Session, Error> {
-        let gone = || Code::NotFound.error(format!("the session {id} has been deleted"));
-        let run = &self.core.session(id).ok_or_else(gone)?.run;
-        let (incarnation, recorded_end) = (run.incarnation, run.ended.as_ref().and_then(|ended| ended.offset));
+    /// The end of an incarnation's output, and what its screen shows.
+    fn summary(&mut self, incarnation: Incarnation, recorded_end: Option<Offset>, fresh: bool) -> (Offset, Summary) {
         let (history, ring) = self.terminal(incarnation).parts();
         let end = recorded_end.unwrap_or_else(|| history.end());
         let was_loaded = history.is_loaded();
@@ -34,6 +45,16 @@ impl Daemon {
         if history.is_loaded() && !was_loaded {
             self.touch(incarnation);
         }
+        (end, summary)
+    }
+
+    /// With `fresh`, the screen is brought up to date for the title and the last line.
+    pub(super) fn show(&mut self, id: SessionId, fresh: bool) -> Result<Session, Error> {
+        let gone = || Code::NotFound.error(format!("the session {id} has been deleted"));
+        let run = &self.core.session(id).ok_or_else(gone)?.run;
+        let (incarnation, recorded_end) = (run.incarnation, run.ended.as_ref().and_then(|ended| ended.offset));
+        let (end, summary) =
+            if run.lacks_history() { Default::default() } else { self.summary(incarnation, recorded_end, fresh) };
         let record = self.core.session(id).ok_or_else(gone)?;
         let (run, (liveness, reason)) = (&record.run, self.core.liveness(record));
         let held = self.terminals.get(&incarnation).and_then(|terminal| terminal.held.as_ref());
@@ -42,7 +63,7 @@ impl Daemon {
         let exit = run.ended.as_ref().map(|ended| ended.exit.clone());
         let may_outlive =
             exit.as_ref().is_some_and(|exit| exit.cause == Cause::HostLost) && self.core.is_this_boot(&run.boot);
-        let now = Now::read();
+        let (leader, now) = (run.leader.or(run.pane().and_then(|pane| pane.process)), Now::read());
         Ok(Session {
             id,
             name: record.name.clone(),
@@ -52,10 +73,10 @@ impl Daemon {
             project: record.project.clone(),
             liveness,
             reason,
-            pid: run.leader.filter(|_| exit.is_none()).map(|leader| leader.pid),
-            orphan_pid: run.leader.filter(|leader| may_outlive && leader.is_running()).map(|leader| leader.pid),
+            pid: leader.filter(|_| exit.is_none()).map(|leader| leader.pid),
+            orphan_pid: leader.filter(|leader| may_outlive && leader.is_running()).map(|leader| leader.pid),
             exit,
-            owner: Owner { machine: run.boot.machine.clone(), kind: "host".to_owned(), incarnation: run.owner },
+            owner: owner(run),
             command: run.command.iter().map(Bytes::lossy).collect(),
             cwd: self.directory(incarnation).as_ref().or(run.last_cwd.as_ref()).unwrap_or(&run.cwd).lossy(),
             title: summary.title,

@@ -72,6 +72,7 @@ pub fn serve(dir: Dir, generation: Generation) -> anyhow::Result<()> {
             store,
             archive,
             links,
+            questions: Default::default(),
             terminals,
             orphans,
             recovering: false,

@@ -92,7 +92,9 @@ impl Daemon {
         let mut done: Vec<(Incarnation, Option<SessionId>)> = Vec::new();
         for (&incarnation, sweep) in &mut self.sweeps {
             let record = self.core.session_of(incarnation);
-            let run = record.map(|record| &record.run).filter(|run| self.core.is_this_boot(&run.boot));
+            let run = record
+                .map(|record| &record.run)
+                .filter(|run| run.host().is_some() && self.core.is_this_boot(&run.boot));
             let ring = self.terminals.get(&incarnation).and_then(|terminal| terminal.ring());
             let ended_at = run.and_then(|run| run.ended.as_ref()?.ticks).or(ring.map(|ring| ring.ended_at()));
             let pids = |leader: ProcessId| by_session.get(&leader.pid).map_or(&[][..], Vec::as_slice);

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 use ptykeep_migration::note;
-use ptykeep_migration::record::SessionRecord;
+use ptykeep_migration::record::{Owner, SessionRecord};
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::ids::{HostId, Incarnation};
 use ptykeep_shared::ring::{Launch, Ring};
@@ -247,7 +247,8 @@ impl Daemon {
             return false;
         }
         let cwd = crate::sys::directory_of(leader.pid).unwrap_or_else(|| "/".into()).into();
-        let mut run = self.core.blank_run(incarnation, *host, &Program { cwd, ..Program::default() }, state.size);
+        let mut run =
+            self.core.blank_run(incarnation, Owner::Host(*host), &Program { cwd, ..Program::default() }, state.size);
         run.leader = Some(leader);
         let session = self.core.adopt_from_note(note, run, now);
         self.watch_agent(session);

@@ -72,10 +72,19 @@ impl Exit {
 pub struct Owner {
     /// The machine.
     pub machine: String,
-    /// `host`.
+    /// `host`; or, until a restore has taken an imported session over, `tool`, `tmux` or `installation`.
     pub kind: String,
-    /// That host.
-    pub incarnation: HostId,
+    /// That host, if it is one.
+    pub incarnation: Option<HostId>,
+    /// That tool, that tmux server's socket, or that installation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// That tmux server's process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pid: Option<u32>,
+    /// The command that shows the session in tmux, until it has ended there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attach: Option<Vec<String>>,
 }
 
 /// An AI coding agent in a session.
@@ -145,7 +154,7 @@ pub struct Session {
     pub reap_in_ms: Option<u64>,
     /// Why it is kept, or when it will go.
     pub retention: String,
-    /// Whether it ended with its host or its machine, so that `restore` brings it back.
+    /// Whether it ended with its host, with its machine or in another tool, so that `restore` brings it back.
     pub lost: bool,
     /// The apps' references to it.
     pub views: Vec<super::View>,

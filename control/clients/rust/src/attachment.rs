@@ -88,7 +88,7 @@ pub struct Attachment {
     lossless: bool,
     snapshot: Option<Snapshot>,
     channel: Option<Channel>,
-    host: HostId,
+    host: Option<HostId>,
     /// The last host refused or was not there, so control has to say where the session is.
     must_ask: bool,
     /// Output below this has to come from control.
@@ -277,7 +277,7 @@ impl Attachment {
     }
 
     fn connect(&mut self) -> Result<(), Error> {
-        self.channel = socket::connect(&self.dir.host_socket(self.host)).ok().map(Channel::new);
+        self.channel = self.host.and_then(|host| socket::connect(&self.dir.host_socket(host)).ok()).map(Channel::new);
         (self.must_ask, self.connections) = (self.channel.is_none(), self.connections + 1);
         match &mut self.channel {
             Some(channel) => self.stream.handle_connected(&mut channel.outbox),

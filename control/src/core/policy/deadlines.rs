@@ -40,7 +40,7 @@ impl Core {
             Due::Outlived => true,
             Due::Binding => self.check_live(record).is_ok(),
             // One whose terminal control holds is being settled by what its ring says.
-            Due::Claim => self.is_answering(record.run.owner) && !self.held.contains(&record.run.incarnation),
+            Due::Claim => self.has_answering_host(&record.run) && !self.held.contains(&record.run.incarnation),
         })
     }
 

@@ -20,7 +20,10 @@ impl Core {
         let Some(record) = self.session_of(incarnation).filter(|record| record.run.ended.is_none()) else { return };
         let on_trial =
             record.run.on_trial.as_ref().is_some_and(|trial| now.awake < trial.at) && record.closed.is_none();
-        let lost = exit.cause != Cause::Reported || (on_trial && exit.code.is_some_and(|code| code != 0));
+        // An end in another tool is what a restore has been waiting for.
+        let lost = exit.cause != Cause::Reported
+            || record.run.foreign().is_some()
+            || (on_trial && exit.code.is_some_and(|code| code != 0));
         let (id, details, (offset, ticks)) = (record.id, json!({"exit": exit, "lost": lost}), seen.unzip());
         let [in_doubt, expires] = [DOUBT, self.config.keep_exited].map(|time| (!lost).then(|| self.after(now, time)));
         let ended = Ended { exit, at: now.wall, ticks, offset, lost, in_doubt, expires, unknown: Default::default() };

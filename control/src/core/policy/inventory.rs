@@ -69,6 +69,11 @@ fn check(inventory: &Inventory, seq: u64) -> Result<(), Error> {
     Ok(())
 }
 
+/// Whether a host of ours may be running it.
+fn could_be_reaped(record: &SessionRecord) -> bool {
+    record.run.ended.is_none() && record.run.host().is_some()
+}
+
 fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.is_empty())
 }
@@ -122,7 +127,7 @@ impl Core {
             at_home: own_project.is_some() && own_project == given(&workspace.project),
             canonical: record.is_some_and(|record| is_canonical(record.name.as_str())),
             is_last_hope: record
-                .is_some_and(|record| record.run.ended.is_none() && record.views.keys().all(|viewer| viewer == app)),
+                .is_some_and(|record| could_be_reaped(record) && record.views.keys().all(|viewer| viewer == app)),
         }
     }
 
@@ -205,7 +210,7 @@ impl Core {
         viewed.sort_by_key(|record| record.order);
         for (record, view) in viewed.into_iter().map(|record| (record, &record.views[app])) {
             live += usize::from(record.run.ended.is_none());
-            let is_last_hope = record.run.ended.is_none() && record.views.len() == 1;
+            let is_last_hope = could_be_reaped(record) && record.views.len() == 1;
             if !retained.contains(&record.id) && may_drop(view) && is_last_hope && by_name.contains(view.key.as_str()) {
                 let reason = format!("its key now names another session, but it is the last view of {}", record.name);
                 plan.judge((&view.workspace, &view.key), "conflict", reason);

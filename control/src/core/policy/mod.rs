@@ -14,5 +14,6 @@ mod sync;
 mod views;
 
 pub use deadlines::{Due, deadlines};
+pub(super) use restore::shell_line;
 pub use restore::{Planned, is_shell};
 pub use retention::Reap;

@@ -40,6 +40,7 @@ impl Core {
         if self.pending.get(&key).is_some() || self.send(&key).is_some() {
             return Ok(());
         }
+        self.check_not_foreign(record)?;
         if record.run.ended.is_some() {
             return Err(Error { count: Some(0), ..Code::Ended.error(format!("{} has exited", record.name)) });
         }

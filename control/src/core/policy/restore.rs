@@ -42,10 +42,12 @@ pub fn is_shell(run: &Run) -> bool {
 }
 
 /// Quotes a command so that POSIX shells and fish read the same words.
-fn shell_line(command: &[Bytes]) -> Option<Bytes> {
+pub fn shell_line(command: &[Bytes]) -> Option<Bytes> {
     let quote = |word: &Bytes| {
         let text = str::from_utf8(&word.0).ok().filter(|text| !text.chars().any(char::is_control))?;
-        let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        // To fish, `%self` is its own pid.
+        let is_plain =
+            !["", "%self"].contains(&text) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./%".contains(c));
         let escaped: String =
             text.chars().map(|c| if c == '\'' || c == '\\' { format!("'\\{c}'") } else { c.to_string() }).collect();
         Some(if is_plain { text.to_owned() } else { format!("'{escaped}'") })
@@ -125,7 +127,7 @@ impl Core {
         match self.liveness(record) {
             _ if record.closed.is_some() => return skipped("it is closed"),
             (Liveness::Live, _) => return (Action::Kept, "it is live".to_owned()),
-            (Liveness::Unverifiable, _) if record.starting.is_some() && self.is_answering(record.run.owner) => {
+            (Liveness::Unverifiable, _) if record.starting.is_some() && self.has_answering_host(&record.run) => {
                 return (Action::Kept, "it is being started".to_owned());
             }
             (Liveness::Unverifiable, why) if !request.assume_stopped || record.starting.is_some() => {

@@ -25,6 +25,10 @@ fn span(milliseconds: u64) -> humantime::FormattedDuration {
     humantime::format_duration(Duration::from_secs(milliseconds.div_ceil(1000)))
 }
 
+fn has_nothing_to_reap(record: &SessionRecord) -> bool {
+    record.run.ended.is_some() || record.run.foreign().is_some()
+}
+
 impl Core {
     fn full_window(&self, now: Now) -> Deadline {
         self.after(now, self.config.undo_window + self.config.reap_grace)
@@ -33,6 +37,7 @@ impl Core {
     /// `None` while that is not known.
     fn clients_of(&self, record: &SessionRecord) -> Option<usize> {
         match self.liveness(record).0 {
+            _ if record.run.foreign().is_some() => Some(0),
             Liveness::Live => self.clients.get(&record.run.incarnation).copied(),
             Liveness::Exited => Some(0),
             Liveness::Unverifiable => None,
@@ -110,7 +115,7 @@ impl Core {
             Some(format!("the last inventory of {app} was partial or unreadable"))
         } else if self.clients_of(record).is_none() {
             Some("it is unverifiable".to_owned())
-        } else if Core::is_being_killed(record) || (Core::is_killed(record) && record.run.ended.is_none()) {
+        } else if Core::is_being_killed(record) || (Core::is_killed(record) && !has_nothing_to_reap(record)) {
             Some("its processes are still being ended".to_owned())
         } else {
             None
@@ -122,6 +127,9 @@ impl Core {
         let Some(record) = self.session(id) else { return };
         if record.run.ended.is_some() {
             return self.delete(id, "it is closed, has exited, and its undo window has passed", now);
+        }
+        if record.run.foreign().is_some() {
+            return self.delete(id, "it is closed, its undo window has passed, and its processes are not ours", now);
         }
         self.effects.push(Effect::Reap(Reap(record.run.incarnation)));
         self.mark_killed(id, "it was closed, and its undo window has passed", now);
@@ -142,6 +150,7 @@ impl Core {
     /// Decides, because somebody asks, to end a session's processes, and closes it.
     pub fn begin_kill(&mut self, id: SessionId, reason: &str, now: Now) -> Result<(), Error> {
         let record = self.find_id(id)?;
+        self.check_not_foreign(record)?;
         if let (Liveness::Unverifiable, why) = self.liveness(record) {
             return Err(unverifiable(record, why));
         }
@@ -183,7 +192,7 @@ impl Core {
         let expires =
             record.run.ended.as_ref().and_then(|ended| ended.expires.as_ref()).filter(|_| record.closed.is_none());
         let left = self.reap_in_ms(record, now).or(expires.map(|expires| expires.at.saturating_sub(now.awake)));
-        let fate = if record.run.ended.is_some() { "deleted" } else { "reaped" };
+        let fate = if has_nothing_to_reap(record) { "deleted" } else { "reaped" };
         match (left, self.reprieve(record)) {
             (None, _) if record.run.ended.is_some() => {
                 "kept until it is restored or closed, because it is lost".to_owned()

@@ -70,12 +70,12 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
             )));
         }
         // The snapshot has to be of the size that it is painted at.
-        if let Some(size) = size.filter(|_| daemon.core.check_live(record).is_ok()) {
-            let owner = record.run.owner;
+        if let Some((size, owner)) = size.zip(record.run.host()).filter(|_| daemon.core.check_live(record).is_ok()) {
             daemon.ask(owner, Request::Resize((found.incarnation, size)));
         }
     }
     let found = handle.find_verified(&found.pinned()).await?;
+    handle.get().check_not_foreign(found)?;
     // A screen that lags is painted as it is, and the stream goes on from there.
     let _ = handle.await_screen(found.incarnation).await;
     let mut daemon = handle.get();

@@ -244,7 +244,7 @@ impl Handle {
             daemon
                 .core
                 .session(id)
-                .and_then(|record| daemon.links.get(&record.run.owner))
+                .and_then(|record| daemon.links.get(&record.run.host()?))
                 .is_some_and(|link| link.silent)
         };
         let unknown =

@@ -15,6 +15,7 @@ mod wait;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{self, Code, Error, Kind, Method, Which};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId, stable_hash};
 use serde::Deserialize;
@@ -141,6 +142,12 @@ impl Found {
     }
 }
 
+impl Daemon {
+    fn check_not_foreign(&self, found: Found) -> Result<(), Error> {
+        self.core.check_not_foreign(self.core.find(&found.pinned())?)
+    }
+}
+
 impl Handle {
     /// Finds a session, once any start of it is over, and takes what its ring has.
     async fn find(&self, which: &Which) -> Result<Found, Error> {
@@ -160,15 +167,26 @@ impl Handle {
         self.find(which).await
     }
 
+    /// Like `find`, for a request about output. That of a session which another tool runs is not seen here.
+    async fn find_with_history(&self, which: &Which) -> Result<Found, Error> {
+        let found = self.find(which).await?;
+        if self.get().core.session(found.id).is_some_and(|record| record.run.lacks_history()) {
+            self.verify_panes(&[found.id]).await;
+            self.get().check_not_foreign(found)?;
+        }
+        Ok(found)
+    }
+
     /// Asks the owners of these sessions, and takes what their rings have.
     pub(super) async fn verify_sessions(&self, ids: &[SessionId]) {
         let runs: Vec<(HostId, Incarnation)> = {
             let core = &self.get().core;
             let runs = ids.iter().filter_map(|id| core.session(*id)).map(|record| &record.run);
-            runs.filter(|run| run.ended.is_none()).map(|run| (run.owner, run.incarnation)).collect()
+            runs.filter(|run| run.ended.is_none()).filter_map(|run| Some((run.host()?, run.incarnation))).collect()
         };
         let owners: BTreeSet<HostId> = runs.iter().map(|(owner, _)| *owner).collect();
         self.verify(&Vec::from_iter(owners)).await;
+        self.verify_panes(ids).await;
         runs.into_iter().for_each(|(_, incarnation)| self.get().catch_up(incarnation));
     }
 
@@ -178,12 +196,12 @@ impl Handle {
     }
 
     async fn verify_owner(&self, which: &Which) {
-        let owner = self
-            .get()
-            .core
-            .lookup(&which.session)
-            .filter(|record| record.run.ended.is_none())
-            .map(|record| record.run.owner);
-        self.verify(owner.as_slice()).await;
+        let running = |record: &SessionRecord| record.run.ended.is_none().then(|| (record.id, record.run.host()));
+        let running = self.get().core.lookup(&which.session).and_then(running);
+        match running {
+            Some((_, Some(host))) => self.verify(&[host]).await,
+            Some((id, None)) => self.verify_panes(&[id]).await,
+            None => {}
+        }
     }
 }

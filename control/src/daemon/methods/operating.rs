@@ -48,7 +48,7 @@ impl Daemon {
         let is_held = |incarnation| self.terminals.get(&incarnation).is_some_and(|terminal| terminal.held.is_some());
         let running = self.core.sessions().filter(|record| record.run.ended.is_none() && record.starting.is_none());
         let bare = running
-            .filter(|record| host.is_none_or(|host| record.run.owner == host))
+            .filter(|record| record.run.host().is_some_and(|owner| host.is_none_or(|host| owner == host)))
             .filter(|record| self.core.is_this_boot(&record.run.boot) && !is_held(record.run.incarnation))
             .count();
         let serving = self.core.serving_host().and_then(|host| self.links.get(&host)?.welcome.as_ref());
@@ -170,6 +170,7 @@ impl Daemon {
         let running = self
             .core
             .sessions()
+            .filter(|record| record.run.host().is_some())
             .filter(|record| record.run.ended.is_none() && self.core.is_this_boot(&record.run.boot));
         let mut running: Vec<_> = running.map(|record| (record.id, record.run.incarnation)).collect();
         running.iter().for_each(|(_, incarnation)| self.catch_up(*incarnation));

@@ -77,7 +77,7 @@ impl Handle {
 }
 
 pub async fn read(handle: &Handle, params: Read, _: Key<'_>) -> Result<Text, Error> {
-    let found = handle.find(&params.which).await?;
+    let found = handle.find_with_history(&params.which).await?;
     handle.get().check_readable(found)?;
     handle.await_screen(found.incarnation).await?;
     let mut daemon = handle.get();
@@ -86,13 +86,13 @@ pub async fn read(handle: &Handle, params: Read, _: Key<'_>) -> Result<Text, Err
 }
 
 pub async fn snapshot(handle: &Handle, params: GetSnapshot, _: Key<'_>) -> Result<Snapshot, Error> {
-    let found = handle.find(&params.which).await?;
+    let found = handle.find_with_history(&params.which).await?;
     handle.await_screen(found.incarnation).await?;
     Ok(handle.get().snapshot(found.incarnation, params.scrollback))
 }
 
 pub async fn output(handle: &Handle, params: GetOutput, _: Key<'_>) -> Result<Output, Error> {
-    let found = handle.find(&params.which).await?;
+    let found = handle.find_with_history(&params.which).await?;
     handle.get().check_readable(found)?;
     let since = match params.since {
         // A lost session's client may have seen more than was journaled.

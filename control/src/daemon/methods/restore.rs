@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ptykeep_shared::api::{Action, Code, Error, Launch, Restore, Restored};
 use ptykeep_shared::ids::{Offset, SessionId};
+use ptykeep_shared::sys::ProcessId;
 use serde_json::json;
 use tokio::task::JoinSet;
 
@@ -19,6 +20,24 @@ const SLOT: Duration = Duration::from_secs(5);
 const LAST_LOOK: Duration = Duration::from_millis(250);
 
 impl Daemon {
+    /// The leader of a session that is not known to have ended, if it runs.
+    fn visible_process(&self, id: SessionId) -> Option<ProcessId> {
+        let run =
+            Some(&self.core.session(id)?.run).filter(|run| run.ended.is_none() && self.core.is_this_boot(&run.boot))?;
+        run.leader.or(run.pane().and_then(|pane| pane.process)).filter(|process| process.is_running())
+    }
+
+    /// Nothing else will ever end a foreign owner's hold, so the caller's word counts also for what is not started now.
+    fn take_over(&mut self, plan: &[Planned]) {
+        for id in plan.iter().map(|planned| planned.line.id) {
+            let is_foreign = self.core.session(id).is_some_and(|record| record.run.foreign().is_some());
+            if is_foreign && self.visible_process(id).is_none() {
+                self.core.assume_stopped(id, Now::read());
+            }
+        }
+        self.commit_quietly();
+    }
+
     /// What came of a launch, by what its session is now.
     fn outcome(&mut self, planned: Restored) -> Restored {
         let Ok(session) = self.show(planned.id, true) else { return planned };
@@ -71,21 +90,21 @@ impl Handle {
 
 pub async fn restore(handle: &Handle, params: Restore, key: Key<'_>) -> Result<Vec<Restored>, Error> {
     handle.verify_all().await;
+    let in_tmux = Vec::from_iter(handle.get().core.sessions().filter(|it| it.run.pane().is_some()).map(|it| it.id));
+    handle.verify_panes(&in_tmux).await;
     let mut plan: Vec<Planned> = handle.get().core.plan_restore(&params)?;
     for Planned { line, .. } in plan.iter_mut().filter(|planned| planned.starts()) {
-        let core = &handle.get().core;
-        let run = core
-            .session(line.id)
-            .map(|record| &record.run)
-            .filter(|run| run.ended.is_none() && core.is_this_boot(&run.boot));
         // No caller's word outweighs a process that can be seen.
-        if let Some(leader) = run.and_then(|run| run.leader).filter(|leader| leader.is_running()) {
+        if let Some(process) = handle.get().visible_process(line.id) {
             (line.action, line.reason) =
-                (Action::Skipped, format!("it has not stopped: its process {} runs", leader.pid));
+                (Action::Skipped, format!("it has not stopped: its process {} runs", process.pid));
         }
     }
     if params.dry_run {
         return Ok(plan.into_iter().map(|planned| planned.line).collect());
+    }
+    if params.assume_stopped {
+        handle.get().take_over(&plan);
     }
     let key_of = |id: SessionId| key.map(|key| format!("{key}/{id}"));
     let mut waiting: Vec<usize> = (0..plan.len()).filter(|&index| plan[index].starts()).collect();

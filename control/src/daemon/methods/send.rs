@@ -112,8 +112,8 @@ impl Daemon {
     /// The connection on which input for a session can be sent now. The error says that it never can.
     fn route(&self, found: Found) -> Result<Option<(HostId, u64)>, ()> {
         let record = self.core.session_of(found.incarnation).filter(|record| record.run.ended.is_none()).ok_or(())?;
-        let link = self.links.get(&record.run.owner).filter(|link| link.is_ready());
-        Ok(link.map(|link| (record.run.owner, link.epoch)))
+        let host = record.run.host().ok_or(())?;
+        Ok(self.links.get(&host).filter(|link| link.is_ready()).map(|link| (host, link.epoch)))
     }
 }
 

@@ -19,32 +19,40 @@ const LIST_BUDGET: Duration = Duration::from_millis(200);
 /// The three signals, their pauses, and a reader that holds up the last output.
 const KILL_PATIENCE: Duration = Duration::from_secs(10);
 
-pub async fn list(handle: &Handle, params: api::List, _: Key<'_>) -> Result<Vec<Session>, Error> {
-    handle.verify_all().await;
-    let mut daemon = handle.get();
-    let is_wanted = |record: &&SessionRecord| {
+fn listed<'a>(core: &'a Core, params: &'a api::List) -> impl Iterator<Item = &'a SessionRecord> {
+    let candidates: Vec<&SessionRecord> = match params.workspace.as_ref() {
+        Some(workspace) => core.in_workspace(workspace).collect(),
+        None => core.sessions().collect(),
+    };
+    candidates.into_iter().filter(|record| {
         // A start that has not been acknowledged is nobody's business, unless it is stuck.
         let is_appearing = record.starting.as_ref().is_some_and(|starting| starting.before.is_none())
-            && daemon.core.is_answering(record.run.owner);
+            && core.has_answering_host(&record.run);
         (params.all || record.closed.is_none())
             && !is_appearing
             && params.app.as_ref().is_none_or(|app| record.app == *app || record.views.contains_key(app))
             && params.labels.iter().all(|(key, value)| record.labels.get(key) == Some(value))
+    })
+}
+
+pub async fn list(handle: &Handle, params: api::List, _: Key<'_>) -> Result<Vec<Session>, Error> {
+    handle.verify_all().await;
+    let in_tmux = {
+        let core = &handle.get().core;
+        Vec::from_iter(listed(core, &params).filter(|record| record.run.pane().is_some()).map(|record| record.id))
     };
-    let candidates: Vec<&SessionRecord> = match params.workspace.as_ref() {
-        Some(workspace) => daemon.core.in_workspace(workspace).collect(),
-        None => daemon.core.sessions().collect(),
-    };
-    let mut wanted: Vec<(u64, SessionId, Incarnation)> = candidates
-        .into_iter()
-        .filter(is_wanted)
-        .map(|record| (record.order, record.id, record.run.incarnation))
+    handle.verify_panes(&in_tmux).await;
+    let mut daemon = handle.get();
+    let mut wanted: Vec<(u64, SessionId, Option<Incarnation>)> = listed(&daemon.core, &params)
+        .map(|record| (record.order, record.id, record.run.host().map(|_| record.run.incarnation)))
         .collect();
     wanted.sort();
     let began = Instant::now();
-    let show = |(_, id, incarnation): (u64, SessionId, Incarnation)| {
+    let show = |(_, id, ours): (u64, SessionId, Option<Incarnation>)| {
         let fresh = began.elapsed() < LIST_BUDGET;
-        if fresh || daemon.terminal(incarnation).ring().is_some_and(|ring| ring.state().exit.is_some()) {
+        if let Some(incarnation) = ours
+            && (fresh || daemon.terminal(incarnation).ring().is_some_and(|ring| ring.state().exit.is_some()))
+        {
             daemon.catch_up(incarnation);
         }
         daemon.show(id, fresh).ok()
@@ -61,7 +69,7 @@ impl Daemon {
     /// The host of a session that is live.
     fn live_owner(&self, found: Found) -> Result<HostId, Error> {
         let record = self.core.find(&found.pinned())?;
-        self.core.check_live(record).map(|()| record.run.owner)
+        self.core.check_live(record).map(|()| record.run.host().expect("only a host's session passes that check"))
     }
 }
 

@@ -45,7 +45,8 @@ pub async fn close(handle: &Handle, params: api::Close, key: Key<'_>) -> Result<
         // Also for a repeat, as the last control may have died before it asked.
         let mut daemon = handle.get();
         let closed = daemon.core.session(id).filter(|record| record.closed.is_some() && params.caller.app.is_none());
-        if let Some((owner, incarnation)) = closed.map(|record| (record.run.owner, record.run.incarnation)) {
+        if let Some((owner, incarnation)) = closed.and_then(|record| Some((record.run.host()?, record.run.incarnation)))
+        {
             daemon.ask(owner, Request::Detach(incarnation));
         }
     }

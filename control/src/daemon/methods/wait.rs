@@ -19,6 +19,8 @@ const FLOOD: usize = 64 << 10;
 
 /// How often a host that does not answer is asked again.
 const RECHECK_MS: u64 = 100;
+/// tmux tells of no exit by itself, so it is asked this often while somebody waits for one.
+const TMUX_RECHECK: Duration = Duration::from_millis(500);
 
 /// Looks for a pattern in output without its escape sequences and carriage returns.
 struct Search {
@@ -55,6 +57,19 @@ impl Daemon {
 }
 
 impl Handle {
+    async fn wait_for_exit(&self, found: Found, deadline: Option<Instant>) -> Result<bool, Error> {
+        let ended = |daemon: &mut Daemon| Some(daemon.has_ended(found)).filter(|ended| *ended != Ok(false));
+        loop {
+            self.verify_panes(&[found.id]).await;
+            let is_pane = self.get().core.session(found.id).is_some_and(|record| record.run.pane().is_some());
+            let next = after(TMUX_RECHECK).filter(|_| is_pane).into_iter().chain(deadline).min();
+            match self.until(next, ended).await {
+                None if next != deadline => {}
+                ended => return ended.unwrap_or(Ok(false)),
+            }
+        }
+    }
+
     async fn wait_for_text(
         &self,
         found: Found,
@@ -133,17 +148,17 @@ impl Handle {
 
 pub async fn wait(handle: &Handle, params: Wait, _: Key<'_>) -> Result<Waited, Error> {
     let deadline = params.timeout_ms.and_then(|timeout| after(Duration::from_millis(timeout)));
-    let found = handle.find(&params.which).await?;
+    let found = match params.until {
+        Until::Exit => handle.find(&params.which).await?,
+        _ => handle.find_with_history(&params.which).await?,
+    };
     let since = match params.since {
         Some(since) => handle.get().check_offset(found, since)?,
         None => handle.get().head(found)?,
     };
     let from = (since, params.screen.unwrap_or(params.since.is_none()));
     let happened = match params.until {
-        Until::Exit => {
-            let ended = |daemon: &mut Daemon| Some(daemon.has_ended(found)).filter(|ended| *ended != Ok(false));
-            handle.until(deadline, ended).await.unwrap_or(Ok(false))?
-        }
+        Until::Exit => handle.wait_for_exit(found, deadline).await?,
         Until::Text(text) => {
             handle.wait_for_text(found, Search::new(&regex::escape(&text.replace('\r', "")))?, from, deadline).await?
         }

@@ -179,6 +179,9 @@ pub struct Attachment {
     pub snapshot: Snapshot,
     /// To be passed on to the host.
     pub inside: Option<Incarnation>,
+    /// This request has run the program afresh, and has neither found nor restored it.
+    #[serde(default)]
+    pub started: bool,
 }
 
 /// Asks for a [`Snapshot`].

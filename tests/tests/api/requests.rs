@@ -120,6 +120,18 @@ fn keep_exited_returns_an_ended_session_and_runs_nothing() {
 }
 
 #[test]
+fn an_attach_says_whether_it_started_the_program_and_so_does_its_repeat() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    let mut started = |key: &str| {
+        let open = json!({"command": ["sleep", "600"]});
+        let params = json!({"session": "a", "open": open, "client": "c_0000000000000001", "idempotency_key": key});
+        caller.call("session.attach", params)["started"].clone()
+    };
+    assert_eq!([started("first"), started("first"), started("second")], [true, true, false]);
+}
+
+#[test]
 fn the_daemons_are_operated_without_ending_a_session() {
     let sandbox = Sandbox::new();
     let mut caller = Caller::new(&sandbox);

@@ -114,7 +114,7 @@ impl Attachment {
         lossless: bool,
         from: Option<Offset>,
     ) -> Attachment {
-        let api::Attachment { session, snapshot, inside } = reply;
+        let api::Attachment { session, snapshot, inside, .. } = reply;
         let stream = Stream::new(Attach {
             incarnation: session.incarnation,
             client: request.client,

@@ -48,14 +48,15 @@ impl Daemon {
 pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Attachment, Error> {
     let inside = handle.get().host_terminal_of(&params);
     let size = params.size.filter(|_| !params.read_only);
-    let mut which = params.which.clone();
+    let (mut which, mut started) = (params.which.clone(), false);
     if let Some(launch) = &params.open {
         let launch = Launch { size: size.or(launch.size).or(params.size), ..launch.clone() };
         let driver = (!params.read_only).then_some(params.client);
         let opened = handle.launch(&Intent::Attach(which), &launch, driver, key).await?;
+        started = opened.is_fresh;
         // It gets all output as it came, so that its own terminal answers the program's first queries.
         if let Some(snapshot) = opened.started {
-            return Ok(Attachment { session: handle.get().show(opened.id, false)?, snapshot, inside });
+            return Ok(Attachment { session: handle.get().show(opened.id, false)?, snapshot, inside, started });
         }
         which = Target::Id(opened.id).into();
     }
@@ -93,5 +94,5 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
     {
         tracing::warn!(session = %found.id, "cannot point the link to the SSH agent: {error}");
     }
-    Ok(Attachment { session, snapshot: daemon.snapshot(found.incarnation, true), inside })
+    Ok(Attachment { session, snapshot: daemon.snapshot(found.incarnation, true), inside, started })
 }

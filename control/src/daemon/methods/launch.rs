@@ -23,6 +23,8 @@ pub struct Opened {
     pub id: SessionId,
     /// Set if this very call started it: its screen before its first byte.
     pub started: Option<Snapshot>,
+    /// This request, now or when it was first made, has run the program and has not restored it.
+    pub is_fresh: bool,
 }
 
 pub async fn new(handle: &Handle, params: New, key: Key<'_>) -> Result<Session, Error> {
@@ -58,6 +60,13 @@ impl Daemon {
         }
         self.touch(lost.run.incarnation);
         Snapshot { offset: Offset(0), size, bytes: ptykeep_shared::bytes::Bytes(screen.snapshot(true)) }
+    }
+
+    /// For a repeated request. Its receipt does not say whether it was a restore, but the log does.
+    fn ran_afresh(&self, id: SessionId, key: Key<'_>) -> bool {
+        let incarnation = self.core.session(id).map(|record| record.run.incarnation);
+        self.core.receipt(key).is_some()
+            && !self.store.events_after(0).any(|event| event.kind == "restored" && event.incarnation == incarnation)
     }
 
     fn check_serving(&self) -> Result<(), Error> {
@@ -101,7 +110,7 @@ impl Daemon {
             // A full disk keeps nobody from a session that runs.
             self.commit_quietly();
         }
-        Ok(Opened { id, started: None })
+        Ok(Opened { id, started: None, is_fresh: false })
     }
 
     /// What a lost session comes back with. `obstacle` is why its conversation cannot be resumed, if there is a reason.
@@ -156,7 +165,9 @@ impl Handle {
             self.verify_sessions(&subjects).await;
             let decision = self.get().core.decide(intent, launch, key)?;
             match decision {
-                Decision::Done(id) => return Ok(Opened { id, started: None }),
+                Decision::Done(id) => {
+                    return Ok(Opened { id, started: None, is_fresh: self.get().ran_afresh(id, key) });
+                }
                 Decision::Existing(id) => return self.get().open_existing(order, id),
                 Decision::Starting(id) => self.await_start(id).await?,
                 Decision::Create { .. } | Decision::Restart(_) | Decision::Restore(_) => {
@@ -171,6 +182,7 @@ impl Handle {
 
     /// Gives `None` if things have changed meanwhile, and the decision has to be made again.
     async fn start(&self, order: Order<'_>, decision: Decision, fresh: &Program) -> Result<Option<Opened>, Error> {
+        let is_fresh = !matches!(decision, Decision::Restore(_));
         let conversation = self.get().core.resumed_by(&decision, order.launch);
         let missing = self.missing(conversation.clone(), order.launch).await;
         if let Decision::Restore(id) = decision {
@@ -206,7 +218,7 @@ impl Handle {
         self.await_start(id).await?;
         let mut daemon = self.get();
         if daemon.core.session_of(incarnation).is_some() {
-            return Ok(Some(Opened { id, started: Some(snapshot) }));
+            return Ok(Some(Opened { id, started: Some(snapshot), is_fresh }));
         }
         let refusal = daemon.terminal(incarnation).refusal.take();
         daemon.forget(incarnation);

@@ -1,0 +1,134 @@
+// Calls to control, through its restarts.
+
+import { EventEmitter, setMaxListeners } from 'node:events';
+
+import { Connection, type Pending, unanswered } from './connection.js';
+import { PtykeepError } from './error.js';
+import { announce, eventOf } from './listeners.js';
+import { type Method, type Params, Request, type Result, errorOf, parseResponse } from './rpc.js';
+import type { Transport } from './transport.js';
+
+/** Longer than any request takes that does not wait for a program; a kill takes up to four seconds. */
+const PATIENCE_MS = 15_000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** How one call is made. */
+export interface CallOptions {
+  /** Stops waiting for the answer. The request may still be carried out. */
+  signal?: AbortSignal;
+  /** By default 15 s, and no limit for a method that waits for a program. */
+  timeoutMs?: number;
+  /** With `false`, a control that was stopped on purpose or has never run is waited for, and not started. */
+  start?: boolean;
+}
+
+/** Control gives these up when their connection ends, which is the only way to withdraw one. */
+function isLongPoll({ method, params }: Request): boolean {
+  return method === 'session.wait' || method === 'session.restore' || ('wait' in params && params.wait === true);
+}
+
+export class Control {
+  readonly #transport: Transport;
+  readonly #emitter = new EventEmitter().setMaxListeners(0);
+  readonly #shared: Connection;
+  readonly #closing = new AbortController();
+  readonly #underWay = new Set<Promise<unknown>>();
+  #connected = false;
+
+  readonly onConnection = eventOf<boolean>(this.#emitter, 'connection');
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+    this.#shared = this.#connection();
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  get connected(): boolean {
+    return this.#connected;
+  }
+
+  get closed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
+  #connection(): Connection {
+    return new Connection(this.#transport, (connected) => {
+      if (connected === this.#connected || this.closed) return;
+      this.#connected = connected;
+      announce(this.#emitter, 'connection', connected);
+    });
+  }
+
+  async call<M extends Method>(method: M, params: Params<M>, options?: CallOptions): Promise<Result<M>> {
+    return this.send(new Request(method, params), options);
+  }
+
+  /** Without `repeat`, the end of the connection that it was sent on is an `outcome-unknown`. */
+  async send<M extends Method>(request: Request<M>, options: CallOptions = {}, repeat = true): Promise<Result<M>> {
+    const isLong = isLongPoll(request);
+    const waits = isLong || request.method === 'session.send' || request.method === 'host.upgrade';
+    const endsAtClose = waits || options.start === false;
+    const signals = [options.signal, endsAtClose ? this.#closing.signal : undefined].filter((it) => it !== undefined);
+    for (const signal of [...signals, this.#closing.signal]) signal.throwIfAborted();
+    const timeoutMs = options.timeoutMs ?? (waits ? Infinity : PATIENCE_MS);
+    const connection = isLong ? this.#connection() : this.#shared;
+    const undo: (() => void)[] = [];
+    const answer = new Promise<unknown>((resolve, reject: (error: unknown) => void) => {
+      const giveUp = (error: unknown): void => {
+        withdraw();
+        reject(error);
+      };
+      const pending: Pending = {
+        request,
+        need: options.start === false ? 'reconnect' : 'command',
+        resolve,
+        reject,
+        lost() {
+          if (!repeat) giveUp(new PtykeepError('outcome-unknown', 'control has gone away'));
+          // Whoever only waits must not undo a `control stop`.
+          if (isLong) pending.need = 'reconnect';
+        },
+      };
+      const withdraw = connection.send(pending);
+      if (timeoutMs <= LONGEST_TIMER_MS) {
+        const timer = setTimeout(() => giveUp(unanswered(request)), timeoutMs);
+        undo.push(() => clearTimeout(timer));
+      }
+      for (const signal of signals) {
+        const abort = (): void => giveUp(signal.reason);
+        signal.addEventListener('abort', abort);
+        undo.push(() => signal.removeEventListener('abort', abort));
+      }
+    });
+    this.#underWay.add(answer);
+    try {
+      return (await answer) as Result<M>;
+    } finally {
+      this.#underWay.delete(answer);
+      for (const step of undo) step();
+      if (isLong) connection.close();
+    }
+  }
+
+  /** Blocks until all are answered, and gives each one's result or error. */
+  sendSync(requests: Request[]): unknown[] {
+    const lines = this.#transport.exchangeSync(requests.map((request, index) => request.line(index + 1)).join(''));
+    const responses = lines.split('\n').filter(Boolean).map(parseResponse);
+    return requests.map((request, index) => {
+      const response = responses.find(({ id }) => id === index + 1) ?? responses.find(({ id }) => id === null);
+      return response ? (errorOf(response) ?? response.result) : unanswered(request);
+    });
+  }
+
+  /** Takes no more calls, withdraws those that may wait for ever, and lets the others finish. */
+  async close(): Promise<void> {
+    this.#closing.abort(disconnected());
+    this.#connected = false;
+    await Promise.allSettled(this.#underWay);
+    this.#shared.close();
+  }
+}
+
+export function disconnected(): PtykeepError {
+  return new PtykeepError('failed', 'this client has been disconnected');
+}

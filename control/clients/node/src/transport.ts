@@ -1,0 +1,27 @@
+import type { Duplex } from 'node:stream';
+
+/** A byte stream that can be kept from holding the process open. */
+export interface Channel extends Duplex {
+  ref(): unknown;
+  unref(): unknown;
+}
+
+/** Why control is wanted: a `command` starts it even if it was stopped on purpose, a `reconnect` only if it crashed. */
+export type Need = 'command' | 'reconnect';
+
+/** How an installation is reached. Nothing else in the client knows where that is. */
+export interface Transport {
+  /** Gives nothing if control is not there now, and throws if trying again is of no use. */
+  control(): Promise<Channel | undefined>;
+  /** Likewise for a host. */
+  host(id: string): Promise<Channel | undefined>;
+  startControl(need: Need): Promise<void>;
+  /** Gives lines of JSON-RPC to control, which is started if need be, and blocks until it has all the answers. */
+  exchangeSync(lines: string): string;
+  /** What a command of the installation's own CLI prints with `--json`; nothing if there is no installation. */
+  query(command: string[]): Promise<unknown>;
+  /** Likewise with the app's executable, which need not be the installation's. */
+  install(command: string[]): Promise<unknown>;
+  /** The program in the foreground of a leader's terminal, if that can be told at once. */
+  foreground(leader: number): string | undefined;
+}

@@ -49,7 +49,7 @@ export class Backlog {
   resume(): void {
     this.#paused = false;
     // As with a socket, no data comes from inside this call.
-    if (this.#steps.length > 0) process.nextTick(() => this.#drain());
+    if (this.#steps.length > 0) process.nextTick(this.#drain.bind(this));
   }
 
   /** Drops what is waiting, and all that comes. */

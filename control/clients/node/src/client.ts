@@ -11,7 +11,15 @@ import { PtykeepError } from './error.js';
 import { type EventBatch, type EventOptions, follow } from './events.js';
 import type { IEvent } from './listeners.js';
 import { LocalTransport } from './local.js';
-import { type AttachOptions, type Plan, type SpawnOptions, nameOf, planAttach, planSpawn } from './options.js';
+import {
+  type AttachOptions,
+  type Plan,
+  type SpawnOptions,
+  nameOf,
+  planAttach,
+  planSpawn,
+  planView,
+} from './options.js';
 import { type Reopen, type RestoreOptions, type RestoreResult, restore } from './restore.js';
 import type { Method, Params, Result } from './rpc.js';
 import { type Context, Terminal } from './terminal.js';
@@ -78,9 +86,10 @@ export class Client {
   spawn(file: string, args?: string[] | null, options?: SpawnOptions | null): Terminal<unknown> {
     const [name, plan] = this.#plan(file, args ?? [], options ?? {});
     this.#context.endings.settleSync(name);
-    const [answer] = this.#context.control.sendSync([plan.request]);
-    if (answer instanceof Error) throw answer;
-    return this.#opened(answer as Attachment, plan, options ?? {}, false);
+    const attachment = this.#context.control.sendSync(plan.request);
+    const view = planView(plan, attachment);
+    if (view) attachment.session = this.#context.control.sendSync(view);
+    return this.#opened(attachment, plan, options ?? {}, false);
   }
 
   /** `spawn` without blocking. The terminal delivers nothing until it has a listener for its data or its exit. */
@@ -89,7 +98,10 @@ export class Client {
   async open(file: string, args: string[] = [], options: SpawnOptions = {}): Promise<Terminal<unknown>> {
     const [name, plan] = this.#plan(file, args, options);
     await this.#context.endings.settle(name);
-    return this.#opened(await this.#context.control.send(plan.request), plan, options, true);
+    const attachment = await this.#context.control.send(plan.request);
+    const view = planView(plan, attachment);
+    if (view) attachment.session = await this.#context.control.send(view);
+    return this.#opened(attachment, plan, options, true);
   }
 
   /** Like `open`, for any app's session by its id or its whole name. It starts and restores nothing. */

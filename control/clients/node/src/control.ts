@@ -73,8 +73,8 @@ export class Control {
     const timeoutMs = options.timeoutMs ?? (waits ? Infinity : PATIENCE_MS);
     const connection = isLong ? this.#connection() : this.#shared;
     const undo: (() => void)[] = [];
-    const answer = new Promise<unknown>((resolve, reject: (error: unknown) => void) => {
-      const giveUp = (error: unknown): void => {
+    const answer = new Promise<unknown>((resolve, reject) => {
+      const giveUp = (error: Error): void => {
         withdraw();
         reject(error);
       };
@@ -95,7 +95,7 @@ export class Control {
         undo.push(() => clearTimeout(timer));
       }
       for (const signal of signals) {
-        const abort = (): void => giveUp(signal.reason);
+        const abort = (): void => giveUp(signal.reason as Error);
         signal.addEventListener('abort', abort);
         undo.push(() => signal.removeEventListener('abort', abort));
       }
@@ -110,8 +110,15 @@ export class Control {
     }
   }
 
+  /** Blocks until it is answered. */
+  sendSync<M extends Method>(request: Request<M>): Result<M> {
+    const [answer] = this.sendAllSync([request]);
+    if (answer instanceof Error) throw answer;
+    return answer as Result<M>;
+  }
+
   /** Blocks until all are answered, and gives each one's result or error. */
-  sendSync(requests: Request[]): unknown[] {
+  sendAllSync(requests: Request[]): unknown[] {
     const lines = this.#transport.exchangeSync(requests.map((request, index) => request.line(index + 1)).join(''));
     const responses = lines.split('\n').filter(Boolean).map(parseResponse);
     return requests.map((request, index) => {

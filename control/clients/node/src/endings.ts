@@ -42,12 +42,12 @@ export class Endings {
   /** Likewise. Their idempotency keys make it harmless that they are under way on another connection. */
   settleSync(name?: string): void {
     const endings = this.#about(name);
-    if (endings.length > 0) this.#control.sendSync(endings.map(({ request }) => request));
+    if (endings.length > 0) this.#control.sendAllSync(endings.map(({ request }) => request));
     for (const ending of endings) this.#delete(ending);
   }
 
   #about(name: string | undefined): Ending[] {
-    return [...this.#due].filter((ending) => (name === undefined ? ending.answered : ending.name === name));
+    return [...this.#due].filter((ending) => (name === undefined ? 'answered' in ending : ending.name === name));
   }
 
   #start(ending: Ending, after?: Promise<void>): Promise<void> {

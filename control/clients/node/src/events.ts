@@ -30,12 +30,13 @@ export interface EventBatch {
 /** Asks for a batch only when the one before has been dealt with, so a slow reader costs nothing. */
 export async function* follow(control: Control, options: EventOptions): AsyncGenerator<EventBatch, void> {
   const { app, signal } = options;
-  let { since = Number.MAX_SAFE_INTEGER, start = true } = options;
+  let since: number = options.since ?? Number.MAX_SAFE_INTEGER;
+  let start: boolean = options.start ?? true;
   // Only a request that does not wait can show that the log is behind `since`, as it is after a store was recovered.
   let wait = false;
   for (;;) {
     try {
-      const request = new Request('events.list', { since, app, wait });
+      const request: Request<'events.list'> = new Request('events.list', { since, app, wait });
       const { events, next, gap }: Events = await control.send(request, { signal, start, timeoutMs: Infinity }, !wait);
       const relist = gap || next < since;
       [since, wait, start] = [next, true, false];

@@ -107,7 +107,7 @@ export class Link {
   }
 
   /** With `mustAsk`, the last host refused or was not there, so control has to say where the session is. */
-  async #run(host: string, mustAsk: boolean): Promise<void> {
+  async #run(host: string | null, mustAsk: boolean): Promise<void> {
     for (let pauseMs = 0; !this.#isOver(); pauseMs = Math.min(2 * pauseMs + 1, LONGEST_PAUSE_MS)) {
       if (pauseMs > 0) await sleep(pauseMs, undefined, { signal: this.#end.signal });
       this.stream.watchdog.expect();
@@ -117,7 +117,7 @@ export class Link {
         continue;
       }
       host = session?.owner.incarnation ?? host;
-      const channel = await this.#transport.host(host);
+      const channel = host === null ? undefined : await this.#transport.host(host);
       if (this.#isOver()) return void channel?.destroy();
       mustAsk = !channel;
       if (!channel) continue;

@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 
-import type { Launch } from './api.js';
+import type { Attachment, Launch } from './api.js';
 import { PtykeepError } from './error.js';
 import type { Size } from './frames.js';
 import type { Role } from './link.js';
@@ -166,6 +166,14 @@ export function planSpawn(app: string, session: string, file: string, args: stri
   };
   const role = roleOf(options, options.lossless ?? true);
   return { role, request: new Request('session.attach', { session, open, client: role.client, size: role.size }) };
+}
+
+/** An attach gives back a view only if the session was closed, and another client or view may have kept it open. */
+export function planView({ request }: Plan, { session }: Attachment): Request<'session.open'> | undefined {
+  const { app, view_key, workspace, focus } = request.params.open ?? {};
+  if (!view_key || session.exit || session.views.some((view) => view.app === app)) return undefined;
+  const which = { session: session.id, incarnation: session.incarnation };
+  return new Request('session.open', { ...which, app, view_key, workspace, focus, keep_exited: true });
 }
 
 export function planAttach(session: string, options: AttachOptions): Plan {

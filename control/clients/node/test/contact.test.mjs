@@ -1,0 +1,137 @@
+// A terminal while its daemons are killed, stopped or upgraded, and while its own reader falls behind.
+
+import assert from 'node:assert/strict';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, test } from 'node:test';
+
+import { Sandbox, isRunning, until, watch } from './rig.mjs';
+
+const numbers = (count, end = '\r\n') => Array.from({ length: count }, (_, at) => `${at + 1}${end}`).join('');
+
+async function start(sandbox, script, options) {
+  const terminal = sandbox
+    .client()
+    .spawn('sh', ['-c', `stty -echo; printf ready; ${script}`], { key: 'a', ...options });
+  const seen = watch(terminal);
+  await seen.has('ready');
+  seen.text = '';
+  return [terminal, seen];
+}
+
+/** Pauses a terminal until its program has printed so many lines past it. */
+async function fallBehind(sandbox, lines, options, meanwhile) {
+  sandbox.configure('ring_size = "256KiB"\n');
+  const mark = join(sandbox.root, 'printed');
+  const [terminal, seen] = await start(sandbox, `read _; seq ${lines}; : >'${mark}'; read _; exit 3`, options);
+  await meanwhile?.();
+  terminal.pause();
+  terminal.write('\r');
+  await until('the program went on', () => existsSync(mark));
+  assert.equal(seen.text, '');
+  return [terminal, seen];
+}
+
+describe('contact', { concurrency: true }, () => {
+  test('no byte is lost or repeated, either way, through upgrades and kills of control', async (t) => {
+    const sandbox = new Sandbox(t);
+    const [terminal, seen] = await start(sandbox, 'exec cat');
+    let written = 0;
+    const typist = setInterval(() => terminal.write(`${++written}\r`), 1);
+    t.after(() => clearInterval(typist));
+    for (let round = 0; round < 2; round++) {
+      await sandbox.client().upgrade({ host: true });
+      await sandbox.signal('SIGKILL', 'control');
+      await sandbox.isProtected();
+    }
+    clearInterval(typist);
+    terminal.write('end\r');
+    await seen.has('end\r\n');
+    assert.equal(seen.text, `${numbers(written)}end\r\n`);
+    assert.deepEqual([seen.repaints, seen.gaps, seen.exit], [[], [], undefined]);
+  });
+
+  test("a flood comes whole through the host's kills", async (t) => {
+    const sandbox = new Sandbox(t);
+    const [terminal, seen] = await start(sandbox, 'while read _; do seq 200000; done');
+    for (let round = 1; round <= 3; round++) {
+      await sandbox.isProtected();
+      const { hosts } = await sandbox.cli('status');
+      const killer = terminal.onData(() => {
+        killer.dispose();
+        process.kill(hosts.at(-1).pid, 'SIGKILL');
+      });
+      terminal.write('\r');
+      await until('the flood came', () => seen.text.length >= round * 1_488_895);
+    }
+    assert.ok(seen.text === numbers(200_000).repeat(3));
+    assert.deepEqual([seen.repaints, seen.exit], [[], undefined]);
+  });
+
+  test('a host that hangs is lost contact and no exit, and input waits for it', async (t) => {
+    const sandbox = new Sandbox(t);
+    const [terminal, seen] = await start(sandbox, 'exec cat');
+    const [host] = await sandbox.signal('SIGSTOP', 'host');
+    terminal.write('waited\r');
+    await until('contact was lost', () => seen.contact.length > 0);
+    const losses = [];
+    terminal.onInputLost((loss) => losses.push(loss));
+    terminal.write(Buffer.alloc(64 << 20));
+    assert.equal(terminal.inContact, false);
+    process.kill(host, 'SIGCONT');
+    await seen.has('waited');
+    assert.deepEqual([seen.contact, seen.text, seen.exit], [[false, true], 'waited\r\n', undefined]);
+    assert.deepEqual(losses, [{ bytes: 64 << 20, reason: 'overflow' }]);
+  });
+
+  test('input that is not echoed is no lost contact', async (t) => {
+    const [terminal, seen] = await start(new Sandbox(t), 'read _; sleep 2.5; echo done; cat');
+    terminal.write('\r');
+    await seen.has('done');
+    assert.deepEqual(seen.contact, []);
+  });
+
+  test('a dead host is no exit while control cannot say, and the terminal comes back by itself', async (t) => {
+    const sandbox = new Sandbox(t);
+    const [terminal, seen] = await start(sandbox, 'exec cat');
+    await sandbox.isProtected();
+    const { hosts } = await sandbox.cli('status');
+    const [control] = await sandbox.signal('SIGSTOP', 'control');
+    process.kill(hosts[0].pid, 'SIGKILL');
+    await until('contact was lost', () => seen.contact.length > 0);
+    terminal.write('later\r');
+    process.kill(control, 'SIGCONT');
+    await seen.has('later');
+    assert.deepEqual([seen.contact, seen.exit, isRunning(terminal.pid)], [[false, true], undefined, true]);
+  });
+
+  test('after a long pause every byte comes from the journal, and then the exit', async (t) => {
+    const [terminal, seen] = await fallBehind(new Sandbox(t), 400_000);
+    terminal.write('\r');
+    await until('the program ended', () => !isRunning(terminal.pid));
+    assert.equal(seen.exit, undefined);
+    terminal.resume();
+    assert.equal((await seen.exited()).exitCode, 3);
+    assert.ok(seen.text === numbers(400_000));
+  });
+
+  test('one that is not lossless is repainted, and goes on', async (t) => {
+    const [terminal, seen] = await fallBehind(new Sandbox(t), 400_000, { lossless: false });
+    terminal.resume();
+    await seen.has('400000');
+    assert.deepEqual([seen.gaps.length, seen.repaints.length], [1, 1]);
+    // What came before the gap is all that the client and the socket had held.
+    assert.ok(seen.text.indexOf('\x1bc') < 1 << 20);
+    terminal.write('\r');
+    assert.equal((await seen.exited()).exitCode, 3);
+  });
+
+  test('with control stopped it works on, reports the gap, and does not start control', async (t) => {
+    const sandbox = new Sandbox(t);
+    const [terminal, seen] = await fallBehind(sandbox, 400_000, {}, () => sandbox.cli('control', 'stop'));
+    terminal.resume();
+    await seen.has('400000\r\n');
+    assert.deepEqual([seen.text.length + seen.gaps[0], seen.repaints], [numbers(400_000).length, []]);
+    assert.equal((await sandbox.cli('status')).control, null);
+  });
+});

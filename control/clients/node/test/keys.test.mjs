@@ -1,0 +1,242 @@
+// Finding a terminal again, and the ways of letting go of one.
+
+import assert from 'node:assert/strict';
+import { mkdirSync, readFileSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { after, test } from 'node:test';
+
+import { PACKAGE, Sandbox, isRunning, run, until, watch } from './rig.mjs';
+
+const sandbox = new Sandbox({ after });
+const CAT = ['-c', 'echo ready; exec cat'];
+const show = (terminal) => sandbox.cli('show', terminal.session.id);
+const becomes = (terminal, what, test) => until(what, async () => test(await show(terminal)));
+
+async function ready(client, key, args = CAT, options = {}) {
+  const terminal = client.spawn('sh', args, { key, ...options });
+  const seen = watch(terminal);
+  await seen.has('ready');
+  return [terminal, seen];
+}
+
+test('the same key gives the same terminal, repainted first and at its size', async () => {
+  const before = sandbox.client();
+  const [first, seen] = await ready(before, 'same', CAT, { cols: 100, rows: 30 });
+  assert.deepEqual([first.isNew, first.session.name, seen.repaints], [true, 'app/same', []]);
+  first.write('written just before\r');
+  await before.disconnect();
+
+  const second = sandbox.client().spawn('another', ['program'], { key: 'same' });
+  const again = watch(second);
+  await again.has('written just before');
+  assert.deepEqual([second.pid, second.isNew, second.cols], [first.pid, false, 100]);
+  assert.deepEqual(again.repaints, [{ cols: 100, rows: 30 }]);
+  assert.ok(again.chunks[0].startsWith('\x1bc') && again.chunks[0].includes('ready'));
+  assert.deepEqual(
+    (await show(second)).views.map(({ app, key }) => [app, key]),
+    [['app', 'same']],
+  );
+  assert.notEqual(sandbox.client({ app: 'other' }).spawn('cat', [], { key: 'same' }).pid, first.pid);
+});
+
+test('a program that ended meanwhile repaints and exits, and only restart runs it again', async () => {
+  const client = sandbox.client();
+  const args = ['-c', 'echo ready; read a; echo "last $a"; exit 5'];
+  const [first] = await ready(client, 'ended', args);
+  await first.detach();
+  await client.call('session.send', { session: 'app/ended', text: 'words\r' });
+  await client.call('session.wait', { session: 'app/ended', until: 'exit' });
+  for (let time = 0; time < 2; time++) {
+    const found = client.spawn('sh', args, { key: 'ended' });
+    const seen = watch(found);
+    assert.deepEqual(await seen.exited(), { exitCode: 5, signal: 0, cause: 'reported' });
+    assert.deepEqual([seen.text.includes('last words'), found.isNew, found.pid], [true, false, 0]);
+  }
+  const [restarted, seen] = await ready(client, 'ended', args, { restart: true });
+  assert.deepEqual([restarted.isNew, restarted.session.id, seen.text], [true, first.session.id, 'ready\r\n']);
+  assert.equal(client.spawn('sh', args, { key: 'ended', restart: true }).pid, restarted.pid);
+});
+
+test('open and attach hold everything back until there is a listener', async () => {
+  const client = sandbox.client();
+  const terminal = await client.open('sh', ['-c', 'echo brief'], { key: 'brief' });
+  await client.call('session.wait', { session: 'app/brief', until: 'exit' });
+  const seen = watch(terminal);
+  await seen.exited();
+  assert.equal(seen.text, 'brief\r\n');
+  await assert.rejects(client.attach('app/none'), { name: 'PtykeepError', code: 'not-found' });
+});
+
+test("a read-only terminal follows another app's session, and changes nothing", async () => {
+  const [owner, seen] = await ready(sandbox.client(), 'watched');
+  const watcher = await sandbox.client({ app: 'other' }).attach('app/watched', { readOnly: true, cols: 20, rows: 5 });
+  const [watched, sizes] = [watch(watcher), []];
+  watcher.onResize((size) => sizes.push(size));
+  await watched.has('ready');
+  watcher.write('never\r');
+  watcher.resize(30, 6);
+  owner.resize(90, 25);
+  owner.write('typed\r');
+  await Promise.all([watched.has('typed'), seen.has('typed')]);
+  assert.deepEqual([sizes, watcher.cols], [[{ cols: 90, rows: 25, driver: false }], 90]);
+  assert.deepEqual([seen.text.includes('never'), (await show(owner)).views.length], [false, 1]);
+});
+
+test('detach keeps a session open, and kill and close then do nothing', async () => {
+  const client = sandbox.client();
+  const [terminal] = await ready(client, 'detached');
+  void terminal.detach();
+  terminal.kill();
+  await terminal.close();
+  await client.disconnect();
+  await becomes(terminal, 'it had no client', ({ clients }) => clients === 0);
+  const { closed, liveness } = await show(terminal);
+  assert.deepEqual([closed, liveness], [false, 'live']);
+});
+
+test('close starts the undo window, and opening the key undoes it even at once', async () => {
+  const client = sandbox.client();
+  const [first] = await ready(client, 'closed');
+  await first.close();
+  await becomes(first, 'it was closed', ({ closed, reap_in_ms }) => closed && reap_in_ms > 0);
+  const [second] = await ready(client, 'closed');
+  const closing = second.close();
+  const [third] = await ready(client, 'closed');
+  await closing;
+  const { closed, views } = await show(third);
+  assert.deepEqual([third.pid, closed, views.length], [first.pid, false, 1]);
+});
+
+test('opening a key gives its view back, though a watcher has kept the session from closing', async () => {
+  const client = sandbox.client();
+  let [terminal] = await ready(client, 'viewed');
+  await watch(await client.attach('app/viewed', { readOnly: true })).has('ready');
+  for (const method of ['spawn', 'open']) {
+    await terminal.close();
+    terminal = await client[method]('sh', CAT, { key: 'viewed' });
+    assert.deepEqual(
+      (await show(terminal)).views.map(({ key }) => key),
+      ['viewed'],
+    );
+  }
+});
+
+for (const signal of [undefined, 'SIGTERM']) {
+  for (const method of ['spawn', 'open']) {
+    test(`after kill(${signal ?? ''}), ${method} gives a new terminal for the key, even at once`, async () => {
+      const [client, key] = [sandbox.client(), `killed ${signal} ${method}`];
+      const [first, seen] = await ready(client, key);
+      first.kill(signal);
+      const second = await client[method]('sh', CAT, { key });
+      const again = watch(second);
+      await Promise.all([seen.exited(), again.has('ready')]);
+      second.kill(signal);
+      await again.exited();
+      const [third] = await ready(client, key);
+      assert.deepEqual([second.isNew, third.isNew, isRunning(first.pid)], [true, true, false]);
+    });
+  }
+}
+
+test('kill or close frees the key of a program that has exited', async () => {
+  const client = sandbox.client();
+  for (const act of ['kill', 'close', 'detach']) {
+    const terminal = client.spawn('true', [], { key: 'freed' });
+    assert.ok(terminal.isNew, act);
+    await watch(terminal).exited();
+    terminal[act]();
+  }
+  assert.equal(client.spawn('true', [], { key: 'freed' }).isNew, false);
+});
+
+test('a kill just before the process exits counts, unless it has disconnected', async () => {
+  const source = (key, first) => `pty.configure({ app: 'app' });
+    const it = pty.spawn('cat', [], { key: '${key}' }); ${first}; it.kill(); process.exit(0)`;
+  await sandbox.script(source('quit', ''));
+  await sandbox.script(source('kept', 'pty.disconnect()'));
+  assert.equal((await sandbox.cli('show', 'app/quit')).liveness, 'exited');
+  assert.equal((await sandbox.cli('show', 'app/kept')).liveness, 'live');
+});
+
+test('a disconnected client finishes an earlier kill, and refuses more', async () => {
+  const client = sandbox.client();
+  const [terminal, seen] = await ready(client, 'earlier');
+  terminal.kill();
+  await client.disconnect();
+  assert.deepEqual([isRunning(terminal.pid), seen.exit], [false, undefined]);
+  assert.throws(() => client.spawn('cat'), /disconnected/);
+  await assert.rejects(client.call('session.list', {}), /disconnected/);
+});
+
+test('a terminal without a key is kept only while it is attached', async () => {
+  const client = sandbox.client();
+  const [terminal] = await ready(client, undefined);
+  await becomes(terminal, 'it had no view', ({ views }) => views.length === 0);
+  assert.equal((await show(terminal)).closed, false);
+  await client.disconnect();
+  await becomes(terminal, 'it was closed', ({ closed, liveness }) => closed && liveness === 'live');
+});
+
+test("somebody else's detach is no exit", async () => {
+  const [terminal, seen] = await ready(sandbox.client(), 'taken');
+  await sandbox.cli('detach', 'app/taken');
+  assert.deepEqual(await until('it was detached', () => seen.detach), {});
+  assert.deepEqual([seen.exit, isRunning(terminal.pid)], [undefined, true]);
+});
+
+test('a lost session exits without a code, and is restored with storedEnv but never with env', async (t) => {
+  const own = new Sandbox(t);
+  const args = ['-c', 'echo "ready $STORED,${SECRET:+set},$LATER."; exec cat'];
+  const env = { PATH: process.env.PATH };
+  const options = { env: { ...env, SECRET: 'hunter2hunter2' }, storedEnv: { STORED: 'stored-value' } };
+  const [first, seen] = await ready(own.client(), 'lost', args, options);
+  await seen.has('stored-value,set,.');
+  await own.cli('read', 'app/lost');
+  await own.loseAll();
+  assert.deepEqual(await seen.exited(), { exitCode: -1, signal: 0, cause: 'host-lost' });
+
+  const [second, again] = await ready(own.client(), 'lost', ['-c', 'other'], { env: { ...env, LATER: 'later' } });
+  await again.has('stored-value,,later.');
+  assert.deepEqual([second.session.id, second.isNew], [first.session.id, false]);
+  const files = readdirSync(own.dir, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  const stored = Buffer.concat(files.map((file) => readFileSync(join(file.parentPath, file.name))));
+  assert.deepEqual([stored.includes('stored-value'), stored.includes('hunter2hunter2')], [true, false]);
+});
+
+test('an app is named by its package.json, and one without a name can have no keys', async () => {
+  const project = join(sandbox.root, 'project');
+  mkdirSync(join(project, 'node_modules'), { recursive: true });
+  symlinkSync(PACKAGE, join(project, 'node_modules/ptykeep'));
+  writeFileSync(
+    join(project, 'main.js'),
+    `console.log(require('ptykeep').spawn('true', [], { key: 'k' }).session.name)`,
+  );
+  const start = () => run(process.execPath, [join(project, 'main.js')], { env: sandbox.env });
+  await assert.rejects(start(), /this app has no name/);
+  writeFileSync(join(project, 'package.json'), '{"name": "@acme/ide"}');
+  assert.equal((await start()).stdout, '@acme/ide/k\n');
+});
+
+test('bad options get a clear error, and start nothing', async () => {
+  const client = sandbox.client({ app: 'bad' });
+  for (const [options, error] of [
+    [{ key: '' }, /cannot be empty/],
+    [{ key: 'a\nb' }, /control character/],
+    [{ key: 'k'.repeat(300) }, /255 bytes/],
+    [{ key: 7 }, /key must be a string/],
+    [{ encoding: 'klingon' }, /no encoding "klingon"/],
+    [{ env: { 'A=B': 'c' } }, /bad environment variable/],
+    [{ uid: process.getuid() + 1 }, { code: 'unsupported' }],
+  ]) {
+    assert.throws(() => client.spawn('cat', [], options), error);
+    await assert.rejects(client.open('cat', [], options), error);
+  }
+  assert.deepEqual(await client.call('session.list', { app: 'bad', all: true }), []);
+});
+
+test("a listener's exception is uncaught, and costs no output", async () => {
+  const { stdout } = await sandbox.script(`let [text, caught] = ['', 0];
+    process.on('uncaughtException', () => caught++).on('exit', () => console.log(text.length, caught > 0));
+    pty.spawn('seq', ['100000']).onData((data) => { text += data; throw new Error(); });`);
+  assert.equal(stdout, '688895 true\n');
+});

@@ -1,0 +1,70 @@
+// The package as its users get it: packed, and installed in a project outside the checkout.
+
+import assert from 'node:assert/strict';
+import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { after, before, test } from 'node:test';
+
+import { PACKAGE, Sandbox, run } from './rig.mjs';
+
+const sandbox = new Sandbox({ after });
+const project = join(sandbox.root, 'project');
+const inProject = (file, ...args) => run(file, args, { cwd: project, env: sandbox.env });
+const node = async (...args) => (await inProject(process.execPath, ...args)).stdout;
+
+before(async () => {
+  mkdirSync(project);
+  writeFileSync(join(project, 'package.json'), '{"name": "outside", "private": true}');
+  // It is built already, and other tests are using that build.
+  const [{ filename }] = JSON.parse((await inProject('npm', 'pack', '--json', '--ignore-scripts', PACKAGE)).stdout);
+  await inProject('npm', 'install', '--offline', '--no-audit', '--no-fund', `./${filename}`);
+  cpSync(join(project, 'node_modules/ptykeep/examples'), project, { recursive: true });
+  for (const name of ['@xterm', '@types'])
+    symlinkSync(join(PACKAGE, 'node_modules', name), join(project, 'node_modules', name));
+});
+
+test('the examples for ESM and CommonJS count on in one shell', async () => {
+  const [, pid] = /^started the shell (\d+)\nrun 1\n$/.exec(await node('counter.mjs'));
+  assert.equal(await node('counter.cjs'), `found the shell ${pid}\nrun 1\nrun 2\n`);
+  assert.equal(await node('counter.mjs'), `found the shell ${pid}\nrun 1\nrun 2\nrun 3\n`);
+});
+
+test('the example app finds its tab again', async () => {
+  const session = async (input) => {
+    const running = inProject(process.execPath, 'workbench.mjs');
+    running.child.stdin.end(input);
+    return (await running).stdout
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+  };
+  const [empty, opened] = await session('open a\n');
+  assert.deepEqual([empty, await session('')], [{ ready: [] }, [opened, { ready: ['a'] }]]);
+});
+
+test('default and named imports and require give the same things', async () => {
+  const source = `import whole, * as named from 'ptykeep'; import { createRequire } from 'node:module';
+    const required = createRequire(process.cwd() + '/')('ptykeep');
+    console.log(Object.keys(required).filter((key) => whole[key] === required[key] && named[key] === required[key]).sort().join())`;
+  assert.equal(
+    await node('--input-type=module', '-e', source),
+    'Client,PtykeepError,configure,connect,disconnect,spawn\n',
+  );
+});
+
+test("its types hold in both module systems, and a terminal is node-pty's IPty", async () => {
+  symlinkSync(join(PACKAGE, 'node_modules/node-pty'), join(project, 'node_modules/node-pty'));
+  const source = `import * as pty from 'ptykeep';
+    import type { IPty, IPtyForkOptions } from 'node-pty';
+    declare const options: IPtyForkOptions;
+    export const terminal: IPty = pty.spawn('sh', [], { ...options, key: 'k' });
+    export const ours: pty.IPty = pty.spawn('sh', [], options);
+    pty.spawn('sh', [], { encoding: null }).onData((bytes) => bytes.readUInt8(0));
+    export const sessions: Promise<pty.api.Session[]> = pty.connect().call('session.list', { all: true });
+    // @ts-expect-error: it needs a session.
+    void pty.connect().call('session.get', {});`;
+  for (const file of ['typed.mts', 'typed.cts']) writeFileSync(join(project, file), source);
+  const flags = ['--strict', '--noEmit', '--module', 'nodenext', '--types', 'node'];
+  const tsc = join(PACKAGE, 'node_modules/typescript/bin/tsc');
+  assert.equal(await node(tsc, ...flags, 'typed.mts', 'typed.cts').catch((error) => error.stdout), '');
+});

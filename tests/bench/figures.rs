@@ -91,4 +91,7 @@ figures! {
     RecordsMemory Records "that history and those events: memory" "MiB" [WITH_THE_WORK];
     Apply Inventory "apply an inventory of 10,000 views" "ms" [(AtMost(15.0), Subject(TENTH))];
     ShowWorkspace Inventory "show one workspace, with 10,000 views in the others" "ms" [FLAT];
+    ImportTime Import "import 10,000 sessions" "ms" [(AtMost(15.0), Subject(TENTH))];
+    ImportMemory Import "what that adds to the daemons' peak memory" "MiB" [(AtMost(15.0), Subject(TENTH))];
+    ImportAgain Import "import them again" "ms" [(AtMost(15.0), Subject(TENTH))];
 }

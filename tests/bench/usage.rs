@@ -38,6 +38,12 @@ pub fn memory_kib(pids: &[u32]) -> anyhow::Result<f64> {
     Ok((total + files.values().sum::<u64>()) as f64)
 }
 
+/// The most resident memory that each has had so far, added up.
+pub fn peak_kib(pids: &[u32]) -> f64 {
+    let statuses = pids.iter().filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/status")).ok());
+    statuses.map(|status| field(&status, "VmHWM:")).sum::<u64>() as f64
+}
+
 pub fn cpu_time(pids: &[u32]) -> Duration {
     pids.iter().copied().filter_map(sys::cpu_time).sum()
 }

@@ -4,6 +4,7 @@ mod agents;
 mod args;
 mod attach;
 mod display;
+mod import;
 mod launch;
 mod operating;
 mod policy;

@@ -13,6 +13,7 @@ use super::{Context, agents, display, restore, sessions, table};
 pub fn run(context: &mut Context, command: PolicyCommand) -> anyhow::Result<u8> {
     match command {
         PolicyCommand::Restore(args) => return restore::restore(context, args),
+        PolicyCommand::Import(args) => super::import::import(context, args),
         PolicyCommand::Close { which, app } => {
             let session =
                 context.client.call(&api::Close { which: which.into(), caller: CallerArgs { app }.into() })?;

@@ -82,6 +82,11 @@ pub enum PolicyCommand {
         after_help = "Examples:\n  ptykeep restore --dry-run\n  ptykeep restore --all-apps\n  ptykeep restore build"
     )]
     Restore(RestoreArgs),
+    /// Bring another tool's terminals over, without touching them
+    #[command(
+        after_help = "Examples:\n  ptykeep import ~/.tmux/resurrect/last --dry-run\n  ptykeep import /tmp/tmux-$UID/default"
+    )]
+    Import(super::import::ImportArgs),
     /// Workspaces, their windows, and apps' inventories of views
     #[command(
         subcommand,

@@ -27,7 +27,7 @@ use index::Index;
 pub use input::{Encoding, writer_of};
 pub use launch::Program;
 pub use owners::Contact;
-pub use policy::{Due, Planned, Reap, is_shell};
+pub use policy::{Arrival, Due, Planned, Reap, Whereabouts, is_shell};
 use ptykeep_migration::record::{
     AppRecord, Boot, Deadline, HostRecord, PendingRecord, Receipt, SendRecord, Server, SessionRecord, WorkspaceRecord,
 };

@@ -44,7 +44,7 @@ struct Server {
 /// A stream that a request has opened. It begins to flow once the answer, which names it, has been written.
 enum Stream {
     Events(events::Subscriber),
-    Terminal(terminal::Pump),
+    Terminal(Box<terminal::Pump>),
 }
 
 /// A request's place among those that have to keep their order.
@@ -134,7 +134,7 @@ impl Server {
         for stream in opened {
             match stream {
                 Stream::Events(subscriber) => self.begin_events(subscriber).await,
-                Stream::Terminal(pump) => self.begin_terminal(pump).await,
+                Stream::Terminal(pump) => self.begin_terminal(*pump).await,
             }
         }
     }

@@ -198,7 +198,7 @@ impl Server {
         };
         let (session, (sender, orders)) = (terminal.session().clone(), mpsc::unbounded_channel());
         self.terminals.borrow_mut().insert(number, sender);
-        opened.push(Stream::Terminal(Pump {
+        opened.push(Stream::Terminal(Box::new(Pump {
             number,
             terminal,
             relay: Relay::new(None),
@@ -211,7 +211,7 @@ impl Server {
             ended: false,
             written: 0,
             waiting: VecDeque::new(),
-        }));
+        })));
         Ok(AttachedTerminal { terminal: number, session })
     }
 

@@ -5,6 +5,7 @@
 mod agents;
 mod error;
 mod event;
+mod import;
 mod operating;
 mod policy;
 mod requests;
@@ -16,6 +17,7 @@ mod stdio;
 pub use agents::*;
 pub use error::{Code, Error};
 pub use event::Event;
+pub use import::*;
 pub use operating::*;
 pub use policy::*;
 pub use requests::*;
@@ -117,6 +119,7 @@ methods! {
     "session.pending" Changes ListPending => Vec<Pending>;
     "session.reparent" Changes Reparent => Session;
     "session.restore" Changes Restore => Vec<Restored>;
+    "session.import" Changes Import => Imported;
     "workspace.list" Reads ListWorkspaces => Vec<Workspace>;
     "workspace.get" Reads GetWorkspace => Workspace;
     "workspace.resize" Changes ResizeWorkspace => Workspace;

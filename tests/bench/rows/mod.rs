@@ -4,6 +4,7 @@ mod commands;
 mod crowd;
 mod echo;
 mod growth;
+mod import;
 mod inventory;
 mod memory;
 mod paste;
@@ -51,6 +52,8 @@ pub enum Row {
     Records,
     /// 10,000 views against 1,000
     Inventory,
+    /// Importing 10,000 sessions against 1,000
+    Import,
 }
 
 type Measure = fn(&Run) -> anyhow::Result<()>;
@@ -66,6 +69,7 @@ const GROUPS: &[(&[Row], Measure)] = &[
     (&[Row::Sessions], growth::sessions),
     (&[Row::Records], growth::records),
     (&[Row::Inventory], inventory::measure),
+    (&[Row::Import], import::measure),
 ];
 
 /// The rows asked for, with those that their targets refer to. None means all.

@@ -13,6 +13,8 @@ pub enum Identity<'a> {
     AgentName(&'a str, &'a str),
     /// An agent's kind, and its conversation.
     Conversation(&'a str, &'a str),
+    /// One of another tool's own: what it is called, and its value.
+    Saved(&'static str, &'a str),
 }
 
 impl Identity<'_> {
@@ -22,6 +24,7 @@ impl Identity<'_> {
             Identity::Session(_) => "session",
             Identity::AgentName(..) => "project and agent name",
             Identity::Conversation(..) => "conversation",
+            Identity::Saved(what, _) => what,
         }
     }
 }

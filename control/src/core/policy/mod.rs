@@ -4,6 +4,7 @@ mod agents;
 mod deadlines;
 mod dedup;
 mod exits;
+mod import;
 mod inventory;
 mod lineage;
 mod queue;
@@ -14,6 +15,7 @@ mod sync;
 mod views;
 
 pub use deadlines::{Due, deadlines};
+pub use import::{Arrival, Whereabouts};
 pub(super) use restore::shell_line;
 pub use restore::{Planned, is_shell};
 pub use retention::Reap;

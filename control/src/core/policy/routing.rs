@@ -51,6 +51,8 @@ pub struct Router {
     counts: std::collections::BTreeMap<u32, usize>,
     /// No window before this has room.
     first_free: u32,
+    /// Likewise among the stashes.
+    first_free_stash: u32,
 }
 
 impl Router {
@@ -69,6 +71,14 @@ impl Router {
         }
         self.count(self.first_free)
     }
+
+    /// Like `route`, for a view that is not to be shown.
+    pub fn stash(&mut self) -> u32 {
+        while !self.has_room(self.first_free_stash) {
+            self.first_free_stash += 1;
+        }
+        self.count(self.first_free_stash)
+    }
 }
 
 impl Core {
@@ -84,7 +94,12 @@ impl Core {
 
     pub(super) fn router(&self, workspace: &String, counted: impl Fn(&Place) -> bool) -> Router {
         let (across, down) = self.grid_of(workspace);
-        let mut router = Router { capacity: across * down, counts: Default::default(), first_free: MAIN };
+        let mut router = Router {
+            capacity: across * down,
+            counts: Default::default(),
+            first_free: MAIN,
+            first_free_stash: MAIN + 1,
+        };
         for place in self.index.places_in(workspace).filter(|place| counted(place)) {
             router.count(place.window);
         }

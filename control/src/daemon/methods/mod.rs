@@ -2,6 +2,7 @@
 
 mod agents;
 mod attach;
+mod import;
 mod launch;
 mod operating;
 mod output;
@@ -117,6 +118,7 @@ methods! {
     Report => agents::report,
     FindConversations => agents::find,
     Restore => restore::restore,
+    Import => import::import,
 }
 
 /// For a method that may take for ever and is safe to interrupt: how long it goes on after its caller has gone.

@@ -1,0 +1,263 @@
+//! Import: another tool's terminals become sessions that it still owns. One step, which starts and kills nothing.
+
+mod groups;
+mod records;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+pub use groups::Whereabouts;
+use groups::{Group, Groups};
+use ptykeep_migration::import::{Inventory, Workspace};
+use ptykeep_migration::record::{Origin, SessionRecord, ViewRecord};
+use ptykeep_shared::api::{ImportEntry, ImportOutcome, Imported};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::name::Name;
+use serde_json::json;
+
+use super::routing::Router;
+use crate::core::{CLI, Core};
+use crate::time::Now;
+
+/// What has been read, with its texts tidied.
+pub struct Arrival {
+    pub inventory: Inventory,
+    /// One for each of its terminals.
+    pub whereabouts: Vec<Whereabouts>,
+    pub app: String,
+    /// The caller's login shell.
+    pub shell: Bytes,
+}
+
+/// What becomes of a terminal.
+enum Verdict {
+    New(Name),
+    /// That session stands for it, for this reason.
+    Known(SessionId, &'static str),
+}
+
+/// The names that one import gives. Thousands of its terminals may want the same.
+#[derive(Default)]
+struct Names {
+    given: HashSet<Name>,
+    last_number: HashMap<String, u64>,
+}
+
+impl Names {
+    fn take(&mut self, core: &Core, wanted: &str) -> Name {
+        let number = self.last_number.entry(wanted.to_owned()).or_default();
+        loop {
+            *number += 1;
+            let text = if *number == 1 { wanted.to_owned() } else { format!("{wanted}-{number}") };
+            if let Some(name) = text.parse().ok().filter(|name| core.open_named(name).is_none())
+                && self.given.insert(name.clone())
+            {
+                return name;
+            }
+        }
+    }
+}
+
+fn name_of(workspace: &Workspace) -> String {
+    workspace.name.clone().unwrap_or_default()
+}
+
+impl Core {
+    fn judge_arrivals(&self, groups: &Groups<'_>, inventory: &Inventory) -> Vec<Verdict> {
+        let origins = self.sessions().filter_map(|record| Some((record, record.imported.as_ref()?)));
+        let earlier: HashMap<&String, &SessionRecord> =
+            origins.flat_map(|(record, origin)| origin.keys.iter().map(move |key| (key, record))).collect();
+        let mut names = Names::default();
+        let judge = |group: &Group<'_>| {
+            if let Some(record) = group.keys(inventory).iter().find_map(|key| earlier.get(key)) {
+                let why = if record.closed.is_some() {
+                    "it was imported before, and is closed"
+                } else {
+                    "it was imported before"
+                };
+                return Verdict::Known(record.id, why);
+            }
+            // A pane that runs is a terminal of its own, and its record keeps the conversation from being resumed.
+            let agent = group.agent().filter(|_| group.pane().is_none_or(|(.., state)| state.exit.is_some()));
+            let conversation = agent.and_then(|agent| Some((agent.kind.clone(), agent.conversation.clone()?)));
+            let has_it =
+                |record: &&SessionRecord| record.closed.is_none() && record.run.ended.as_ref().is_none_or(|it| it.lost);
+            match conversation.and_then(|it| self.with_conversation(it).find(has_it)) {
+                Some(record) => Verdict::Known(record.id, "that session has its conversation"),
+                None => Verdict::New(names.take(self, group.survivor().name.as_deref().unwrap_or("shell"))),
+            }
+        };
+        groups.all.iter().map(judge).collect()
+    }
+
+    /// A later import may know more than the first did. Gives whether it has changed anything.
+    fn complete_known(&mut self, id: SessionId, group: &Group<'_>, inventory: &Inventory, now: Now) -> bool {
+        let is_pending = |record: &&SessionRecord| record.run.lacks_history() && record.run.ended.is_none();
+        let Some(before) = self.session(id).filter(is_pending) else { return false };
+        let mut record = before.clone();
+        self.complete(&mut record, group, now);
+        if record == *before {
+            return false;
+        }
+        let keys = &mut record.imported.get_or_insert_default().keys;
+        keys.extend(group.keys(inventory));
+        keys.sort();
+        keys.dedup();
+        self.put(record);
+        self.emit("import-completed", Some(id), json!({"format": inventory.format}), now);
+        true
+    }
+
+    fn enter_imported_workspace(&mut self, workspace: &Workspace, app: &str) -> Router {
+        let name = name_of(workspace);
+        self.enter_workspace(&name, app, None);
+        if let Some(entry) = self.workspaces.edit(&name).and_then(|record| record.apps.get_mut(app)) {
+            entry.project = entry.project.take().or(workspace.project.clone());
+            entry.root = entry.root.take().or(workspace.root.clone());
+        }
+        self.router(&name, |_| true)
+    }
+
+    /// Gives each terminal's session.
+    fn store_arrivals(
+        &mut self,
+        groups: &Groups<'_>,
+        verdicts: &[Verdict],
+        arrival: &Arrival,
+        now: Now,
+    ) -> Vec<SessionId> {
+        let Arrival { inventory, app, .. } = arrival;
+        let id_of =
+            |verdict: &Verdict| if let Verdict::Known(id, _) = verdict { *id } else { SessionId((self.random)()) };
+        let ids: Vec<SessionId> = verdicts.iter().map(id_of).collect();
+        // One event for all, or a large import would push everything else out of the log.
+        let count = verdicts.iter().filter(|verdict| matches!(verdict, Verdict::New(_))).count();
+        if count > 0 {
+            self.emit_about_app("imported", app, json!({"format": inventory.format, "sessions": count}), now);
+        }
+        let (made, mut routers) = (self.seq, HashMap::<usize, Router>::new());
+        for ((group, verdict), &id) in groups.all.iter().zip(verdicts).zip(&ids) {
+            let Verdict::New(name) = verdict else { continue };
+            let (saved, workspace) = (group.survivor(), &inventory.workspaces[group.workspace]);
+            let router =
+                routers.entry(group.workspace).or_insert_with(|| self.enter_imported_workspace(workspace, app));
+            // The command line knows a view by its session's name, and an app by its own id.
+            let is_free = |key: &String| self.index.keys.get((app.clone(), key.clone())).next().is_none();
+            let key = saved.key.clone().filter(|key| app != CLI && is_free(key));
+            let (order, window) = (self.take_order(), if group.is_hidden() { router.stash() } else { router.route() });
+            let view = ViewRecord {
+                stand_in: key.is_none(),
+                key: key.unwrap_or_else(|| name.to_string()),
+                workspace: name_of(workspace),
+                window,
+                order,
+                focused: order,
+                made,
+                ..ViewRecord::default()
+            };
+            let run = self.imported_run(group, arrival);
+            let mut record = SessionRecord {
+                id,
+                app: app.clone(),
+                workspace: name_of(workspace),
+                project: saved.project.clone().or(workspace.project.clone()),
+                views: BTreeMap::from([(app.clone(), Box::new(view))]),
+                parent: group.parent.map(|parent| ids[parent]),
+                imported: Some(Box::new(Origin { keys: group.keys(inventory), ..Origin::default() })),
+                ..self.blank_record(name.clone(), run, now)
+            };
+            self.complete(&mut record, group, now);
+            self.put(record);
+        }
+        ids
+    }
+
+    fn warnings_about(&self, groups: &Groups<'_>) -> Vec<String> {
+        let agents = || groups.all.iter().filter_map(Group::agent);
+        let mut kinds: Vec<&String> =
+            agents().map(|it| &it.kind).filter(|it| !self.config.agents.contains_key(*it)).collect();
+        kinds.sort();
+        kinds.dedup();
+        let unknown =
+            kinds.iter().map(|kind| format!("the agent kind {kind:?} cannot be resumed until config.toml has it"));
+        let lacking = Some(agents().filter(|agent| agent.conversation.is_none()).count()).filter(|&count| count > 0);
+        let lacking =
+            lacking.map(|count| format!("agents without a conversation, which a restore cannot resume: {count}"));
+        let strays = groups.all.iter().flat_map(Group::strays).map(|(terminal, pane)| {
+            format!(
+                "{}: it is a duplicate, but has the pane %{pane} to itself: import the socket to list that",
+                terminal.place
+            )
+        });
+        unknown.chain(lacking).chain(strays).collect()
+    }
+
+    fn entry(&self, group: &Group<'_>, verdict: &Verdict, inventory: &Inventory) -> ImportEntry {
+        let (saved, workspace) = (group.survivor(), Some(name_of(&inventory.workspaces[group.workspace])));
+        let mut entry = ImportEntry {
+            place: saved.place.clone(),
+            outcome: ImportOutcome::Imported,
+            reason: None,
+            id: None,
+            name: None,
+            workspace,
+            cwd: saved.cwd.as_ref().map(Bytes::lossy),
+            agent: group.agent().cloned(),
+        };
+        match verdict {
+            Verdict::New(name) => entry.name = Some(name.clone()),
+            Verdict::Known(id, why) => {
+                (entry.outcome, entry.reason, entry.id) = (ImportOutcome::Known, Some((*why).to_owned()), Some(*id));
+                (entry.name, entry.workspace) =
+                    self.session(*id).map(|it| (it.name.clone(), it.workspace.clone())).unzip();
+            }
+        }
+        entry
+    }
+
+    pub fn import(&mut self, arrival: &Arrival, dry_run: bool, now: Now) -> Imported {
+        let (inventory, groups) = (&arrival.inventory, Groups::of(&arrival.inventory, &arrival.whereabouts));
+        let verdicts = self.judge_arrivals(&groups, inventory);
+        let mut own: Vec<ImportEntry> =
+            groups.all.iter().zip(&verdicts).map(|(it, verdict)| self.entry(it, verdict, inventory)).collect();
+        if !dry_run {
+            let ids = self.store_arrivals(&groups, &verdicts, arrival, now);
+            for ((group, entry), id) in groups.all.iter().zip(&mut own).zip(ids) {
+                entry.id = Some(id);
+                if entry.outcome == ImportOutcome::Known && self.complete_known(id, group, inventory, now) {
+                    entry.reason = Some("it was imported before, and more is known of it now".to_owned());
+                }
+            }
+        }
+        let mut entries: Vec<ImportEntry> = Vec::new();
+        for (terminal, &(group, joined_by)) in inventory.terminals.iter().zip(&groups.of_mention) {
+            let mut entry = own[group].clone();
+            if let Some(joined_by) = joined_by {
+                let why = groups.all[group].why_not(terminal, inventory);
+                entry.reason = Some(format!(
+                    "by {joined_by}, it is the same terminal as {}, which survives because {why}",
+                    entry.place
+                ));
+                (entry.place, entry.outcome) = (terminal.place.clone(), ImportOutcome::Duplicate);
+            }
+            entries.push(entry);
+        }
+        entries.extend(inventory.left_out.iter().map(|(place, why)| {
+            let (id, name, workspace, cwd, agent) = Default::default();
+            let (place, reason) = (place.clone(), Some((*why).to_owned()));
+            ImportEntry { place, outcome: ImportOutcome::LeftOut, reason, id, name, workspace, cwd, agent }
+        }));
+        let count = |outcome: ImportOutcome| entries.iter().filter(|entry| entry.outcome == outcome).count() as u32;
+        Imported {
+            format: inventory.format,
+            read: inventory.terminals.len() as u32,
+            imported: count(ImportOutcome::Imported),
+            known: count(ImportOutcome::Known),
+            duplicates: count(ImportOutcome::Duplicate),
+            left_out: count(ImportOutcome::LeftOut),
+            complete: inventory.problems.is_empty(),
+            warnings: [&inventory.problems[..], &inventory.warnings, &self.warnings_about(&groups)].concat(),
+            entries,
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The record of an imported terminal.
+
+use ptykeep_migration::import::Command;
+use ptykeep_migration::record::{AgentRecord, Ended, Owner, Run, SessionRecord};
+use ptykeep_shared::api::{Agent, Cause, Exit};
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::size::Size;
+
+use super::Arrival;
+use super::groups::Group;
+use crate::core::{Core, Program, is_shell};
+use crate::time::Now;
+
+/// A line goes through a shell only if it needs one, so that a listing shows its program.
+fn words(command: &Command) -> Vec<Bytes> {
+    let is_plain =
+        |line: &str| line.chars().all(|c| c.is_alphanumeric() || " -_./:,+@".contains(c)) && !line.trim().is_empty();
+    match command {
+        Command::Words(words) => words.clone(),
+        // A dash is how `ps` shows a login shell.
+        Command::Line(line) if is_plain(line) => {
+            line.trim_start_matches('-').split_whitespace().map(Bytes::from).collect()
+        }
+        Command::Line(line) => vec!["/bin/sh".into(), "-c".into(), line.as_str().into()],
+    }
+}
+
+impl Core {
+    fn give_agent(&self, record: &mut SessionRecord, Agent { kind, conversation }: &Agent) {
+        let resume =
+            self.config.agents.get(kind).zip(conversation.as_ref()).map(|(it, id)| it.command(true, id, &[], None));
+        (record.run.command, record.run.login) = (resume.unwrap_or_else(|| vec![kind.as_str().into()]), false);
+        let agent = AgentRecord { kind: kind.clone(), conversation: conversation.clone(), ..AgentRecord::default() };
+        record.agent = Some(Box::new(agent));
+    }
+
+    pub(super) fn imported_run(&self, group: &Group<'_>, arrival: &Arrival) -> Run {
+        let saved = group.survivor();
+        let (command, cwd) =
+            (saved.command.as_ref().map(words).unwrap_or_default(), saved.cwd.clone().unwrap_or_default());
+        let (incarnation, owner) = (Incarnation((self.random)()), Owner::tool(arrival.inventory.format.name()));
+        let mut run =
+            self.blank_run(incarnation, owner, &Program { command, cwd, ..Program::default() }, Size::DEFAULT);
+        // A restore starts a shell unasked, so that must be the user's own and nothing that a file says.
+        if run.command.is_empty() || is_shell(&run) {
+            (run.command, run.login) = (vec![arrival.shell.clone()], true);
+        }
+        run
+    }
+
+    /// Gives a record that is still foreign what it lacks: its agent, its pane, or its end.
+    pub(super) fn complete(&self, record: &mut SessionRecord, group: &Group<'_>, now: Now) {
+        if let Some(agent) = group.agent().filter(|_| record.agent.is_none()) {
+            self.give_agent(record, agent);
+            record.run.cwd = group.survivor().cwd.clone().unwrap_or_default();
+        }
+        if record.run.pane().is_some() {
+            return;
+        }
+        let run = &mut record.run;
+        let (exit, lost) = match (group.pane(), group.exit()) {
+            (Some((_, pane, state)), _) => {
+                (run.owner, run.boot, run.size) = (Owner::tmux(pane.clone()), self.boot.clone(), state.size);
+                run.last_cwd = state.cwd.clone().filter(|cwd| *cwd != run.cwd);
+                (state.exit.clone(), true)
+            }
+            (None, Some(exit)) => (Some(exit.clone()), false),
+            (None, None) => {
+                (group.is_gone().then_some(Exit { cause: Cause::Reported, code: None, signal: None }), true)
+            }
+        };
+        let expires = (!lost).then(|| self.after(now, self.config.keep_exited));
+        let (ticks, offset, in_doubt, unknown) = Default::default();
+        run.ended = exit.map(|exit| Ended { exit, at: now.wall, ticks, offset, lost, in_doubt, expires, unknown });
+    }
+}

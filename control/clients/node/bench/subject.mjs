@@ -33,18 +33,17 @@ async function throughput(file) {
   const text = readFileSync(file, 'utf8');
   const expected = text.replaceAll('\n', '\r\n');
   const terminal = await start(`stty -echo; printf .; read _; cat '${file}'; read _`);
-  const chunks = [];
-  let length = 0;
+  let [length, isIntact] = [0, true];
   const began = performance.now();
   await new Promise((done) => {
     terminal.onData((data) => {
-      chunks.push(data);
+      isIntact &&= data === expected.slice(length, length + data.length);
       if ((length += data.length) >= expected.length) done();
     });
     terminal.write('\r');
   });
   const seconds = (performance.now() - began) / 1000;
-  assert.ok(chunks.join('') === expected, `${library} did not give every byte`);
+  assert.ok(isIntact, `${library} did not give every byte`);
   await end(terminal);
   // ptykeep's control works on for a moment, which must not fall into the next measurement.
   await sleep(500);

@@ -152,7 +152,6 @@ export class Link {
       return await this.#control.call(method, params, { start: false, timeoutMs, signal: this.#end.signal });
     } catch (error) {
       if (!hasCode(error, 'timeout', 'unverifiable', 'failed') || this.#control.closed) throw error;
-      this.#controlMissedAt = performance.now();
       return undefined;
     }
   }
@@ -162,15 +161,16 @@ export class Link {
     const [stream, reader] = [this.stream, this.#reader];
     while (stream.offset < tail && !this.#isOver()) {
       await reader.room();
+      // Under a flood, waiting for control at each gap would only lead to the next.
       const isMissing = tail < Infinity && performance.now() - this.#controlMissedAt < CATCH_UP_MS;
       if (!isMissing && (await this.#advance(tail))) {
         stream.watchdog.heard();
-      } else if (tail === Infinity) {
-        return;
-      } else {
-        reader.gap(tail - stream.offset);
-        stream.offset = tail;
+        continue;
       }
+      if (tail === Infinity) return;
+      if (!isMissing) this.#controlMissedAt = performance.now();
+      reader.gap(tail - stream.offset);
+      stream.offset = tail;
     }
   }
 

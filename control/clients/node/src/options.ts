@@ -1,12 +1,12 @@
 // What `spawn` and `attach` take, and the requests that it comes to.
 
 import { randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 
 import type { Attachment, Launch } from './api.js';
 import { PtykeepError } from './error.js';
 import type { Size } from './frames.js';
+import { environment, umaskAndLimits } from './inherited.js';
 import type { Role } from './link.js';
 import { Request } from './rpc.js';
 
@@ -83,9 +83,6 @@ export interface Plan {
   role: Role;
 }
 
-/** They describe the terminal that the app itself runs in. */
-const NOT_INHERITED = ['TMUX', 'TMUX_PANE', 'STY', 'WINDOW', 'WINDOWID', 'TERMCAP', 'COLUMNS', 'LINES'];
-
 const TYPES = {
   string: ['key', 'name', 'cwd', 'encoding'],
   number: ['cols', 'rows', 'uid', 'gid'],
@@ -119,25 +116,6 @@ function roleOf({ cols = 0, rows = 0, readOnly, takeOver = true }: AttachOptions
   return { client: `c_${randomBytes(8).toString('hex')}`, size, interactive: !readOnly, takeOver, lossless };
 }
 
-function environment({ env = process.env, name }: SpawnOptions): Record<string, string> {
-  const isPassed = (variable: string): boolean => env !== process.env || !NOT_INHERITED.includes(variable);
-  const entries = Object.entries(env as Record<string, string | number | undefined>);
-  const given = entries.filter(([variable, value]) => value !== undefined && isPassed(variable));
-  const variables = Object.fromEntries(given.map(([variable, value]) => [variable, String(value)]));
-  return { ...variables, TERM: [name, variables.TERM].find(Boolean) ?? 'xterm' };
-}
-
-/** What a child of this process would inherit. */
-function inherited(): Pick<Launch, 'umask' | 'limits'> {
-  try {
-    const umask = /^Umask:\s+(\d+)/m.exec(readFileSync('/proc/self/status', 'latin1'))?.[1];
-    const files = /^Max open files\s+(\d+)/m.exec(readFileSync('/proc/self/limits', 'latin1'))?.[1];
-    return { umask: umask ? parseInt(umask, 8) : undefined, limits: files ? { nofile: Number(files) } : {} };
-  } catch {
-    return {};
-  }
-}
-
 /** The session that a key names. One without a key gets a name that nothing else has. */
 export function nameOf(app: string, { key }: SpawnOptions): string {
   if (key === '') throw new PtykeepError('bad-input', 'a key cannot be empty');
@@ -157,11 +135,11 @@ export function planSpawn(app: string, session: string, file: string, args: stri
   const open: Launch = {
     command: agent ? args : [file || 'sh', ...args],
     cwd: resolve(options.cwd ?? ''),
-    env: environment(options),
+    env: environment(options.env ?? process.env, options.name),
     stored_env: options.storedEnv,
     keep_exited: !options.restart,
     view_key: options.key,
-    ...inherited(),
+    ...umaskAndLimits(),
     ...{ app, workspace, project, focus, parent, labels, colors, agent, conversation, prompt },
   };
   const role = roleOf(options, options.lossless ?? true);

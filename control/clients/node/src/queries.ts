@@ -8,9 +8,9 @@ export type Topic = string;
 const MAX_SEQUENCE = 8192;
 const ESC = 0x1b;
 
-/** All that may be a query. Colours and cursor movements, which are most of a flood, do not match. */
+/** All that may be a query. Colours and cursor movements, which are most of a flood, are turned away first. */
 const CANDIDATE =
-  /\x1b(?:\[(?:\?[0-;]*[mgS]|[0-?]*[ -/]*[cnpqt-y|R])|Z|\][^\x07\x18\x1a\x1b]*(?:\x07|\x1b\\)|[P_][^\x18\x1a\x1b]*\x1b\\)/g;
+  /\x1b(?!\[[0-;]*[A-Mm])(?:\[(?:\?[0-;]*[mgS]|[0-?]*[ -/]*[cnpqt-y|R])|Z|\][^\x07\x18\x1a\x1b]*(?:\x07|\x1b\\)|[P_][^\x18\x1a\x1b]*\x1b\\)/g;
 /** A sequence that reaches to the end. ESC begins a new one wherever it stands, so none begins further back. */
 const UNFINISHED = /\x1b(?:\[[ -?]*|(?:\][^\x07\x18\x1a\x1b]*|[PX^_][^\x18\x1a\x1b]*)\x1b?|[ -/]*)$/y;
 

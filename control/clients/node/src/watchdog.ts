@@ -2,7 +2,8 @@
 
 const TICK_MS = 250;
 /** A host's upgrade or replacement is over well before this, and passes unnoticed. */
-const TICKS = 4;
+const TICKS = 6;
+const PING_AT = 2;
 
 /** Counts ticks and not time, so that an app which blocks its own event loop does not blame the host. */
 export class Watchdog {
@@ -42,9 +43,9 @@ export class Watchdog {
   #tick(): void {
     if (this.#silent === undefined) {
       this.stop();
-    } else if (++this.#silent === 2) {
+    } else if (++this.#silent === PING_AT) {
       this.#ping();
-    } else if (this.#silent > TICKS + 1) {
+    } else if (this.#silent === TICKS) {
       this.stop();
       this.#report((this.#inContact = false));
     }

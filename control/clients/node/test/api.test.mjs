@@ -85,6 +85,19 @@ test('events resume by seq through a stop of control, which they do not undo', a
   assert.ok((await last).done);
 });
 
+test('a subscriber that is slower than the log is told to take a fresh listing', async (t) => {
+  const client = new Sandbox(t).client();
+  const { id } = await client.call('session.new', CAT);
+  const events = client.events();
+  const { seq } = (await events.next()).value;
+  const label = (at) =>
+    client.call('session.label', { session: id, labels: { at: String(at) } }, { timeoutMs: 60_000 });
+  await Promise.all(Array.from({ length: 11_000 }, (_, at) => label(at)));
+  const { value } = await events.next();
+  assert.ok(value.relist && value.events[0].seq > seq + 1 && value.events.length <= 1000);
+  assert.equal((await events.next()).value.relist, false);
+});
+
 test('status starts nothing, and a missing executable is named', async (t) => {
   const sandbox = new Sandbox(t);
   const client = sandbox.client({ executable: join(sandbox.root, 'missing') });

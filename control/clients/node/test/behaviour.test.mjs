@@ -78,6 +78,14 @@ for (const [library, pty] of Object.entries({ 'node-pty': nodePty, ptykeep })) {
       assert.equal(text, `${process.cwd()}\r\n0027\r\n${limit}\r\nyes,,,xterm\r\n`);
     });
 
+    test("the app's soft limits are the program's", async () => {
+      const source = `const it = require('${library}').spawn('sh', ['-c', 'echo $(ulimit -t) $(ulimit -f); read _'], {});
+        it.onData((data) => { process.stdout.write(data); it.kill(); })`;
+      const args = ['-c', 'ulimit -S -t 500; exec "$@"', 'sh', process.execPath, '-e', source];
+      const fileSize = (await run('sh', ['-c', 'ulimit -f'])).stdout.trim();
+      assert.equal((await run('sh', args, { cwd: PACKAGE, env: sandbox.env })).stdout.trim(), `500 ${fileSize}`);
+    });
+
     test('what is written right after spawn arrives, as strings or Buffers', async (t) => {
       const [terminal, seen] = start(t, 'read a; read b; echo "got $a $b."; read _');
       terminal.write('é\r');

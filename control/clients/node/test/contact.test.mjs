@@ -105,6 +105,20 @@ describe('contact', { concurrency: true }, () => {
     assert.deepEqual([seen.contact, seen.exit, isRunning(terminal.pid)], [[false, true], undefined, true]);
   });
 
+  test('a terminal whose program was replaced behind its back exits, and cannot kill the new one', async (t) => {
+    const sandbox = new Sandbox(t);
+    const [terminal, seen] = await fallBehind(sandbox, 400_000);
+    terminal.write('\r');
+    const client = sandbox.client();
+    await client.call('session.wait', { session: 'app/a', until: 'exit' });
+    const successor = client.spawn('cat', [], { key: 'a', restart: true });
+    terminal.kill();
+    terminal.resume();
+    assert.equal((await seen.exited()).exitCode, -1);
+    await sandbox.clients[0].disconnect();
+    assert.equal((await sandbox.cli('show', 'app/a')).pid, successor.pid);
+  });
+
   test('after a long pause every byte comes from the journal, and then the exit', async (t) => {
     const [terminal, seen] = await fallBehind(new Sandbox(t), 400_000);
     terminal.write('\r');

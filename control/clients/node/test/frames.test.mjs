@@ -1,10 +1,12 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Duplex } from 'node:stream';
 import { test } from 'node:test';
 
 import { Inbox, encode } from '../dist/frames.js';
 import { Outbox } from '../dist/outbox.js';
+import { Stream } from '../dist/stream.js';
 import { CHECKOUT } from './rig.mjs';
 
 const lines = readFileSync(join(CHECKOUT, 'shared/golden/frames.txt'), 'utf8').trim().split('\n');
@@ -59,6 +61,20 @@ test('a frame that is too long, too short or unknown is refused', () => {
   for (const hex of ['ffffff7f2100', '01000000240000', '000000009900', '01000000260009']) {
     assert.throws(() => decode(hex), /broke the protocol/);
   }
+});
+
+test('a host of another protocol is named, and so is output out of place', async () => {
+  const follow = (...frames) => {
+    const channel = new Duplex({ read() {}, write: (_, __, done) => done() });
+    const stream = new Stream({ ...sent.attach, offset: 0 }, { room() {} });
+    stream.connect(channel);
+    channel.push(frames.join(''), 'hex');
+    return stream.follow();
+  };
+  const newer = golden.get('welcome').replace('5054594b01000200', '5054594b02000300');
+  await assert.rejects(follow(newer), { code: 'unsupported', message: /host 0.1.0 speaks protocol 2 to 3/ });
+  const attached = `100000002000${'00'.repeat(16)}`;
+  await assert.rejects(follow(golden.get('welcome'), attached, golden.get('output')), /output at 258/);
 });
 
 function transmitted(outbox) {

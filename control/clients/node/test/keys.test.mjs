@@ -217,6 +217,21 @@ test('an app is named by its package.json, and one without a name can have no ke
   assert.equal((await start()).stdout, '@acme/ide/k\n');
 });
 
+test('an agent takes its prompt, place and labels, and its conversation runs once', async (t) => {
+  const own = new Sandbox(t);
+  const command = JSON.stringify(['sh', '-c', 'echo "ready $*."; exec cat', 'sh', '{conversation}']);
+  own.configure(`[agents.mine]\nstart = ${command}\nresume = ${command}\n`);
+  const client = own.client();
+  const [parent] = await ready(client, 'parent');
+  const place = { workspace: 'w', project: 'p', labels: { a: 'b' }, parent: parent.session.id };
+  const [agent, seen] = await ready(client, 'agent', ['--flag'], { agent: 'mine', prompt: 'plan', ...place });
+  const { workspace, project, labels, parent: parentId, agent: running } = agent.session;
+  await seen.has(`ready ${running.conversation} --flag -- plan.`);
+  assert.deepEqual({ workspace, project, labels, parent: parentId }, place);
+  const again = client.spawn('', [], { key: 'again', agent: 'mine', conversation: running.conversation });
+  assert.deepEqual([again.pid, again.isNew], [agent.pid, false]);
+});
+
 test('bad options get a clear error, and start nothing', async () => {
   const client = sandbox.client({ app: 'bad' });
   for (const [options, error] of [

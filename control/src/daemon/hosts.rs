@@ -12,6 +12,7 @@ use ptykeep_shared::wire::Descriptors;
 use ptykeep_shared::wire::control::{Notice, Request};
 use ptykeep_shared::wire::handshake::Welcome;
 use ptykeep_shared::{socket, step};
+use serde_json::json;
 
 use super::link::Link;
 use super::start::spawn;
@@ -85,6 +86,9 @@ impl Daemon {
     }
 
     fn handle_synced(&mut self, host: HostId, token: u64) {
+        if self.links.entry(host).or_default().silent {
+            self.core.emit("host-answering", None, json!({"host": host}), Now::read());
+        }
         let link = self.links.entry(host).or_default();
         link.answered = token;
         if std::mem::take(&mut link.silent) && link.asked > token {
@@ -142,7 +146,9 @@ impl Handle {
                 |daemon: &mut Daemon| daemon.links.get(&host).is_none_or(|link| link.answered >= token).then_some(());
             if self.until(if was_silent { second_deadline } else { deadline }, is_settled).await.is_none() {
                 let mut daemon = self.get();
-                daemon.links.entry(host).or_default().silent = true;
+                if !std::mem::replace(&mut daemon.links.entry(host).or_default().silent, true) {
+                    daemon.core.emit("host-silent", None, json!({"host": host}), Now::read());
+                }
                 if !matches!(daemon.core.contact(host), Some(Contact::Silent { why, .. }) if why.starts_with("cannot"))
                 {
                     daemon.core.handle_silent(host, "does not answer".to_owned());

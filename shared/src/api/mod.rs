@@ -120,6 +120,7 @@ methods! {
     "session.reparent" Changes Reparent => Session;
     "session.restore" Changes Restore => Vec<Restored>;
     "session.import" Changes Import => Imported;
+    "session.focus" Changes Focus => Session;
     "workspace.list" Reads ListWorkspaces => Vec<Workspace>;
     "workspace.get" Reads GetWorkspace => Workspace;
     "workspace.resize" Changes ResizeWorkspace => Workspace;

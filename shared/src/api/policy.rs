@@ -130,6 +130,18 @@ pub struct ResizeWorkspace {
     pub size: Size,
 }
 
+/// Brings an app's view of a session into the window `main`. It starts nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Focus {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// Whose view.
+    #[serde(flatten)]
+    pub caller: Caller,
+}
+
 /// Moves views that are in the wrong window, and merges stashes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

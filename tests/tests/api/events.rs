@@ -63,3 +63,18 @@ fn a_subscriber_that_falls_behind_the_log_is_told_so() {
         assert_eq!(Events::subscribe(client.clone(), Some(since), None).unwrap().recv().unwrap(), Notice::Gap);
     }
 }
+
+#[test]
+fn a_host_that_falls_silent_and_answers_again_makes_one_event_each() {
+    let sandbox = Sandbox::new();
+    sandbox.script("a", "exec sleep 600");
+    let (host, mut caller) = (sandbox.host_pid(), Caller::new(&sandbox));
+    caller.call("events.subscribe", json!({}));
+    sandbox.stop(host);
+    for _ in 0..2 {
+        assert_eq!(sandbox.json(&["show", "a"])["liveness"], "unverifiable");
+    }
+    assert_eq!(next_event(&mut caller)["type"], "host-silent");
+    sandbox.signal(host, libc::SIGCONT);
+    assert_eq!(next_event(&mut caller)["type"], "host-answering");
+}

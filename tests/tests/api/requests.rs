@@ -159,3 +159,19 @@ fn it_exits_when_its_caller_is_gone_though_a_wait_is_outstanding() {
     drop((child.stdin.take(), child.stdout.take()));
     until("it exits", || child.try_wait().unwrap().is_some());
 }
+
+#[test]
+fn focus_brings_a_view_into_main_and_runs_nothing() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    caller.call("workspace.resize", json!({"workspace": "default", "size": {"cols": 10, "rows": 5}}));
+    sandbox.script("first", "exec sleep 600");
+    assert_eq!(sandbox.script("ended", "exit 3")["views"][0]["window"], "stash");
+    sandbox.wait_for_exit("ended");
+    let focused = caller.call("session.focus", json!({"session": "ended"}));
+    assert_eq!((&focused["views"][0]["window"], &focused["exit"]["code"]), (&json!("main"), &json!(3)));
+    assert_eq!(
+        caller.refused("session.focus", json!({"session": "first", "app": "other"}))["data"]["code"],
+        "not-found"
+    );
+}

@@ -126,7 +126,7 @@ impl Core {
     }
 
     /// Brings a view into `main`. If that is full, it changes places with the view that was focused longest ago.
-    pub(super) fn focus(&mut self, id: SessionId, app: &str, now: Now) {
+    pub fn focus(&mut self, id: SessionId, app: &str, now: Now) {
         let focused = self.take_order();
         let focus = |view: &mut Box<ViewRecord>| {
             view.focused = focused;

@@ -105,6 +105,7 @@ methods! {
     ListPending => queue::pending,
     Close => views::close,
     Undo => views::undo,
+    Focus => views::focus,
     Reparent => views::reparent,
     ListWorkspaces => views::list,
     GetWorkspace => views::get,

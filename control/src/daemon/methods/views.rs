@@ -66,6 +66,18 @@ pub async fn undo(handle: &Handle, params: api::Undo, key: Key<'_>) -> Result<Se
     handle.show_settled(id).await
 }
 
+pub async fn focus(handle: &Handle, params: api::Focus, key: Key<'_>) -> Result<Session, Error> {
+    let focus = |daemon: &mut Daemon, found: Found| {
+        let app = daemon.core.app_of(&params.caller)?;
+        let missing = || Code::NotFound.error(format!("the app {app:?} has no view of {}", params.which.session));
+        daemon.core.view(found.id, &app).ok_or_else(missing)?;
+        daemon.core.focus(found.id, &app, Now::read());
+        Ok(())
+    };
+    let id = handle.once(&params.which, key, focus).await?;
+    handle.get().show(id, true)
+}
+
 pub async fn reparent(handle: &Handle, params: api::Reparent, key: Key<'_>) -> Result<Session, Error> {
     let which: &Which = &params.which;
     let id = handle

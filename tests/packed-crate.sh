@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Packs the Rust client, and runs its examples from a project outside the checkout.
+# Usage: packed-crate.sh FOLDER, the one with ptykeep and ptykeep-host.
+set -euo pipefail
+PATH="$(realpath "$1"):$PATH"
+checkout="$(realpath "$(dirname "$0")/..")"
+export CARGO_TARGET_DIR="$checkout/target/packed"
+project="$(mktemp -d)"
+export PTYKEEP_DIR="$project/state"
+trap 'ptykeep shutdown --kill; rm -rf "$project"' EXIT
+
+(cd "$checkout" && cargo package --quiet --allow-dirty --no-verify -p ptykeep-shared -p ptykeep-client)
+cd "$project"
+mkdir -p src/bin
+for crate in shared client; do
+    mkdir "$crate"
+    tar xzf "$(ls -t "$CARGO_TARGET_DIR"/package/ptykeep-"$crate"-*.crate | head -n 1)" -C "$crate" --strip-components 1 --touch
+done
+cp client/examples/*.rs src/bin/
+cp "$checkout/Cargo.lock" .
+cat > Cargo.toml <<'END'
+[package]
+name = "embedder"
+edition = "2024"
+
+[dependencies]
+ptykeep-client = { path = "client", features = ["tokio"] }
+tokio = { version = "1", features = ["macros", "rt"] }
+
+[patch.crates-io]
+ptykeep-shared = { path = "shared" }
+
+[profile.dev]
+debug = false
+END
+# The client must also build without its feature.
+cargo check --quiet --manifest-path "$checkout/Cargo.toml" -p ptykeep-client
+cargo build --quiet
+
+run() { HOME="$project" timeout 60 "$CARGO_TARGET_DIR/debug/$1" | tr -d '\r'; }
+first="$(run relaunch)"
+ptykeep upgrade --host > /dev/null
+diff <(echo "$first"; run relaunch) <(printf "run %s of shell ${first##* }\n" 1 2)
+diff <(run follow | grep -v view-) <(printf '%s\n' 1 2 3 'status Some(7)' 'event started' 'event exited')
+echo "The packed crate runs its examples."

@@ -18,16 +18,20 @@ impl Now {
     }
 }
 
+fn moment(wall: u64) -> SystemTime {
+    /// RFC 3339 ends with the year 9999.
+    const LAST: u64 = 253_402_300_799_000;
+    SystemTime::UNIX_EPOCH + Duration::from_millis(wall.min(LAST))
+}
+
 /// Milliseconds since 1970 in RFC 3339.
 pub fn rfc3339(wall: u64) -> String {
-    /// The format ends with the year 9999.
-    const LAST: u64 = 253_402_300_799_000;
-    humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_millis(wall.min(LAST))).to_string()
+    humantime::format_rfc3339_millis(moment(wall)).to_string()
 }
 
 /// Likewise, in whole seconds.
 pub fn rfc3339_seconds(wall: u64) -> String {
-    rfc3339(wall / 1000 * 1000).replace(".000Z", "Z")
+    humantime::format_rfc3339_seconds(moment(wall)).to_string()
 }
 
 /// Reads a duration with its unit.

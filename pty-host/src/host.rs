@@ -82,7 +82,7 @@ impl Host {
             listener,
             signals,
             poll,
-            context: Context { registry, now, typed_at: 0, notices: VecDeque::new() },
+            context: Context { registry, now, typed_at: 0, echo_from: None, notices: VecDeque::new() },
             last_key: 0,
             strangers: BTreeMap::new(),
             sessions: HashMap::new(),

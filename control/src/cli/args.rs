@@ -37,6 +37,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Start a session, detached
     #[command(after_help = "Examples:\n  ptykeep new\n  ptykeep new api --cwd /srv/api --env PORT=8080 -- npm start")]
@@ -163,7 +164,7 @@ pub enum Command {
     },
     /// Serve the JSON API on standard input and output
     #[command(
-        after_help = "Example:\n  echo '{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"session.list\"}' | ptykeep api"
+        after_help = "Examples:\n  ptykeep api <<< '{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"session.list\"}'\n  ptykeep api --schema"
     )]
     Api {
         /// Print its OpenRPC document instead

@@ -2,14 +2,16 @@
 
 use std::time::SystemTime;
 
-use ptykeep_client::api::{Agent, Cause, Event, Exit, Liveness, Session, Status};
+use ptykeep_client::api::{Agent, Cause, Event, Exit, Liveness, Owner, Session, Status};
 use ptykeep_shared::dir::Dir;
 
 use super::table;
 
 /// Text with its control characters spelled out, so that it cannot act on the terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let mut shown = String::with_capacity(text.len());
+    text.chars().for_each(|c| if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) });
+    shown
 }
 
 /// A length of time in its largest unit.
@@ -37,19 +39,33 @@ pub fn exit(exit: &Exit) -> String {
 }
 
 pub fn state(session: &Session) -> String {
-    let state = match (session.liveness, &session.exit) {
-        (Liveness::Exited, Some(how)) if how.cause == Cause::HostLost && session.owner.incarnation.is_none() => {
+    state_of(
+        (session.liveness, session.exit.as_ref(), &session.owner),
+        session.closed,
+        session.reap_in_ms,
+        session.lost,
+    )
+}
+
+pub fn state_of(
+    (liveness, how, owner): (Liveness, Option<&Exit>, &Owner),
+    closed: bool,
+    reap_in_ms: Option<u64>,
+    lost: bool,
+) -> String {
+    let state = match (liveness, how) {
+        (Liveness::Exited, Some(how)) if how.cause == Cause::HostLost && owner.incarnation.is_none() => {
             "stopped".to_owned()
         }
         (Liveness::Exited, Some(how)) => exit(how),
-        (Liveness::Live, _) if session.owner.incarnation.is_none() => format!("live in {}", session.owner.kind),
+        (Liveness::Live, _) if owner.incarnation.is_none() => format!("live in {}", owner.kind),
         (Liveness::Live, _) => "live".to_owned(),
         _ => "unverifiable".to_owned(),
     };
-    match session.reap_in_ms {
+    match reap_in_ms {
         Some(left) => format!("{state}, closed, {} left", span(left.div_ceil(1000))),
-        None if session.closed => format!("{state}, closed"),
-        None if session.lost && !state.starts_with("lost") => format!("lost ({state})"),
+        None if closed => format!("{state}, closed"),
+        None if lost && !state.starts_with("lost") => format!("lost ({state})"),
         None => state,
     }
 }
@@ -63,34 +79,9 @@ pub fn command_line(words: &[String]) -> String {
     words.iter().map(quote).collect::<Vec<String>>().join(" ")
 }
 
-fn directory(path: &str) -> String {
-    let home = std::env::home_dir().filter(|home| home.parent().is_some());
-    match home.and_then(|home| Some(std::path::Path::new(path).strip_prefix(home).ok()?.to_owned())) {
-        Some(rest) => format!("~/{}", rest.display()).trim_end_matches('/').to_owned(),
-        None => path.to_owned(),
-    }
-}
-
 pub fn brief(session: &Session) -> String {
     let pid = session.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
     format!("{}: {}{pid} ({})", session.name, state(session), session.id)
-}
-
-pub fn sessions(sessions: &[Session]) -> String {
-    let row = |session: &Session| {
-        let program = session.command.first().and_then(|program| program.rsplit('/').next());
-        vec![
-            session.name.to_string(),
-            state(session),
-            session.clients.to_string(),
-            session.last_output_at.as_deref().map_or_else(|| "-".to_owned(), ago),
-            session.foreground.as_deref().or(program).unwrap_or("-").to_owned(),
-            directory(&session.cwd),
-            session.reason.clone().unwrap_or_else(|| session.last_line.trim().to_owned()),
-        ]
-    };
-    let head = ["NAME", "STATE", "CLIENTS", "OUTPUT", "PROGRAM", "DIRECTORY", "LAST LINE"];
-    table::headed(&head, sessions.iter().map(row), "No sessions.")
 }
 
 pub fn agent(agent: &Agent) -> String {

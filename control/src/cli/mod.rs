@@ -6,6 +6,7 @@ mod attach;
 mod display;
 mod import;
 mod launch;
+mod list;
 mod operating;
 mod policy;
 mod policy_args;
@@ -81,7 +82,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
             context,
             &api::Open { which: which.into(), launch: api::Launch { focus, ..launch.resolve()? } },
         ),
-        Command::Ls(args) => sessions::list(context, args),
+        Command::Ls(args) => list::list(context, args),
         Command::Show(which) => sessions::show(context, which.into()),
         Command::Send(args) => sessions::send(context, args),
         Command::Keys { which, keys } => sessions::keys(context, which.into(), keys),

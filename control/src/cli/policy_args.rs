@@ -30,6 +30,7 @@ impl From<CallerArgs> for Caller {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum PolicyCommand {
     /// Drop a session's views, detach its clients and start its undo window
     #[command(after_help = "Examples:\n  ptykeep close api\n  ptykeep close api --app myide")]

@@ -8,7 +8,7 @@ use ptykeep_client::Need;
 use ptykeep_client::api::{self, Code, Error, Method, Sent, Session, Which};
 use ptykeep_shared::bytes::Bytes;
 
-use super::args::{ListArgs, SendArgs};
+use super::args::SendArgs;
 use super::{Context, display};
 
 /// Longer input goes as several requests. Even as JSON escapes, one fits a line of the API.
@@ -22,13 +22,6 @@ pub fn briefly(context: &mut Context, request: &impl Method<Reply = Session>) ->
 pub fn silently(context: &mut Context, request: &impl Method) -> anyhow::Result<()> {
     let reply = context.client.call(request)?;
     context.print(&reply, |_| String::new())
-}
-
-pub fn list(context: &mut Context, args: ListArgs) -> anyhow::Result<()> {
-    let request =
-        api::List { workspace: args.workspace, app: args.app, labels: args.label.into_iter().collect(), all: args.all };
-    let sessions = context.client.call(&request)?;
-    context.print(&sessions, |sessions| display::sessions(sessions))
 }
 
 pub fn show(context: &mut Context, which: Which) -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::display::printable;
 
 fn cut(text: &str, width: usize) -> String {
-    if text.width() <= width {
+    if text.len() <= width || text.width() <= width {
         return text.to_owned();
     }
     let mut used: usize = 1;
@@ -37,9 +37,12 @@ fn render(head: &[&str], rows: impl Iterator<Item = Vec<String>>, edge: usize) -
     let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width_of).collect();
 
     let line = |row: &Vec<String>| {
-        let padded =
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width() + 2)));
-        cut(padded.collect::<String>().trim_end(), edge)
+        let mut padded = String::with_capacity(200);
+        for (cell, width) in row.iter().zip(&widths) {
+            padded.push_str(cell);
+            padded.extend(std::iter::repeat_n(' ', width - cell.width() + 2));
+        }
+        cut(padded.trim_end(), edge)
     };
     (rows.len() > 1).then(|| rows.iter().map(line).collect::<Vec<String>>().join("\n"))
 }

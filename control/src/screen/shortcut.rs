@@ -99,6 +99,12 @@ impl Run {
         }
     }
 
+    /// Counts the line feeds of text that ends by resetting the pen. The pen is not known within it, so it has no landing.
+    pub fn add_styled(&mut self, count: u64) {
+        self.lines += count;
+        self.restyle.add(b"\x1b[m");
+    }
+
     pub fn shortcut(&self) -> Option<Shortcut> {
         let Landing { offset, lines, restyle } = *self.landings.front()?;
         let lines_after = self.lines - lines;

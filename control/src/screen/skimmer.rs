@@ -1,6 +1,6 @@
 //! A quick pass over all output, for what cannot wait until the screen catches up.
 
-use ptykeep_shared::escape::{Query, Scanner, Token, osc_body};
+use ptykeep_shared::escape::{Query, Scanner, Skimmed, Token, osc_body};
 
 use super::dispatch::{SHIFT_IN, SHIFT_OUT, split_osc};
 use super::shortcut::{Run, Shortcut};
@@ -59,8 +59,12 @@ impl Skimmer {
     pub fn skim(&mut self, bytes: &[u8], notices: &mut Vec<Notice>) {
         let Skimmer { scanner, offset, fragment_start, run, earlier } = self;
         let (mut rang, mut notifications) = (false, 0);
-        scanner.scan(bytes, |token, end| {
+        scanner.skim(bytes, |skimmed, end| {
             let end = *offset + end as u64;
+            let token = match skimmed {
+                Skimmed::Token(token) => token,
+                Skimmed::Styled(lines) => return run.add_styled(memchr::memchr_iter(b'\n', lines).count() as u64),
+            };
             let run_goes_on = match token {
                 Token::Text(text) => {
                     let bell = skim_text(text, end, run, earlier);

@@ -163,7 +163,8 @@ impl Session {
                         reader.confirm = Some(position + bytes.len() as u64);
                     }
                     if typed {
-                        (reader.active_at, context.typed_at) = (context.now, context.now);
+                        reader.active_at = context.now;
+                        context.note_typing(self.key);
                         self.drive(&client);
                     }
                     if !self.offer(Writer::Slot(slot), position, bytes) {

@@ -37,6 +37,8 @@ pub struct Context {
     pub now: u64,
     /// When somebody last typed, into any session.
     pub typed_at: u64,
+    /// The session that has not yet echoed that key.
+    pub echo_from: Option<Key>,
     /// For control.
     pub notices: VecDeque<Notice>,
 }
@@ -135,7 +137,7 @@ impl Session {
         if std::mem::take(&mut self.changed) && self.ring.take_watch() {
             context.notices.push_back(Notice::Changed(self.incarnation()));
         }
-        self.may_read(context.now) || self.readers.iter().any(|reader| reader.unheard)
+        (self.may_read(context.now) && !self.pump.gives_way) || self.readers.iter().any(|reader| reader.unheard)
     }
 
     /// When [`Session::work`] is next needed, if no event comes.

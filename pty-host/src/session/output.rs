@@ -4,6 +4,7 @@ use ptykeep_shared::ids::Offset;
 use ptykeep_shared::planted;
 
 use super::{Context, PATIENCE_MS, Session};
+use crate::source::Key;
 
 /// How far the program may run ahead of what the driver has been sent. Small, so that Ctrl-C shows at once.
 const DRIVER_WINDOW: usize = 64 << 10;
@@ -14,18 +15,32 @@ const BURST: usize = 8;
 /// A read of less than this is no flood, and the next one is not worth waiting for.
 const FLOOD: usize = 1024;
 const TYPING_MS: u64 = 250;
+/// Other sessions' floods wait for a key's echo, but no longer than this.
+const ECHO_MS: u64 = 2;
 /// Control's progress shows only in shared memory.
 const CONTROL_POLL_MS: u64 = 1;
 
 #[derive(Default)]
 pub struct Pump {
     pub readable: bool,
+    /// The last read was of a flood.
+    floods: bool,
+    /// It waits for an echo from another session.
+    pub gives_way: bool,
     /// After the leader has ended: how much more may be read before the exit is marked.
     last_drain: Option<usize>,
     /// Since when output has waited, and at which limit. Any progress moves the limit and starts the time again.
     blocked: Option<(u64, Offset)>,
     /// Control is passed over for as long as it stays at this offset.
     control_stalled: Option<Offset>,
+}
+
+impl Context {
+    /// Keys that come faster than a person's are not waited for, so that floods always get their turn.
+    pub(super) fn note_typing(&mut self, session: Key) {
+        self.echo_from = (self.now > self.typed_at + ECHO_MS).then_some(session);
+        self.typed_at = self.now;
+    }
 }
 
 impl Pump {
@@ -73,12 +88,18 @@ impl Session {
     }
 
     pub(super) fn blocked_until(&self, now: u64) -> Option<u64> {
+        if self.pump.gives_way {
+            return Some(now + 1);
+        }
         let (since, limit) = self.pump.blocked?;
         Some(if limit >= self.control_limit() { now + CONTROL_POLL_MS } else { since + PATIENCE_MS })
     }
 
-    pub(super) fn read_output(&mut self, context: &Context) {
-        if !self.pump.readable {
+    pub(super) fn read_output(&mut self, context: &mut Context) {
+        let awaits_echo =
+            context.echo_from.is_some_and(|key| key != self.key) && context.now < context.typed_at + ECHO_MS;
+        self.pump.gives_way = self.pump.readable && self.pump.floods && awaits_echo;
+        if !self.pump.readable || self.pump.gives_way {
             return;
         }
         if self.has_ended() {
@@ -96,7 +117,10 @@ impl Session {
                 Ok(if planted!("drop-a-byte") && count > 2000 { count - 1 } else { count })
             });
             let count = read.unwrap_or(0);
-            self.changed |= count > 0;
+            if count > 0 {
+                (self.changed, self.pump.floods) = (true, count >= FLOOD);
+                context.echo_from.take_if(|key| *key == self.key);
+            }
             if let Some(left) = &mut self.pump.last_drain {
                 *left = left.saturating_sub(count);
                 if count == 0 || *left == 0 {

@@ -6,11 +6,13 @@ mod csi;
 mod query;
 mod scanner;
 mod string;
+mod styled;
 
 pub use csi::Csi;
 pub use query::{ColorSlot, Query};
 pub use scanner::{Scanner, Token};
 pub use string::osc_body;
+pub use styled::Skimmed;
 
 const BEL: u8 = 0x07;
 const CAN: u8 = 0x18;

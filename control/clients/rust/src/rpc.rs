@@ -39,10 +39,9 @@ impl Request {
 }
 
 #[derive(Deserialize)]
-struct Response<'a> {
+struct Response<R> {
     id: Option<u64>,
-    #[serde(borrow)]
-    result: Option<&'a RawValue>,
+    result: Option<R>,
     error: Option<Failure>,
 }
 
@@ -100,7 +99,13 @@ impl Exchange {
             let rest = self.inbox.split_off(self.searched + found + 1);
             let line = std::mem::replace(&mut self.inbox, rest);
             self.searched = 0;
-            let response: Response<'_> = match serde_json::from_slice(&line) {
+            // Control's usual spelling of our answer is read in one pass.
+            if line.starts_with(format!(r#"{{"jsonrpc":"2.0","id":{},"result":"#, self.last_id).as_bytes())
+                && let Ok(Ok(Response { result: Some(result), .. })) = str::from_utf8(&line).map(serde_json::from_str)
+            {
+                return Some(Ok(result));
+            }
+            let response: Response<&RawValue> = match serde_json::from_slice(&line) {
                 Ok(response) => response,
                 Err(error) => return Some(Err(unreadable(error))),
             };

@@ -55,6 +55,8 @@ impl Lazy {
 fn flood() -> impl Strategy<Value = Step> {
     let extra = select(&["", "\x1b[K", "\x1b[3G", "\t\x08\x07", "\x0e", "\x1b[A"][..]);
     let ending = select(&["\r\n", "\r\n", "\n", "\n\r"][..]);
+    let extra =
+        (extra, select(&["", "\x1b[0m", "\x1b[m\x1b[4m"][..])).prop_map(|(extra, reset)| format!("{extra}{reset}"));
     (vec(sgr(), 3), text(), extra, ending, 900..2_500usize).prop_map(|(pens, text, extra, ending, count)| {
         let line = |number: usize| match number {
             ..400 => format!("{}{number}{extra}{text}{ending}", pens[number % 3]),

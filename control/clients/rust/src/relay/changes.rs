@@ -94,6 +94,11 @@ impl Changes {
         }
     }
 
+    /// A line feed follows, so where the text ends does not matter.
+    pub(super) fn note_styled(&mut self) {
+        self.rendition = true;
+    }
+
     #[inline]
     pub(super) fn note_sequence(&mut self, sequence: &[u8]) -> Edit {
         // The first arms take what floods are made of, without parsing it.

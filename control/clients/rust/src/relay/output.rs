@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ptykeep_shared::escape::{Query, Scanner, Token};
+use ptykeep_shared::escape::{Query, Scanner, Skimmed, Token};
 
 use super::changes::{Changes, Edit};
 
@@ -28,7 +28,14 @@ impl OutputFilter {
         out.extend_from_slice(bytes);
         let mut replacements = Vec::new();
         self.changes.note_shifts(bytes);
-        self.scanner.scan(bytes, |token, end| {
+        self.scanner.skim(bytes, |skimmed, end| {
+            let token = match skimmed {
+                Skimmed::Token(token) => token,
+                Skimmed::Styled(lines) => {
+                    (position, self.after_fragment) = (position + lines.len(), false);
+                    return self.changes.note_styled();
+                }
+            };
             let start = position;
             position += token.bytes().len();
             match token {

@@ -1,0 +1,58 @@
+//! `ls`. With hundreds of sessions, reading control's answer is much of its time, so it reads only what it shows.
+
+use std::path::Path;
+
+use ptykeep_client::api::{self, Exit, Liveness, Owner};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::args::ListArgs;
+use super::{Context, display, table};
+
+/// A part of [`api::Session`].
+#[derive(Deserialize)]
+struct Row {
+    name: String,
+    liveness: Liveness,
+    reason: Option<String>,
+    exit: Option<Exit>,
+    owner: Owner,
+    command: Vec<String>,
+    cwd: String,
+    clients: u32,
+    foreground: Option<String>,
+    last_output_at: Option<String>,
+    last_line: String,
+    closed: bool,
+    reap_in_ms: Option<u64>,
+    lost: bool,
+}
+
+fn cells(row: Row, home: Option<&Path>) -> Vec<String> {
+    let program = || row.command.first()?.rsplit('/').next().map(str::to_owned);
+    let below_home = home.and_then(|home| Path::new(&row.cwd).strip_prefix(home).ok());
+    let directory = below_home.map(|rest| format!("~/{}", rest.display()).trim_end_matches('/').to_owned());
+    vec![
+        row.name,
+        display::state_of((row.liveness, row.exit.as_ref(), &row.owner), row.closed, row.reap_in_ms, row.lost),
+        row.clients.to_string(),
+        row.last_output_at.as_deref().map_or_else(|| "-".to_owned(), display::ago),
+        row.foreground.or_else(program).unwrap_or_else(|| "-".to_owned()),
+        directory.unwrap_or(row.cwd),
+        row.reason.unwrap_or_else(|| row.last_line.trim().to_owned()),
+    ]
+}
+
+pub fn list(context: &mut Context, args: ListArgs) -> anyhow::Result<()> {
+    let request =
+        api::List { workspace: args.workspace, app: args.app, labels: args.label.into_iter().collect(), all: args.all };
+    if context.json {
+        let sessions: Box<RawValue> = context.client.call_as(&request)?;
+        return context.print(&sessions, |_| String::new());
+    }
+    let rows: Vec<Row> = context.client.call_as(&request)?;
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    let head = ["NAME", "STATE", "CLIENTS", "OUTPUT", "PROGRAM", "DIRECTORY", "LAST LINE"];
+    context
+        .print(&(), |()| table::headed(&head, rows.into_iter().map(|row| cells(row, home.as_deref())), "No sessions."))
+}

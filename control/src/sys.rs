@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -92,10 +92,18 @@ pub fn directory_of(pid: u32) -> Option<PathBuf> {
     (!path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)")).then_some(path)
 }
 
-/// The name of the program in the foreground of a terminal.
-pub fn foreground(master: BorrowedFd<'_>) -> Option<String> {
-    let group = rustix::termios::tcgetpgrp(master).ok()?;
-    let (file, mut name) = (fs::File::open(format!("/proc/{}/comm", group.as_raw_pid())).ok()?, [0; 64]);
+/// The nanoseconds for which a process has run.
+pub fn cpu_time(pid: u32) -> Option<u64> {
+    // The kernel's number for that clock. `clock_getcpuclockid` gives the same, after a system call of its own.
+    let (clock, mut time) = (!(pid as libc::clockid_t) << 3 | 2, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: the pointer is valid, and a clock that does not exist is refused.
+    (unsafe { libc::clock_gettime(clock, &mut time) } == 0)
+        .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// The name of a process's program.
+pub fn name_of(pid: u32) -> Option<String> {
+    let (file, mut name) = (fs::File::open(format!("/proc/{pid}/comm")).ok()?, [0; 64]);
     let length = rustix::io::read(file, &mut name).ok()?;
     Some(String::from_utf8_lossy(name[..length].trim_ascii_end()).into_owned())
 }

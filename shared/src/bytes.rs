@@ -23,7 +23,7 @@ impl Bytes {
 
     /// The bytes as text, with U+FFFD for what is not UTF-8.
     pub fn lossy(&self) -> String {
-        String::from_utf8_lossy(&self.0).into_owned()
+        str::from_utf8(&self.0).map_or_else(|_| String::from_utf8_lossy(&self.0).into_owned(), str::to_owned)
     }
 }
 

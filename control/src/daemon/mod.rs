@@ -18,6 +18,7 @@ mod sweep;
 mod terminal;
 mod timers;
 mod tmux;
+mod whereabouts;
 
 use std::cell::{RefCell, RefMut};
 use std::collections::{HashMap, HashSet, VecDeque};

@@ -44,6 +44,7 @@ struct Caller {
 
 impl Caller {
     async fn say(&self, mut line: String) {
+        line.reserve_exact(1);
         line.push('\n');
         self.unsent.update(|bytes| bytes + line.len());
         let _ = self.writer.lock().await.write_all(line.as_bytes()).await;

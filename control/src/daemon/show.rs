@@ -1,8 +1,5 @@
 //! A session as the API shows it: its record, with what the ring, the screen and the system say now.
 
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
-
 use ptykeep_migration::checkpoint::Summary;
 use ptykeep_migration::record::Run;
 use ptykeep_shared::api::{Cause, Code, Error, Liveness, Owner, Session};
@@ -26,16 +23,6 @@ fn owner(run: &Run) -> Owner {
 }
 
 impl Daemon {
-    /// Where a running leader is. While that is where it started, the path stays as it was given.
-    pub(super) fn directory(&self, incarnation: Incarnation) -> Option<Bytes> {
-        let run = &self.core.session_of(incarnation)?.run;
-        let ring = self.terminals.get(&incarnation)?.ring().filter(|ring| ring.status().is_none())?;
-        let found = crate::sys::directory_of(ring.leader().pid)?;
-        let identity = |path: &std::ffi::OsStr| std::fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
-        let is_start = found == run.cwd.as_os_str() || identity(found.as_os_str()) == identity(run.cwd.as_os_str());
-        Some(if is_start { run.cwd.clone() } else { found.into() })
-    }
-
     /// The end of an incarnation's output, and what its screen shows.
     fn summary(&mut self, incarnation: Incarnation, recorded_end: Option<Offset>, fresh: bool) -> (Offset, Summary) {
         let (history, ring) = self.terminal(incarnation).parts();
@@ -50,11 +37,16 @@ impl Daemon {
 
     /// With `fresh`, the screen is brought up to date for the title and the last line.
     pub(super) fn show(&mut self, id: SessionId, fresh: bool) -> Result<Session, Error> {
+        self.describe(id, fresh, false)
+    }
+
+    pub(super) fn describe(&mut self, id: SessionId, fresh: bool, is_list: bool) -> Result<Session, Error> {
         let gone = || Code::NotFound.error(format!("the session {id} has been deleted"));
         let run = &self.core.session(id).ok_or_else(gone)?.run;
         let (incarnation, recorded_end) = (run.incarnation, run.ended.as_ref().and_then(|ended| ended.offset));
         let (end, summary) =
             if run.lacks_history() { Default::default() } else { self.summary(incarnation, recorded_end, fresh) };
+        let whereabouts = self.whereabouts(incarnation, is_list);
         let record = self.core.session(id).ok_or_else(gone)?;
         let (run, (liveness, reason)) = (&record.run, self.core.liveness(record));
         let held = self.terminals.get(&incarnation).and_then(|terminal| terminal.held.as_ref());
@@ -78,13 +70,13 @@ impl Daemon {
             exit,
             owner: owner(run),
             command: run.command.iter().map(Bytes::lossy).collect(),
-            cwd: self.directory(incarnation).as_ref().or(run.last_cwd.as_ref()).unwrap_or(&run.cwd).lossy(),
+            cwd: whereabouts.cwd.as_ref().or(run.last_cwd.as_ref()).unwrap_or(&run.cwd).lossy(),
             title: summary.title,
             cols: size.cols(),
             rows: size.rows(),
             offset: held.map_or(end, |held| held.ring.head()),
             clients: running.map_or(0, |held| held.clients() as u32),
-            foreground: running.and_then(|held| crate::sys::foreground(held.master.as_fd())),
+            foreground: running.and(whereabouts.foreground),
             created_at: rfc3339_seconds(record.created_at),
             last_output_at: summary.last_output_at.map(rfc3339_seconds),
             last_line: summary.last_line,

@@ -34,6 +34,8 @@ pub struct Terminal {
     /// From when its host passes the descriptors until its end is recorded.
     pub held: Option<Held>,
     pub history: History,
+    /// As they were last read.
+    pub whereabouts: super::whereabouts::Whereabouts,
     /// The host and the connection that last named it.
     pub listed_by: Option<(HostId, u64)>,
     /// The connection on which the spawn was asked for, until that has said that the launch is over.
@@ -100,6 +102,7 @@ impl Daemon {
                 awaits_launch,
                 refusal,
                 too_new: None,
+                whereabouts: Default::default(),
                 replies,
                 active_at,
                 trimmed_at,

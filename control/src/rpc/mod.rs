@@ -50,7 +50,7 @@ impl Request {
     /// The response, if one is wanted, for a result in JSON.
     pub fn respond(&self, result: Result<&str, &Error>) -> Option<String> {
         self.id.as_ref().map(|id| match result {
-            Ok(result) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
+            Ok(result) => [r#"{"jsonrpc":"2.0","id":"#, &id.to_string(), r#","result":"#, result, "}"].concat(),
             Err(error) => failure(id, error.code.number(), error),
         })
     }

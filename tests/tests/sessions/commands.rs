@@ -101,3 +101,20 @@ fn events_are_followed_through_a_restart_without_a_repeat() {
     }
     assert_eq!(sandbox.text(&["events", "--since", &events[1]["seq"].to_string()]).lines().count(), events.len() - 2);
 }
+
+#[test]
+fn a_list_follows_a_silent_change_of_directory_and_of_program() {
+    let sandbox = Sandbox::new();
+    sandbox.script("a", "stty -echo; echo ready; read _; cd /usr; read _; exec sleep 600");
+    sandbox.wait_for("a", "ready");
+    let home = sandbox.home.to_str().unwrap();
+    for (cwd, foreground) in [(home, "sh"), ("/usr", "sh"), ("/usr", "sleep")] {
+        for _ in 0..2 {
+            crate::support::until("the list is right", || {
+                let listed = sandbox.json(&["ls"])[0].take();
+                listed["cwd"] == cwd && listed["foreground"] == foreground
+            });
+        }
+        sandbox.text(&["keys", "a", "Enter"]);
+    }
+}

@@ -55,9 +55,11 @@ pub async fn list(handle: &Handle, params: api::List, _: Key<'_>) -> Result<Vec<
         {
             daemon.catch_up(incarnation);
         }
-        daemon.show(id, fresh).ok()
+        daemon.describe(id, fresh, true).ok()
     };
-    Ok(wanted.into_iter().filter_map(show).collect())
+    let mut sessions: Vec<Session> = Vec::with_capacity(wanted.len());
+    sessions.extend(wanted.into_iter().filter_map(show));
+    Ok(sessions)
 }
 
 pub async fn get(handle: &Handle, params: api::Get, _: Key<'_>) -> Result<Session, Error> {

@@ -72,7 +72,7 @@ fn pane(fields: &[&[u8]]) -> Option<ListedPane> {
         visible: active == b"1",
         state: PaneState {
             size: Size::clamped(number(cols)?, number(rows)?),
-            cwd: cwd.starts_with(b"/").then(|| Bytes(cwd.to_vec())),
+            cwd: (cwd.starts_with(b"/") && !cwd.ends_with(b" (deleted)")).then(|| Bytes(cwd.to_vec())),
             exit: (dead == b"1").then_some(exit),
         },
     })

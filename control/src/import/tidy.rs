@@ -5,6 +5,7 @@ use std::path::Path;
 
 use ptykeep_migration::import::{Command, Inventory, Terminal};
 use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::escape::{Scanner, Token};
 use ptykeep_shared::name::Name;
 
 use crate::agents::check_conversation;
@@ -14,6 +15,13 @@ const MOST_NOTES: usize = 1000;
 
 /// Without what could act on a terminal or pass for a flag, and with room for a number.
 fn plain(text: &str) -> Option<String> {
+    let mut bytes: Vec<u8> = Vec::new();
+    Scanner::default().scan(text.as_bytes(), |token, _| {
+        if let Token::Text(text) = token {
+            bytes.extend(text);
+        }
+    });
+    let text = String::from_utf8_lossy(&bytes);
     let is_gap = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let text = text.split(is_gap).filter(|part| !part.is_empty()).collect::<Vec<&str>>().join(" ");
     let text = text.trim_start_matches(|c: char| c == '-' || c.is_whitespace());

@@ -28,7 +28,7 @@ pub fn fits(root: &Object<'_>) -> bool {
 
 impl Reading<'_> {
     fn add(&mut self, id: Option<String>, session: &Object<'_>, tab: Option<String>, hidden: bool) {
-        let kind = session.text("kind").unwrap_or_else(|| "claude".to_owned());
+        let kind = session.word("kind").unwrap_or_else(|| "claude".to_owned());
         if kind == "extension-view" {
             return self.inventory.leave_out(&session.place, "it is an extension's view");
         }

@@ -14,7 +14,7 @@ pub fn fits(root: &Object<'_>) -> bool {
 /// Gives the terminal, or why the panel is left out.
 fn terminal(panel: &Object<'_>, root: Option<&String>, is_remote: bool) -> Result<Terminal, &'static str> {
     let state = panel.get("terminal").object();
-    if panel.text("type").map_or(state.is_none(), |kind| kind != "terminal") {
+    if panel.word("type").map_or(state.is_none(), |kind| kind != "terminal") {
         return Err("it is not a terminal");
     }
     let flag = |key: &str| state.as_ref()?.flag(key);
@@ -24,7 +24,7 @@ fn terminal(panel: &Object<'_>, root: Option<&String>, is_remote: bool) -> Resul
     let saved = state.as_ref().and_then(|state| state.get("agent").object());
     let saved = saved.filter(|_| flag("wasAgentRunning") != Some(false));
     let agent = |saved: &Object<'_>| {
-        let kind = saved.text("kind");
+        let kind = saved.word("kind");
         if kind.is_none() {
             saved.problem("it has no `kind`");
         }

@@ -240,6 +240,11 @@ impl<'a> Object<'a> {
         Some(text)
     }
 
+    /// One of a set of words, such as a kind.
+    pub fn word(&self, key: &str) -> Option<String> {
+        self.text(key).map(|text| text.trim().to_lowercase())
+    }
+
     /// The first of these texts that is there. One for people may be cut.
     pub fn title(&self, keys: &[&str]) -> Option<String> {
         let title = keys.iter().filter(|key| self.has(key)).find_map(|key| self.get(key).long_text())?;

@@ -50,8 +50,8 @@ pub enum Refusal {
     #[error("it is ambiguous, and could be {0}: say which with `--from`")]
     Ambiguous(String),
     /// It fits none.
-    #[error("it is in no format that ptykeep knows: see `ptykeep import --help`")]
-    Unknown,
+    #[error("it is in no format that ptykeep knows: {0}")]
+    Unknown(&'static str),
     /// It lacks what its format must have.
     #[error("it is not in the format {0}: {1}")]
     NotThat(Format, &'static str),
@@ -92,14 +92,15 @@ fn check_version(root: &Object<'_>, format: Format, newest: u32) -> Result<(), R
 
 fn read_json(text: &str, source: &Source<'_>, from: Option<Format>) -> Result<Inventory, Refusal> {
     let document = Document::parse(text)?;
-    let root = document.root("").object().ok_or(Refusal::Unknown)?;
+    let root = document.root("").object().ok_or(Refusal::Unknown("it is JSON, but not an object"))?;
     let is_meant = |(format, fits, _): &&Reader| from.map_or_else(|| fits(&root), |from| from == *format);
     let readers: Vec<&Reader> = READERS.iter().filter(is_meant).collect();
     // What is odd to one format's test is no fault of another format's file.
     document.take_problems()?;
     let [(format, _, read)] = readers[..] else {
         let names: Vec<&str> = readers.iter().map(|(format, ..)| format.name()).collect();
-        return Err(if names.is_empty() { Refusal::Unknown } else { Refusal::Ambiguous(names.join(" or ")) });
+        let unknown = Refusal::Unknown("it is JSON, but has the fields of no tool in `ptykeep import --help`");
+        return Err(if names.is_empty() { unknown } else { Refusal::Ambiguous(names.join(" or ")) });
     };
     let mut inventory = Inventory::new(*format);
     let outcome = read(&root, source, &mut inventory);
@@ -119,7 +120,7 @@ pub fn read(source: &Source<'_>, from: Option<Format>) -> Result<Inventory, Refu
         None if resurrect::fits(&text) => resurrect::read(&text, source.path)?,
         _ if text.trim_start().starts_with(['{', '[']) => read_json(&text, source, from)?,
         Some(format) => return Err(Refusal::NotThat(format, "it does not begin as a JSON object")),
-        None => return Err(Refusal::Unknown),
+        None => return Err(Refusal::Unknown("it does not begin as JSON, and has no `pane` line of tmux-resurrect")),
     };
     let problem =
         |line: usize| format!("line {line}: it is not UTF-8, so names and directories may be wrong from here");

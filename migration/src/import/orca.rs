@@ -31,7 +31,7 @@ fn layouts(session: &Object<'_>) -> HashMap<String, Vec<String>> {
 fn agents(session: &Object<'_>) -> BTreeMap<String, Agent> {
     let agent = |saved: Object<'_>| {
         let conversation = saved.get("providerSession").object().and_then(|provider| provider.text("id"));
-        Some(Agent { kind: saved.text("agent")?, conversation })
+        Some(Agent { kind: saved.word("agent")?, conversation })
     };
     let saved = session.get("sleepingAgentSessionsByPaneKey").entries();
     saved.filter_map(|(pane, saved)| Some((pane, agent(saved.object()?)?))).collect()

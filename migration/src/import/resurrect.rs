@@ -19,13 +19,21 @@ struct Pane<'a> {
     command: String,
 }
 
-/// What follows `pane` on each line that begins so, with the line's number.
-fn pane_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text.split(if text.contains('\n') { '\n' } else { '\r' }).zip(1..);
-    lines.filter_map(|(line, number)| {
-        let line = line.trim_start_matches(['\u{feff}', ' ']).trim_end_matches('\r');
-        Some((number, line.strip_prefix("pane\t")?))
+/// Whether a pane's fields stand somewhere after the start of a line, as when two saves were written at once.
+fn has_stray_pane(line: &str) -> bool {
+    let stray = line.match_indices("pane\t").find(|&(at, _)| at > 0 && !line[..at].ends_with('\t'));
+    let is_number = |field: Option<&str>| field.is_some_and(|field| field.parse::<u32>().is_ok());
+    stray.is_some_and(|(at, _)| {
+        let field = |index: usize| line[at..].split('\t').nth(index);
+        is_number(field(2)) && field(9).is_some()
     })
+}
+
+/// The lines that are about a pane, with their numbers.
+fn pane_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = (1..).zip(text.split(if text.contains('\n') { '\n' } else { '\r' }));
+    let lines = lines.map(|(number, line)| (number, line.trim_start_matches(['\u{feff}', ' ']).trim_end_matches('\r')));
+    lines.filter(|(_, line)| line.starts_with("pane\t") || has_stray_pane(line))
 }
 
 pub fn fits(text: &str) -> bool {
@@ -34,7 +42,10 @@ pub fn fits(text: &str) -> bool {
 }
 
 fn pane(line: &str) -> Result<Pane<'_>, &'static str> {
-    let fields: Vec<&str> = line.split('\t').collect();
+    if has_stray_pane(line) {
+        return Err("it has a pane's fields after other text");
+    }
+    let fields: Vec<&str> = line.split('\t').skip(1).collect();
     let field = |index: usize| fields.get(index).map(|field| field.trim()).ok_or("it is cut short");
     let number = |index: usize| field(index)?.parse::<u32>().map_err(|_| "its window or pane is not a number");
     // The oldest order has the window's name before the rest.

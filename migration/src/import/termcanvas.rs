@@ -47,7 +47,7 @@ fn row(row: &Object<'_>) -> Row {
         let parsed = serde_json::from_str::<Option<Metadata>>(&text);
         parsed.inspect_err(|_| metadata.problem("it is unreadable, so the parent is not known")).ok()??.parent_agent
     };
-    let harness = row.text("harness").unwrap_or_else(|| "shell".to_owned());
+    let harness = row.word("harness").unwrap_or_else(|| "shell".to_owned());
     Row {
         place: row.place.clone(),
         name: row.text("name"),

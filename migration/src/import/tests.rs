@@ -133,7 +133,8 @@ fn pad(text: &str) -> String {
 fn ordinary_variants_read_as_the_clean_file() {
     for text in JSON.into_iter().chain([RESURRECT]) {
         let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
-        let variants: [Vec<u8>; 8] = [
+        let variants: [Vec<u8>; 9] = [
+            text.replace(": \"terminal\"", ": \" Terminal\"").into(),
             format!("\u{feff}{text}").into(),
             text.replace('\n', "\r\n").into(),
             format!("\n\n{text}\n \n").into(),
@@ -163,6 +164,7 @@ fn what_cannot_be_read_is_listed_by_place() {
             2,
             "windows[0].tabManager.workspaces[0].panels[1].title: it is not text",
         ),
+        (RESURRECT.replace("\npane\tlogs", "pane\tlogs"), 1, "line 2: it has a pane's fields after other text"),
         (TMUX_ROUTER.replace("%3", "three"), 2, "docs/notes.md: it has no `pane` like %3"),
         (AGENT_CODE_2.replacen("[{", "[{\"windowId\": \"w0\"}, {", 1), 4, "windows[0]: it has no `workspace`"),
         (

@@ -74,7 +74,7 @@ fn control_characters_never_reach_the_terminal() {
         "workspace.json",
         json!({"workspace": {"projects": [{"id": "p", "title": odd}], "sessions": sessions}}),
     );
-    let name = "a ]0;x 2J b";
+    let name = "a 2J b";
     for args in [
         &["import", "workspace.json", "--dry-run"][..],
         &["import", "workspace.json"],

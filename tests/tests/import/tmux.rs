@@ -195,3 +195,20 @@ fn a_registry_and_a_save_find_their_panes() {
     assert_eq!(counts(&sandbox.json(&["import", "last", "--tmux-socket", tmux.path()])), [3, 2, 1, 0]);
     assert_eq!(liveness(&sandbox), ["live", "live", "exited"]);
 }
+
+#[test]
+fn a_later_import_follows_a_terminal_into_a_new_server() {
+    let sandbox = Sandbox::new();
+    let tmux = Tmux::with_sessions(&sandbox, &["a"]);
+    write(&sandbox, "last", pane_line("a", 0, "/tmp", ""));
+    let import = || counts(&sandbox.json(&["import", "last", "--tmux-socket", tmux.path()]));
+    import();
+    sandbox.kill(tmux.pid());
+    assert_eq!(liveness(&sandbox), ["exited"]);
+    tmux.run(&["new-session", "-d", "-s", "a"]);
+    assert_eq!(import(), [1, 0, 1, 0]);
+    assert_eq!(column(&sandbox.json(&["restore"]), "action"), ["kept"]);
+    let events = sandbox.events();
+    import();
+    assert_eq!(sandbox.events(), events);
+}

@@ -78,6 +78,10 @@ impl<'a> Group<'a> {
         self.mentions.iter().filter_map(|(.., it)| found(it)).min_by_key(|(.., state)| state.exit.is_some())
     }
 
+    pub fn runs_in_tmux(&self) -> bool {
+        self.pane().is_some_and(|(.., state)| state.exit.is_none())
+    }
+
     /// The mentions that run in another pane than the one which stands for them.
     pub fn strays(&self) -> Vec<(&'a Terminal, u32)> {
         let own = self.pane().map(|(_, pane, _)| pane.id);

@@ -78,7 +78,7 @@ impl Core {
                 return Verdict::Known(record.id, why);
             }
             // A pane that runs is a terminal of its own, and its record keeps the conversation from being resumed.
-            let agent = group.agent().filter(|_| group.pane().is_none_or(|(.., state)| state.exit.is_some()));
+            let agent = group.agent().filter(|_| !group.runs_in_tmux());
             let conversation = agent.and_then(|agent| Some((agent.kind.clone(), agent.conversation.clone()?)));
             let has_it =
                 |record: &&SessionRecord| record.closed.is_none() && record.run.ended.as_ref().is_none_or(|it| it.lost);
@@ -91,10 +91,20 @@ impl Core {
     }
 
     /// A later import may know more than the first did. Gives whether it has changed anything.
-    fn complete_known(&mut self, id: SessionId, group: &Group<'_>, inventory: &Inventory, now: Now) -> bool {
-        let is_pending = |record: &&SessionRecord| record.run.lacks_history() && record.run.ended.is_none();
+    fn complete_known(&mut self, id: SessionId, group: &Group<'_>, arrival: &Arrival, now: Now) -> bool {
+        let inventory = &arrival.inventory;
+        let is_pending = |record: &&SessionRecord| {
+            record.run.lacks_history()
+                && !Core::is_killed(record)
+                && (record.run.ended.is_none() || group.runs_in_tmux())
+        };
         let Some(before) = self.session(id).filter(is_pending) else { return false };
         let mut record = before.clone();
+        // Its tool has started it again, as it does after a reboot.
+        if record.run.ended.is_some() {
+            record.run = self.imported_run(group, arrival);
+            record.agent.take_if(|_| group.agent().is_some());
+        }
         self.complete(&mut record, group, now);
         if record == *before {
             return false;
@@ -224,7 +234,7 @@ impl Core {
             let ids = self.store_arrivals(&groups, &verdicts, arrival, now);
             for ((group, entry), id) in groups.all.iter().zip(&mut own).zip(ids) {
                 entry.id = Some(id);
-                if entry.outcome == ImportOutcome::Known && self.complete_known(id, group, inventory, now) {
+                if entry.outcome == ImportOutcome::Known && self.complete_known(id, group, arrival, now) {
                     entry.reason = Some("it was imported before, and more is known of it now".to_owned());
                 }
             }

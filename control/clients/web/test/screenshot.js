@@ -100,7 +100,7 @@ try {
   await keep.run('wait', 'lint', '--exit');
   await keep.run('close', 'scratch');
 
-  const tab = new Tab(await browser.newPage({ viewport: { width: 1440, height: 860 }, locale: 'en-US' }));
+  const tab = new Tab(await browser.newPage({ viewport: { width: 1440, height: 868 }, locale: 'en-US' }));
   await tab.page.goto(String(keep.link));
   await tab.sees('tests', 'Watching for changes');
   await tab.pane('lead').click();

@@ -104,7 +104,7 @@ export class Feed {
 
   private listen(terminal: Terminal): void {
     const sendState = ({ cols, rows }: Size): void =>
-      this.send({ type: 'state', size: { cols, rows }, driving: terminal.driver });
+      this.send({ type: 'state', size: { cols, rows }, driving: terminal.driver && this.mode !== 'exited' });
     const sendTrouble = (text: string | null): void => this.send({ type: 'trouble', text });
     sendState(terminal);
     sendTrouble(null);
@@ -123,7 +123,10 @@ export class Feed {
     terminal.onInputLost(({ bytes }) =>
       this.send({ type: 'loss', text: `${bytes} bytes of input may not have arrived` }),
     );
-    terminal.onExit(() => (this.mode = 'exited'));
+    terminal.onExit(() => {
+      this.mode = 'exited';
+      sendState(terminal);
+    });
     // After `ptykeep detach` the pane comes back to watch. After `close` the next overview takes it away.
     terminal.onDetach(({ error }) => {
       [this.terminal, this.mode, this.wantsToType] = [undefined, 'watching', false];

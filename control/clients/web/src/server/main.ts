@@ -35,6 +35,9 @@ if (options.help) {
   process.exit();
 }
 
+// npm runs this in the package's folder, but a relative path means where its user is.
+if (process.env.npm_lifecycle_event === 'start' && process.env.INIT_CWD) process.chdir(process.env.INIT_CWD);
+
 const client = connect({ app: 'dashboard', executable: options.executable });
 // This starts control if need be. From here on, only what a user does starts one that was stopped.
 await client

@@ -84,7 +84,7 @@ export function NewDialog({ workspaces, current, run, onClose }: NewProps): JSX.
         }}
       >
         <label>
-          Name <input name="name" placeholder="the program’s name" />
+          Name <input name="name" placeholder="optional" />
         </label>
         <label>
           Command <input name="line" placeholder="your login shell" />

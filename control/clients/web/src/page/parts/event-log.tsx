@@ -12,6 +12,7 @@ const COLOURS: Record<string, string | undefined> = {
   killed: 'failed',
   gap: 'failed',
   'not-restored': 'failed',
+  'host-silent': 'unverifiable',
   'host-died': 'failed',
   'rolled-back': 'failed',
 };

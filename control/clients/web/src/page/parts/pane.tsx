@@ -102,7 +102,8 @@ export function Pane({ session, call, home, place, layer, link, online, isVisibl
         <b class={kind}>{word}</b>
         <Line class={trouble ? 'remark failed' : call && !reason ? 'remark calling' : 'remark'} text={remark} />
         <span title={state.driving ? 'This pane sets the size' : 'Type here to give the session the size of this pane'}>
-          {state.driving ? 'driving' : 'watching'} {cols}×{rows}
+          {kind === 'live' && (state.driving ? 'driving ' : 'watching ')}
+          {cols}×{rows}
         </span>
       </footer>
     </section>

@@ -31,6 +31,11 @@ pub fn replace(path: &Path, content: &[u8], durability: Durability) -> io::Resul
     write().inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
+/// Makes a file where there is nothing, not even a link.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+}
+
 /// Points a symbolic link elsewhere in one step.
 pub fn relink(link: &Path, target: &Path) -> io::Result<()> {
     let draft = draft_of(link);

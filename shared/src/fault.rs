@@ -35,14 +35,13 @@ fn file(name: &str) -> Option<std::path::PathBuf> {
 #[cfg(debug_assertions)]
 #[doc(hidden)]
 pub fn step(name: &str) {
-    use rustix::process::{Signal, getpid, kill_process};
-
     let Some(path) = file(name) else { return };
     let Ok(order) = std::fs::read_to_string(&path) else { return };
     if !order.contains("always") && std::fs::remove_file(&path).is_err() {
         return;
     }
-    let _ = kill_process(getpid(), if order.contains("hang") { Signal::STOP } else { Signal::KILL });
+    // To this very thread, which would otherwise run on until another had taken the signal.
+    crate::sys::raise(if order.contains("hang") { libc::SIGSTOP } else { libc::SIGKILL });
 }
 
 #[cfg(debug_assertions)]

@@ -155,6 +155,9 @@ pub enum Command {
         after_help = "Examples:\n  ptykeep upgrade --dry-run\n  ptykeep upgrade --host\n  ptykeep upgrade --rollback"
     )]
     Upgrade(UpgradeArgs),
+    /// Save all records and history to a file, or load one into an empty installation
+    #[command(after_help = "Examples:\n  ptykeep backup terminals.tar.gz\n  ptykeep backup --load terminals.tar.gz")]
+    Backup(super::backup::BackupArgs),
     /// Stop both daemons
     #[command(after_help = "Example:\n  ptykeep shutdown --kill")]
     Shutdown {

@@ -3,6 +3,7 @@
 mod agents;
 mod args;
 mod attach;
+mod backup;
 mod display;
 mod import;
 mod launch;
@@ -101,6 +102,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Status => operating::status(context),
         Command::Control(command) => operating::control(context, command),
         Command::Upgrade(args) => operating::upgrade(context, args),
+        Command::Backup(args) => backup::backup(context, args),
         Command::Shutdown { kill } => operating::shutdown(context, kill),
         Command::Api { schema: true } => Ok(writeln!(io::stdout(), "{:#}", api::openrpc(crate::VERSION))?),
         Command::Api { schema: false } => crate::stdio::serve(context.client.clone()),

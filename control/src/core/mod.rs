@@ -17,6 +17,7 @@ mod sessions;
 mod table;
 #[cfg(test)]
 mod tests;
+mod transfer;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -37,6 +38,7 @@ use ptykeep_shared::ids::{ClientId, HostId, Incarnation, SessionId};
 use receipts::Recency;
 pub use sessions::check_tag;
 use table::Table;
+pub use transfer::Transfer;
 
 use crate::config::Config;
 use crate::time::Now;

@@ -1,12 +1,15 @@
 //! The folders of all histories: where they are, and how they go.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use ptykeep_migration::version::Tag;
 use ptykeep_migration::{checkpoint, journal};
 use ptykeep_shared::ids::Incarnation;
+
+use super::Journal;
 
 /// What all histories of an installation have in common.
 pub struct Archive {
@@ -14,6 +17,19 @@ pub struct Archive {
     pub root: PathBuf,
     pub history_size: usize,
     pub scrollback_lines: usize,
+    /// Held while a backup is saved or loaded.
+    pub backup: tokio::sync::Mutex<()>,
+    /// While a backup is being written: the histories that are to go afterwards.
+    spared: RefCell<Option<Vec<Incarnation>>>,
+}
+
+/// No history is deleted while this lives. There is one at a time.
+pub struct Sparing<'a>(&'a Archive);
+
+impl Drop for Sparing<'_> {
+    fn drop(&mut self) {
+        self.0.spared.take().into_iter().flatten().for_each(|incarnation| self.0.delete(incarnation));
+    }
 }
 
 /// Why a history's folder must be left as it is, if a later release has written any file in it.
@@ -28,7 +44,7 @@ pub(super) fn refusal(folder: &Path) -> Option<String> {
 
 impl Archive {
     pub fn new(root: PathBuf, history_size: usize, scrollback_lines: usize) -> Archive {
-        Archive { root, history_size, scrollback_lines }
+        Archive { root, history_size, scrollback_lines, backup: Default::default(), spared: RefCell::new(None) }
     }
 
     pub fn folder(&self, incarnation: Incarnation) -> PathBuf {
@@ -46,10 +62,29 @@ impl Archive {
         refusal(&self.folder(incarnation))
     }
 
+    /// Moves a history here from the folder `history` in `from`, and says whether it did. One that is here already, from
+    /// before the store was lost, stays if it has more.
+    pub fn take_in(&self, from: &Path, incarnation: Incarnation) -> io::Result<bool> {
+        let (from, to) = (from.join("history").join(incarnation.to_string()), self.folder(incarnation));
+        let end = |folder: &Path| Journal::open(folder, self.history_size).end();
+        if !from.exists() || (to.exists() && end(&to) > end(&from)) {
+            return Ok(false);
+        }
+        self.refusal(incarnation).map_or(Ok(()), |why| Err(io::Error::other(why)))?;
+        let _ = fs::remove_dir_all(&to);
+        fs::rename(from, to).map(|()| true)
+    }
+
+    pub fn spare(&self) -> Sparing<'_> {
+        self.spared.replace(Some(Vec::new()));
+        Sparing(self)
+    }
+
     pub fn delete(&self, incarnation: Incarnation) {
-        match self.refusal(incarnation) {
-            Some(refusal) => tracing::warn!("{refusal}"),
-            None => drop(fs::remove_dir_all(self.folder(incarnation))),
+        match (&mut *self.spared.borrow_mut(), self.refusal(incarnation)) {
+            (_, Some(refusal)) => tracing::warn!("{refusal}"),
+            (Some(spared), None) => spared.push(incarnation),
+            (None, None) => drop(fs::remove_dir_all(self.folder(incarnation))),
         }
     }
 }

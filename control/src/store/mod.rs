@@ -10,6 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 pub use database::check;
+use ptykeep_migration::migrations::Format;
 use ptykeep_migration::store::{Contents, EVENTS};
 use ptykeep_shared::api::Event;
 
@@ -53,6 +54,11 @@ impl Sync {
 impl Store {
     pub fn contents(&self) -> &Contents {
         &self.contents
+    }
+
+    /// For records from elsewhere that are about to be stored: no build that could not use those may use the store.
+    pub fn require(&mut self, format: Format) {
+        self.contents.manifest.format.needs = self.contents.manifest.format.needs.max(format.needs);
     }
 
     /// Stores changes in one step. If that fails they are kept, and go with the next commit.

@@ -3,6 +3,7 @@
 //! Readers ignore fields that they do not know, and every enumeration but [`Liveness`] may grow.
 
 mod agents;
+mod backup;
 mod error;
 mod event;
 mod import;
@@ -15,6 +16,7 @@ mod session;
 mod stdio;
 
 pub use agents::*;
+pub use backup::*;
 pub use error::{Code, Error};
 pub use event::Event;
 pub use import::*;
@@ -95,6 +97,8 @@ methods! {
     "control.stop" Changes Stop => Done;
     "control.shutdown" Changes Shutdown => Done;
     "host.upgrade" Changes UpgradeHost => HostUpgrade;
+    "backup.save" Changes SaveBackup => Backup;
+    "backup.load" Changes LoadBackup => Backup;
     "events.list" Reads ListEvents => Events;
     "session.new" Changes New => Session;
     "session.open" Changes Open => Session;

@@ -81,3 +81,10 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
     let _ = isolate(command).spawn()?.wait();
     Ok(())
 }
+
+/// Signals the calling thread.
+#[cfg(debug_assertions)]
+pub(crate) fn raise(signal: i32) {
+    // SAFETY: it takes a number, and touches no memory.
+    unsafe { libc::raise(signal) };
+}

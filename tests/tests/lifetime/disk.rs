@@ -47,7 +47,7 @@ fn survives_a_full_disk(sandbox: &Sandbox, set_full: impl Fn(bool)) {
     counter.finish();
 }
 
-fn limit_files(pid: u32, size: Option<u64>) {
+pub fn limit_files(pid: u32, size: Option<u64>) {
     let usual = getrlimit(Resource::Fsize);
     prlimit(Pid::from_raw(pid as i32), Resource::Fsize, Rlimit { current: size.or(usual.current), ..usual }).unwrap();
 }

@@ -7,11 +7,14 @@ mod build;
 mod daemons;
 mod witness;
 
+mod backup;
+mod bad_backup;
 mod control_crash;
 mod disk;
 mod failed_upgrade;
 mod fairness;
 mod files;
+mod frozen;
 mod history;
 mod host_crash;
 mod migrations;

@@ -58,7 +58,8 @@ fn every_named_step_has_a_test() {
         [FIRST_START, SPAWN, RESTART, ADOPTION, UPGRADE_COMMAND, NEW_CONTROL, NEW_HOST, SWITCHED, SEND, KILL, EXIT];
     let mut tested = named_after(".fault(\"", &["tests/tests"]);
     tested.extend(here.concat().into_iter().map(str::to_owned));
-    tested.extend(crate::migrations::REWRITING.iter().map(|&step| step.to_owned()));
+    let elsewhere = [crate::migrations::REWRITING, crate::backup::SAVING, crate::backup::LOADING];
+    tested.extend(elsewhere.concat().into_iter().map(str::to_owned));
     assert!(steps.contains("spawn-asked"), "the steps were not found");
     assert_eq!(steps.difference(&tested).collect::<Vec<_>>(), [""; 0]);
 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod attach;
+mod backup;
 mod import;
 mod launch;
 mod operating;
@@ -83,6 +84,8 @@ methods! {
     Stop => operating::stop,
     Shutdown => operating::shutdown,
     UpgradeHost => operating::upgrade_host,
+    SaveBackup => backup::save,
+    LoadBackup => backup::load,
     ListEvents => operating::events,
     New => launch::new,
     Open => launch::open,

@@ -53,9 +53,9 @@ fn assert_refused(sandbox: &Sandbox, file: &[u8], status: i32, phrases: &[&str])
 
 #[test]
 fn a_file_that_is_cut_short_or_damaged_is_refused() {
-    let (old, new, mut random) = (Sandbox::new(), Sandbox::new(), Random(1));
-    populate(&old, 1000);
-    let path = save(&old);
+    // Always the same bytes: a few changes to a compressed file leave its content as it is, and are rightly loaded.
+    let path = format!("{}/fixtures/format-1/backup.tar.gz", env!("CARGO_MANIFEST_DIR"));
+    let (new, mut random) = (Sandbox::new(), Random(1));
     new.text(&["ls"]);
     let (sound, plain, control) = (fs::read(&path).unwrap(), packed(&members_of(&path)), new.control_pid());
     for length in (0..20).map(|_| 2 + random.below(sound.len() - 2)).chain([sound.len() - 1, sound.len() - 8]) {

@@ -9,7 +9,7 @@ use ptykeep_shared::api::{Cause, Exit};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::size::Size;
-use ptykeep_shared::status::signal_name;
+use ptykeep_shared::status::{Status, signal_name};
 use ptykeep_shared::sys::{ProcessId, ProcessInfo, memory_file, open_process};
 
 use crate::core::PaneState;
@@ -57,23 +57,31 @@ fn number<T: std::str::FromStr>(field: &[u8]) -> Option<T> {
     str::from_utf8(field).ok()?.parse().ok()
 }
 
+/// tmux calls a pane dead once its terminal has closed, which can be long before it has reaped the program.
+fn exit(pid: u32, code: Option<u8>, signal: Option<u8>) -> Option<Exit> {
+    match ProcessInfo::of(pid).filter(|_| code.is_none() && signal.is_none()) {
+        Some(info) => info.ended.then(|| Exit::reported(info.wait_status.map_or(Status::Unknown, Status::from_wait))),
+        None => Some(Exit { cause: Cause::Reported, code, signal: signal.map(signal_name) }),
+    }
+}
+
 fn pane(fields: &[&[u8]]) -> Option<ListedPane> {
     let &[id, session, window, index, pid, cols, rows, dead, code, signal, cwd, command, active] = fields else {
         return None;
     };
-    let exit = Exit { cause: Cause::Reported, code: number(code), signal: number(signal).map(signal_name) };
+    let pid: u32 = number(pid).unwrap_or(0);
     Some(ListedPane {
         id: number(id.strip_prefix(b"%")?)?,
         session: String::from_utf8_lossy(session).into_owned(),
         window: number(window)?,
         index: number(index)?,
-        pid: number(pid).unwrap_or(0),
+        pid,
         has_command: !command.is_empty(),
         visible: active == b"1",
         state: PaneState {
             size: Size::clamped(number(cols)?, number(rows)?),
             cwd: (cwd.starts_with(b"/") && !cwd.ends_with(b" (deleted)")).then(|| Bytes(cwd.to_vec())),
-            exit: (dead == b"1").then_some(exit),
+            exit: if dead == b"1" { exit(pid, number(code), number(signal)) } else { None },
         },
     })
 }
@@ -125,6 +133,13 @@ fn content(mut file: File) -> io::Result<Vec<u8>> {
 
 /// The error goes on from the words "the server".
 pub async fn list(program: &Bytes, socket: &Bytes, patience: Duration) -> Result<Listing, String> {
+    let listing = ask(program, socket, patience).await?;
+    // It may have reaped a program between its answer and our look, and know the status by now.
+    let mut exits = listing.panes.iter().filter_map(|pane| pane.state.exit.as_ref());
+    if exits.any(|exit| exit.shell_status().is_none()) { ask(program, socket, patience).await } else { Ok(listing) }
+}
+
+async fn ask(program: &Bytes, socket: &Bytes, patience: Duration) -> Result<Listing, String> {
     // Names and directories can hold any separator but one that nobody could know.
     let mark = ClientId::random().to_string();
     let line = |kind: &str, fields: &[&str]| {

@@ -171,11 +171,13 @@ impl Core {
         let mut records: Vec<(String, Option<Vec<u8>>)> = Vec::new();
         self.sessions.take_changes(&mut records);
         self.hosts.take_changes(&mut records);
-        self.receipts.take_changes(&mut records);
         self.sends.take_changes(&mut records);
         self.pending.take_changes(&mut records);
         self.workspaces.take_changes(&mut records);
         self.apps.take_changes(&mut records);
+        if self.are_receipts_due() || !records.is_empty() || !self.events.is_empty() {
+            self.receipts.take_changes(&mut records);
+        }
         Changes { records, events: std::mem::take(&mut self.events) }
     }
 

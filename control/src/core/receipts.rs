@@ -21,6 +21,8 @@ pub(super) const BY_REQUEST: &str = "request/";
 #[derive(Default)]
 pub struct Recency {
     receipts: VecDeque<String>,
+    /// A receipt stands for something that was done outside the store, and so is worth a commit by itself.
+    is_due: bool,
     /// Of the receipts that hold an answer, with its length.
     replies: VecDeque<(String, usize)>,
     /// Of input with an id, and of input with only an idempotency key.
@@ -53,6 +55,13 @@ impl Core {
 
     /// Goes into the same commit as what the request did.
     pub fn give_receipt(&mut self, key: Option<&String>, session: SessionId) {
+        self.recency.is_due |= key.is_some();
+        self.note_receipt(key, session);
+    }
+
+    /// For a request that can change nothing but records. If it has not, this waits for the next commit, before which a repeat
+    /// would find things as they were.
+    pub fn note_receipt(&mut self, key: Option<&String>, session: SessionId) {
         let Some(key) = key.filter(|key| self.receipts.get(key).is_none()) else { return };
         let order = self.take_order();
         self.receipts.put(Receipt {
@@ -75,6 +84,17 @@ impl Core {
 
     /// For a request whose answer is not a session. It goes into the same commit as what the request did.
     pub fn keep_reply(&mut self, key: Option<&String>, reply: &impl Serialize) {
+        self.recency.is_due |= key.is_some();
+        self.note_reply(key, reply);
+    }
+
+    /// Whether the receipts are to be stored, even with nothing else.
+    pub(super) fn are_receipts_due(&mut self) -> bool {
+        std::mem::take(&mut self.recency.is_due) || self.receipts.untaken() > KEYS_KEPT
+    }
+
+    /// As [`Core::note_receipt`] is to [`Core::give_receipt`].
+    pub fn note_reply(&mut self, key: Option<&String>, reply: &impl Serialize) {
         let Some(key) = key.filter(|key| self.receipts.get(key).is_none()) else { return };
         let (order, reply) = (self.take_order(), serde_json::to_string(reply).expect("an answer is plain data"));
         let replies = &mut self.recency.replies;

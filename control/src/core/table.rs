@@ -47,6 +47,10 @@ impl<R: Record> Table<R> {
         self.rows.keys().cloned().collect()
     }
 
+    pub fn untaken(&self) -> usize {
+        self.touched.len()
+    }
+
     pub fn take_changes(&mut self, changes: &mut Vec<(String, Option<Vec<u8>>)>) {
         for key in std::mem::take(&mut self.touched) {
             let json = self.rows.get(&key).map(|row| serde_json::to_vec(row).expect("a record is plain data"));

@@ -77,7 +77,10 @@ impl Caller {
     async fn call_all(&self, batch: Vec<Parsed>) -> Option<String> {
         let mut responses: Vec<String> = Vec::new();
         for request in batch {
-            responses.extend(self.call(request).await.0);
+            responses.extend(match (request, rpc::overflow(&responses)) {
+                (Ok(request), Some(error)) => request.respond(Err(&error)),
+                (request, _) => self.call(request).await.0,
+            });
         }
         rpc::join(&responses)
     }

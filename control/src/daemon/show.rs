@@ -81,6 +81,7 @@ impl Daemon {
             last_output_at: summary.last_output_at.map(rfc3339_seconds),
             last_line: summary.last_line,
             closed: record.closed.is_some(),
+            killed: Core::is_killed(record),
             reap_in_ms: self.core.reap_in_ms(record, now),
             retention: self.core.retention(record, now),
             lost: run.ended.as_ref().is_some_and(|ended| ended.lost),

@@ -90,6 +90,12 @@ pub fn is_cut(line: &[u8]) -> bool {
     line.len() > LINE_LIMIT && !line.ends_with(b"\n")
 }
 
+/// The error for the rest of a batch whose answers have grown too large.
+pub fn overflow(responses: &[String]) -> Option<Error> {
+    let is_full = responses.iter().map(String::len).sum::<usize>() > LINE_LIMIT;
+    is_full.then(|| Code::Conflict.error("this was not done, as the batch's answers exceed 16 MiB: ask again"))
+}
+
 /// The response to a batch.
 pub fn join(responses: &[String]) -> Option<String> {
     (!responses.is_empty()).then(|| format!("[{}]", responses.join(",")))

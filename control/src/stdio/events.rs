@@ -5,6 +5,7 @@ use std::rc::Rc;
 use ptykeep_client::Notice;
 use ptykeep_client::api::{self, Done, Error, EventNotice, EventsEnded, EventsGap, Subscription};
 use ptykeep_client::tokio::Events;
+use tokio::sync::oneshot;
 
 use super::pipes::notification;
 use super::{Server, Stream};
@@ -12,6 +13,7 @@ use super::{Server, Stream};
 pub struct Subscriber {
     subscription: u64,
     events: Events,
+    room: Rc<()>,
 }
 
 fn line(subscription: u64, notice: Notice) -> String {
@@ -27,21 +29,23 @@ impl Server {
         params: api::Subscribe,
         opened: &mut Vec<Stream>,
     ) -> Result<Subscription, Error> {
-        let subscription = self.next_stream()?;
+        let (subscription, room) = self.next_stream()?;
         let events = Events::subscribe(self.client.clone(), params.since, params.app).await?;
         let since = events.since();
-        opened.push(Stream::Events(Subscriber { subscription, events }));
+        opened.push(Stream::Events(Subscriber { subscription, events, room }));
         Ok(Subscription { subscription, since })
     }
 
-    pub(super) fn unsubscribe(&self, params: api::Unsubscribe) -> Done {
-        self.subscriptions.borrow_mut().remove(&params.subscription).iter().for_each(|task| task.abort());
-        Done {}
+    pub(super) fn unsubscribe(&self, params: api::Unsubscribe) -> Result<Done, Error> {
+        let missing = || api::Code::NotFound.error(format!("there is no subscription {}", params.subscription));
+        self.subscriptions.borrow_mut().remove(&params.subscription).ok_or_else(missing)?.abort();
+        Ok(Done {})
     }
 
-    /// Returns once the events that were there already have been written.
-    pub(super) async fn begin_events(self: &Rc<Server>, Subscriber { subscription, mut events }: Subscriber) {
-        let (server, (backlog, written)) = (Rc::clone(self), tokio::sync::oneshot::channel::<()>());
+    /// The receiver is closed once the events that were there already have been written.
+    pub(super) fn begin_events(self: &Rc<Server>, subscriber: Subscriber) -> oneshot::Receiver<()> {
+        let Subscriber { subscription, mut events, room } = subscriber;
+        let (server, (backlog, written)) = (Rc::clone(self), oneshot::channel::<()>());
         let task = tokio::task::spawn_local(async move {
             while let Some(notice) = events.try_recv() {
                 server.output.say(line(subscription, notice)).await;
@@ -55,8 +59,9 @@ impl Server {
             };
             server.output.say(notification(&EventsEnded { subscription, error })).await;
             server.subscriptions.borrow_mut().remove(&subscription);
+            drop(room);
         });
         self.subscriptions.borrow_mut().insert(subscription, task.abort_handle());
-        let _ = written.await;
+        written
     }
 }

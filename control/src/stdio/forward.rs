@@ -20,6 +20,14 @@ fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
     to_raw_value(value).expect("parameters are plain data")
 }
 
+pub fn is_long_poll(request: &Request) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Polling {
+        wait: bool,
+    }
+    serde_json::from_str(request.params()).is_ok_and(|Polling { wait }| wait)
+}
+
 impl Server {
     pub(super) async fn hello(&self, params: api::Hello) -> Result<Greeting, Error> {
         let mut greeting = self.client.call(&params).await?;
@@ -49,7 +57,7 @@ impl Server {
             fields.insert("idempotency_key".to_owned(), raw(&ClientId::random()));
         }
         let params = raw(&fields);
-        let reply = if fields.get("wait").is_some_and(|wait| wait.get() == "true") {
+        let reply = if is_long_poll(request) {
             // A long poll starts control as any request does, but then does not undo an operator's stop.
             self.client.call(&api::ListEvents { since: u64::MAX, ..Default::default() }).await?;
             self.client.call_raw(method, params, Need::Reconnect, None).await

@@ -17,13 +17,17 @@ use ptykeep_client::api::{self, Code, Error, Method};
 use ptykeep_client::tokio::Client;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Deserialize;
-use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};
 use tokio::task::{AbortHandle, LocalSet, spawn_local};
 
 use crate::rpc::{self, Message, Parsed, Request};
 
 /// Further requests wait in the pipe. One takes a slot for each 16 KiB.
 const SLOTS: u32 = 2048;
+/// For a terminal's own requests, which must get through while others wait. One takes a slot for each 256 bytes.
+const TERMINAL_SLOTS: u32 = 1 << 17;
+/// A small request can have a large answer, so only so many are asked for and not yet written.
+const READS: usize = 16;
 /// Subscriptions and terminals together.
 const MOST_STREAMS: usize = 1024;
 
@@ -34,6 +38,11 @@ struct Server {
     client: Client,
     output: Output,
     last_stream: Cell<u64>,
+    /// Each stream has a clone.
+    streams: Rc<()>,
+    reads: Semaphore,
+    /// Nobody is left to end a pause.
+    input_has_ended: Cell<bool>,
     subscriptions: RefCell<HashMap<u64, AbortHandle>>,
     terminals: RefCell<HashMap<u64, mpsc::UnboundedSender<terminal::Order>>>,
     /// The last start, and the last input for each session.
@@ -57,13 +66,22 @@ fn encode(reply: &impl serde::Serialize) -> String {
     serde_json::to_string(reply).expect("an answer is plain data")
 }
 
+fn is_terminals_own(request: &Parsed) -> bool {
+    request.as_ref().is_ok_and(|it| it.method.starts_with("terminal.") && it.method != api::AttachTerminal::NAME)
+}
+
+fn is_quick_read(request: &Request) -> bool {
+    let waits = request.method == api::Wait::NAME || forward::is_long_poll(request);
+    !waits && api::METHODS.contains(&(&request.method, api::Kind::Reads))
+}
+
 impl Server {
-    fn next_stream(&self) -> Result<u64, Error> {
-        if self.subscriptions.borrow().len() + self.terminals.borrow().len() >= MOST_STREAMS {
+    fn next_stream(&self) -> Result<(u64, Rc<()>), Error> {
+        if Rc::strong_count(&self.streams) > MOST_STREAMS {
             return Err(Code::Conflict.error(format!("{MOST_STREAMS} terminals and subscriptions are open: end one")));
         }
         self.last_stream.update(|last| last + 1);
-        Ok(self.last_stream.get())
+        Ok((self.last_stream.get(), Rc::clone(&self.streams)))
     }
 
     /// A request comes after the starts before it, so that a script can use what it has just made; and input comes after
@@ -78,7 +96,7 @@ impl Server {
         let mut after: Vec<Turn> = Vec::new();
         if [api::New::NAME, api::Open::NAME, api::AttachTerminal::NAME].contains(&method) {
             after.extend(self.last_start.replace(Some(turn.clone())));
-        } else if !method.starts_with("terminal.") {
+        } else if !is_terminals_own(request) {
             after.extend(self.last_start.borrow().clone());
         }
         if let (api::Send::NAME | api::Queue::NAME, Ok(request)) = (method, request)
@@ -97,7 +115,7 @@ impl Server {
         }
         Ok(match request.method.as_str() {
             api::Subscribe::NAME => encode(&self.subscribe(read(request)?, opened).await?),
-            api::Unsubscribe::NAME => encode(&self.unsubscribe(read(request)?)),
+            api::Unsubscribe::NAME => encode(&self.unsubscribe(read(request)?)?),
             api::AttachTerminal::NAME => encode(&self.attach(read(request)?, opened).await?),
             api::WriteTerminal::NAME => encode(&self.write(read(request)?).await?),
             api::ResizeTerminal::NAME => encode(&self.resize(read(request)?)?),
@@ -116,47 +134,60 @@ impl Server {
         })
     }
 
-    /// The requests of a batch run one after the other.
-    async fn serve(self: Rc<Server>, requests: Vec<(Parsed, Place)>, is_batch: bool) {
+    /// The requests of a batch run one after the other, and each but the first takes its place when it is reached.
+    async fn serve(self: Rc<Server>, requests: Vec<Parsed>, mut first: Option<Place>, is_batch: bool) {
         let (mut responses, mut opened): (Vec<String>, Vec<Stream>) = (Vec::new(), Vec::new());
-        for (request, place) in requests {
+        let mut read: Option<SemaphorePermit<'_>> = None;
+        for request in requests {
+            drop(read.take());
+            let place = first.take().unwrap_or_else(|| self.place(&request));
             for mut earlier in place.after {
                 let _ = earlier.changed().await;
             }
-            responses.extend(match request {
-                Ok(request) => request.respond(self.call(&request, &mut opened).await.as_deref()),
-                Err(refusal) => Some(refusal),
+            responses.extend(match (request, rpc::overflow(&responses)) {
+                (Err(refusal), _) => Some(refusal),
+                (Ok(request), Some(error)) => request.respond(Err(&error)),
+                (Ok(request), None) => {
+                    if is_quick_read(&request) {
+                        read = self.reads.acquire().await.ok();
+                    }
+                    request.respond(self.call(&request, &mut opened).await.as_deref())
+                }
             });
         }
         if let Some(response) = if is_batch { rpc::join(&responses) } else { responses.pop() } {
             self.output.say(response).await;
         }
-        for stream in opened {
-            match stream {
-                Stream::Events(subscriber) => self.begin_events(subscriber).await,
-                Stream::Terminal(pump) => self.begin_terminal(*pump).await,
-            }
+        drop(read);
+        let begin = |stream: Stream| match stream {
+            Stream::Events(subscriber) => self.begin_events(subscriber),
+            Stream::Terminal(pump) => self.begin_terminal(*pump),
+        };
+        for begun in opened.into_iter().map(begin).collect::<Vec<_>>() {
+            let _ = begun.await;
         }
     }
 
     async fn serve_all(self: Rc<Server>, mut input: mpsc::Receiver<(Message, usize)>) {
-        let slots = Arc::new(Semaphore::new(SLOTS as usize));
+        let [slots, terminal_slots] = [SLOTS, TERMINAL_SLOTS].map(|count| Arc::new(Semaphore::new(count as usize)));
         while let Some((message, length)) = input.recv().await {
             let (requests, is_batch) = match message {
                 Message::One(request) => (vec![request], false),
                 Message::Batch(batch) => (batch, true),
             };
-            let Ok(slot) = Arc::clone(&slots).acquire_many_owned(1 + (length >> 14) as u32).await else { return };
-            let places: Vec<Place> = requests.iter().map(|request| self.place(request)).collect();
-            let served = Rc::clone(&self).serve(requests.into_iter().zip(places).collect(), is_batch);
+            let (pool, shift) = if requests.iter().all(is_terminals_own) { (&terminal_slots, 8) } else { (&slots, 14) };
+            let Ok(slot) = Arc::clone(pool).acquire_many_owned(1 + (length >> shift) as u32).await else { return };
+            let first = requests.first().map(|request| self.place(request));
+            let served = Rc::clone(&self).serve(requests, first, is_batch);
             spawn_local(async move {
                 served.await;
                 drop(slot);
             });
         }
         // The caller has only finished asking, and still gets its answers.
+        self.input_has_ended.set(true);
         self.terminals.borrow().values().for_each(|orders| drop(orders.send(terminal::Order::Pause(false))));
-        let _ = slots.acquire_many(SLOTS).await;
+        let _ = (slots.acquire_many(SLOTS).await, terminal_slots.acquire_many(TERMINAL_SLOTS).await);
     }
 }
 
@@ -171,6 +202,9 @@ pub fn serve(client: ptykeep_client::Client) -> anyhow::Result<()> {
         client: client.into(),
         output,
         last_stream: Cell::new(0),
+        streams: Rc::default(),
+        reads: Semaphore::new(READS),
+        input_has_ended: Cell::new(false),
         subscriptions: RefCell::default(),
         terminals: RefCell::default(),
         last_start: RefCell::default(),

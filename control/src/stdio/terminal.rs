@@ -20,6 +20,9 @@ use crate::rpc::params::bad;
 /// At a detach: for the terminal to take the last input.
 const PARTING: Duration = Duration::from_millis(200);
 
+/// The host confirms input among the output. To hear that, so many bytes of output are read ahead of the caller.
+const READ_AHEAD: usize = 1 << 20;
+
 type Answer = oneshot::Sender<Result<Done, Error>>;
 
 pub enum Order {
@@ -32,9 +35,9 @@ pub enum Order {
 
 pub struct Pump {
     number: u64,
+    _room: Rc<()>,
     terminal: Terminal,
     relay: Relay,
-    orders: mpsc::UnboundedReceiver<Order>,
     raw: bool,
     read_only: bool,
     paused: bool,
@@ -63,10 +66,10 @@ impl Pump {
         if self.raw {
             out = bytes.to_vec();
         } else {
-            if self.relay.held_output() == 0 {
+            if self.relay.held_output().is_empty() {
                 self.carry = out.split_off(out.len() - unfinished(&out));
             }
-            next = next.back(self.relay.held_output() + self.carry.len());
+            next = next.back(self.relay.held_output().len() + self.carry.len());
         }
         if !out.is_empty() {
             self.lines.push_back(notification(&TerminalOutput { terminal: self.number, bytes: Bytes(out), next }));
@@ -74,6 +77,7 @@ impl Pump {
     }
 
     fn end(&mut self, exit: Option<Exit>, error: Option<Error>) {
+        self.carry.extend(if self.raw { &[] } else { self.relay.held_output() });
         if exit.is_some() && !self.carry.is_empty() {
             let (bytes, next) = (Bytes(std::mem::take(&mut self.carry)), self.terminal.offset());
             self.lines.push_back(notification(&TerminalOutput { terminal: self.number, bytes, next }));
@@ -137,15 +141,23 @@ impl Pump {
     }
 
     /// Gives the answer of the detach that ended it, if one did. `painted` is dropped once the first screen is written.
-    async fn run(&mut self, server: &Server, painted: oneshot::Sender<()>) -> Option<Answer> {
+    async fn run(
+        &mut self,
+        server: &Server,
+        mut orders: mpsc::UnboundedReceiver<Order>,
+        painted: oneshot::Sender<()>,
+    ) -> Option<Answer> {
         let (mut painted, mut has_turned) = (Some(painted), false);
         while !(self.ended && self.lines.is_empty()) {
             if has_turned && self.lines.is_empty() || self.paused {
                 drop(painted.take());
             }
+            let is_paused = self.paused && !server.input_has_ended.get();
+            let reads_ahead =
+                !self.waiting.is_empty() && self.lines.iter().map(String::len).sum::<usize>() < READ_AHEAD;
             tokio::select! {
                 biased;
-                Some(order) = self.orders.recv() => match order {
+                Some(order) = orders.recv() => match order {
                     Order::Write(bytes, answer) => self.write(&bytes.0, answer),
                     Order::Resize(size) => {
                         self.terminal.resize(size);
@@ -154,8 +166,8 @@ impl Pump {
                     Order::Pause(paused) => self.paused = paused,
                     Order::Detach(answer) => return Some(answer),
                 },
-                room = server.output.room(), if !self.lines.is_empty() && !self.paused => room.send(self.lines.pop_front()?),
-                turn = self.terminal.turn(), if self.lines.is_empty() => {
+                room = server.output.room(), if !self.lines.is_empty() && !is_paused => room.send(self.lines.pop_front()?),
+                turn = self.terminal.turn(), if !self.ended && (self.lines.is_empty() || reads_ahead) => {
                     self.take_events(turn);
                     has_turned = true;
                 }
@@ -190,19 +202,18 @@ impl Server {
         if offset.is_some() && which.incarnation.is_none() {
             return Err(bad("terminal.attach", Some("incarnation"), "an `offset` means nothing without it"));
         }
-        let (number, client) = (self.next_stream()?, self.client.clone());
+        let ((number, _room), client) = (self.next_stream()?, self.client.clone());
         let request = api::Attach { open, read_only, size, ..api::Attach::to(which) };
         let terminal = match offset {
             Some(offset) => Terminal::resume(client, &request, offset).await?,
             None => Terminal::attach(client, &request, true).await?,
         };
-        let (session, (sender, orders)) = (terminal.session().clone(), mpsc::unbounded_channel());
-        self.terminals.borrow_mut().insert(number, sender);
+        let session = terminal.session().clone();
         opened.push(Stream::Terminal(Box::new(Pump {
             number,
             terminal,
             relay: Relay::new(None),
-            orders,
+            _room,
             raw,
             read_only,
             paused: false,
@@ -215,16 +226,18 @@ impl Server {
         Ok(AttachedTerminal { terminal: number, session })
     }
 
-    /// Returns once the first screen has been written.
-    pub(super) async fn begin_terminal(self: &Rc<Server>, mut pump: Pump) {
+    /// The receiver is closed once the first screen has been written.
+    pub(super) fn begin_terminal(self: &Rc<Server>, mut pump: Pump) -> oneshot::Receiver<()> {
+        let (sender, orders) = mpsc::unbounded_channel();
+        self.terminals.borrow_mut().insert(pump.number, sender);
         let (server, (painted, written)) = (Rc::clone(self), oneshot::channel());
         tokio::task::spawn_local(async move {
-            let detach = pump.run(&server, painted).await;
+            let detach = pump.run(&server, orders, painted).await;
             server.terminals.borrow_mut().remove(&pump.number);
             pump.part().await;
             drop((pump, detach));
         });
-        let _ = written.await;
+        written
     }
 
     fn order(&self, terminal: u64, order: Order) -> Result<Done, Error> {

@@ -150,6 +150,8 @@ pub struct Session {
     pub last_line: String,
     /// Whether it has been closed or killed.
     pub closed: bool,
+    /// Whether it has been killed or reaped, so that `undo` cannot reopen it.
+    pub killed: bool,
     /// For a closed session: how long until it is reaped.
     pub reap_in_ms: Option<u64>,
     /// Why it is kept, or when it will go.

@@ -81,7 +81,7 @@ pub struct AttachTerminal {
     /// The size that the caller wants while it drives.
     #[serde(default)]
     pub size: Option<Size>,
-    /// Goes on from here, without a snapshot. It needs `incarnation`.
+    /// Goes on from here, without a snapshot. It needs `incarnation`, and `open` is then ignored.
     #[serde(default)]
     pub offset: Option<Offset>,
     /// Gives output exactly as it was printed: cut anywhere, and with the queries that are another's to answer.

@@ -135,11 +135,11 @@ impl Scanner {
         end
     }
 
-    /// Gives out what is held, then `piece`, which ends at `end`.
     pub(super) fn is_between(&self) -> bool {
         self.state == State::Ground
     }
 
+    /// Gives out what is held, then `piece`, which ends at `end`.
     fn give_fragments(&mut self, piece: &[u8], end: usize, each: &mut impl FnMut(Token<'_>, usize)) {
         if !self.held.is_empty() {
             each(Token::Fragment(&self.held), end - piece.len());

@@ -16,6 +16,7 @@ pub struct Caller {
     lines: Receiver<String>,
     notifications: VecDeque<Value>,
     last_id: u64,
+    home: Value,
 }
 
 impl Caller {
@@ -23,7 +24,7 @@ impl Caller {
         let mut child = sandbox.command(&["api"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::sync_channel(0));
         std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        Caller { child, lines, notifications: VecDeque::new(), last_id: 0 }
+        Caller { child, lines, notifications: VecDeque::new(), last_id: 0, home: json!(sandbox.home) }
     }
 
     pub fn say(&mut self, line: &[u8]) {
@@ -39,7 +40,13 @@ impl Caller {
         message
     }
 
-    pub fn ask(&mut self, method: &str, params: Value) -> u64 {
+    /// What it starts gets the sandbox's home, and not the account's.
+    pub fn ask(&mut self, method: &str, mut params: Value) -> u64 {
+        let launch =
+            if ["session.new", "session.open"].contains(&method) { Some(&mut params) } else { params.get_mut("open") };
+        if let Some(launch) = launch {
+            (launch["cwd"], launch["env"]["HOME"]) = (self.home.clone(), self.home.clone());
+        }
         self.last_id += 1;
         self.say(
             json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}).to_string().as_bytes(),

@@ -7,7 +7,8 @@ use crate::support::{Sandbox, is_running, pid_of, until};
 fn a_script_is_answered_in_full_after_its_input_has_ended() {
     let sandbox = Sandbox::new();
     let mut caller = Caller::new(&sandbox);
-    caller.ask("session.new", script("a", "stty -echo; echo ready; head -n 50 > got"));
+    let got = sandbox.home.join("got");
+    caller.ask("session.new", script("a", &format!("head -n 50 > '{}'", got.display())));
     for line in 1..=50 {
         caller.ask("session.send", json!({"session": "a", "text": format!("{line}\n")}));
     }
@@ -15,8 +16,7 @@ fn a_script_is_answered_in_full_after_its_input_has_ended() {
     let responses = caller.finish();
     assert_eq!(responses.iter().filter(|response| response["result"].is_object()).count(), 52, "{responses:?}");
     let expected: String = (1..=50).map(|line| format!("{line}\n")).collect();
-    let cwd = sandbox.json(&["show", "a"])["cwd"].as_str().unwrap().to_owned();
-    assert_eq!(std::fs::read_to_string(format!("{cwd}/got")).unwrap(), expected);
+    assert_eq!(std::fs::read_to_string(got).unwrap(), expected);
 }
 
 #[test]
@@ -173,5 +173,64 @@ fn focus_brings_a_view_into_main_and_runs_nothing() {
     assert_eq!(
         caller.refused("session.focus", json!({"session": "first", "app": "other"}))["data"]["code"],
         "not-found"
+    );
+}
+
+#[test]
+fn a_late_repeat_of_an_open_or_an_attach_neither_undoes_a_close_nor_starts_again() {
+    let sandbox = Sandbox::new();
+    let (session, mut caller) = (sandbox.script("a", "exec sleep 600"), Caller::new(&sandbox));
+    let open = json!({"session": "a", "idempotency_key": "k"});
+    let attach = json!({"session": "a", "client": "c_0000000000000001", "open": {}, "idempotency_key": "k"});
+    for change in ["show", "close", "kill"] {
+        sandbox.text(&[change, "a"]);
+        sandbox.text(&["control", "restart"]);
+        let again = [
+            caller.call("session.open", open.clone()),
+            caller.call("session.attach", attach.clone())["session"].take(),
+        ];
+        for found in again {
+            let expected = [&session["incarnation"], &json!(change != "show"), &json!(change == "kill")];
+            assert_eq!([&found["incarnation"], &found["closed"], &found["killed"]], expected);
+        }
+    }
+}
+
+#[test]
+fn two_apps_with_one_key_each_have_their_inventory_applied() {
+    let sandbox = Sandbox::new();
+    sandbox.script("a", "exec sleep 600");
+    let mut caller = Caller::new(&sandbox);
+    for (app, as_text) in [("w", false), ("x", false), ("y", true), ("z", true)] {
+        let inventory = json!({"app": app, "workspaces": [{"name": "w", "views": [{"key": app, "session": "a"}]}]});
+        let inventory = if as_text { json!(inventory.to_string()) } else { inventory };
+        assert_eq!(
+            caller.call("workspace.apply", json!({"inventory": inventory, "idempotency_key": "1"}))["kept"],
+            json!([app])
+        );
+    }
+}
+
+#[test]
+fn a_batch_holds_up_nothing_that_it_waits_for_and_its_answer_is_bounded() {
+    let sandbox = Sandbox::new();
+    sandbox.script("a", "seq 200000; exec sleep 600");
+    sandbox.wait_for("a", "200000");
+    let mut caller = Caller::new(&sandbox);
+    let request = |method: &str, params: Value| json!({"id": 0, "method": method, "params": params});
+    caller.say(json!(vec![request("session.output", json!({"session": "a"})); 100]).to_string().as_bytes());
+    let answers = caller.response();
+    assert!(answers[0]["result"].is_object() && answers[99]["error"]["data"]["code"] == "conflict");
+    let batch = json!([
+        request("session.wait", json!({"session": "a", "until": "exit"})),
+        request("terminal.attach", json!({"session": "a"})),
+        request("terminal.write", json!({"terminal": 1, "bytes": "x"})),
+    ]);
+    caller.say(batch.to_string().as_bytes());
+    caller.ask("session.kill", json!({"session": "a"}));
+    let answers = caller.finish().into_iter().find(Value::is_array).unwrap();
+    assert_eq!(
+        (&answers[0]["result"]["happened"], &answers[2]["error"]["data"]["code"]),
+        (&json!(true), &json!("not-found"))
     );
 }

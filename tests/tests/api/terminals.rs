@@ -117,3 +117,33 @@ fn a_paused_reader_misses_nothing_and_holds_up_no_other_terminal() {
     assert!(text == (1..=500_000).map(|number| format!("{number}\r\n")).collect::<String>());
     assert_eq!(ending(&mut caller)["exit"]["code"], 0);
 }
+
+#[test]
+fn a_resume_runs_nothing_again_and_gets_the_last_unfinished_sequence() {
+    let sandbox = Sandbox::new();
+    let program = r"printf '0123\033]0;cut'";
+    let (session, mut caller, mut text) = (sandbox.script("a", program), Caller::new(&sandbox), String::new());
+    sandbox.wait_for_exit("a");
+    let resume =
+        json!({"session": "a", "incarnation": session["incarnation"], "offset": 2, "open": script("", program)});
+    assert_eq!(caller.call("terminal.attach", resume)["session"]["incarnation"], session["incarnation"]);
+    read_until(&mut caller, &mut text, "cut");
+    assert_eq!(text, "23\x1b]0;cut");
+}
+
+#[test]
+fn input_is_taken_while_output_is_paused() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    attach(&mut caller, json!({"session": "a", "open": script("", "stty raw -echo; printf go; exec cat")}));
+    read_until(&mut caller, &mut String::new(), "go");
+    caller.call("terminal.pause", json!({"terminal": 1, "paused": true}));
+    for _ in 0..3000 {
+        caller.say(br#"{"method": "terminal.write", "params": {"terminal": 1, "bytes": "x"}}"#);
+    }
+    caller.call("terminal.write", json!({"terminal": 1, "bytes": "y".repeat(200_000) + "z"}));
+    caller.call("terminal.pause", json!({"terminal": 1, "paused": false}));
+    let mut text = String::new();
+    read_until(&mut caller, &mut text, "z");
+    assert!(text == "x".repeat(3000) + &"y".repeat(200_000) + "z");
+}

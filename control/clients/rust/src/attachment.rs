@@ -99,10 +99,10 @@ pub struct Attachment {
     pause: Duration,
 }
 
-/// Offsets count one incarnation's bytes.
-pub fn check_resumable(request: &api::Attach) -> Result<(), Error> {
+/// Offsets count one incarnation's bytes, so a resume names it, and never opens another.
+pub fn resuming(request: &api::Attach) -> Result<api::Attach, Error> {
     let error = || Code::BadInput.error("an offset means nothing without its incarnation: name that too");
-    request.which.incarnation.map(drop).ok_or_else(error)
+    request.which.incarnation.map(|_| api::Attach { open: None, ..request.clone() }).ok_or_else(error)
 }
 
 impl Attachment {

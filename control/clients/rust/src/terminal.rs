@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ptykeep_shared::api::{self, Error};
 use ptykeep_shared::ids::Offset;
 
-use crate::attachment::{Answer, Attachment, CONTROL_PATIENCE, Event, Question, check_resumable, terminal_methods};
+use crate::attachment::{Answer, Attachment, CONTROL_PATIENCE, Event, Question, resuming, terminal_methods};
 use crate::connection::wait_for;
 use crate::{Client, Need};
 
@@ -28,9 +28,9 @@ impl Terminal {
 
     /// Attaches a lossless reader that has the output below `offset` already, and so gets no snapshot.
     ///
-    /// Offsets count one incarnation's bytes, so the request has to name the incarnation.
+    /// Offsets count one incarnation's bytes, so the request has to name the incarnation. Its `open` is ignored.
     pub fn resume(mut client: Client, request: &api::Attach, offset: Offset) -> Result<Terminal, Error> {
-        check_resumable(request)?;
+        let request = &resuming(request)?;
         let reply = client.call(request)?;
         Ok(Terminal { attachment: Attachment::new(client.dir().clone(), request, reply, true, Some(offset)), client })
     }
@@ -47,8 +47,11 @@ impl Terminal {
         self.attachment.interest()
     }
 
-    /// Waits until there is something to do or the deadline has come, and does it.
+    /// Waits until there is something to do or the deadline has come, and does it. After the last event it is an error.
     pub fn turn(&mut self, deadline: Option<Instant>, each: impl FnMut(Event<'_>)) -> Result<(), Error> {
+        if self.attachment.ended {
+            return Err(api::Code::Ended.error(format!("the attachment to {} has ended", self.session().name)));
+        }
         self.flush();
         let (socket, retry_at) = self.interest();
         let until = deadline.into_iter().chain(retry_at).min();

@@ -39,7 +39,7 @@ pub async fn report(handle: &Handle, params: Report, key: Key<'_>) -> Result<Don
     environment::kind(kinds, &kind)?;
     let cwd = sys::directory_of(reporter.process.pid).map(Into::into);
     daemon.core.handle_report(found.id, (kind, params.conversation), (reporter.process, cwd), Now::read());
-    daemon.core.keep_reply(key, &Done {});
+    daemon.core.note_reply(key, &Done {});
     daemon.watch_agent(found.id);
     daemon.commit().map(|()| Done {})
 }

@@ -47,8 +47,12 @@ impl Daemon {
 
 pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Attachment, Error> {
     let inside = handle.get().host_terminal_of(&params);
-    let size = params.size.filter(|_| !params.read_only);
-    let (mut which, mut started) = (params.which.clone(), false);
+    let own_key = key.map(|key| format!("attached/{key}"));
+    let earlier = handle.get().core.receipt(own_key.as_ref());
+    // A repeat only looks.
+    let drives = !params.read_only && earlier.is_none();
+    let size = params.size.filter(|_| drives);
+    let (mut which, mut started) = (earlier.map_or(params.which.clone(), |id| Target::Id(id).into()), false);
     if let Some(launch) = &params.open {
         let launch = Launch { size: size.or(launch.size).or(params.size), ..launch.clone() };
         let driver = (!params.read_only).then_some(params.client);
@@ -56,6 +60,7 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
         started = opened.is_fresh;
         // It gets all output as it came, so that its own terminal answers the program's first queries.
         if let Some(snapshot) = opened.started {
+            handle.get().core.note_receipt(own_key.as_ref(), opened.id);
             return Ok(Attachment { session: handle.get().show(opened.id, false)?, snapshot, inside, started });
         }
         which = Target::Id(opened.id).into();
@@ -86,10 +91,11 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
     }
     // Who only watches leaves a session closed, and so does an undo that is refused. It is kept while they are attached.
     daemon.core.extend_window(found.id, Now::read());
-    if !params.read_only && session.closed && session.exit.is_none() {
+    daemon.core.note_receipt(own_key.as_ref(), found.id);
+    if drives && session.closed && session.exit.is_none() {
         let _ = daemon.core.undo(found.id, &Caller::default(), Now::read());
     }
-    if let Some(agent) = params.ssh_auth_sock.filter(|agent| !params.read_only && !agent.0.is_empty())
+    if let Some(agent) = params.ssh_auth_sock.filter(|agent| drives && !agent.0.is_empty())
         && let Err(error) = ssh::point(&daemon.dir, found.id, &agent)
     {
         tracing::warn!(session = %found.id, "cannot point the link to the SSH agent: {error}");

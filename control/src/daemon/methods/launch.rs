@@ -27,6 +27,11 @@ pub struct Opened {
     pub is_fresh: bool,
 }
 
+/// A request that has started nothing has its receipt under this key, since one under its own says that it has.
+pub fn key_of_existing(key: Key<'_>) -> Option<String> {
+    key.map(|key| format!("existing/{key}"))
+}
+
 pub async fn new(handle: &Handle, params: New, key: Key<'_>) -> Result<Session, Error> {
     let opened = handle.launch(&Intent::New(params.name), &params.launch, None, key).await?;
     handle.get().show(opened.id, true)
@@ -107,6 +112,7 @@ impl Daemon {
         if !matches!(order.intent, Intent::Restore(_)) {
             let wanted = self.core.wanted_view(order.launch)?;
             self.core.open_existing(id, &wanted, matches!(order.intent, Intent::Attach(_)), Now::read());
+            self.core.note_receipt(key_of_existing(order.key).as_ref(), id);
             // A full disk keeps nobody from a session that runs.
             self.commit_quietly();
         }
@@ -163,9 +169,14 @@ impl Handle {
         for _ in 0..ATTEMPTS {
             let subjects = self.get().core.subjects(intent, launch);
             self.verify_sessions(&subjects).await;
+            if let Some(id) = self.get().core.receipt(key_of_existing(key).as_ref()) {
+                return Ok(Opened { id, started: None, is_fresh: false });
+            }
             let decision = self.get().core.decide(intent, launch, key)?;
             match decision {
                 Decision::Done(id) => {
+                    let is_kept = self.get().core.receipt(key).is_none();
+                    self.get().core.note_receipt(key_of_existing(key).filter(|_| is_kept).as_ref(), id);
                     return Ok(Opened { id, started: None, is_fresh: self.get().ran_afresh(id, key) });
                 }
                 Decision::Existing(id) => return self.get().open_existing(order, id),

@@ -21,6 +21,7 @@ use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{self, Code, Error, Kind, Method, Which};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId, stable_hash};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::hosts::PATIENCE;
@@ -30,8 +31,8 @@ use crate::rpc;
 /// A request's idempotency key.
 type Key<'a> = Option<&'a String>;
 
-/// Gives the parameters and their key. A key counts for one method, app and session, so that two callers who happen on
-/// the same one do not get each other's answers.
+/// Gives the parameters and their key. A key counts for one method, app, workspace and session, so that two callers who
+/// happen on the same one do not get each other's answers.
 fn parse<M: Method>(params: &str) -> Result<(M, Option<String>), Error> {
     #[derive(Deserialize)]
     struct Keyed {
@@ -39,17 +40,22 @@ fn parse<M: Method>(params: &str) -> Result<(M, Option<String>), Error> {
         app: Option<Value>,
         session: Option<Value>,
         name: Option<Value>,
+        workspace: Option<Value>,
+        open: Option<Value>,
+        inventory: Option<Box<RawValue>>,
     }
     let parsed: M = rpc::params::read(M::NAME, params)?;
     if M::KIND != Kind::Changes {
         return Ok((parsed, None));
     }
-    let Keyed { idempotency_key, app, session, name } = rpc::params::read(M::NAME, params)?;
+    let Keyed { idempotency_key, app, session, name, workspace, open, inventory } = rpc::params::read(M::NAME, params)?;
     let Some(key) = idempotency_key else { return Ok((parsed, None)) };
     if key.len() > 255 {
         return Err(rpc::params::bad(M::NAME, Some("idempotency_key"), "it has more than 255 bytes"));
     }
-    let scope = stable_hash(json!([M::NAME, app, session, name]).to_string().as_bytes());
+    let app =
+        app.or(open.map(|open| open["app"].clone())).or(inventory.map(|inventory| json!(views::app_of(&inventory))));
+    let scope = stable_hash(json!([M::NAME, app, session, name, workspace]).to_string().as_bytes());
     Ok((parsed, Some(format!("{scope:016x}/{key}"))))
 }
 

@@ -32,7 +32,7 @@ impl Handle {
     ) -> Result<T, Error> {
         self.step(|core, now| match core.reply(key) {
             Some(reply) => Ok(reply),
-            None => step(core, now).inspect(|reply| core.keep_reply(key, reply)),
+            None => step(core, now).inspect(|reply| core.note_reply(key, reply)),
         })
     }
 }
@@ -116,6 +116,17 @@ fn app_named_in(text: &str) -> Option<String> {
         String::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()
     };
     text.match_indices("\"app\"").find_map(value)
+}
+
+/// The app of an inventory in either of its forms, without building the rest.
+pub fn app_of(inventory: &serde_json::value::RawValue) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Owned {
+        app: String,
+    }
+    let text: Option<String> = serde_json::from_str(inventory.get()).ok();
+    let text = text.as_deref().map_or(inventory.get(), |text| text.trim_start_matches('\u{feff}'));
+    serde_json::from_str(text).ok().map(|Owned { app }| app)
 }
 
 /// Gives the inventory, and its app as far as that can be told.

@@ -75,8 +75,8 @@ impl Relay {
         });
     }
 
-    /// How many of the last bytes of output wait for the end of their sequence.
-    pub fn held_output(&self) -> usize {
+    /// The last bytes of output, which wait for the end of their sequence.
+    pub fn held_output(&self) -> &[u8] {
         self.output.held()
     }
 

@@ -70,8 +70,8 @@ impl OutputFilter {
         self.after_fragment = false;
     }
 
-    pub(super) fn held(&self) -> usize {
-        self.scanner.held().len()
+    pub(super) fn held(&self) -> &[u8] {
+        self.scanner.held()
     }
 
     pub(super) fn restore(mut self, rows: u16) -> Vec<u8> {

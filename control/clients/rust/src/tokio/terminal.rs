@@ -11,7 +11,7 @@ use ptykeep_shared::ids::Offset;
 use super::Client;
 use super::readiness::{Readiness, sleep_until};
 use crate::Need;
-use crate::attachment::{Answer, Attachment, CONTROL_PATIENCE, Event, Question, check_resumable, terminal_methods};
+use crate::attachment::{Answer, Attachment, CONTROL_PATIENCE, Event, Question, resuming, terminal_methods};
 
 type Asking = Pin<Box<dyn Future<Output = Result<Answer, Error>> + Send>>;
 
@@ -50,9 +50,9 @@ impl Terminal {
 
     /// Attaches a lossless reader that has the output below `offset` already, and so gets no snapshot.
     ///
-    /// Offsets count one incarnation's bytes, so the request has to name the incarnation.
+    /// Offsets count one incarnation's bytes, so the request has to name the incarnation. Its `open` is ignored.
     pub async fn resume(client: Client, request: &api::Attach, offset: Offset) -> Result<Terminal, Error> {
-        check_resumable(request)?;
+        let request = &resuming(request)?;
         Terminal::begin(client, request, true, Some(offset)).await
     }
 

@@ -6,12 +6,18 @@ const ROOM = 64 << 10;
 const OVERHEAD = 64;
 
 export class Backlog {
+  readonly #isWanted: () => boolean;
   #steps: { weight: number; take: () => void }[] = [];
   #weight = 0;
   #paused = false;
   #started = false;
   #closed = false;
   #room: { promise: Promise<void>; make: () => void } | undefined;
+
+  /** No step is taken once `isWanted` says no. */
+  constructor(isWanted: () => boolean) {
+    this.#isWanted = isWanted;
+  }
 
   /** Takes the step now if nothing stands before it. */
   add(take: () => void, bytes = 0): void {
@@ -59,7 +65,7 @@ export class Backlog {
   }
 
   #flows(): boolean {
-    return this.#started && !this.#paused;
+    return this.#started && !this.#paused && this.#isWanted();
   }
 
   #drain(): void {

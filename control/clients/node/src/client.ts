@@ -21,7 +21,7 @@ import {
   planView,
 } from './options.js';
 import { type Reopen, type RestoreOptions, type RestoreResult, restore } from './restore.js';
-import type { Method, Params, Result } from './rpc.js';
+import { type Method, type Params, Request, type Result } from './rpc.js';
 import { type Context, Terminal } from './terminal.js';
 
 /** For a script in no package. Its keys could collide with any other's, so it can have none. */
@@ -167,13 +167,17 @@ export class Client {
 
   #plan(file: string, args: string[], options: SpawnOptions): [string, Plan] {
     const { app } = this.#usable();
-    if (options.key !== undefined) this.#checkName();
+    if (typeof options.key === 'string') this.#checkName();
     const name = nameOf(app, options);
     return [name, planSpawn(app, name, file, args, options)];
   }
 
   #opened(attachment: Attachment, { role }: Plan, options: SpawnOptions, awaitsListener: boolean): Terminal<unknown> {
-    const isViewless = options.key === undefined && attachment.started;
+    const isViewless = typeof options.key !== 'string' && attachment.started;
+    if (isViewless && this.#context.isDisconnected) {
+      // A disconnect has overtaken `open`, and nobody else will ever know of this session.
+      this.#context.control.sendSync(new Request('session.close', { session: attachment.session.id, app: this.app }));
+    }
     return new Terminal(this.#usable(), { attachment, role, options, awaitsListener, isViewless });
   }
 }

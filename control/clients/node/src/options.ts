@@ -42,7 +42,7 @@ export interface AttachOptions extends TerminalOptions {
 /** node-pty's options, and those of a session. All but the terminal's own count only when the program is started. */
 export interface SpawnOptions extends TerminalOptions {
   /** Names the session `APP/KEY`, so that the same call finds it again. Without it, nothing can. */
-  key?: string;
+  key?: string | null;
   /** Runs the program again if it has exited. One that runs is left as it is. */
   restart?: boolean;
   /** The value of `TERM`. */

@@ -106,7 +106,8 @@ export class Terminal<Data = string> extends EventEmitter {
   readonly #interactive: boolean;
   readonly #encoding: BufferEncoding | null;
   readonly #decoder: StringDecoder | undefined;
-  readonly #backlog = new Backlog();
+  /** It outlasts the stream, after which a disconnect no longer detaches this terminal. */
+  readonly #backlog = new Backlog(() => !this.#context.isDisconnected);
   readonly #sorter: InputSorter;
   readonly #filter: QueryFilter;
   readonly #link: Link;
@@ -228,21 +229,24 @@ export class Terminal<Data = string> extends EventEmitter {
   /** Lets go, and drops this app's view, which starts the undo window. Opening its key in that time undoes this. */
   close(): Promise<void> {
     if (this.#left || this.#context.isDisconnected) return this.detach();
-    return this.#dropView(this.detach());
+    const closed = this.#dropView(this.detach());
+    // Few callers wait, and a failure, which keeps the session, must not end their app.
+    closed.catch(warn);
+    return closed;
   }
 
   /**
    * Ends the session's processes, and frees its key. With a signal, only sends that to the leader; the key is then
    * freed if it is `SIGHUP`, `SIGTERM` or `SIGKILL`. It does nothing after `detach`, `close` or `disconnect`.
    */
-  kill(signal?: string | number): void {
+  kill(signal?: string | number | null): void {
     if (this.#left || this.#context.isDisconnected) return;
     const [{ endings }, { name }, which] = [this.#context, this.session, this.#which()];
     const named = Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? String(signal);
-    const isFinal = signal === undefined || FINAL_SIGNALS.includes(named);
+    const isFinal = signal === undefined || signal === null || FINAL_SIGNALS.includes(named);
     if (this.#hasExited) {
       if (isFinal) this.#dropView().catch(warn);
-    } else if (signal === undefined) {
+    } else if (signal === undefined || signal === null) {
       endings.send(name, new Request('session.kill', which)).catch(warn);
     } else {
       endings.send(name, new Request('session.signal', { ...which, signal: named })).catch(warn);

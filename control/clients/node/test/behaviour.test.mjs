@@ -148,11 +148,12 @@ for (const [library, pty] of Object.entries({ 'node-pty': nodePty, ptykeep })) {
 
     for (const [signal, number] of [
       [undefined, 1],
+      [null, 1],
       ['SIGTERM', 15],
       ['SIGKILL', 9],
       [2, 2],
     ]) {
-      test(`kill(${signal ?? ''}) ends it with signal ${number}`, async (t) => {
+      test(`kill(${signal}) ends it with signal ${number}`, async (t) => {
         const [terminal, seen] = start(t, 'echo ready; exec cat');
         await seen.has('ready');
         terminal.kill(signal);

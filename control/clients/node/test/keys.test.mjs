@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
+import { setImmediate } from 'node:timers/promises';
 
 import { PACKAGE, Sandbox, isRunning, run, until, watch } from './rig.mjs';
 
@@ -168,13 +169,51 @@ test('a disconnected client finishes an earlier kill, and refuses more', async (
   await assert.rejects(client.call('session.list', {}), /disconnected/);
 });
 
-test('a terminal without a key is kept only while it is attached', async () => {
-  const client = sandbox.client();
-  const [terminal] = await ready(client, undefined);
-  await becomes(terminal, 'it had no view', ({ views }) => views.length === 0);
-  assert.equal((await show(terminal)).closed, false);
-  await client.disconnect();
-  await becomes(terminal, 'it was closed', ({ closed, liveness }) => closed && liveness === 'live');
+test('an exit that a pause has held back does not fire after a disconnect', async () => {
+  const { stdout } = await sandbox.script(`const it = pty.spawn('echo', ['held']);
+    it.pause();
+    it.onData(console.log);
+    it.onExit(console.log);
+    process.once('beforeExit', () => pty.disconnect().then(() => (it.resume(), console.log('resumed'))));`);
+  assert.equal(stdout, 'resumed\n');
+});
+
+test('a close that fails is a warning, and rejects only for whoever waits', async (t) => {
+  const { stdout, stderr } = await new Sandbox(t).script(`import { execSync } from 'node:child_process';
+    pty.configure({ app: 'app' });
+    const [first, second] = ['a', 'b'].map((key) => pty.spawn('cat', [], { key }));
+    execSync('ptykeep control stop && mv "$PTYKEEP_DIR/bin" "$PTYKEEP_DIR/away"');
+    const { PATH } = process.env;
+    process.env.PATH = '/nowhere';
+    first.close();
+    await second.close().catch(({ code }) => console.log(code));
+    process.env.PATH = PATH;
+    execSync('mv "$PTYKEEP_DIR/away" "$PTYKEEP_DIR/bin"');`);
+  assert.equal(stdout, 'failed\n');
+  assert.match(stderr, /cannot run ptykeep/);
+});
+
+for (const key of [undefined, null]) {
+  test(`a terminal whose key is ${key} is kept only while it is attached`, async () => {
+    const client = sandbox.client();
+    const [terminal] = await ready(client, key);
+    await becomes(terminal, 'it had no view', ({ views }) => views.length === 0);
+    assert.equal((await show(terminal)).closed, false);
+    await client.disconnect();
+    await becomes(terminal, 'it was closed', ({ closed, liveness }) => closed && liveness === 'live');
+  });
+}
+
+test('a terminal without a key is closed if a disconnect overtakes its open', async () => {
+  const client = sandbox.client({ app: 'overtaken' });
+  const refused = assert.rejects(client.open('cat'), /disconnected/);
+  await setImmediate();
+  await Promise.all([refused, client.disconnect()]);
+  const sessions = await sandbox.client().call('session.list', { app: 'overtaken', all: true });
+  assert.deepEqual(
+    sessions.map(({ closed }) => closed),
+    [true],
+  );
 });
 
 test("somebody else's detach is no exit", async () => {

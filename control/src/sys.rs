@@ -122,13 +122,16 @@ pub fn watch_folder(folder: &Path) -> io::Result<OwnedFd> {
     Ok(watcher)
 }
 
-/// A process's arguments; none if it has ended.
-pub fn command_line(pid: u32) -> Vec<String> {
+/// A process's arguments, exactly; none if it has ended.
+pub fn arguments(pid: u32) -> Vec<Bytes> {
     let raw = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    raw.split(|&byte| byte == 0)
-        .filter(|word| !word.is_empty())
-        .map(|word| String::from_utf8_lossy(word).into_owned())
-        .collect()
+    let words = raw.split_inclusive(|&byte| byte == 0);
+    words.map(|word| Bytes(word.strip_suffix(b"\0").unwrap_or(word).to_vec())).collect()
+}
+
+/// Those that are not empty, as text.
+pub fn command_line(pid: u32) -> Vec<String> {
+    arguments(pid).iter().filter(|word| !word.0.is_empty()).map(Bytes::lossy).collect()
 }
 
 /// Whether a process is this user's.

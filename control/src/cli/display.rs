@@ -33,7 +33,7 @@ pub fn exit(exit: &Exit) -> String {
         (Cause::HostLost, ..) => "lost (host died)".to_owned(),
         (Cause::Rebooted, ..) => "lost (reboot)".to_owned(),
         (_, Some(code), _) => format!("exited {code}"),
-        (_, _, Some(signal)) => format!("exited {signal}"),
+        (_, _, Some(signal)) => format!("exited {}", printable(signal)),
         _ => "exited".to_owned(),
     }
 }

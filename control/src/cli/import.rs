@@ -62,12 +62,9 @@ fn words(result: &Imported, dry_run: bool) -> String {
         };
         format!("{}: {what}: {}", entry.place, entry.reason.as_deref().unwrap_or_default())
     };
-    let remarked: &[ImportOutcome] = if dry_run {
-        &[ImportOutcome::Known, ImportOutcome::Duplicate, ImportOutcome::LeftOut]
-    } else {
-        &[ImportOutcome::Duplicate, ImportOutcome::LeftOut]
-    };
-    let mut lines: Vec<String> = of(remarked).map(remark).collect();
+    let remarked = of(&[ImportOutcome::Known, ImportOutcome::Duplicate, ImportOutcome::LeftOut]);
+    let is_news = |entry: &&ImportEntry| dry_run || entry.updated || entry.outcome != ImportOutcome::Known;
+    let mut lines: Vec<String> = remarked.filter(is_news).map(remark).collect();
     lines.extend(result.warnings.iter().map(|warning| format!("warning: {warning}")));
     let Imported { format, read, imported, known, duplicates, left_out, complete, .. } = result;
     let whole = if *complete { "complete" } else { "NOT complete" };

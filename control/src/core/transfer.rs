@@ -37,6 +37,7 @@ fn disown(record: &mut SessionRecord, origin: &str) {
     if record.run.host().is_some() {
         record.run.owner = Owner::installation(origin);
     } else if record.run.pane().is_some() {
+        record.run.leader = record.run.leader.or(record.run.pane().and_then(|pane| pane.process));
         // A pane names a program to ask about it, and no file may have control run one.
         record.run.owner = Owner::tool("tmux");
     }

@@ -1,6 +1,6 @@
 //! A running tmux server as a source of terminals, or as the owner of a file's.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -62,7 +62,7 @@ impl Survey {
             let session = &panes[0].session;
             let workspace = inventory.add_workspace(Workspace { name: Some(session.clone()), ..Workspace::default() });
             for pane in panes {
-                let words = || crate::sys::command_line(pane.pid).iter().map(|word| word.as_str().into()).collect();
+                let words = || crate::sys::arguments(pane.pid);
                 let words: Vec<Bytes> =
                     if pane.has_command && pane.state.exit.is_none() { words() } else { Vec::new() };
                 inventory.add(Terminal {
@@ -89,7 +89,10 @@ impl Survey {
     /// Where each of an inventory's terminals is in this server.
     pub fn locate(&self, inventory: &Inventory) -> Vec<Whereabouts> {
         let mut by_target: HashMap<TmuxTarget, &ListedPane> = HashMap::new();
-        for pane in self.panes.iter().rev() {
+        // A session is meant by its oldest pane, wherever splits have put that.
+        let mut youngest_first: Vec<&ListedPane> = self.panes.iter().collect();
+        youngest_first.sort_by_key(|pane| std::cmp::Reverse(pane.id));
+        for pane in youngest_first {
             let position = TmuxTarget::Position(pane.session.clone(), pane.window, pane.index);
             let targets = [TmuxTarget::Session(pane.session.clone()), position, TmuxTarget::Pane(pane.id)];
             by_target.extend(targets.map(|target| (target, pane)));
@@ -101,9 +104,21 @@ impl Survey {
             }
             _ => by_target.get(target),
         };
-        let locate = |terminal: &Terminal| match terminal.tmux.as_ref().map(find) {
-            None => Whereabouts::Unknown,
-            Some(None) => Whereabouts::Gone,
+        // Each server numbers its panes from 0 again.
+        let age = ptykeep_shared::sys::ticks().saturating_sub(self.server.process.started)
+            / rustix::param::clock_ticks_per_second();
+        let began = (crate::time::Now::read().wall / 1000).saturating_sub(age + 2);
+        let look_up = |terminal: &Terminal| {
+            terminal.tmux.as_ref().filter(|_| terminal.placed_at.is_none_or(|at| at >= began)).map(find)
+        };
+        // The wrong server lacks a name too, and so does the right one after a rename.
+        let found: HashSet<u32> =
+            inventory.terminals.iter().filter_map(|terminal| Some(look_up(terminal)??.id)).collect();
+        let is_explained = |pane: &ListedPane| found.contains(&pane.id) || pane.state.exit.is_some();
+        let lack_is_proof = !found.is_empty() && self.panes.iter().all(is_explained);
+        let locate = |terminal: &Terminal| match look_up(terminal) {
+            Some(None) if lack_is_proof => Whereabouts::Gone,
+            None | Some(None) => Whereabouts::Unknown,
             Some(Some(listed)) => {
                 let process = ProcessInfo::of(listed.pid).filter(|_| listed.state.exit.is_none()).map(|info| info.id);
                 let pane = Pane { server: self.server.clone(), id: listed.id, process, unknown: Default::default() };

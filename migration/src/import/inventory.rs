@@ -71,6 +71,8 @@ pub struct Terminal {
     pub hidden: bool,
     /// Where tmux has it.
     pub tmux: Option<TmuxTarget>,
+    /// When it was put there, in seconds since 1970. A server that began later does not have it.
+    pub placed_at: Option<u64>,
     /// The tool saw it end.
     pub exit: Option<Exit>,
 }

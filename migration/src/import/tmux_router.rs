@@ -47,6 +47,7 @@ pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -
         };
         let (document, cwd) = (entry.text("file").unwrap_or_else(|| key.to_owned()), entry.text("cwd"));
         let workspace = Workspace { root: cwd.clone(), ..Workspace::default() };
+        let started = entry.text("started").and_then(|time| seconds(time.trim()));
         let mut terminal = Terminal {
             place: entry.place.clone(),
             workspace: *workspaces.entry(cwd.clone()).or_insert_with(|| inventory.add_workspace(workspace)),
@@ -54,6 +55,7 @@ pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -
             key: Some(key.to_owned()),
             cwd: directory(cwd.clone()),
             tmux: Some(TmuxTarget::Pane(pane)),
+            placed_at: started.map(|seconds| seconds as u64),
             ..Terminal::default()
         };
         // One entry may give the whole path of a document, and another only the part below the project.
@@ -61,7 +63,7 @@ pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -
         paths.extend(cwd.map(|cwd| document_in(Path::new(&cwd), &document)));
         paths.iter().for_each(|path| terminal.identify("document", Some(path)));
         let Some(index) = inventory.add(terminal) else { break };
-        let started = entry.text("started").and_then(|time| seconds(time.trim())).unwrap_or(0.0);
+        let started = started.unwrap_or(0.0);
         for path in paths {
             let best = newest.entry(path).or_insert((started, index));
             if started > best.0 {

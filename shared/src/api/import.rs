@@ -106,6 +106,8 @@ pub struct ImportEntry {
     pub outcome: ImportOutcome,
     /// Why, unless it is simply imported.
     pub reason: Option<String>,
+    /// It is known, and this import changes its record.
+    pub updated: bool,
     /// The session that stands for it, once there is one.
     pub id: Option<SessionId>,
     /// That session's name.

@@ -172,7 +172,8 @@ fn a_files_agent_is_resumed_only_once_it_has_ended_in_tmux() {
     sandbox.json(&["import", "workspace.json"]);
     assert_eq!(liveness(&sandbox), ["unverifiable"; 3]);
     assert_eq!(counts(&sandbox.json(&["import", "workspace.json", "--tmux-socket", tmux.path()])), [3, 0, 3, 0]);
-    assert_eq!(liveness(&sandbox), ["live", "exited", "unverifiable"]);
+    // The pane `other` may be the terminal `gone`, renamed.
+    assert_eq!(liveness(&sandbox), ["live", "unverifiable", "unverifiable"]);
     assert_eq!(counts(&tmux.import()), [2, 1, 1, 0]);
 
     assert_eq!(sandbox.json(&["open", "again", "--agent", "mine", "--conversation", &id])["name"], "there");
@@ -187,7 +188,8 @@ fn a_files_agent_is_resumed_only_once_it_has_ended_in_tmux() {
 fn a_registry_and_a_save_find_their_panes() {
     let sandbox = Sandbox::new();
     let tmux = Tmux::with_sessions(&sandbox, &["a", "b"]);
-    let entry = |pane: &str, day: u32| json!({"pane": pane, "pid": 1, "cwd": "/tmp", "file": "plan.md", "started": format!("2026-03-0{day}T00:00:00Z")});
+    let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap().as_secs();
+    let entry = |pane: &str, later: u64| json!({"pane": pane, "pid": 1, "cwd": "/tmp", "file": "plan.md", "started": now + later});
     write(&sandbox, "project/.agent-doc/sessions.json", json!({"old": entry("%9", 1), "young": entry("%1", 2)}));
     assert_eq!(counts(&sandbox.json(&["import", "project", "--tmux-socket", tmux.path()])), [2, 1, 0, 1]);
     assert_eq!(sandbox.json(&["show", "plan.md"])["owner"]["attach"][5], "%1");
@@ -204,11 +206,85 @@ fn a_later_import_follows_a_terminal_into_a_new_server() {
     let import = || counts(&sandbox.json(&["import", "last", "--tmux-socket", tmux.path()]));
     import();
     sandbox.kill(tmux.pid());
-    assert_eq!(liveness(&sandbox), ["exited"]);
     tmux.run(&["new-session", "-d", "-s", "a"]);
     assert_eq!(import(), [1, 0, 1, 0]);
     assert_eq!(column(&sandbox.json(&["restore"]), "action"), ["kept"]);
     let events = sandbox.events();
     import();
     assert_eq!(sandbox.events(), events);
+}
+
+fn agents(sandbox: &Sandbox, in_tmux: &[&str], conversation: Option<&str>) {
+    let session = |name: &&str| {
+        (name.to_string(), json!({"title": name, "kind": "mine", "tmuxName": name, "providerSessionId": conversation}))
+    };
+    let sessions: serde_json::Map<String, Value> = in_tmux.iter().map(session).collect();
+    write(sandbox, "workspace.json", json!({"workspace": {"sessions": sessions}}));
+}
+
+#[test]
+fn a_wrong_server_a_rename_and_an_old_registry_prove_nothing() {
+    let sandbox = stand_in::sandbox("");
+    let tmux = Tmux::with_sessions(&sandbox, &["b", "renamed"]);
+    let import = |file: &str| sandbox.json(&["import", file, "--tmux-socket", tmux.path()])["warnings"].to_string();
+    agents(&sandbox, &["elsewhere"], Some(&conversation(&sandbox, "one")));
+    write(&sandbox, "last", ["a", "b"].map(|name| pane_line(name, 0, "/tmp", "")).concat());
+    write(&sandbox, "registry.json", json!({"plan.md": {"pane": "%1", "started": "2020-01-01T00:00:00Z"}}));
+    for file in ["workspace.json", "last", "registry.json"] {
+        assert!(import(file).contains("lacks 1 of these"), "{file}");
+    }
+    assert_eq!(liveness(&sandbox), ["unverifiable", "unverifiable", "live", "unverifiable"]);
+}
+
+#[test]
+fn each_running_pane_guards_the_conversation_that_the_latest_import_names() {
+    let sandbox = stand_in::sandbox("");
+    let (tmux, id) = (Tmux::with_sessions(&sandbox, &["a", "b"]), conversation(&sandbox, "new"));
+    tmux.run(&["split-window", "-b", "-t", "=b:"]);
+    let import = ["import", "workspace.json", "--tmux-socket", tmux.path()];
+    for known in [None, Some("old"), Some(&id)] {
+        agents(&sandbox, &["a", "b"], known);
+        let planned = sandbox.json(&[&import[..], &["--dry-run"]].concat());
+        assert_eq!(planned["entries"][0]["updated"], known.is_some());
+        sandbox.json(&import);
+        let b = sandbox.json(&["show", "b"]);
+        assert_eq!((&b["agent"]["conversation"], &b["owner"]["attach"][5]), (&json!(known), &json!("%1")));
+    }
+    tmux.run(&["kill-session", "-t", "=a"]);
+    assert_eq!(column(&sandbox.json(&["restore"]), "action"), ["kept"; 2]);
+    // Nor does a copy of the records resume it, on anybody's word.
+    let (other, file) = (stand_in::sandbox(""), sandbox.home.join("backup").to_str().unwrap().to_owned());
+    sandbox.text(&["backup", &file]);
+    other.text(&["backup", "--load", &file]);
+    assert!(other.text(&["restore", "b", "--assume-stopped"]).contains("it has not stopped"));
+    assert!(launches(&sandbox).is_empty() && launches(&other).is_empty());
+}
+
+#[test]
+fn a_source_ends_only_its_own_terminals_and_can_take_that_back() {
+    let sandbox = stand_in::sandbox("");
+    let tmux = Tmux::with_sessions(&sandbox, &["b"]);
+    let panel = json!({"id": "p", "type": "terminal", "terminal": {"agent": {"kind": "mine", "sessionId": "c"}}});
+    write(&sandbox, "cmux.json", json!({"windows": [{"tabManager": {"workspaces": [{"panels": [panel]}]}}]}));
+    sandbox.json(&["import", "cmux.json"]);
+    let gone = json!({"kind": "mine", "tmuxName": "a", "providerSessionId": "c"});
+    let sessions = json!({"1": gone, "2": {"kind": "terminal", "tmuxName": "b"}});
+    write(&sandbox, "workspace.json", json!({"workspace": {"sessions": sessions}}));
+    assert_eq!(counts(&sandbox.json(&["import", "workspace.json", "--tmux-socket", tmux.path()])), [2, 1, 1, 0]);
+    for (is_exited, expected) in [(true, "exited"), (false, "unverifiable")] {
+        let canvas = json!({"name": "c", "terminalNodes": [{"sessionKey": "k", "isExited": is_exited}]});
+        write(&sandbox, "canvas/app-session.json", json!({"canvases": [canvas]}));
+        sandbox.json(&["import", "canvas"]);
+        assert_eq!(liveness(&sandbox), ["unverifiable", "live", expected]);
+    }
+}
+
+#[test]
+fn a_panes_command_keeps_its_empty_arguments() {
+    let sandbox = Sandbox::new();
+    let (tmux, command) = (Tmux::with_sessions(&sandbox, &[]), ["perl", "-e", "print qq(up\\n); sleep 600", "", "x"]);
+    tmux.run(&[&["new-session", "-d", "-s", "a"], &command[..]].concat());
+    until("it runs", || tmux.run(&["capture-pane", "-p"]) == "up");
+    tmux.import();
+    assert_eq!(sandbox.json(&["show", "a"])["command"], json!(command));
 }

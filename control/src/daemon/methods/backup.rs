@@ -53,6 +53,7 @@ fn destination(path: &Path, force: bool) -> Result<PathBuf, Error> {
         Ok(found) if !found.is_file() => Err(Code::BadInput.error("it is not a file")),
         Ok(_) if !force => Err(Code::Conflict.error("it exists; `--force` replaces it, and `--load` loads it")),
         Ok(_) => path.canonicalize().map_err(failed),
+        Err(_) if path.is_symlink() => Err(Code::BadInput.error("it is a link that leads nowhere")),
         Err(_) => Ok(path.to_owned()),
     }
 }

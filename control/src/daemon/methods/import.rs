@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ptykeep_migration::import::Inventory;
+use ptykeep_migration::import::{Inventory, Terminal};
 use ptykeep_shared::api::{Code, Error, Import, ImportFormat, Imported, Launch, Process};
 use ptykeep_shared::bytes::Bytes;
 use tokio::sync::Mutex;
@@ -49,8 +49,13 @@ async fn read(params: &Import, defaults: Program, scratch: PathBuf) -> Result<Ar
     import::tidy(&mut inventory, &defaults.cwd);
     let unknown = || vec![Whereabouts::Unknown; inventory.terminals.len()];
     let whereabouts = survey.map_or_else(unknown, |survey| survey.locate(&inventory));
-    if params.tmux_socket.is_some() && !whereabouts.iter().any(|it| matches!(it, Whereabouts::Found(_))) {
-        inventory.warnings.push("that tmux server has none of these terminals".to_owned());
+    let is_missing =
+        |(terminal, at): &(&Terminal, &Whereabouts)| terminal.tmux.is_some() && matches!(at, Whereabouts::Unknown);
+    let missing = inventory.terminals.iter().zip(&whereabouts).filter(is_missing).count();
+    if params.tmux_socket.is_some() && missing > 0 {
+        inventory.warnings.push(format!(
+            "that tmux server lacks {missing} of these terminals. They may run under another name or in another server"
+        ));
     }
     let (app, shell) = (params.app.as_deref().unwrap_or(CLI).to_owned(), defaults.command.into_iter().next());
     Ok(Arrival { inventory, whereabouts, app, shell: shell.unwrap_or_default() })
@@ -69,6 +74,9 @@ pub async fn import(handle: &Handle, params: Import, key: Key<'_>) -> Result<Imp
     }
     let scratch = handle.get().dir.path().join("import.draft");
     let arrival = read(&params, defaults, scratch).await;
+    // A record follows its terminal into a new pane only once the old one is known to have ended.
+    let in_tmux = Vec::from_iter(handle.get().core.sessions().filter(|it| it.run.pane().is_some()).map(|it| it.id));
+    handle.verify_panes(&in_tmux).await;
     let mut daemon = handle.get();
     let imported = arrival.and_then(|arrival| {
         let mut imported = daemon.core.import(&arrival, params.dry_run, Now::read());

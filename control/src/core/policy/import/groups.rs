@@ -16,9 +16,9 @@ pub type Located = (String, Pane, PaneState);
 /// What a tmux server has said of a mention.
 #[derive(Clone, Debug)]
 pub enum Whereabouts {
-    /// None was asked, or the source does not say where tmux has it.
+    /// None was asked, the source does not say where tmux has it, or the answer proves nothing.
     Unknown,
-    /// The server that the caller names as its owner does not have it.
+    /// The server has others of the source's terminals, and no pane that could be this one.
     Gone,
     Found(Box<Located>),
 }
@@ -134,7 +134,8 @@ impl<'a> Groups<'a> {
         let candidate = |(_, terminal, at): (usize, &'a Terminal, &'a Whereabouts)| {
             let saved = terminal.identities.iter().map(|(what, value)| Identity::Saved(what, value));
             let pane = found(at).map(|(key, ..)| Identity::Saved("pane", key));
-            let agent = terminal.agent.as_ref();
+            // A pane that runs is a terminal of its own, whatever its conversation.
+            let agent = terminal.agent.as_ref().filter(|_| found(at).is_none_or(|(.., state)| state.exit.is_some()));
             let conversation = agent.and_then(|it| Some(Identity::Conversation(&it.kind, it.conversation.as_ref()?)));
             Candidate {
                 identities: saved.chain(pane).chain(conversation).collect(),

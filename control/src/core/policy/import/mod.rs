@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 pub use groups::Whereabouts;
 use groups::{Group, Groups};
 use ptykeep_migration::import::{Inventory, Workspace};
-use ptykeep_migration::record::{Origin, SessionRecord, ViewRecord};
+use ptykeep_migration::record::{Ended, Origin, SessionRecord, ViewRecord};
 use ptykeep_shared::api::{ImportEntry, ImportOutcome, Imported};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::SessionId;
@@ -90,32 +90,33 @@ impl Core {
         groups.all.iter().map(judge).collect()
     }
 
-    /// A later import may know more than the first did. Gives whether it has changed anything.
-    fn complete_known(&mut self, id: SessionId, group: &Group<'_>, arrival: &Arrival, now: Now) -> bool {
-        let inventory = &arrival.inventory;
+    /// A later import may know more than the first did. Gives the record as it is to be, if that is news.
+    fn complete_known(&self, id: SessionId, group: &Group<'_>, arrival: &Arrival, now: Now) -> Option<SessionRecord> {
+        let own = group.keys(&arrival.inventory);
+        // A source that only shares its conversation speaks of another terminal.
+        let is_same = |origin: &Origin| origin.keys.iter().any(|key| own.contains(key));
         let is_pending = |record: &&SessionRecord| {
-            record.run.lacks_history()
-                && !Core::is_killed(record)
-                && (record.run.ended.is_none() || group.runs_in_tmux())
+            record.run.lacks_history() && !Core::is_killed(record) && record.imported.as_deref().is_some_and(is_same)
         };
-        let Some(before) = self.session(id).filter(is_pending) else { return false };
+        let before = self.session(id).filter(is_pending)?;
         let mut record = before.clone();
-        // Its tool has started it again, as it does after a reboot.
-        if record.run.ended.is_some() {
+        // Its tool has started it again, as it does after a reboot, or no longer says that it has exited.
+        let is_withdrawn = |ended: &Ended| !ended.lost && before.run.pane().is_none() && group.exit().is_none();
+        if before.run.ended.as_ref().is_some_and(|ended| group.runs_in_tmux() || is_withdrawn(ended)) {
             record.run = self.imported_run(group, arrival);
-            record.agent.take_if(|_| group.agent().is_some());
+            record.agent.take_if(|known| {
+                group.agent().is_some_and(|agent| agent.conversation.is_some() || known.conversation.is_none())
+            });
         }
         self.complete(&mut record, group, now);
         if record == *before {
-            return false;
+            return None;
         }
         let keys = &mut record.imported.get_or_insert_default().keys;
-        keys.extend(group.keys(inventory));
+        keys.extend(own);
         keys.sort();
         keys.dedup();
-        self.put(record);
-        self.emit("import-completed", Some(id), json!({"format": inventory.format}), now);
-        true
+        Some(record)
     }
 
     fn enter_imported_workspace(&mut self, workspace: &Workspace, app: &str) -> Router {
@@ -208,6 +209,7 @@ impl Core {
             place: saved.place.clone(),
             outcome: ImportOutcome::Imported,
             reason: None,
+            updated: false,
             id: None,
             name: None,
             workspace,
@@ -220,6 +222,7 @@ impl Core {
                 (entry.outcome, entry.reason, entry.id) = (ImportOutcome::Known, Some((*why).to_owned()), Some(*id));
                 (entry.name, entry.workspace) =
                     self.session(*id).map(|it| (it.name.clone(), it.workspace.clone())).unzip();
+                entry.agent = self.session(*id).and_then(Core::agent);
             }
         }
         entry
@@ -232,11 +235,16 @@ impl Core {
             groups.all.iter().zip(&verdicts).map(|(it, verdict)| self.entry(it, verdict, inventory)).collect();
         if !dry_run {
             let ids = self.store_arrivals(&groups, &verdicts, arrival, now);
-            for ((group, entry), id) in groups.all.iter().zip(&mut own).zip(ids) {
-                entry.id = Some(id);
-                if entry.outcome == ImportOutcome::Known && self.complete_known(id, group, arrival, now) {
-                    entry.reason = Some("it was imported before, and more is known of it now".to_owned());
-                }
+            own.iter_mut().zip(ids).for_each(|(entry, id)| entry.id = Some(id));
+        }
+        for (group, entry) in groups.all.iter().zip(&mut own) {
+            let Some(id) = entry.id.filter(|_| entry.outcome == ImportOutcome::Known) else { continue };
+            let Some(record) = self.complete_known(id, group, arrival, now) else { continue };
+            (entry.updated, entry.agent) = (true, Core::agent(&record));
+            entry.reason = Some("it was imported before, and its agent, pane or end is brought up to date".to_owned());
+            if !dry_run {
+                self.put(record);
+                self.emit("import-completed", Some(id), json!({"format": inventory.format}), now);
             }
         }
         let mut entries: Vec<ImportEntry> = Vec::new();
@@ -255,7 +263,17 @@ impl Core {
         entries.extend(inventory.left_out.iter().map(|(place, why)| {
             let (id, name, workspace, cwd, agent) = Default::default();
             let (place, reason) = (place.clone(), Some((*why).to_owned()));
-            ImportEntry { place, outcome: ImportOutcome::LeftOut, reason, id, name, workspace, cwd, agent }
+            ImportEntry {
+                place,
+                outcome: ImportOutcome::LeftOut,
+                reason,
+                updated: false,
+                id,
+                name,
+                workspace,
+                cwd,
+                agent,
+            }
         }));
         let count = |outcome: ImportOutcome| entries.iter().filter(|entry| entry.outcome == outcome).count() as u32;
         Imported {

@@ -51,11 +51,15 @@ impl Core {
 
     /// Gives a record that is still foreign what it lacks: its agent, its pane, or its end.
     pub(super) fn complete(&self, record: &mut SessionRecord, group: &Group<'_>, now: Now) {
-        if let Some(agent) = group.agent().filter(|_| record.agent.is_none()) {
+        // Its user may have gone on to another conversation since the last import.
+        let known = Core::agent(record);
+        let is_news =
+            |agent: &&Agent| known.as_ref().is_none_or(|known| agent.conversation.is_some() && known != *agent);
+        if let Some(agent) = group.agent().filter(is_news) {
             self.give_agent(record, agent);
             record.run.cwd = group.survivor().cwd.clone().unwrap_or_default();
         }
-        if record.run.pane().is_some() {
+        if record.run.pane().is_some() || record.run.ended.is_some() {
             return;
         }
         let run = &mut record.run;

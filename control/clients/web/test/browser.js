@@ -73,6 +73,14 @@ export class Tab {
     for (const key of keys) await this.page.keyboard.press(key);
   }
 
+  /** Tells the page that its tab is no longer shown. */
+  hide() {
+    return this.page.evaluate(() => {
+      Object.defineProperty(document, 'hidden', { value: true });
+      document.dispatchEvent(new Event('visibilitychange'));
+    });
+  }
+
   /** Waits until the focus is in a pane's terminal. */
   async typesIn(name) {
     await this.pane(name).locator('textarea:focus').waitFor({ state: 'attached' });

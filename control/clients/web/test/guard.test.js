@@ -65,6 +65,7 @@ test('files are served to its own Host and Origin, and only the page’s', async
     [404, '/../server/main.js'],
     [404, '/%2e%2e/server/main.js'],
     [404, '/%'],
+    [200, '/', { range: 'bytes=5-2' }],
     [401, '/token'],
     [200, '/token', { authorization: `Bearer ${keep.token}` }],
   ]) {

@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { useBrowser } from './browser.js';
 import { eventually, install, SHELL } from './installation.js';
@@ -41,6 +43,24 @@ test('close counts down to control’s deadline, and undo brings the same proces
   const session = await keep.run('show', 'one');
   assert.deepEqual([session.pid, session.reap_in_ms, session.views.map(({ app }) => app)], [pid, null, ['ide']]);
   assert.equal(await tab.group('Closed').count(), 0);
+});
+
+test('an imported session says who has it, takes no keys, and is only forgotten by a close', async (t) => {
+  const keep = await install(t);
+  const file = join(keep.home, 'saved.txt');
+  writeFileSync(file, 'pane\twork\t0\t1\t:*\t0\ttitle\t:/\t1\tbash\t:\n');
+  await keep.run('import', file, '--from', 'resurrect');
+  const tab = await open(t, keep.link);
+  await tab.pane('work').getByText('unverifiable', { exact: true }).waitFor();
+  await tab
+    .pane('work')
+    .getByText((await keep.run('show', 'work')).reason)
+    .waitFor();
+  await tab.enter('work', 'x');
+  await tab.pane('work').getByText('was not sent').waitFor();
+  await tab.pane('work').getByRole('button', { name: 'Close' }).click();
+  await tab.group('Closed').getByText('deleted in').click();
+  await tab.typesIn('work');
 });
 
 test('a closed session goes when its time is up', async (t) => {

@@ -65,9 +65,10 @@ test('of 10 terminals 8 visible ones have WebGL, and one that loses it stays on 
 
 test('nothing but a real resize changes rows or columns', async (t) => {
   const keep = await install(t);
+  // A trap runs at once during `wait`, and not during `read`.
   await keep.script(
     'work',
-    'trap "echo WINCH" WINCH; echo ready; while :; do read -rt 0.05 line && printf "$line\\n"; done',
+    'trap "echo WINCH" WINCH; echo ready; while read -r line; do printf "$line\\n"; done </dev/tty & until wait; do :; done',
   );
   await keep.run('new', 'stashed', '--workspace', 'other', ...SHELL);
   const tab = await open(t, keep.link, { prepare: noteContexts, viewport: { width: 1001, height: 603 } });

@@ -52,10 +52,7 @@ test('looking changes no size, and the tab that typed last has its own', async (
   assert.ok(sizes[1].cols < sizes[0].cols && sizes[0].cols < 150);
   assert.deepEqual(sizes[2], sizes[0]);
 
-  await wide.page.evaluate(() => {
-    Object.defineProperty(document, 'hidden', { value: true });
-    document.dispatchEvent(new Event('visibilitychange'));
-  });
+  await wide.hide();
   await wide.pane('work').getByText('watching').waitFor();
 });
 
@@ -75,6 +72,22 @@ test('a query gets one reply, whoever watches or drives', async (t) => {
     await say('x'.repeat(index + 1));
     for (const tab of tabs) await tab.sees('work', `got ${index + 1} [`);
   }
+});
+
+test('a pane that watches answers no query, however it is spelt', async (t) => {
+  const keep = await install(t);
+  // With the introducers of C1, these are queries only to xterm.js.
+  const queries = String.raw`\302\2336n\302\233c\302\233?25$p\302\23511;?\a\302\220$qm\e\\`;
+  await keep.script(
+    'work',
+    `stty -echo; echo ready; read; printf '${queries}asked\\n'; read -r l; echo "got \${#l}"; cat`,
+  );
+  const tab = await open(t, keep.link);
+  await tab.sees('work', 'ready');
+  await keep.run('send', 'work', '--enter', 'go');
+  await tab.sees('work', 'asked');
+  await tab.enter('work', 'x');
+  await tab.sees('work', 'got 1');
 });
 
 test('a pane comes back to watch after another client has detached it', async (t) => {

@@ -81,12 +81,14 @@ test('a control that was stopped stays stopped, and terminals work without it', 
   await tab.page.getByText('Control is away').waitFor();
   await say('without');
   await hasEchoedAll();
+  await tab.hide();
   const second = await open(t, keep.link);
   await second.page.getByText('Control is away').waitFor();
   assert.equal((await keep.daemons()).control, undefined);
   await keep.run('control', 'start');
   await second.sees('work', '2:without');
   await tab.page.getByText('Control is away').waitFor({ state: 'detached' });
+  await tab.pane('work').getByText('watching').waitFor();
 });
 
 test('keys typed while the server is away are reported, and not sent later', async (t) => {

@@ -26,8 +26,8 @@ export class Feed {
     private readonly session: string,
     private readonly send: (message: ToPane) => void,
   ) {
-    board.on('change', this.attachIfWithout);
-    this.attachIfWithout();
+    board.on('change', this.attachToWatch);
+    this.attachToWatch();
   }
 
   /** The session takes this size whenever the pane drives. */
@@ -50,7 +50,7 @@ export class Feed {
   /** Goes back to watching. */
   release(): void {
     this.wantsToType = false;
-    if (this.mode === 'interactive') void this.attach();
+    this.attachToWatch();
   }
 
   acknowledge(length: number): void {
@@ -60,13 +60,14 @@ export class Feed {
 
   end(): void {
     this.hasEnded = true;
-    this.board.off('change', this.attachIfWithout);
+    this.board.off('change', this.attachToWatch);
     void this.terminal?.detach();
   }
 
-  /** Each new overview is a chance for a pane that has no stream. */
-  private readonly attachIfWithout = (): void => {
-    if (!this.terminal && this.board.canAttach(this.session)) void this.attach();
+  /** Each new overview is a chance for a pane that has no stream, or has yet to go back to watching. */
+  private readonly attachToWatch = (): void => {
+    const isDue = !this.terminal || (this.mode === 'interactive' && !this.wantsToType);
+    if (isDue && this.board.canAttach(this.session)) void this.attach();
   };
 
   /** The old stream, if there is one, goes on until the new one is there. */

@@ -36,6 +36,8 @@ export async function listen(port: number, token: string, onTab: (socket: WebSoc
     // A browser does not tell a page why its WebSocket was refused, so the page asks here.
     if (request.url === '/token')
       return answer(isToken(request.headers.authorization?.replace(/^Bearer /, ''), token) ? 200 : 401);
+    // sirv throws at a range that ends before it begins, and the page asks for none.
+    delete request.headers.range;
     files(request, response, () => answer(404));
   });
 

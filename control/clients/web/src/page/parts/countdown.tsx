@@ -12,9 +12,11 @@ export function Countdown({ session, until }: { session: Session; until: number 
     return () => clearTimeout(timer);
   });
   if (left <= 0) return <>{session.reap_in_ms === 0 ? session.retention : 'its time is up'}</>;
+  // A close ends only a program that one of our hosts runs, and not an imported one.
+  const ends = session.liveness !== 'exited' && session.owner.kind === 'host';
   return (
     <>
-      {session.liveness === 'exited' ? 'deleted' : 'ends'} in <time role="timer">{spanOf(left)}</time>
+      {ends ? 'ends' : 'deleted'} in <time role="timer">{spanOf(left)}</time>
     </>
   );
 }

@@ -6,9 +6,12 @@ import type { Link } from '../link.js';
 import { fontSizeThatShows, sizeThatFits, usualFontSize, type Box } from './cells.js';
 import { openTerminal } from './xterm.js';
 
-/** Reports of the focus and of the mouse. Looking causes them, so they take a session from nobody. */
+/**
+ * Reports of the focus and of the mouse, and replies to what xterm.js alone takes for a query. Looking causes them, so
+ * they take a session from nobody.
+ */
 // eslint-disable-next-line no-control-regex
-const NOT_TYPED = /^\x1b\[(?:[IO]$|<|M)/;
+const NOT_TYPED = /^\x1b(?:\[(?:[IO]$|<|M|[?>]?[\d;]*(?:[cnR]|\$y)$)|[\]P].)/;
 const RESET = '\x1bc';
 /** Whole characters, and few enough for one message. */
 const PIECE = /[^]{1,32768}/gu;

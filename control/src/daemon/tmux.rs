@@ -85,6 +85,11 @@ impl Handle {
         }
     }
 
+    pub(super) async fn verify_all_panes(&self) {
+        let in_tmux = Vec::from_iter(self.get().core.sessions().filter(|it| it.run.pane().is_some()).map(|it| it.id));
+        self.verify_panes(&in_tmux).await;
+    }
+
     /// Asks the tmux servers that own any of these sessions, all at once.
     pub(super) async fn verify_panes(&self, ids: &[SessionId]) {
         let servers: HashSet<Server> = {

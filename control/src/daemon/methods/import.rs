@@ -75,8 +75,7 @@ pub async fn import(handle: &Handle, params: Import, key: Key<'_>) -> Result<Imp
     let scratch = handle.get().dir.path().join("import.draft");
     let arrival = read(&params, defaults, scratch).await;
     // A record follows its terminal into a new pane only once the old one is known to have ended.
-    let in_tmux = Vec::from_iter(handle.get().core.sessions().filter(|it| it.run.pane().is_some()).map(|it| it.id));
-    handle.verify_panes(&in_tmux).await;
+    handle.verify_all_panes().await;
     let mut daemon = handle.get();
     let imported = arrival.and_then(|arrival| {
         let mut imported = daemon.core.import(&arrival, params.dry_run, Now::read());

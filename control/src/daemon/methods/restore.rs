@@ -90,8 +90,7 @@ impl Handle {
 
 pub async fn restore(handle: &Handle, params: Restore, key: Key<'_>) -> Result<Vec<Restored>, Error> {
     handle.verify_all().await;
-    let in_tmux = Vec::from_iter(handle.get().core.sessions().filter(|it| it.run.pane().is_some()).map(|it| it.id));
-    handle.verify_panes(&in_tmux).await;
+    handle.verify_all_panes().await;
     let mut plan: Vec<Planned> = handle.get().core.plan_restore(&params)?;
     for Planned { line, .. } in plan.iter_mut().filter(|planned| planned.starts()) {
         // No caller's word outweighs a process that can be seen.

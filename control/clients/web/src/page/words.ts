@@ -11,9 +11,11 @@ export interface Condition {
 
 const CAUSES: Record<string, string | undefined> = { 'host-lost': 'its host died', rebooted: 'the machine restarted' };
 
-export function conditionOf({ liveness, reason, exit, lost }: Session): Condition {
+export function conditionOf({ liveness, reason, exit, lost, owner }: Session): Condition {
   if (liveness !== 'exited') return { kind: liveness, word: liveness, reason: reason ?? '' };
   const status = exit?.signal ?? (typeof exit?.code === 'number' ? `code ${exit.code}` : 'status unknown');
+  // An imported session has no host of ours.
+  if (lost && owner.incarnation === null) return { kind: 'lost', word: 'lost', reason: 'it has stopped where it was' };
   if (lost)
     return {
       kind: 'lost',

@@ -1,68 +1,14 @@
-//! What depends on the system, and the calls that need `unsafe`.
-#![allow(unsafe_code)]
+//! Linux: /proc and inotify.
 
-use std::collections::BTreeMap;
-use std::ffi::CStr;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ptykeep_shared::bytes::Bytes;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use tokio::io::unix::AsyncFd;
-
-/// The resource limits that a session takes from its creator.
-#[allow(clippy::unnecessary_cast, reason = "the type differs between C libraries")]
-pub const LIMITS: [(&str, u32); 8] = [
-    ("as", libc::RLIMIT_AS as u32),
-    ("core", libc::RLIMIT_CORE as u32),
-    ("cpu", libc::RLIMIT_CPU as u32),
-    ("data", libc::RLIMIT_DATA as u32),
-    ("fsize", libc::RLIMIT_FSIZE as u32),
-    ("nofile", libc::RLIMIT_NOFILE as u32),
-    ("nproc", libc::RLIMIT_NPROC as u32),
-    ("stack", libc::RLIMIT_STACK as u32),
-];
 
 /// The longest line that a terminal in canonical mode passes on, without its newline.
 pub const CANONICAL_LINE: usize = 4095;
-
-/// This process's soft limits.
-pub fn soft_limits() -> BTreeMap<String, Option<u64>> {
-    let read = |&(name, resource): &(&str, u32)| {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: the pointer is valid.
-        let known = unsafe { libc::getrlimit(resource as _, &mut limit) } == 0;
-        known.then(|| (name.to_owned(), Some(limit.rlim_cur).filter(|&soft| soft != libc::RLIM_INFINITY)))
-    };
-    LIMITS.iter().filter_map(read).collect()
-}
-
-/// This user's shell and home, from the password database.
-pub fn account() -> Option<(Bytes, Bytes)> {
-    let mut strings: Vec<libc::c_char> = vec![0; 16 << 10];
-    // SAFETY: zeros are valid for the struct, and the call gets the true length of the buffer. On success the struct's
-    // strings end with a NUL and lie in that buffer, which outlives the copies.
-    unsafe {
-        let (mut entry, mut found): (libc::passwd, *mut libc::passwd) = (std::mem::zeroed(), std::ptr::null_mut());
-        libc::getpwuid_r(libc::geteuid(), &mut entry, strings.as_mut_ptr(), strings.len(), &mut found);
-        let copy =
-            |text: *const libc::c_char| (!text.is_null()).then(|| Bytes(CStr::from_ptr(text).to_bytes().to_vec()));
-        if found.is_null() { None } else { copy(entry.pw_shell).zip(copy(entry.pw_dir)) }
-    }
-}
-
-/// Has the kernel end this process after so many seconds, unless this is called again. Zero cancels.
-pub fn die_after(seconds: u32) {
-    // SAFETY: this takes no pointer.
-    unsafe { libc::alarm(seconds) };
-}
-
-/// Likewise, counted from when this signal comes, for a process that may be stuck in a write by then.
-pub fn die_after_signal(signal: i32, seconds: u32) -> io::Result<()> {
-    // SAFETY: the handler makes one async-signal-safe call.
-    unsafe { signal_hook::low_level::register(signal, move || die_after(seconds)) }.map(drop)
-}
 
 /// Gives freed memory back to the system, which the allocator does not do by itself.
 pub fn release_memory() {
@@ -108,12 +54,6 @@ pub fn name_of(pid: u32) -> Option<String> {
     Some(String::from_utf8_lossy(name[..length].trim_ascii_end()).into_owned())
 }
 
-/// Has the runtime report when a descriptor is ready.
-pub fn register(file: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
-    // SAFETY: an `OwnedFd` stays open and the same for as long as it is owned.
-    Ok(unsafe { AsyncFd::register(file) }?)
-}
-
 /// A descriptor that becomes readable when a name in the folder comes or goes.
 pub fn watch_folder(folder: &Path) -> io::Result<OwnedFd> {
     let watcher = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
@@ -127,11 +67,6 @@ pub fn arguments(pid: u32) -> Vec<Bytes> {
     let raw = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     let words = raw.split_inclusive(|&byte| byte == 0);
     words.map(|word| Bytes(word.strip_suffix(b"\0").unwrap_or(word).to_vec())).collect()
-}
-
-/// Those that are not empty, as text.
-pub fn command_line(pid: u32) -> Vec<String> {
-    arguments(pid).iter().filter(|word| !word.0.is_empty()).map(Bytes::lossy).collect()
 }
 
 /// Whether a process is this user's.

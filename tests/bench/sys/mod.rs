@@ -1,10 +1,13 @@
-//! The calls that need `unsafe`.
+//! What depends on the system, and the calls that need `unsafe`.
 #![allow(unsafe_code)]
+
+mod linux;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+
+pub use linux::*;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -31,14 +34,4 @@ pub fn lead_terminal(command: &mut Command) {
     };
     // SAFETY: two system calls, which allocate nothing and take no lock.
     unsafe { command.pre_exec(lead) };
-}
-
-/// The CPU time of a process with its threads, past and present. /proc would round it to 10 ms.
-pub fn cpu_time(pid: u32) -> Option<Duration> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: each call writes only to the local that it is given.
-    let read = unsafe {
-        libc::clock_getcpuclockid(pid as libc::pid_t, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
-    };
-    read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }

@@ -1,0 +1,74 @@
+//! What depends on the system, and the calls that need `unsafe`.
+#![allow(unsafe_code)]
+
+mod linux;
+
+use std::collections::BTreeMap;
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::OwnedFd;
+
+pub use linux::*;
+use ptykeep_shared::bytes::Bytes;
+use tokio::io::unix::AsyncFd;
+
+/// The resource limits that a session takes from its creator.
+#[allow(clippy::unnecessary_cast, reason = "the type differs between C libraries")]
+pub const LIMITS: [(&str, u32); 8] = [
+    ("as", libc::RLIMIT_AS as u32),
+    ("core", libc::RLIMIT_CORE as u32),
+    ("cpu", libc::RLIMIT_CPU as u32),
+    ("data", libc::RLIMIT_DATA as u32),
+    ("fsize", libc::RLIMIT_FSIZE as u32),
+    ("nofile", libc::RLIMIT_NOFILE as u32),
+    ("nproc", libc::RLIMIT_NPROC as u32),
+    ("stack", libc::RLIMIT_STACK as u32),
+];
+
+/// This process's soft limits.
+pub fn soft_limits() -> BTreeMap<String, Option<u64>> {
+    let read = |&(name, resource): &(&str, u32)| {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: the pointer is valid.
+        let known = unsafe { libc::getrlimit(resource as _, &mut limit) } == 0;
+        known.then(|| (name.to_owned(), Some(limit.rlim_cur).filter(|&soft| soft != libc::RLIM_INFINITY)))
+    };
+    LIMITS.iter().filter_map(read).collect()
+}
+
+/// This user's shell and home, from the password database.
+pub fn account() -> Option<(Bytes, Bytes)> {
+    let mut strings: Vec<libc::c_char> = vec![0; 16 << 10];
+    // SAFETY: zeros are valid for the struct, and the call gets the true length of the buffer. On success the struct's
+    // strings end with a NUL and lie in that buffer, which outlives the copies.
+    unsafe {
+        let (mut entry, mut found): (libc::passwd, *mut libc::passwd) = (std::mem::zeroed(), std::ptr::null_mut());
+        libc::getpwuid_r(libc::geteuid(), &mut entry, strings.as_mut_ptr(), strings.len(), &mut found);
+        let copy =
+            |text: *const libc::c_char| (!text.is_null()).then(|| Bytes(CStr::from_ptr(text).to_bytes().to_vec()));
+        if found.is_null() { None } else { copy(entry.pw_shell).zip(copy(entry.pw_dir)) }
+    }
+}
+
+/// Has the kernel end this process after so many seconds, unless this is called again. Zero cancels.
+pub fn die_after(seconds: u32) {
+    // SAFETY: this takes no pointer.
+    unsafe { libc::alarm(seconds) };
+}
+
+/// Likewise, counted from when this signal comes, for a process that may be stuck in a write by then.
+pub fn die_after_signal(signal: i32, seconds: u32) -> io::Result<()> {
+    // SAFETY: the handler makes one async-signal-safe call.
+    unsafe { signal_hook::low_level::register(signal, move || die_after(seconds)) }.map(drop)
+}
+
+/// Has the runtime report when a descriptor is ready.
+pub fn register(file: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open and the same for as long as it is owned.
+    Ok(unsafe { AsyncFd::register(file) }?)
+}
+
+/// Those that are not empty, as text.
+pub fn command_line(pid: u32) -> Vec<String> {
+    arguments(pid).iter().filter(|word| !word.0.is_empty()).map(Bytes::lossy).collect()
+}

@@ -5,6 +5,8 @@ mod args;
 mod attach;
 mod backup;
 mod display;
+#[allow(dead_code)]
+mod doctor;
 mod import;
 mod launch;
 mod list;

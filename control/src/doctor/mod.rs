@@ -1,0 +1,5 @@
+//! Looks for what loses terminals.
+
+mod report;
+
+pub use report::{Report, Severity};

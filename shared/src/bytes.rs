@@ -33,6 +33,18 @@ impl From<&str> for Bytes {
     }
 }
 
+impl From<String> for Bytes {
+    fn from(text: String) -> Bytes {
+        Bytes(text.into())
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Bytes {
+        Bytes(bytes)
+    }
+}
+
 impl From<OsString> for Bytes {
     fn from(text: OsString) -> Bytes {
         Bytes(text.into_vec())

@@ -14,6 +14,7 @@ pub struct Dir(PathBuf);
 
 /// A directory that cannot be found or used.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum DirError {
     /// There is no default.
     #[error("cannot tell where to keep state: set HOME or PTYKEEP_DIR")]
@@ -52,6 +53,15 @@ impl Dir {
         std::path::absolute(&path).map(Dir).map_err(|error| DirError::Io(path.as_ref().to_owned(), error))
     }
 
+    /// The directory itself.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+/// What is where in it is for our own crates to know.
+#[doc(hidden)]
+impl Dir {
     /// Makes the directory if it is missing, and sees that only this user can enter it.
     pub fn prepare(&self) -> Result<(), DirError> {
         let failed = |error: io::Error| DirError::Io(self.0.clone(), error);
@@ -65,11 +75,6 @@ impl Dir {
             fs::set_permissions(&self.0, Permissions::from_mode(0o700)).map_err(failed)?;
         }
         Ok(())
-    }
-
-    /// The directory itself.
-    pub fn path(&self) -> &Path {
-        &self.0
     }
 
     /// config.toml. Sessions always see `PTYKEEP_DIR`, so the default directory named that way is still the default.

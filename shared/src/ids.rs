@@ -19,20 +19,23 @@ macro_rules! id {
     ($(#[$doc:meta])* $name:ident, $prefix:literal, $kind:literal) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub u64);
+        pub struct $name(#[doc(hidden)] pub u64);
 
         impl $name {
             /// A new id. Never zero, which the ring and the wire use for "none".
+            #[doc(hidden)]
             pub fn random() -> $name {
                 $name(getrandom::u64().expect("the system has no source of random numbers").max(1))
             }
 
             /// Reads a field in which zero means "none".
+            #[doc(hidden)]
             pub fn from_raw(raw: u64) -> Option<$name> {
                 (raw != 0).then_some($name(raw))
             }
 
             /// Writes a field in which zero means "none".
+            #[doc(hidden)]
             pub fn to_raw(id: Option<$name>) -> u64 {
                 id.map_or(0, |id| id.0)
             }
@@ -109,6 +112,7 @@ impl Offset {
     }
 
     /// So many bytes earlier, or the start.
+    #[doc(hidden)]
     pub fn back(self, bytes: usize) -> Offset {
         Offset(self.0.saturating_sub(bytes as u64))
     }

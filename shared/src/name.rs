@@ -70,6 +70,7 @@ impl fmt::Display for Name {
 /// A session, given by its id or its exact name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub enum Target {
     /// That session, open or closed.
     Id(SessionId),

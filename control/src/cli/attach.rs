@@ -9,7 +9,7 @@ use ptykeep_client::relay::{Input, Relay};
 use ptykeep_client::{Event, Need, Terminal};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::escape::ColorSlot;
-use ptykeep_shared::ids::{ClientId, Offset};
+use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::size::Size;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
@@ -188,7 +188,7 @@ impl Attached {
     fn pass_input(&mut self, bytes: Option<&[u8]>) -> Result<(), Error> {
         let (mut piped, mut learnt) = (Vec::new(), Colors::new());
         let each = |input: Input<'_>| match input {
-            Input::Reply { sequence, bytes } => self.terminal.reply(Offset(sequence), bytes),
+            Input::Reply { sequence, bytes, .. } => self.terminal.reply(sequence, bytes),
             Input::Color { slot, value } => drop(learnt.insert(color_name(slot), value.to_owned())),
             // Whatever is typed after the detach key is not for the session.
             _ if self.ending.is_some() => {}
@@ -196,6 +196,7 @@ impl Attached {
             Input::Typed(bytes) => self.terminal.write(bytes, true),
             Input::Passive(bytes) => self.terminal.write(bytes, false),
             Input::Detach => self.ending = Some(Ending::Detached),
+            _ => {}
         };
         match bytes {
             Some(bytes) => self.relay.input(bytes, each),
@@ -222,7 +223,7 @@ impl Attached {
         let result = self.terminal.step(|event| match event {
             Event::Doubt(count) => self.doubtful += count,
             _ if is_parting => {}
-            Event::Output { offset, bytes, driver } => self.relay.output(Some(offset.0), &bytes, driver, out),
+            Event::Output { offset, bytes, driver, .. } => self.relay.output(Some(offset), &bytes, driver, out),
             Event::Gap(gap) => {
                 self.missed += gap.end.since(gap.start);
                 // Without control no snapshot follows, and a sequence that was cut would swallow what does.

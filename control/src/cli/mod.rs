@@ -98,8 +98,8 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Label { which, labels } => {
             sessions::silently(context, &api::Label { which: which.into(), labels: labels.into_iter().collect() })
         }
-        Command::Detach(which) => sessions::silently(context, &api::Detach(which.into())),
-        Command::Kill(which) => sessions::silently(context, &api::Kill(which.into())),
+        Command::Detach(which) => sessions::silently(context, &api::Detach::new(which)),
+        Command::Kill(which) => sessions::silently(context, &api::Kill::new(which)),
         Command::Events(args) => streams::events(context, args),
         Command::Status => operating::status(context),
         Command::Control(command) => operating::control(context, command),

@@ -25,7 +25,7 @@ pub fn silently(context: &mut Context, request: &impl Method) -> anyhow::Result<
 }
 
 pub fn show(context: &mut Context, which: Which) -> anyhow::Result<()> {
-    let session = context.client.call(&api::Get(which))?;
+    let session = context.client.call(&api::Get { which })?;
     context.print(&session, display::session)
 }
 

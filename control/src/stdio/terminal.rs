@@ -62,7 +62,7 @@ fn unfinished(bytes: &[u8]) -> usize {
 impl Pump {
     fn output(&mut self, offset: Offset, bytes: &[u8], driver: bool) {
         let (mut out, mut next) = (std::mem::take(&mut self.carry), offset + bytes.len());
-        self.relay.output(Some(offset.0), bytes, driver, &mut out);
+        self.relay.output(Some(offset), bytes, driver, &mut out);
         if self.raw {
             out = bytes.to_vec();
         } else {
@@ -90,7 +90,7 @@ impl Pump {
         let terminal = self.number;
         while let Some(event) = self.terminal.try_recv() {
             match event {
-                Event::Output { offset, bytes, driver } => self.output(offset, &bytes, driver),
+                Event::Output { offset, bytes, driver, .. } => self.output(offset, &bytes, driver),
                 Event::Snapshot(snapshot) => {
                     self.carry.clear();
                     self.relay.output(None, &[], false, &mut Vec::new());
@@ -128,7 +128,7 @@ impl Pump {
                 self.terminal.write(bytes, matches!(input, Input::Typed(_)));
                 self.written += bytes.len() as u64;
             }
-            Input::Reply { sequence, bytes } => self.terminal.reply(Offset(sequence), bytes),
+            Input::Reply { sequence, bytes, .. } => self.terminal.reply(sequence, bytes),
             _ => {}
         };
         // An emulator writes whole sequences, so nothing waits for its rest.
@@ -212,7 +212,7 @@ impl Server {
         opened.push(Stream::Terminal(Box::new(Pump {
             number,
             terminal,
-            relay: Relay::new(None),
+            relay: Relay::default(),
             _room,
             raw,
             read_only,

@@ -12,6 +12,7 @@ use crate::name::{Name, Target};
 /// An agent's hook says which conversation the agent is in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Report {
     /// The hook's `PTYKEEP_SESSION`. It counts only if the hook's process is inside that session.
     pub session: SessionId,
@@ -31,6 +32,7 @@ pub struct Report {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct FindConversations {
     /// Only of this kind.
     pub kind: Option<String>,
@@ -45,6 +47,7 @@ pub struct FindConversations {
 /// A conversation in an agent's store.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Conversation {
     /// The agent's kind.
     pub kind: String,
@@ -69,6 +72,7 @@ pub struct Conversation {
 /// What could be read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Conversations {
     /// Newest first.
     pub conversations: Vec<Conversation>,
@@ -80,6 +84,7 @@ pub struct Conversations {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Restore {
     /// Only these. A command that is neither a shell nor an agent runs again only if it is named here.
     pub sessions: Vec<Target>,
@@ -103,6 +108,7 @@ pub struct Restore {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub enum Action {
     /// Its shell or command runs again.
     Started,
@@ -113,13 +119,17 @@ pub enum Action {
     /// It could not be started, and its record is as it was.
     Failed,
     /// It is not to be started.
-    #[serde(other)]
     Skipped,
+    /// An action that this build does not know.
+    #[serde(other)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Other,
 }
 
 /// One line of a restore's plan or result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Restored {
     /// The session.
     pub id: SessionId,

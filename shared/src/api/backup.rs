@@ -7,6 +7,7 @@ use crate::bytes::Bytes;
 /// Writes all records and history to a file that only its user can read. The file appears whole or not at all.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct SaveBackup {
     /// An absolute path on control's machine.
     pub path: Bytes,
@@ -18,6 +19,7 @@ pub struct SaveBackup {
 /// Loads a backup, in one step, into an installation that has no sessions. It starts nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct LoadBackup {
     /// An absolute path on control's machine.
     pub path: Bytes,
@@ -26,6 +28,7 @@ pub struct LoadBackup {
 /// A backup that has been saved or loaded.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Backup {
     /// Its file.
     pub path: Bytes,

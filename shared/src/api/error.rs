@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub enum Code {
     /// The request itself is wrong.
     BadInput,
@@ -42,6 +43,7 @@ impl Code {
     }
 
     /// The number of the JSON-RPC error.
+    #[doc(hidden)]
     pub fn number(self) -> i64 {
         match self {
             Code::BadInput => -32602,
@@ -60,6 +62,7 @@ impl Code {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[error("{message}")]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Error {
     /// Its kind.
     pub code: Code,

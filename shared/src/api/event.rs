@@ -9,6 +9,7 @@ use crate::name::Name;
 /// Something that happened. It is stored in this form too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Event {
     /// Rises with each event.
     pub seq: u64,

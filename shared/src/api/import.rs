@@ -14,6 +14,7 @@ use crate::name::Name;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub enum ImportFormat {
     /// TermCanvas's folder.
     Termcanvas,
@@ -60,6 +61,7 @@ impl fmt::Display for ImportFormat {
 /// nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Import {
     /// The absolute path of the tool's file or folder, or of a tmux server's socket, on control's machine.
     pub path: Bytes,
@@ -84,6 +86,7 @@ pub struct Import {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub enum ImportOutcome {
     /// It is a new session.
     Imported,
@@ -92,13 +95,17 @@ pub enum ImportOutcome {
     /// Another entry is the same terminal.
     Duplicate,
     /// It is no terminal that could run here.
-    #[serde(other)]
     LeftOut,
+    /// An outcome that this build does not know.
+    #[serde(other)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Other,
 }
 
 /// One entry of a source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ImportEntry {
     /// Where the source has it: a line, a path in JSON or a pane.
     pub place: String,
@@ -123,9 +130,10 @@ pub struct ImportEntry {
 /// What an import has done, or would do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Imported {
-    /// What the source is.
-    pub format: ImportFormat,
+    /// What the source is: the name of an [`ImportFormat`], perhaps of a newer one.
+    pub format: String,
     /// How many terminals it lists: the sum of the next three.
     pub read: u32,
     /// How many of them are new sessions.

@@ -1,9 +1,12 @@
 //! The types of control's API: JSON-RPC 2.0, one message a line.
 //!
-//! Readers ignore fields that they do not know, and every enumeration but [`Liveness`] may grow.
+//! Readers ignore fields that they do not know, and every enumeration but [`Liveness`] may grow. So no type here but that
+//! one can be written out or matched in full: make a request with its `new` or `default`, and set the rest by
+//! chained methods or through its fields.
 
 mod agents;
 mod backup;
+mod constructors;
 mod error;
 mod event;
 mod import;
@@ -24,17 +27,21 @@ pub use operating::*;
 pub use policy::*;
 pub use requests::*;
 #[cfg(feature = "schema")]
+#[doc(hidden)]
 pub use schema::openrpc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use session::*;
+#[doc(hidden)]
 pub use stdio::*;
 
 /// The longest line that control reads.
+#[doc(hidden)]
 pub const LINE_LIMIT: usize = 16 << 20;
 
 /// What a method does, and so how it is repeated after a lost connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Kind {
     /// It only looks, and may simply be repeated.
     Reads,
@@ -44,17 +51,23 @@ pub enum Kind {
     Stdio,
 }
 
-/// The parameters of one method.
-pub trait Method: Serialize + DeserializeOwned {
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// The parameters of one method. Only this crate implements it.
+pub trait Method: sealed::Sealed + Serialize + DeserializeOwned {
     /// Its name on the wire.
     const NAME: &'static str;
     /// What it does.
+    #[doc(hidden)]
     const KIND: Kind;
     /// Its result.
     type Reply: Serialize + DeserializeOwned;
 }
 
 /// What `ptykeep api` sends without being asked.
+#[doc(hidden)]
 pub trait Notification: Serialize {
     /// Its name on the wire.
     const NAME: &'static str;
@@ -62,6 +75,8 @@ pub trait Notification: Serialize {
 
 macro_rules! methods {
     ($($name:literal $kind:ident $params:ty => $reply:ty;)*) => {
+        $(impl sealed::Sealed for $params {})*
+
         $(impl Method for $params {
             const NAME: &'static str = $name;
             const KIND: Kind = Kind::$kind;
@@ -69,6 +84,7 @@ macro_rules! methods {
         })*
 
         /// Every method that this build knows.
+        #[doc(hidden)]
         pub const METHODS: &[(&str, Kind)] = &[$(($name, Kind::$kind)),*];
 
         #[cfg(feature = "schema")]

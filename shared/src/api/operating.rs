@@ -9,6 +9,8 @@ use crate::version::Range;
 /// Agrees on a version. A connection that does not begin with it speaks the oldest that control does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Hello {
     /// The versions of the API that the client speaks.
     pub protocol: Range,
@@ -19,6 +21,8 @@ pub struct Hello {
 /// Control's answer to [`Hello`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Greeting {
     /// The version that this connection speaks.
     pub protocol: u16,
@@ -33,16 +37,19 @@ pub struct Greeting {
 /// A result with nothing to say.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Done {}
 
 /// Asks for a [`Status`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct GetStatus {}
 
 /// The state of an installation's daemons.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Status {
     /// Control, if it runs.
     pub control: Option<ControlStatus>,
@@ -55,8 +62,9 @@ pub struct Status {
 }
 
 /// The control daemon.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ControlStatus {
     /// Its process.
     pub pid: Option<u32>,
@@ -69,6 +77,7 @@ pub struct ControlStatus {
 /// A host.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct HostStatus {
     /// Its process.
     pub pid: Option<u32>,
@@ -86,8 +95,10 @@ pub struct HostStatus {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Stop {
     /// Another control is to follow, so the host starts one if the caller does not.
+    #[doc(hidden)]
     pub successor: bool,
 }
 
@@ -95,6 +106,7 @@ pub struct Stop {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Shutdown {
     /// Kills the live sessions first.
     pub kill: bool,
@@ -103,11 +115,15 @@ pub struct Shutdown {
 /// Has every host that answers become the installation's staged host executable, in place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct UpgradeHost {}
 
 /// The hosts have been upgraded.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct HostUpgrade {
     /// The longest that one of them did not serve.
     pub paused_ms: f64,
@@ -117,6 +133,7 @@ pub struct HostUpgrade {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ListEvents {
     /// Only events with a higher `seq`.
     pub since: u64,
@@ -129,6 +146,7 @@ pub struct ListEvents {
 /// A piece of the event log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Events {
     /// At most 1,000, oldest first.
     pub events: Vec<Event>,

@@ -13,6 +13,7 @@ use crate::size::Size;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Caller {
     /// By default the app of the session that the caller is `inside`, or else `cli`.
     pub app: Option<String>,
@@ -23,6 +24,7 @@ pub struct Caller {
 /// Drops a session's views, detaches its clients and starts its undo window. With an app, drops that app's view alone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Close {
     /// Which.
     #[serde(flatten)]
@@ -36,6 +38,7 @@ pub struct Close {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Undo {
     /// By default the one that the caller's app closed last.
     pub session: Option<Target>,
@@ -47,6 +50,7 @@ pub struct Undo {
 /// A pane's place in its window, in cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Rect {
     /// From the left.
     pub x: u16,
@@ -61,6 +65,7 @@ pub struct Rect {
 /// One app's reference to a session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct View {
     /// The app's own name for it.
     pub key: String,
@@ -82,6 +87,7 @@ pub struct View {
 /// A window of a workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Window {
     /// `main`, `stash`, `stash-2` and so on.
     pub name: String,
@@ -92,6 +98,7 @@ pub struct Window {
 /// A group of views.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Workspace {
     /// Its name.
     pub name: String,
@@ -108,13 +115,15 @@ pub struct Workspace {
 }
 
 /// Lists the workspaces by name.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ListWorkspaces {}
 
 /// Shows one workspace.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct GetWorkspace {
     /// Which.
     pub workspace: String,
@@ -123,6 +132,7 @@ pub struct GetWorkspace {
 /// Sets the size of a workspace, which is made if there is none, and lays its windows out again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ResizeWorkspace {
     /// Which.
     pub workspace: String,
@@ -133,6 +143,7 @@ pub struct ResizeWorkspace {
 /// Brings an app's view of a session into the window `main`. It starts nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Focus {
     /// Which.
     #[serde(flatten)]
@@ -146,6 +157,7 @@ pub struct Focus {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Resync {
     /// By default all.
     pub workspace: Option<String>,
@@ -154,6 +166,7 @@ pub struct Resync {
 /// The views that have changed their window, where they are now.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Moved {
     /// Empty if all was in order.
     pub moved: Vec<View>,
@@ -162,6 +175,7 @@ pub struct Moved {
 /// An app's declaration of its views.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Inventory {
     /// The app.
     pub app: String,
@@ -178,6 +192,7 @@ pub struct Inventory {
 /// A workspace in an [`Inventory`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ListedWorkspace {
     /// Its name.
     pub name: String,
@@ -194,6 +209,7 @@ pub struct ListedWorkspace {
 /// A view in an [`Inventory`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ListedView {
     /// The app's own name for it.
     pub key: String,
@@ -217,6 +233,7 @@ pub struct ListedView {
 /// Takes an inventory in one step. It starts and kills nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Apply {
     /// An [`Inventory`], or a string with its JSON. One that cannot be read withholds the reaping of its app's sessions.
     pub inventory: Value,
@@ -231,6 +248,7 @@ pub struct Apply {
 /// Why a view is not simply kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Verdict {
     /// The view.
     pub key: String,
@@ -245,6 +263,7 @@ pub struct Verdict {
 /// What became of an inventory, as lists of view keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Applied {
     /// One for each terminal.
     pub kept: Vec<String>,
@@ -267,6 +286,7 @@ pub struct Applied {
 /// Asks for an app's inventory as control has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Export {
     /// The app.
     pub app: String,
@@ -275,6 +295,7 @@ pub struct Export {
 /// Holds agent sync for an app while it restores its views, until [`EndBarrier`] or a deadline.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct BeginBarrier {
     /// The app.
     pub app: String,
@@ -286,6 +307,7 @@ pub struct BeginBarrier {
 /// A barrier is up.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Barrier {
     /// How long until it ends by itself.
     pub ends_in_ms: u64,
@@ -294,6 +316,7 @@ pub struct Barrier {
 /// Ends an app's barrier, if it is up, and then syncs its agents once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct EndBarrier {
     /// The app.
     pub app: String,
@@ -303,6 +326,7 @@ pub struct EndBarrier {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct SyncAgents {
     /// Whose workspaces.
     #[serde(flatten)]
@@ -314,6 +338,7 @@ pub struct SyncAgents {
 /// The views that a sync has made or moved.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Synced {
     /// Empty if it found nothing to do.
     pub views: Vec<View>,
@@ -322,6 +347,7 @@ pub struct Synced {
 /// Stores input, to be sent once the session's output has been quiet for a while.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Queue {
     /// The input. A repeat of its id queues nothing.
     #[serde(flatten)]
@@ -333,6 +359,7 @@ pub struct Queue {
 /// Input has been queued.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Queued {
     /// Its id.
     pub id: String,
@@ -344,6 +371,7 @@ pub struct Queued {
 /// Lists a session's queued input, after cancelling or redirecting one piece.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ListPending {
     /// Which.
     #[serde(flatten)]
@@ -359,6 +387,7 @@ pub struct ListPending {
 /// Queued input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Pending {
     /// Its key.
     pub id: String,
@@ -379,6 +408,7 @@ pub struct Pending {
 /// Changes a session's parent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Reparent {
     /// Which.
     #[serde(flatten)]
@@ -389,6 +419,8 @@ pub struct Reparent {
 
 /// A session with its descendants.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[doc(hidden)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Branch {
     /// The session.
     #[serde(flatten)]

@@ -17,6 +17,7 @@ pub type Colors = BTreeMap<String, String>;
 /// Names a session, and perhaps insists on one of its incarnations.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Which {
     /// Its id or its exact name.
     pub session: Target,
@@ -31,6 +32,12 @@ impl From<Target> for Which {
     }
 }
 
+impl From<SessionId> for Which {
+    fn from(id: SessionId) -> Which {
+        Target::from(id).into()
+    }
+}
+
 /// That very incarnation, whatever becomes of the name.
 impl From<&Session> for Which {
     fn from(session: &Session) -> Which {
@@ -42,6 +49,7 @@ impl From<&Session> for Which {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Process {
     /// The caller's environment.
     pub env: BTreeMap<String, Bytes>,
@@ -55,6 +63,7 @@ pub struct Process {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Launch {
     /// The program and its arguments; if empty, the user's login shell. For an agent, further arguments.
     pub command: Vec<Bytes>,
@@ -111,6 +120,7 @@ impl Launch {
 /// Starts a session. A conflict if the name is open, unless that session has exited by itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct New {
     /// By default the program's name, with a number if that is taken.
     #[serde(default)]
@@ -123,6 +133,7 @@ pub struct New {
 /// Returns a session if it is live, which undoes a close; restores it if it is lost; and otherwise starts it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Open {
     /// Which.
     #[serde(flatten)]
@@ -135,6 +146,7 @@ pub struct Open {
 /// Prepares an attach: says where the terminal stream is, and what to paint first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Attach {
     /// Which.
     #[serde(flatten)]
@@ -172,6 +184,7 @@ impl Attach {
 /// Where and how to attach.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Attachment {
     /// The session. Its owner's socket has the stream.
     pub session: Session,
@@ -187,6 +200,7 @@ pub struct Attachment {
 /// Asks for a [`Snapshot`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct GetSnapshot {
     /// Which.
     #[serde(flatten)]
@@ -199,6 +213,7 @@ pub struct GetSnapshot {
 /// A screen as bytes for a blank terminal. Output from `offset` on may follow them directly.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Snapshot {
     /// The output that it stands for ends here.
     pub offset: Offset,
@@ -212,6 +227,7 @@ pub struct Snapshot {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct List {
     /// Only those in this workspace.
     pub workspace: Option<String>,
@@ -226,12 +242,17 @@ pub struct List {
 /// Shows one session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub struct Get(pub Which);
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct Get {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+}
 
 /// Types into a session, and answers once the terminal has taken it all.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Send {
     /// Which.
     #[serde(flatten)]
@@ -253,6 +274,7 @@ pub struct Send {
 /// Input has been taken.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Sent {
     /// The output offset before it.
     pub offset: Offset,
@@ -263,6 +285,7 @@ pub struct Sent {
 /// Asks for the screen as text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Read {
     /// Which.
     #[serde(flatten)]
@@ -278,6 +301,7 @@ pub struct Read {
 /// A screen as text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Text {
     /// One line a row.
     pub text: String,
@@ -288,6 +312,7 @@ pub struct Text {
 /// Asks for a piece of raw output.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct GetOutput {
     /// Which.
     #[serde(flatten)]
@@ -303,6 +328,7 @@ pub struct GetOutput {
 /// A piece of raw output.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Output {
     /// The session.
     pub session: SessionId,
@@ -322,6 +348,7 @@ pub struct Output {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub enum Until {
     /// The program's end.
     Exit,
@@ -336,6 +363,7 @@ pub enum Until {
 /// Waits.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Wait {
     /// Which.
     #[serde(flatten)]
@@ -356,6 +384,7 @@ pub struct Wait {
 /// The end of a wait.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Waited {
     /// False if the time ran out.
     pub happened: bool,
@@ -368,6 +397,7 @@ pub struct Waited {
 /// Sets the size. A conflict while a client drives.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Resize {
     /// Which.
     #[serde(flatten)]
@@ -379,6 +409,7 @@ pub struct Resize {
 /// Gives a session another name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Rename {
     /// Which.
     #[serde(flatten)]
@@ -390,6 +421,7 @@ pub struct Rename {
 /// Changes labels.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Label {
     /// Which.
     #[serde(flatten)]
@@ -401,6 +433,7 @@ pub struct Label {
 /// Supplies colours to report while no terminal drives.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct SetColors {
     /// Which.
     #[serde(flatten)]
@@ -412,12 +445,17 @@ pub struct SetColors {
 /// Detaches all of a session's clients.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub struct Detach(pub Which);
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct Detach {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+}
 
 /// Signals a session's leader.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Signal {
     /// Which.
     #[serde(flatten)]
@@ -429,5 +467,9 @@ pub struct Signal {
 /// Ends a session's processes, and closes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub struct Kill(pub Which);
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct Kill {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+}

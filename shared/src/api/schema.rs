@@ -74,10 +74,6 @@ pub(super) struct Document {
 fn describe<T: JsonSchema>(name: &str, generator: &mut SchemaGenerator) -> Value {
     let mut own: Value = T::json_schema(generator).into();
     let description = own["description"].take();
-    // A newtype has the fields of what it wraps.
-    if let Some(wrapped) = own["$ref"].as_str().and_then(|path| path.rsplit('/').next()) {
-        own = generator.definitions()[wrapped].clone();
-    }
     let required: Vec<Value> = own["required"].as_array().cloned().unwrap_or_default();
     let param = |(name, schema): (&String, &Value)| {
         let mut schema = schema.clone();

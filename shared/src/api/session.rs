@@ -25,6 +25,7 @@ pub enum Liveness {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub enum Cause {
     /// The owner reported the end of that very incarnation.
     Reported,
@@ -40,6 +41,7 @@ pub enum Cause {
 /// How a session ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Exit {
     /// The evidence.
     pub cause: Cause,
@@ -51,6 +53,7 @@ pub struct Exit {
 
 impl Exit {
     /// An exit that a host has reported.
+    #[doc(hidden)]
     pub fn reported(status: status::Status) -> Exit {
         let (code, signal) = match status {
             status::Status::Code(code) => (Some(code), None),
@@ -69,6 +72,7 @@ impl Exit {
 /// Who holds a session's terminal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Owner {
     /// The machine.
     pub machine: String,
@@ -90,6 +94,7 @@ pub struct Owner {
 /// An AI coding agent in a session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Agent {
     /// Its kind, such as `claude`.
     pub kind: String,
@@ -100,6 +105,7 @@ pub struct Agent {
 /// A terminal and its record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Session {
     /// Never changes.
     pub id: SessionId,

@@ -11,6 +11,7 @@ use crate::size::Size;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Subscribe {
     /// The `seq` of the last event that the caller has; by default the log's last.
     pub since: Option<u64>,
@@ -21,6 +22,7 @@ pub struct Subscribe {
 /// Events will follow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Subscription {
     /// Names it in notifications.
     pub subscription: u64,
@@ -31,6 +33,7 @@ pub struct Subscription {
 /// Ends a subscription. No notification of it follows the answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Unsubscribe {
     /// Which.
     pub subscription: u64,
@@ -39,6 +42,7 @@ pub struct Unsubscribe {
 /// The next event.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct EventNotice {
     /// The subscription.
     pub subscription: u64,
@@ -49,6 +53,7 @@ pub struct EventNotice {
 /// Events were missed, as they are no longer kept. Take a fresh listing; the subscription goes on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct EventsGap {
     /// The subscription.
     pub subscription: u64,
@@ -57,6 +62,7 @@ pub struct EventsGap {
 /// A subscription cannot go on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct EventsEnded {
     /// The subscription.
     pub subscription: u64,
@@ -68,6 +74,7 @@ pub struct EventsEnded {
 /// of both daemons.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct AttachTerminal {
     /// Which.
     #[serde(flatten)]
@@ -92,6 +99,7 @@ pub struct AttachTerminal {
 /// Output will follow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct AttachedTerminal {
     /// Names this attachment in requests and notifications.
     pub terminal: u64,
@@ -102,6 +110,7 @@ pub struct AttachedTerminal {
 /// Passes on what the caller's terminal emulator sends, keys and replies alike. Answers once the program's terminal has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct WriteTerminal {
     /// Which.
     pub terminal: u64,
@@ -112,6 +121,7 @@ pub struct WriteTerminal {
 /// Sets the size that the caller wants while it drives.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ResizeTerminal {
     /// Which.
     pub terminal: u64,
@@ -122,6 +132,7 @@ pub struct ResizeTerminal {
 /// Holds one terminal's output back, or lets it flow again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct PauseTerminal {
     /// Which.
     pub terminal: u64,
@@ -132,6 +143,7 @@ pub struct PauseTerminal {
 /// Lets go of a terminal, whose session goes on. No notification of it follows the answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct DetachTerminal {
     /// Which.
     pub terminal: u64,
@@ -140,6 +152,7 @@ pub struct DetachTerminal {
 /// Reset the terminal emulator, and paint this. It comes first, and after a gap.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalSnapshot {
     /// Which.
     pub terminal: u64,
@@ -151,6 +164,7 @@ pub struct TerminalSnapshot {
 /// The next output. Unless it is `raw`, no character and no escape sequence of up to 8 KiB is cut.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalOutput {
     /// Which.
     pub terminal: u64,
@@ -163,6 +177,7 @@ pub struct TerminalOutput {
 /// The session has this size from here on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalSize {
     /// Which.
     pub terminal: u64,
@@ -173,6 +188,7 @@ pub struct TerminalSize {
 /// Some output is no longer kept. A snapshot follows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalGap {
     /// Which.
     pub terminal: u64,
@@ -185,6 +201,7 @@ pub struct TerminalGap {
 /// Input was being written when a host was killed. It arrived at most once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalDoubt {
     /// Which.
     pub terminal: u64,
@@ -195,6 +212,7 @@ pub struct TerminalDoubt {
 /// The last notification of a terminal. With neither `exit` nor `error`, somebody has detached it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalEnded {
     /// Which.
     pub terminal: u64,
@@ -207,17 +225,20 @@ pub struct TerminalEnded {
 /// Starts control, unless it runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Start {}
 
 /// Stops control and starts it again, which reads config.toml.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Restart {}
 
 /// Replaces the running daemons with the executable that serves this API, and the host beside it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Upgrade {
     /// Replaces the host even if the new one has the same version.
     pub host: bool,
@@ -232,6 +253,7 @@ pub struct Upgrade {
 /// What an upgrade did with one daemon.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Replacement {
     /// The version before, if that executable still tells.
     pub from: Option<String>,
@@ -248,6 +270,7 @@ pub struct Replacement {
 /// What an upgrade did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Upgraded {
     /// With control.
     pub control: Replacement,
@@ -261,6 +284,7 @@ pub struct Upgraded {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ListLogs {
     /// Only so many of the last lines.
     pub lines: Option<usize>,
@@ -269,6 +293,7 @@ pub struct ListLogs {
 /// A line of a daemon's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct LogLine {
     /// When, in RFC 3339.
     pub time: String,

@@ -1,3 +1,4 @@
+use ptykeep_client::api::ListEvents;
 use ptykeep_client::{Client, Dir, Events, Notice};
 use serde_json::{Value, json};
 
@@ -60,7 +61,10 @@ fn a_subscriber_that_falls_behind_the_log_is_told_so() {
     }
     assert_eq!(gaps, 1);
     for since in [0, 1 << 40] {
-        assert_eq!(Events::subscribe(client.clone(), Some(since), None).unwrap().recv().unwrap(), Notice::Gap);
+        assert_eq!(
+            Events::subscribe(client.clone(), &ListEvents::default().since(since)).unwrap().recv().unwrap(),
+            Notice::Gap
+        );
     }
 }
 

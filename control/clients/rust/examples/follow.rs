@@ -2,17 +2,17 @@
 
 use std::error::Error;
 
-use ptykeep_client::api::{Attach, Launch, New};
+use ptykeep_client::api::{Attach, Launch, ListEvents, New};
 use ptykeep_client::tokio::{Client, Events, Terminal};
 use ptykeep_client::{Dir, Event, Notice, Offset};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     let client = Client::new(Dir::from_env()?, "ptykeep");
-    let mut events = Events::subscribe(client.clone(), None, None).await?;
-    let session = client.call(&New { name: None, launch: Launch::command(["sh", "-c", "seq 3; exit 7"]) }).await?;
+    let mut events = Events::subscribe(client.clone(), &ListEvents::from_now()).await?;
+    let session = client.call(&New::new(Launch::command(["sh", "-c", "seq 3; exit 7"]))).await?;
     // From its first byte, however late this comes.
-    let request = Attach { read_only: true, ..Attach::to(&session) };
+    let request = Attach::to(&session).read_only(true);
     let mut terminal = Terminal::resume(client, &request, Offset(0)).await?;
     while let Some(event) = terminal.recv().await? {
         match event {

@@ -8,7 +8,7 @@ use ptykeep_client::{Client, Dir, Event, Target, Terminal};
 fn main() -> Result<(), Box<dyn Error>> {
     // An app gives the path of the executable that it bundles.
     let client = Client::new(Dir::from_env()?, "ptykeep");
-    let request = Attach { open: Some(Launch::command(["sh"])), ..Attach::to("example/relaunch".parse::<Target>()?) };
+    let request = Attach::to("example/relaunch".parse::<Target>()?).open(Launch::command(["sh"]));
     let mut terminal = Terminal::attach(client, &request, true)?;
     terminal.write(b"runs=$((runs + 1)); printf '<%s of shell %s>\\n' \"run $runs\" $$\r", true);
     let (mut printed, mut ended): (String, bool) = (String::new(), false);

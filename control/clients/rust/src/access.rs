@@ -18,6 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// Why control is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Need {
     /// For something new: control is started even if it was stopped on purpose.
     Command,

@@ -28,6 +28,7 @@ pub enum Event<'a> {
     /// Paint this on a blank terminal. It comes first, and after each gap that control can mend.
     Snapshot(Snapshot),
     /// The next output.
+    #[non_exhaustive]
     Output {
         /// Of the first byte.
         offset: Offset,
@@ -102,7 +103,9 @@ pub struct Attachment {
 /// Offsets count one incarnation's bytes, so a resume names it, and never opens another.
 pub fn resuming(request: &api::Attach) -> Result<api::Attach, Error> {
     let error = || Code::BadInput.error("an offset means nothing without its incarnation: name that too");
-    request.which.incarnation.map(|_| api::Attach { open: None, ..request.clone() }).ok_or_else(error)
+    let mut request = request.which.incarnation.map(|_| request.clone()).ok_or_else(error)?;
+    request.open = None;
+    Ok(request)
 }
 
 impl Attachment {
@@ -179,10 +182,10 @@ impl Attachment {
         let (which, from) = (Which::from(&self.session), self.stream.offset());
         Ok(match self.behind {
             Some(tail) if self.must_repaint || (!self.lossless && tail.since(from) > WORTH_REPLAYING) => {
-                Some(Question::Snapshot(GetSnapshot { which, scrollback: self.lossless }))
+                Some(Question::Snapshot(GetSnapshot::new(which).scrollback(self.lossless)))
             }
-            Some(_) => Some(Question::Output(GetOutput { which, since: Some(from), wait: false })),
-            None if self.must_ask => Some(Question::Session(Get(which))),
+            Some(_) => Some(Question::Output(GetOutput::new(which).since(from))),
+            None if self.must_ask => Some(Question::Session(Get::new(which))),
             None => self.connect().map(|()| None)?,
         })
     }

@@ -86,6 +86,7 @@ impl Client {
     }
 
     /// Sends a small request if control is there, and neither waits nor learns what became of it.
+    #[doc(hidden)]
     pub fn post<M: Method>(&self, params: &M) {
         if let Ok(mut connection) = Connection::open(self.dir()) {
             connection.post(&Request::new(params));

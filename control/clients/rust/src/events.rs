@@ -25,14 +25,10 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn first_request(since: Option<u64>, app: Option<String>) -> ListEvents {
-        ListEvents { since: since.unwrap_or(u64::MAX), app, wait: false }
-    }
-
-    pub fn new(request: ListEvents, mut first: api::Events) -> Cursor {
+    pub fn new(request: &ListEvents, mut first: api::Events) -> Cursor {
         first.gap &= request.since != u64::MAX;
         let since = request.since.min(first.next);
-        let mut cursor = Cursor { request: ListEvents { wait: true, ..request }, ready: VecDeque::new(), since };
+        let mut cursor = Cursor { request: request.clone().wait(true), ready: VecDeque::new(), since };
         cursor.take(first);
         cursor
     }
@@ -52,10 +48,9 @@ pub struct Events {
 }
 
 impl Events {
-    /// Subscribes to the events after `since`, or from now on; with `app`, to those that concern it.
-    pub fn subscribe(mut client: Client, since: Option<u64>, app: Option<String>) -> Result<Events, Error> {
-        let request = Cursor::first_request(since, app);
-        let first = client.call(&request)?;
+    /// Subscribes to the events that the request selects, such as [`ListEvents::from_now`]. Its `wait` is ignored.
+    pub fn subscribe(mut client: Client, request: &ListEvents) -> Result<Events, Error> {
+        let first = client.call(&request.clone().wait(false))?;
         Ok(Events { client, cursor: Cursor::new(request, first) })
     }
 

@@ -67,7 +67,7 @@ impl Default for Exchange {
     /// A new connection. Its greeting goes out with the first request, which control drops if it refuses the greeting.
     fn default() -> Exchange {
         let mut exchange = Exchange { outbox: Vec::new(), inbox: Vec::new(), searched: 0, last_id: HELLO_ID };
-        exchange.write(&Request::new(&Hello { protocol: Range::API, version: crate::VERSION.to_owned() }));
+        exchange.write(&Request::new(&Hello::new(Range::API, crate::VERSION)));
         exchange
     }
 }
@@ -126,12 +126,13 @@ impl Exchange {
 
 #[cfg(test)]
 mod tests {
-    use ptykeep_shared::api::{Done, Kill};
+    use ptykeep_shared::api::{self, Done, Kill};
+    use serde_json::json;
 
     use super::*;
 
     fn kill() -> Request {
-        Request::new(&Kill("a".parse::<ptykeep_shared::name::Target>().unwrap().into()))
+        Request::new(&Kill::new("a".parse::<crate::Target>().unwrap()))
     }
 
     fn sent(request: &Request) -> serde_json::Value {
@@ -146,6 +147,33 @@ mod tests {
         assert_eq!(sent(&request)["params"]["session"], "a");
         assert_eq!(sent(&request), sent(&request));
         assert_ne!(sent(&request)["params"]["idempotency_key"], sent(&kill())["params"]["idempotency_key"]);
+    }
+
+    /// An answer as a later release might send it: after a new notification, and with a new field in its envelope.
+    fn from_the_future<R: DeserializeOwned>(part: &str, value: serde_json::Value) -> Result<R, Error> {
+        let mut exchange = Exchange::default();
+        exchange.send(&kill());
+        let notice = json!({"jsonrpc": "2.0", "method": "weather.changed", "params": {"id": 1, "error": 2}});
+        exchange.handle_input(format!("{notice}\n{}\n", json!({"id": 1, part: value, "took_ms": 3})).as_bytes());
+        exchange.poll_reply().unwrap()
+    }
+
+    #[test]
+    fn values_that_a_later_release_adds_are_read_and_not_taken_for_known_ones() {
+        let exit: api::Exit = from_the_future("result", json!({"cause": "evicted", "code": 1, "by": "x"})).unwrap();
+        assert_eq!((exit.cause, exit.code), (api::Cause::Other, Some(1)));
+        let line = json!([{"id": "s_0000000000000001", "name": "a", "action": "moved", "reason": ""}]);
+        assert_eq!(from_the_future::<Vec<api::Restored>>("result", line).unwrap()[0].action, api::Action::Other);
+        let imported = json!({"format": "screen", "read": 1, "imported": 0, "known": 0, "duplicates": 0, "left_out": 0,
+            "complete": true, "warnings": [], "entries": [{"place": "1", "outcome": "merged", "updated": false}]});
+        let imported: api::Imported = from_the_future("result", imported).unwrap();
+        assert_eq!((&*imported.format, imported.entries[0].outcome), ("screen", api::ImportOutcome::Other));
+        let event = json!({"seq": 1, "time": "t", "type": "thawed", "degrees": 3});
+        let piece = json!({"events": [event], "next": 1, "more": false, "gap": false});
+        let event = from_the_future::<api::Events>("result", piece).unwrap().events.remove(0);
+        assert_eq!((&*event.kind, &event.details["degrees"]), ("thawed", &json!(3)));
+        let error = json!({"code": 77, "message": "m", "data": {"code": "busy", "message": "later", "retry_ms": 5}});
+        assert_eq!(from_the_future::<Done>("error", error).unwrap_err(), Code::Failed.error("later"));
     }
 
     #[test]

@@ -23,19 +23,25 @@ const HOST_PATIENCE: Duration = Duration::from_secs(1);
 /// Asks control; if it does not answer, asks the hosts and the daemons' locks.
 pub fn status(dir: &Dir) -> Status {
     let mut warnings: Vec<String> = Vec::new();
-    let request = Request::new(&GetStatus {});
+    let request = Request::new(&GetStatus::default());
     match Connection::open(dir).map(|mut control| control.call(&request, Some(Instant::now() + CONTROL_PATIENCE))) {
         Ok(Outcome::Answered(Ok(status))) => return status,
         Ok(Outcome::Answered(Err(error))) => warnings.push(error.message),
         _ => {}
     }
-    let control = signature(&dir.control_lock()).map(|(pid, version)| ControlStatus { pid, version, answering: false });
+    let control = signature(&dir.control_lock()).map(|(pid, version)| {
+        let mut control = ControlStatus::default();
+        (control.pid, control.version) = (pid, version);
+        control
+    });
     if control.is_some() && warnings.is_empty() {
         warnings.push("control runs, but does not answer".to_owned());
     }
     let mut hosts: Vec<HostStatus> = dir.hosts().into_iter().filter_map(|host| host_status(dir, host)).collect();
     hosts.sort_by_cached_key(|host| host.pid.and_then(ProcessInfo::of).map(|info| (info.id.started, info.id.pid)));
-    Status { control, hosts, protected: false, warnings }
+    let mut status = Status::default();
+    (status.control, status.hosts, status.warnings) = (control, hosts, warnings);
+    status
 }
 
 /// The pid and version of a lock's holder, if it has one.
@@ -45,12 +51,14 @@ fn signature(lock: &Path) -> Option<(Option<u32>, Option<String>)> {
 }
 
 fn host_status(dir: &Dir, incarnation: HostId) -> Option<HostStatus> {
-    if let Some(Welcome { pid, version, sessions, .. }) = greet(dir, incarnation) {
-        let (pid, version, sessions) = (Some(pid), Some(version), Some(sessions));
-        return Some(HostStatus { pid, version, incarnation, sessions, answering: true });
+    let mut host = HostStatus::new(incarnation);
+    match greet(dir, incarnation) {
+        Some(Welcome { pid, version, sessions, .. }) => {
+            (host.pid, host.version, host.sessions, host.answering) = (Some(pid), Some(version), Some(sessions), true);
+        }
+        None => (host.pid, host.version) = signature(&dir.host_lock(incarnation))?,
     }
-    let (pid, version) = signature(&dir.host_lock(incarnation))?;
-    Some(HostStatus { pid, version, incarnation, sessions: None, answering: false })
+    Some(host)
 }
 
 fn greet(dir: &Dir, host: HostId) -> Option<Welcome> {

@@ -63,7 +63,7 @@ pub async fn list(handle: &Handle, params: api::List, _: Key<'_>) -> Result<Vec<
 }
 
 pub async fn get(handle: &Handle, params: api::Get, _: Key<'_>) -> Result<Session, Error> {
-    let found = handle.find_verified(&params.0).await?;
+    let found = handle.find_verified(&params.which).await?;
     handle.get().show(found.id, true)
 }
 
@@ -179,7 +179,7 @@ pub async fn detach(handle: &Handle, params: api::Detach, key: Key<'_>) -> Resul
         Err(error) if error.code == Code::Ended => Ok(()),
         owner => owner.map(|owner| daemon.ask(owner, Request::Detach(found.incarnation))),
     };
-    handle.show_settled(handle.once(&params.0, key, detach).await?).await
+    handle.show_settled(handle.once(&params.which, key, detach).await?).await
 }
 
 pub async fn signal(handle: &Handle, params: api::Signal, key: Key<'_>) -> Result<Session, Error> {
@@ -204,7 +204,7 @@ pub async fn kill(handle: &Handle, params: api::Kill, key: Key<'_>) -> Result<Se
         Ok(())
     };
     // The program may be the very one that has filled the disk, so it is ended even if that cannot be stored.
-    let id = handle.once(&params.0, key, kill).await.or_else(|error| killed.ok_or(error))?;
+    let id = handle.once(&params.which, key, kill).await.or_else(|error| killed.ok_or(error))?;
     ptykeep_shared::step!("kill-recorded");
     handle.get().begin_sweep(id);
     handle.await_killed(id).await?;

@@ -120,7 +120,8 @@ impl InputSplitter {
 
     /// What to give out for a report, or `None` if it is typing.
     fn interpret<'a>(&mut self, report: Report, bytes: &'a [u8], awaited: &mut Awaited) -> Option<Input<'a>> {
-        let mut reply = |topic| awaited.answer(topic, bytes).map(|sequence| Input::Reply { sequence, bytes });
+        let mut reply =
+            |topic| awaited.answer(topic, bytes).map(crate::Offset).map(|sequence| Input::Reply { sequence, bytes });
         match report {
             Report::PasteStart | Report::PasteEnd => {
                 self.in_paste = report == Report::PasteStart;

@@ -1,7 +1,7 @@
 //! What stands between a session's stream and the real terminal that shows it. It does no I/O.
 //!
 //! On the way out, a [`Relay`] lets queries reach the driver's terminal alone, and notes what the program changes
-//! so that it can be undone. On the way in, it tells typing from replies, and finds the detach key.
+//! so that it can be undone. On the way in, it tells typing from replies.
 
 mod changes;
 mod decorations;
@@ -15,27 +15,31 @@ mod tests;
 use std::time::Duration;
 
 use ptykeep_shared::escape::ColorSlot;
+use ptykeep_shared::ids::Offset;
 use ptykeep_shared::keys::Key;
 
 use self::input::InputSplitter;
 use self::output::OutputFilter;
 use self::replies::Awaited;
 
-/// A piece of what the terminal sent. The bytes of all pieces, in order, are the input without the detach key.
+/// A piece of what the terminal sent. The bytes of all pieces, in order, are the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Input<'a> {
     /// Keys, clicks and pastes, which make this client the driver.
     Typed(&'a [u8]),
     /// What the terminal sent without being typed at: focus reports, mouse motion, key releases, stray replies.
     Passive(&'a [u8]),
     /// The answer to a query that this client passed on.
+    #[non_exhaustive]
     Reply {
         /// The stream offset just past the query. The n replies to one query count up to that offset.
-        sequence: u64,
+        sequence: Offset,
         /// The reply as the terminal sent it.
         bytes: &'a [u8],
     },
     /// What the reply just before it says about one of the terminal's colours.
+    #[doc(hidden)]
     Color {
         /// The colour that was asked for.
         slot: ColorSlot,
@@ -43,6 +47,7 @@ pub enum Input<'a> {
         value: &'a str,
     },
     /// The detach key was pressed.
+    #[doc(hidden)]
     Detach,
 }
 
@@ -54,8 +59,16 @@ pub struct Relay {
     awaited: Awaited,
 }
 
+/// A relay for a terminal in its default modes.
+impl Default for Relay {
+    fn default() -> Relay {
+        Relay::new(None)
+    }
+}
+
 impl Relay {
-    /// A relay for a terminal in its default modes. A key that fails [`Key::can_detach`] is ignored.
+    /// A relay that also looks for a detach key, unless that fails [`Key::can_detach`].
+    #[doc(hidden)]
     pub fn new(detach_key: Option<Key>) -> Relay {
         Relay { output: OutputFilter::default(), input: InputSplitter::new(detach_key), awaited: Awaited::default() }
     }
@@ -64,18 +77,19 @@ impl Relay {
     ///
     /// `offset` is the stream offset of the first byte, or `None` if `bytes` is a whole snapshot.
     /// `driver` says whether this client was the driver there; any other has the queries taken out.
-    pub fn output(&mut self, offset: Option<u64>, bytes: &[u8], driver: bool, out: &mut Vec<u8>) {
+    pub fn output(&mut self, offset: Option<Offset>, bytes: &[u8], driver: bool, out: &mut Vec<u8>) {
         if offset.is_none() {
             self.output.abandon_sequence(out);
         }
         self.output.filter(bytes, out, |query, sequence, end| {
             let Some(offset) = offset.filter(|_| driver) else { return false };
-            self.awaited.remember(query, sequence, offset + end as u64);
+            self.awaited.remember(query, sequence, (offset + end).0);
             true
         });
     }
 
     /// The last bytes of output, which wait for the end of their sequence.
+    #[doc(hidden)]
     pub fn held_output(&self) -> &[u8] {
         self.output.held()
     }
@@ -95,7 +109,7 @@ impl Relay {
         self.input.patience()
     }
 
-    /// Gives out the held input as typing. A detach key or paste bracket that it began is still recognised.
+    /// Gives out the held input as typing. A key or paste bracket that it began is still recognised.
     pub fn flush_input(&mut self, each: impl FnMut(Input<'_>)) {
         self.input.flush(each);
     }
@@ -103,6 +117,7 @@ impl Relay {
     /// Whether a query is unanswered, so that its reply would land in the user's shell after a detach.
     ///
     /// Terminals ignore queries that they do not know, so a wait on this needs a deadline.
+    #[doc(hidden)]
     pub fn awaits_reply(&self) -> bool {
         !self.awaited.is_empty()
     }

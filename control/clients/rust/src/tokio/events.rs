@@ -1,6 +1,6 @@
 //! The event log as a stream.
 
-use ptykeep_shared::api::Error;
+use ptykeep_shared::api::{Error, ListEvents};
 
 use super::Client;
 use crate::events::Cursor;
@@ -14,10 +14,9 @@ pub struct Events {
 }
 
 impl Events {
-    /// Subscribes to the events after `since`, or from now on; with `app`, to those that concern it.
-    pub async fn subscribe(client: Client, since: Option<u64>, app: Option<String>) -> Result<Events, Error> {
-        let request = Cursor::first_request(since, app);
-        let first = client.call(&request).await?;
+    /// Subscribes to the events that the request selects, such as [`ListEvents::from_now`]. Its `wait` is ignored.
+    pub async fn subscribe(client: Client, request: &ListEvents) -> Result<Events, Error> {
+        let first = client.call(&request.clone().wait(false)).await?;
         Ok(Events { client, cursor: Cursor::new(request, first) })
     }
 

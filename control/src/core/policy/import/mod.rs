@@ -277,7 +277,7 @@ impl Core {
         }));
         let count = |outcome: ImportOutcome| entries.iter().filter(|entry| entry.outcome == outcome).count() as u32;
         Imported {
-            format: inventory.format,
+            format: inventory.format.name().to_owned(),
             read: inventory.terminals.len() as u32,
             imported: count(ImportOutcome::Imported),
             known: count(ImportOutcome::Known),

@@ -15,7 +15,7 @@ fn relay() -> Relay {
 /// What the terminal is given for `text`.
 fn show(relay: &mut Relay, offset: Option<u64>, text: &str, driver: bool) -> String {
     let mut out = Vec::new();
-    relay.output(offset, text.as_bytes(), driver, &mut out);
+    relay.output(offset.map(crate::Offset), text.as_bytes(), driver, &mut out);
     String::from_utf8(out).unwrap()
 }
 

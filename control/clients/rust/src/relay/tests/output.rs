@@ -50,7 +50,7 @@ proptest! {
         let (mut whole, mut cut) = (relay(), relay());
         let mut out = Vec::new();
         for (index, chunk) in stream.as_bytes().chunks(step).enumerate() {
-            cut.output(Some((index * step) as u64), chunk, driver, &mut out);
+            cut.output(Some(crate::Offset((index * step) as u64)), chunk, driver, &mut out);
         }
         prop_assert_eq!(String::from_utf8(out).unwrap(), show(&mut whole, Some(0), &stream, driver));
         prop_assert_eq!(cut.restore(24), whole.restore(24));

@@ -20,6 +20,7 @@ Examples:
   ptykeep wait build --exit          wait for its end
   ptykeep read build                 print its screen
   ptykeep control restart            restart control; no session notices
+  ptykeep --ssh box attach api       work on another machine
 
 Exit status: 0 done, 1 failed, 2 bad usage or input, 3 not found, 4 conflict,
 5 unverifiable or outcome unknown, 124 timed out.
@@ -32,6 +33,8 @@ pub struct Cli {
     /// Print JSON, errors too
     #[arg(long, global = true)]
     pub json: bool,
+    #[command(flatten)]
+    pub remote: super::remote::RemoteArgs,
     #[command(subcommand)]
     pub command: Option<Command>,
 }
@@ -180,6 +183,16 @@ pub enum Command {
         /// Only so many of the last lines
         #[arg(long, short = 'n', value_name = "N")]
         lines: Option<usize>,
+    },
+    /// The far end of `--ssh`
+    #[command(hide = true)]
+    Link,
+    /// The near end of `--ssh`, for a client library
+    #[command(hide = true)]
+    Bridge {
+        /// Never let ssh ask for anything
+        #[arg(long)]
+        batch: bool,
     },
 }
 
@@ -385,7 +398,7 @@ mod tests {
     #[test]
     fn every_command_has_an_example_of_itself() {
         Cli::command().debug_assert();
-        for command in Cli::command().get_subcommands() {
+        for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(help.contains(&format!("  ptykeep {}", command.get_name())), "{}", command.get_name());
         }

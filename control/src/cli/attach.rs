@@ -11,17 +11,20 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::escape::ColorSlot;
 use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::size::Size;
+use ptykeep_shared::version::Range;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::stdio::{stdin, stdout};
 
 use super::args::AttachArgs;
+use super::outage::Outage;
 use super::tty::{self, Raw, Signals};
 use super::{Context, display, warn};
 use crate::config::Config;
 
 /// At the end: for the host to take the last input, and for the terminal's last reply, which would go to the shell.
 const PARTING: Duration = Duration::from_millis(200);
+const REMOTE_PARTING: Duration = Duration::from_secs(2);
 /// With more input waiting than this, the keyboard is no longer read.
 const MOST_INPUT: usize = 32 << 20;
 
@@ -50,20 +53,28 @@ struct Attached {
     painted: bool,
     ending: Option<Ending>,
     buffer: Vec<u8>,
+    /// Only for another machine.
+    outage: Option<Outage>,
 }
 
 pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
-    let (config, _) = Config::read_or_last_good(context.client.dir());
+    let (config, _) = Config::read_or_last_good(&context.dir);
     let has_keyboard = std::io::stdin().is_terminal();
     tty::await_foreground();
+    let is_remote = context.ssh.is_some();
+    let launch = if is_remote { args.launch.resolve_there() } else { args.launch.resolve() }?;
+    if is_remote {
+        // A login may take as long as its password does.
+        context.client.call_until(&api::Hello::new(Range::API, crate::VERSION), Need::Command, None)?;
+    }
     let request = api::Attach {
         which: args.which.into(),
-        open: Some(args.launch.resolve()?).filter(|_| !args.no_create),
+        open: Some(launch).filter(|_| !args.no_create),
         client: ClientId::random(),
         read_only: args.read_only || !has_keyboard,
         size: tty::size(),
         tty: rustix::termios::ttyname(stdout(), []).ok().map(|name| Bytes(name.into_bytes())),
-        inside: std::env::var("PTYKEEP_SESSION").ok().and_then(|id| id.parse().ok()),
+        inside: super::policy_args::inside(),
         ssh_auth_sock: std::env::var_os("SSH_AUTH_SOCK").map(Bytes::from),
     };
     // When output goes to a file or a pipe, all of it is wanted.
@@ -82,6 +93,7 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
         painted: false,
         ending: None,
         buffer: Vec::new(),
+        outage: is_remote.then(|| Outage::new(has_keyboard)),
     };
     let ending = attached.run();
     let (session, unsent) = (attached.terminal.session().clone(), attached.part());
@@ -93,14 +105,22 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
     }
     if attached.missed > 0 && !std::io::stdout().is_terminal() {
         warn(format!("gap: {} bytes of output were not kept", attached.missed));
+    } else if attached.missed > 0 && is_remote {
+        warn(format!("a repaint stood in for {} bytes of output: `ptykeep output` has what is kept", attached.missed));
+    }
+    if unsent > 0 && is_remote && !matches!(ending, Ok(Ending::Exited(_) | Ending::HungUp)) {
+        warn(format!("{} may not have got the last {unsent} bytes of input", session.name));
     }
     let (status, exit) = match ending? {
+        Ending::Detached if let Some(why) = attached.outage.as_ref().and_then(Outage::why) => {
+            return Err(unverifiable(why).into());
+        }
         Ending::Detached => (0, None),
         Ending::Signalled(signal) => (128 + signal, None),
         Ending::HungUp => return Ok(128 + libc::SIGHUP as u8),
         Ending::Exited(exit) => (exit.shell_status().unwrap_or(api::Code::OutcomeUnknown.exit_status()), Some(exit)),
     };
-    if unsent > 0 && exit.is_none() {
+    if unsent > 0 && !is_remote && exit.is_none() {
         warn(format!("{} had not taken the last {unsent} bytes of input, which were dropped", session.name));
     }
     match &exit {
@@ -112,6 +132,11 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
         Some(_) => {}
     }
     Ok(status)
+}
+
+fn unverifiable(why: &str) -> Error {
+    api::Code::Unverifiable
+        .error(format!("{why}. The session is unverifiable: attach again when the machine is in reach"))
 }
 
 fn color_name(slot: ColorSlot) -> String {
@@ -211,9 +236,14 @@ impl Attached {
         let Some(client) = self.piped.as_mut().filter(|_| !piped.is_empty()) else { return Ok(()) };
         let send = api::Send { which: which(), text: Bytes(piped), paste: false, keys: Vec::new(), id: None };
         // As with any pipe, the program may take as long as it likes to read.
-        match client.call_until(&send, Need::Command, None) {
-            Err(error) if error.code != api::Code::Ended => Err(error),
-            _ => Ok(()),
+        loop {
+            let Err(error) = client.call_until(&send, Need::Command, None) else { return Ok(()) };
+            // Nothing was sent, so it can be sent again.
+            let why = client.outage().filter(|why| error.code == api::Code::Unverifiable && *why == error.message);
+            match self.outage.as_mut().filter(|_| why.is_some()) {
+                Some(outage) => outage.note(why).map_err(|why| unverifiable(&why))?,
+                None => return if error.code == api::Code::Ended { Ok(()) } else { Err(error) },
+            }
         }
     }
 
@@ -243,10 +273,17 @@ impl Attached {
             Event::Detached => self.ending = Some(Ending::Detached),
             _ => {}
         });
+        let mut given_up = Ok(());
+        if let Some(outage) = self.outage.as_mut().filter(|_| !is_parting) {
+            let is_through = self.terminal.is_connected() || self.ending.is_some();
+            let why = if is_through { None } else { self.terminal.client().outage() };
+            given_up = outage.note(why).map_err(|why| unverifiable(&why));
+            outage.draw(out);
+        }
         if tty::write(out).is_err() {
             self.ending = Some(Ending::HungUp);
         }
-        result
+        result.and(given_up)
     }
 
     /// Leaves the user's terminal as it was found. Gives how much input never reached the host.
@@ -254,7 +291,10 @@ impl Attached {
         self.ending = Some(Ending::Detached);
         self.terminal.confirm();
         self.terminal.flush();
-        let mut deadline = Instant::now() + PARTING;
+        let is_far =
+            self.outage.as_ref().is_some_and(|outage| outage.why().is_none()) && self.terminal.unconfirmed() > 0;
+        let patience = if is_far { REMOTE_PARTING } else { PARTING };
+        let mut deadline = Instant::now() + patience;
         loop {
             let waiting = self.terminal.unconfirmed();
             let awaits_host = waiting > 0 && self.terminal.interest().0.is_some();
@@ -263,11 +303,12 @@ impl Attached {
                 break;
             }
             if self.terminal.unconfirmed() < waiting {
-                deadline = Instant::now() + PARTING;
+                deadline = Instant::now() + if self.terminal.unconfirmed() > 0 { patience } else { PARTING };
             }
         }
         if std::io::stdout().is_terminal() {
-            let _ = tty::write(&self.relay.restore(rows()));
+            let erased = self.outage.as_mut().map(Outage::erase).unwrap_or_default();
+            let _ = tty::write(&[erased, self.relay.restore(rows())].concat());
         }
         self.raw = None;
         self.terminal.unsent()

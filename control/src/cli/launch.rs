@@ -30,6 +30,14 @@ pub fn process() -> Process {
 }
 
 impl LaunchArgs {
+    /// For another machine, which has a directory and an environment of its own. It learns only what the terminal is.
+    pub fn resolve_there(mut self) -> Result<Launch, Error> {
+        let cwd = self.cwd.take().map(Bytes::from);
+        let mut launch = self.resolve()?;
+        launch.process.env.retain(|name, _| name == "TERM" || name == "COLORTERM");
+        Ok(Launch { cwd, process: Process { env: launch.process.env, ..Process::default() }, ..launch })
+    }
+
     pub fn resolve(self) -> Result<Launch, Error> {
         let mut stored_env: BTreeMap<String, Bytes> = BTreeMap::new();
         for variable in &self.env {

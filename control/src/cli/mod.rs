@@ -7,13 +7,17 @@ mod backup;
 mod display;
 #[allow(dead_code)]
 mod doctor;
+mod fleet;
 mod import;
 mod launch;
 mod list;
 mod operating;
+mod outage;
 mod policy;
 mod policy_args;
+mod remote;
 mod restore;
+mod rollout;
 mod sessions;
 mod streams;
 mod table;
@@ -24,6 +28,8 @@ use std::process::{Command as Process, ExitCode, Stdio};
 
 use args::{AttachArgs, Cli, Command, WhichArgs};
 use clap::Parser;
+pub use display::printable;
+pub use launch::process;
 pub use operating::{full_status, log_lines};
 use ptykeep_client::api::{self, Code, Error};
 use ptykeep_client::{Client, Need};
@@ -34,6 +40,10 @@ use serde::Serialize;
 struct Context {
     json: bool,
     client: Client,
+    /// This machine's installation.
+    dir: Dir,
+    /// Where the client leads, if to another machine.
+    ssh: Option<ptykeep_client::Ssh>,
 }
 
 impl Context {
@@ -53,7 +63,7 @@ fn warn(message: impl std::fmt::Display) {
 }
 
 /// In a process of its own, which ends: a long attach would otherwise be control's parent, and leave it a zombie.
-fn start_control(dir: &Dir, need: Need) -> Result<(), Error> {
+pub fn start_control(dir: &Dir, need: Need) -> Result<(), Error> {
     #[derive(serde::Deserialize)]
     struct Failure {
         error: Error,
@@ -67,8 +77,17 @@ fn start_control(dir: &Dir, need: Need) -> Result<(), Error> {
 }
 
 fn run(cli: Cli) -> anyhow::Result<u8> {
-    let client = Client::with_starter(Dir::from_env()?, start_control);
-    let context = &mut Context { json: cli.json, client };
+    let (route, dir) = (remote::route(&cli)?, Dir::from_env);
+    let context = &mut match route {
+        remote::Route::Done(status) => return Ok(status),
+        remote::Route::Here => {
+            Context { json: cli.json, client: Client::with_starter(dir()?, start_control), dir: dir()?, ssh: None }
+        }
+        remote::Route::Client(ssh) => {
+            let client = Client::ssh(ssh.clone(), crate::sys::own_executable());
+            Context { json: cli.json, client, dir: dir()?, ssh: Some(ssh) }
+        }
+    };
     let Some(command) = cli.command else {
         let which = WhichArgs { session: "main".parse()?, incarnation: None };
         return attach::attach(
@@ -107,7 +126,10 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Backup(args) => backup::backup(context, args),
         Command::Shutdown { kill } => operating::shutdown(context, kill),
         Command::Api { schema: true } => Ok(writeln!(io::stdout(), "{:#}", api::openrpc(crate::VERSION))?),
-        Command::Api { schema: false } => crate::stdio::serve(context.client.clone()),
+        Command::Api { schema: false } => {
+            crate::stdio::serve(context.client.clone(), context.dir.clone(), context.ssh.take())
+        }
+        Command::Link | Command::Bridge { .. } => Err(Code::BadInput.error("that command needs one --ssh").into()),
         Command::Logs { lines } => operating::logs(context, lines),
     }
     .map(|()| 0)

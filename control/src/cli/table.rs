@@ -1,10 +1,12 @@
 //! Columns for people.
 
+use std::sync::OnceLock;
+
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::display::printable;
 
-fn cut(text: &str, width: usize) -> String {
+pub fn cut(text: &str, width: usize) -> String {
     if text.len() <= width || text.width() <= width {
         return text.to_owned();
     }
@@ -16,11 +18,19 @@ fn cut(text: &str, width: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
+/// The width of the terminal at the other end of a link, which shows this command's output.
+pub static FAR_EDGE: OnceLock<u16> = OnceLock::new();
+
+/// The width of the terminal that shows standard output, if one does.
+pub fn edge() -> Option<u16> {
+    let own = || super::tty::size().filter(|_| rustix::termios::isatty(std::io::stdout())).map(|size| size.cols());
+    FAR_EDGE.get().copied().or_else(own)
+}
+
 /// Aligns rows under a heading. On a terminal each is cut at the right edge, so the columns go from most to least
 /// important. `none` stands for a table without rows.
 pub fn headed(head: &[&str], rows: impl Iterator<Item = Vec<String>>, none: &str) -> String {
-    let size = super::tty::size().filter(|_| rustix::termios::isatty(std::io::stdout()));
-    render(head, rows, size.map_or(usize::MAX, |size| size.cols().into())).unwrap_or_else(|| none.to_owned())
+    render(head, rows, edge().map_or(usize::MAX, usize::from)).unwrap_or_else(|| none.to_owned())
 }
 
 /// Likewise, for a table whose last column must be read whole.

@@ -12,7 +12,7 @@ mod pump;
 mod recovery;
 mod server;
 mod show;
-mod ssh;
+pub mod ssh;
 mod start;
 mod sweep;
 mod terminal;

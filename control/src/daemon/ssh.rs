@@ -32,6 +32,15 @@ pub fn point(dir: &Dir, id: SessionId, agent: &Bytes) -> io::Result<PathBuf> {
     Ok(link)
 }
 
+/// Points the links that lead to any of the `old` agents to a new one.
+pub fn repoint(dir: &Dir, old: &[Bytes], new: &Bytes) {
+    for id in if old.is_empty() { Vec::new() } else { sessions(dir) } {
+        if std::fs::read_link(link_of(dir, id)).is_ok_and(|agent| old.contains(&agent.into())) {
+            let _ = point(dir, id, new);
+        }
+    }
+}
+
 /// Those that have a link.
 pub fn sessions(dir: &Dir) -> Vec<SessionId> {
     let entries = link_of(dir, SessionId(0)).parent().and_then(|folder| std::fs::read_dir(folder).ok());

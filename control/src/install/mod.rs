@@ -15,7 +15,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-pub use probe::Probe;
+pub use probe::{Probe, compare_versions};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder};
 use serde::{Deserialize, Serialize};

@@ -20,9 +20,10 @@ use crate::time::Now;
 /// Control gives a new host ten seconds, and then has to bring the old one back.
 const HOST_PATIENCE: Duration = Duration::from_secs(40);
 
-fn change(from: Option<&str>, to: &Probe, kept_because: Option<&str>) -> Replacement {
+fn change(from: Option<&str>, to: &Probe, is_recorded: bool, kept_because: Option<&str>) -> Replacement {
     let (from, reason) = (from.map(str::to_owned), kept_because.map(str::to_owned));
-    Replacement { from, to: to.version.clone(), replaced: reason.is_none(), reason, paused_ms: None }
+    let identical = is_recorded && from.as_ref() == Some(&to.version);
+    Replacement { from, to: to.version.clone(), identical, replaced: reason.is_none(), reason, paused_ms: None }
 }
 
 fn check_reads_store(control: &Probe, current: &Generation) -> anyhow::Result<()> {
@@ -104,11 +105,13 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
     let control = change(
         from_control.as_deref(),
         &offered_control,
+        same_file(&staged.control(), &current.control()),
         (age(&offered_control, &from_control) == Some(Ordering::Less) && !may_go_back).then_some(is_newer),
     );
     let host = change(
         from_host.as_deref(),
         &offered_host,
+        same_file(&staged.next_host(), &current.host()) && !current.is_unfinished(),
         match age(&offered_host, &from_host) {
             _ if age(&offered_host, &recorded_host) == Some(Ordering::Less) && !may_go_back => Some(is_newer),
             Some(Ordering::Less) if !may_go_back => Some(is_newer),

@@ -2,27 +2,31 @@
 
 use std::process::{Command, Stdio};
 
-use ptykeep_client::Dir;
-use ptykeep_client::api::{self, Code, Error, LogLine, Status};
+use ptykeep_client::api::{self, Code, Error};
+use ptykeep_client::{Dir, Ssh};
 use serde::Deserialize;
 
-use super::Server;
+use super::{Server, encode};
 use crate::cli::{full_status, log_lines};
 use crate::install::launch::is_running;
 use crate::rpc::Request;
 
 impl Server {
     async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Dir) -> T + Send + 'static) -> Result<T, Error> {
-        let dir = self.client.dir().clone();
+        let dir = self.dir.clone();
         tokio::task::spawn_blocking(move || work(&dir)).await.map_err(|error| Code::Failed.error(error))
     }
 
-    pub(super) async fn status(&self) -> Result<Status, Error> {
-        self.blocking(full_status).await
+    pub(super) async fn status(&self) -> Result<String, Error> {
+        if self.ssh.is_some() { self.run(&["status"]).await } else { Ok(encode(&self.blocking(full_status).await?)) }
     }
 
-    pub(super) async fn logs(&self, params: api::ListLogs) -> Result<Vec<LogLine>, Error> {
-        self.blocking(move |dir| log_lines(dir, params.lines)).await
+    pub(super) async fn logs(&self, params: api::ListLogs) -> Result<String, Error> {
+        if self.ssh.is_none() {
+            return Ok(encode(&self.blocking(move |dir| log_lines(dir, params.lines)).await?));
+        }
+        let lines = self.run(&["logs", &format!("--lines={}", params.lines.unwrap_or(u32::MAX as usize))]).await?;
+        Ok(format!("[{}]", lines.replace('\n', ",")))
     }
 
     /// Runs a command of this executable, and gives its JSON. In a process of its own, which ends, so that the daemons are
@@ -33,7 +37,12 @@ impl Server {
             error: Error,
         }
         let mut command = Command::new(crate::sys::own_executable());
-        command.arg("--json").args(words).stdin(Stdio::null()).stderr(Stdio::inherit());
+        command
+            .arg("--json")
+            .args(self.ssh.iter().flat_map(Ssh::flags))
+            .args(words)
+            .stdin(Stdio::null())
+            .stderr(Stdio::inherit());
         let output = self.blocking(move |dir| command.env("PTYKEEP_DIR", dir.path()).output()).await?;
         let output = output.map_err(|error| Code::Failed.error(format!("cannot run ptykeep: {error}")))?;
         match serde_json::from_slice(&output.stdout) {
@@ -52,15 +61,22 @@ impl Server {
 
     /// Control is not started only to be stopped.
     pub(super) async fn stop(&self, _: api::Stop, request: &Request) -> Result<String, Error> {
-        self.end(is_running(self.client.dir()), request).await
+        self.end(false, request).await
     }
 
     pub(super) async fn shutdown(&self, _: api::Shutdown, request: &Request) -> Result<String, Error> {
-        let runs = self.blocking(|dir| is_running(dir) || !ptykeep_client::status(dir).hosts.is_empty()).await?;
-        self.end(runs, request).await
+        self.end(true, request).await
     }
 
-    async fn end(&self, runs: bool, request: &Request) -> Result<String, Error> {
-        if runs { self.forward(request).await } else { Ok(super::encode(&api::Done {})) }
+    async fn end(&self, hosts_too: bool, request: &Request) -> Result<String, Error> {
+        let runs = if self.ssh.is_some() {
+            let status: api::Status =
+                serde_json::from_str(&self.status().await?).map_err(|it| Code::Failed.error(it))?;
+            status.control.is_some() || (hosts_too && !status.hosts.is_empty())
+        } else {
+            self.blocking(move |dir| is_running(dir) || (hosts_too && !ptykeep_client::status(dir).hosts.is_empty()))
+                .await?
+        };
+        if runs { self.forward(request).await } else { Ok(encode(&api::Done {})) }
     }
 }

@@ -36,6 +36,9 @@ type Turn = watch::Receiver<()>;
 
 struct Server {
     client: Client,
+    /// This machine's installation, which is served unless `ssh` names another.
+    dir: ptykeep_client::Dir,
+    ssh: Option<ptykeep_client::Ssh>,
     output: Output,
     last_stream: Cell<u64>,
     /// Each stream has a clone.
@@ -123,8 +126,8 @@ impl Server {
             api::DetachTerminal::NAME => encode(&self.detach(read(request)?).await),
             api::Hello::NAME => encode(&self.hello(read(request)?).await?),
             api::Wait::NAME => encode(&self.wait(read(request)?).await?),
-            api::GetStatus::NAME => encode(&self.status().await?),
-            api::ListLogs::NAME => encode(&self.logs(read(request)?).await?),
+            api::GetStatus::NAME => self.status().await?,
+            api::ListLogs::NAME => self.logs(read(request)?).await?,
             api::Start::NAME => self.run(&["control", "start"]).await?,
             api::Restart::NAME => self.run(&["control", "restart"]).await?,
             api::Upgrade::NAME => self.upgrade(read(request)?).await?,
@@ -192,7 +195,11 @@ impl Server {
 }
 
 /// Serves until the input has ended and all is answered, or nobody reads the output.
-pub fn serve(client: ptykeep_client::Client) -> anyhow::Result<()> {
+pub fn serve(
+    client: ptykeep_client::Client,
+    dir: ptykeep_client::Dir,
+    ssh: Option<ptykeep_client::Ssh>,
+) -> anyhow::Result<()> {
     // Each request under way and each terminal has a socket.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
@@ -200,6 +207,8 @@ pub fn serve(client: ptykeep_client::Client) -> anyhow::Result<()> {
     let (output, writer) = pipes::output();
     let server = Rc::new(Server {
         client: client.into(),
+        dir,
+        ssh,
         output,
         last_stream: Cell::new(0),
         streams: Rc::default(),

@@ -263,6 +263,9 @@ pub struct Replacement {
     pub replaced: bool,
     /// Why not.
     pub reason: Option<String>,
+    /// The executable on offer is, byte for byte, the one that was in use.
+    #[serde(default)]
+    pub identical: bool,
     /// How long it did not serve.
     pub paused_ms: Option<f64>,
 }

@@ -9,11 +9,20 @@ use std::time::{Duration, Instant};
 
 use ptykeep_shared::api::{Code, Error, Kind};
 use ptykeep_shared::dir::Dir;
+use ptykeep_shared::ids::HostId;
+use ptykeep_shared::socket;
+use ptykeep_shared::wire::Channel;
+use serde_json::json;
 
-use crate::connection::Connection;
+use crate::connection::{Connection, Outcome};
+use crate::ssh::Bridge;
 
 /// Longer than any request takes that does not wait for a program; a kill takes up to four seconds.
 pub const PATIENCE: Duration = Duration::from_secs(15);
+/// No terminal's question waits for longer, so that the caller can go on reading its keyboard.
+const CONTROL_PATIENCE: Duration = Duration::from_secs(1);
+const SLOW_ANSWER: Duration = Duration::from_secs(30);
+const MAY_BE_DONE: &str = "the request may still be carried out";
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// Why control is wanted.
@@ -29,14 +38,17 @@ pub enum Need {
 type Starter = dyn Fn(&Dir, Need) -> Result<(), Error> + Send + Sync;
 
 #[derive(Clone)]
-pub struct Access {
-    pub dir: Dir,
-    pub starter: Arc<Starter>,
+pub enum Access {
+    Local { dir: Dir, starter: Arc<Starter> },
+    Remote(Arc<Bridge>),
 }
 
 impl fmt::Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.dir.fmt(f)
+        match self {
+            Access::Local { dir, .. } => dir.fmt(f),
+            Access::Remote(bridge) => bridge.fmt(f),
+        }
     }
 }
 
@@ -63,55 +75,138 @@ pub fn starter(executable: PathBuf) -> impl Fn(&Dir, Need) -> Result<(), Error> 
 }
 
 impl Access {
+    pub fn open(&self, need: Need) -> io::Result<Connection> {
+        match self {
+            Access::Local { dir, .. } => Connection::open(dir),
+            Access::Remote(bridge) => {
+                let purpose = json!({"to": "control", "reconnect": need == Need::Reconnect});
+                Ok(Connection::new(bridge.connect()?, format!("{purpose}\n").into_bytes()))
+            }
+        }
+    }
+
     /// Never blocks.
     pub fn dial(&self, need: Need) -> Result<Dialled, Error> {
-        match Connection::open(&self.dir) {
-            Ok(connection) => Ok(Dialled::Connected(connection)),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                Err(Code::Failed.error(format!("cannot use {}: {error}", self.dir.control_socket().display())))
-            }
-            // Control is there, and has too many callers waiting.
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(Dialled::Away),
-            Err(_) if need == Need::Reconnect && !self.dir.path().exists() => {
-                Err(Code::Unverifiable.error(format!("{} has been removed", self.dir.path().display())))
-            }
-            Err(_) if need == Need::Reconnect && self.dir.stopped_mark().exists() => Ok(Dialled::Away),
-            Err(_) => Ok(Dialled::Down),
+        let (error, dir) = match (self.open(need), self) {
+            (Ok(connection), _) => return Ok(Dialled::Connected(connection)),
+            // It is there, and has too many callers waiting.
+            (Err(error), _) if error.kind() == io::ErrorKind::WouldBlock => return Ok(Dialled::Away),
+            (Err(_), Access::Remote(_)) => return Ok(Dialled::Down),
+            (Err(error), Access::Local { dir, .. }) => (error, dir),
+        };
+        if error.kind() == io::ErrorKind::PermissionDenied {
+            Err(Code::Failed.error(format!("cannot use {}: {error}", dir.control_socket().display())))
+        } else if need == Need::Reconnect && !dir.path().exists() {
+            Err(Code::Unverifiable.error(format!("{} has been removed", dir.path().display())))
+        } else {
+            Ok(if need == Need::Reconnect && self.is_stopped() { Dialled::Away } else { Dialled::Down })
         }
     }
 
-    /// Blocks until control serves, or has failed to.
+    /// Blocks until control, or the bridge to it, serves or has failed to.
     pub fn start(&self, need: Need) -> Result<Option<Connection>, Error> {
-        match (self.starter)(&self.dir, need) {
+        let started = match self {
+            Access::Local { dir, starter } => starter(dir, need),
+            Access::Remote(bridge) => bridge.start(),
+        };
+        match started {
             Err(error) if need == Need::Command => Err(error),
-            _ => Ok(Connection::open(&self.dir).ok()),
+            _ => Ok(self.open(need).ok()),
+        }
+    }
+
+    /// Never blocks.
+    pub fn dial_host(&self, host: HostId) -> io::Result<Channel> {
+        match self {
+            Access::Local { dir, .. } => socket::connect(&dir.host_socket(host)).map(Channel::new),
+            Access::Remote(bridge) => {
+                let mut channel = Channel::new(bridge.connect()?);
+                channel.outbox.extend(format!("{}\n", json!({"to": "host", "host": host})).as_bytes());
+                Ok(channel)
+            }
+        }
+    }
+
+    /// Whether control is known to be down on purpose.
+    pub fn is_stopped(&self) -> bool {
+        matches!(self, Access::Local { dir, .. } if dir.stopped_mark().exists())
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Access::Remote(_))
+    }
+
+    pub fn outage(&self) -> Option<String> {
+        match self {
+            Access::Local { .. } => None,
+            Access::Remote(bridge) => bridge.outage(),
         }
     }
 }
 
-/// The pauses between the attempts at one request.
-#[derive(Default)]
-pub struct Pauses(Duration);
-
-impl Pauses {
-    /// The next one, or the error if the deadline has passed.
-    pub fn next(&mut self, deadline: Option<Instant>) -> Result<Duration, Error> {
-        let left = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
-        let pause = self.0.min(left);
-        self.0 = (self.0 * 2).clamp(Duration::from_millis(1), LONGEST_PAUSE);
-        if left.is_zero() { Err(silence()) } else { Ok(pause) }
-    }
+/// The attempts at one request.
+pub struct Attempts {
+    pub need: Need,
+    /// None begins after this.
+    deadline: Option<Instant>,
+    /// One that has begun is given up then.
+    pub answer_by: Option<Instant>,
+    pause: Duration,
+    /// One of them may have reached control.
+    was_lost: bool,
+    /// Since when the other machine has been out of reach, and why.
+    unreached: Option<(Instant, Error)>,
 }
 
-pub fn silence() -> Error {
-    Code::Timeout.error("control does not answer: see `ptykeep status` and `ptykeep logs`")
+impl Attempts {
+    pub fn new(need: Need, deadline: Option<Instant>) -> Attempts {
+        Attempts { need, deadline, answer_by: deadline, pause: Duration::ZERO, was_lost: false, unreached: None }
+    }
+
+    /// For a terminal's question. An absent control shows at once, but a large answer may cross a link slowly.
+    pub fn for_question(access: &Access) -> Attempts {
+        let now = Instant::now();
+        let answer_by = Some(now + if access.is_remote() { SLOW_ANSWER } else { CONTROL_PATIENCE });
+        Attempts { answer_by, ..Attempts::new(Need::Reconnect, Some(now + CONTROL_PATIENCE)) }
+    }
+
+    /// Takes what became of an attempt, and gives the request's result if that settles it.
+    pub fn settle<R>(&mut self, outcome: Outcome<R>) -> Option<Result<R, Error>> {
+        match outcome {
+            Outcome::Answered(reply) => return Some(reply),
+            Outcome::TimedOut => return Some(Err(self.silence())),
+            Outcome::Lost => (self.was_lost, self.unreached) = (true, None),
+            Outcome::Unreached(error) if self.need == Need::Command && !self.was_lost => return Some(Err(error)),
+            Outcome::Unreached(error) => {
+                let since = self.unreached.as_ref().map_or_else(Instant::now, |(since, _)| *since);
+                if self.need == Need::Command && since.elapsed() > PATIENCE {
+                    return Some(Err(Code::OutcomeUnknown.error(format!("{error}; {MAY_BE_DONE}"))));
+                }
+                self.unreached = Some((since, error));
+            }
+        }
+        None
+    }
+
+    /// The pause before the next one, or the error if the deadline has passed.
+    pub fn pause(&mut self) -> Result<Duration, Error> {
+        let left = self.deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let pause = self.pause.min(left);
+        self.pause = (self.pause * 2).clamp(Duration::from_millis(1), LONGEST_PAUSE);
+        if left.is_zero() { Err(self.silence()) } else { Ok(pause) }
+    }
+
+    fn silence(&self) -> Error {
+        let unreached = self.unreached.as_ref().map(|(_, error)| error.message.as_str());
+        Code::Timeout.error(unreached.unwrap_or("control does not answer: see `ptykeep status` and `ptykeep logs`"))
+    }
 }
 
 /// What it means that [`PATIENCE`] has run out.
 pub fn given_up(error: Error, kind: Kind) -> Error {
     match error.code {
         Code::Timeout if kind == Kind::Reads => Code::Unverifiable.error(error),
-        Code::Timeout => Code::OutcomeUnknown.error(format!("{error}; the request may still be carried out")),
+        Code::Timeout => Code::OutcomeUnknown.error(format!("{error}; {MAY_BE_DONE}")),
         _ => error,
     }
 }

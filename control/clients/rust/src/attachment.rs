@@ -6,17 +6,16 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use ptykeep_shared::api::{self, Code, Error, Exit, Get, GetOutput, GetSnapshot, Output, Session, Snapshot, Which};
-use ptykeep_shared::dir::Dir;
+
 use ptykeep_shared::ids::{HostId, Offset};
 use ptykeep_shared::size::Size;
-use ptykeep_shared::socket;
+
 use ptykeep_shared::wire::stream::{Attach, Closed, LIMIT};
 use ptykeep_shared::wire::{Channel, Received};
 
+use crate::access::Access;
 use crate::stream::{Step, Stream};
 
-/// No question waits for longer, so that the caller can go on reading its keyboard.
-pub const CONTROL_PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// A person who is further behind than this is better served by a repaint.
 const WORTH_REPLAYING: usize = 1 << 20;
@@ -85,7 +84,7 @@ pub struct Attachment {
     /// Counts the sockets that there have been.
     pub connections: u64,
     pub ended: bool,
-    dir: Dir,
+    access: Access,
     lossless: bool,
     snapshot: Option<Snapshot>,
     channel: Option<Channel>,
@@ -111,7 +110,7 @@ pub fn resuming(request: &api::Attach) -> Result<api::Attach, Error> {
 impl Attachment {
     /// With `from`, it goes on from there without a snapshot.
     pub fn new(
-        dir: Dir,
+        access: Access,
         request: &api::Attach,
         reply: api::Attachment,
         lossless: bool,
@@ -126,11 +125,12 @@ impl Attachment {
             size: request.size,
             interactive: !request.read_only,
             resume: false,
-            hold: lossless,
+            // A link can break at any moment, and is soon back.
+            hold: lossless || access.is_remote(),
         });
         Attachment {
             stream,
-            dir,
+            access,
             host: session.owner.incarnation,
             must_ask: session.exit.is_some(),
             session,
@@ -148,7 +148,12 @@ impl Attachment {
 
     /// How much input may be lost if this terminal is dropped now.
     pub fn unsent(&self) -> usize {
-        if self.channel.is_some() { self.stream.unsent() } else { self.stream.unconfirmed() }
+        let is_at_hand = self.channel.is_some() && !self.access.is_remote();
+        if is_at_hand { self.stream.unsent() } else { self.stream.unconfirmed() }
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        self.channel.is_some() && self.stream.is_greeted()
     }
 
     /// What to wait for: the socket and whether to wait for room in it, and the time of the next attempt.
@@ -224,10 +229,14 @@ impl Attachment {
             Err(error) if error.code != Code::Timeout => return Err(error),
             Err(_) if self.behind.is_none() => self.connect()?,
             // Without control, the ring's worth is the best that there is.
-            Err(_) if !self.lossless && self.channel.is_some() => {
-                each(Event::Gap(from..tail));
-                self.stream.skip_to(tail);
-                self.caught_up(tail);
+            Err(_) if !self.lossless => {
+                // If the host has gone too, it was the link, and control will have the rest.
+                self.receive(each)?;
+                if self.channel.is_some() {
+                    each(Event::Gap(from..tail));
+                    self.stream.skip_to(tail);
+                    self.caught_up(tail);
+                }
             }
             Err(_) => {}
         }
@@ -273,6 +282,9 @@ impl Attachment {
                 Some(Step::Mismatch(message)) => return Err(Code::Unsupported.error(message)),
             }
         }
+        // A bridge takes a connection before it knows whether the host is there.
+        self.must_ask |=
+            broken && !self.stream.is_greeted() && self.access.is_remote() && self.access.outage().is_none();
         if broken || self.ended {
             self.channel = None;
         }
@@ -280,11 +292,11 @@ impl Attachment {
     }
 
     fn connect(&mut self) -> Result<(), Error> {
-        self.channel = self.host.and_then(|host| socket::connect(&self.dir.host_socket(host)).ok()).map(Channel::new);
+        self.channel = self.host.and_then(|host| self.access.dial_host(host).ok());
         (self.must_ask, self.connections) = (self.channel.is_none(), self.connections + 1);
         match &mut self.channel {
             Some(channel) => self.stream.handle_connected(&mut channel.outbox),
-            None if self.pause == LONGEST_PAUSE && self.dir.stopped_mark().exists() => {
+            None if self.pause == LONGEST_PAUSE && self.access.is_stopped() => {
                 return Err(
                     Code::Unverifiable.error("the host cannot be reached, and control is stopped: see `ptykeep ls`")
                 );
@@ -342,6 +354,11 @@ macro_rules! terminal_methods {
         /// How much input the terminal is not yet known to have taken. Stop writing while this is large.
         pub fn unconfirmed(&self) -> usize {
             self.attachment.stream.unconfirmed()
+        }
+
+        /// Whether the session's host has answered, and its connection still stands.
+        pub fn is_connected(&self) -> bool {
+            self.attachment.is_streaming()
         }
 
         /// How much input may be lost if this terminal is dropped now.

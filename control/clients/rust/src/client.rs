@@ -8,9 +8,10 @@ use ptykeep_shared::api::{Error, Method};
 use ptykeep_shared::dir::Dir;
 use serde::de::DeserializeOwned;
 
-use crate::access::{self, Access, Dialled, Need, PATIENCE, Pauses};
+use crate::access::{self, Access, Attempts, Dialled, Need, PATIENCE};
 use crate::connection::{Connection, Outcome};
 use crate::rpc::Request;
+use crate::ssh::{Bridge, Ssh};
 
 /// A connection to an installation's control, made when it is needed.
 #[derive(Debug)]
@@ -34,12 +35,29 @@ impl Client {
 
     /// A client that calls `starter` when it finds no control.
     pub fn with_starter(dir: Dir, starter: impl Fn(&Dir, Need) -> Result<(), Error> + Send + Sync + 'static) -> Client {
-        Client { access: Access { dir, starter: Arc::new(starter) }, connection: None }
+        Client { access: Access::Local { dir, starter: Arc::new(starter) }, connection: None }
     }
 
-    /// The installation.
+    /// A client of another machine. `executable` is this machine's `ptykeep`, which keeps one login for the client and
+    /// its clones, and logs in again when the link breaks.
+    ///
+    /// A program starts with the login's environment and directory there. What a `Launch` gives is added to that, so begin
+    /// with `Launch::default()`: `Launch::command` would send this process's own.
+    pub fn ssh(ssh: Ssh, executable: impl Into<PathBuf>) -> Client {
+        Client { access: Access::Remote(Arc::new(Bridge::new(ssh, executable.into()))), connection: None }
+    }
+
+    /// Why the link to the other machine is down, while it is.
+    pub fn outage(&self) -> Option<String> {
+        self.access.outage()
+    }
+
+    #[doc(hidden)]
     pub fn dir(&self) -> &Dir {
-        &self.access.dir
+        match &self.access {
+            Access::Local { dir, .. } => dir,
+            Access::Remote(_) => panic!("only a local client has a directory"),
+        }
     }
 
     /// Calls a method that does not wait for a program, and starts control if it has to. It gives up after 15 s.
@@ -49,7 +67,7 @@ impl Client {
 
     /// Likewise, and reads the result as another type: a part of it, or its raw JSON.
     pub fn call_as<R: DeserializeOwned, M: Method>(&mut self, params: &M) -> Result<R, Error> {
-        let reply = self.send(&Request::new(params), Need::Command, Some(Instant::now() + PATIENCE));
+        let reply = self.send(&Request::new(params), Attempts::new(Need::Command, Some(Instant::now() + PATIENCE)));
         reply.map_err(|error| access::given_up(error, M::KIND))
     }
 
@@ -60,35 +78,30 @@ impl Client {
         need: Need,
         deadline: Option<Instant>,
     ) -> Result<M::Reply, Error> {
-        self.send(&Request::new(params), need, deadline)
+        self.send(&Request::new(params), Attempts::new(need, deadline))
     }
 
-    fn send<R: DeserializeOwned>(
-        &mut self,
-        request: &Request,
-        need: Need,
-        deadline: Option<Instant>,
-    ) -> Result<R, Error> {
-        let mut pauses = Pauses::default();
+    pub(crate) fn ask<M: Method>(&mut self, params: &M) -> Result<M::Reply, Error> {
+        self.send(&Request::new(params), Attempts::for_question(&self.access))
+    }
+
+    fn send<R: DeserializeOwned>(&mut self, request: &Request, mut attempts: Attempts) -> Result<R, Error> {
         loop {
-            if let Some(mut connection) = self.connect(need)? {
-                match connection.call(request, deadline) {
-                    Outcome::Answered(reply) => {
-                        self.connection = Some(connection);
-                        return reply;
-                    }
-                    Outcome::Lost => {}
-                    Outcome::TimedOut => return Err(access::silence()),
+            if let Some(mut connection) = self.connect(attempts.need)? {
+                let outcome = connection.call(request, attempts.answer_by);
+                self.connection = matches!(outcome, Outcome::Answered(_)).then_some(connection);
+                if let Some(result) = attempts.settle(outcome) {
+                    return result;
                 }
             }
-            std::thread::sleep(pauses.next(deadline)?);
+            std::thread::sleep(attempts.pause()?);
         }
     }
 
     /// Sends a small request if control is there, and neither waits nor learns what became of it.
     #[doc(hidden)]
     pub fn post<M: Method>(&self, params: &M) {
-        if let Ok(mut connection) = Connection::open(self.dir()) {
+        if let Ok(mut connection) = self.access.open(Need::Reconnect) {
             connection.post(&Request::new(params));
         }
     }

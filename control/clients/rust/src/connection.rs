@@ -25,6 +25,8 @@ pub enum Outcome<R> {
     Answered(Result<R, Error>),
     /// Control hung up first.
     Lost,
+    /// The link to another machine is down, and the request has gone nowhere.
+    Unreached(Error),
     TimedOut,
 }
 
@@ -38,7 +40,14 @@ pub fn wait_for(file: impl AsFd, writable: bool, deadline: Option<Instant>) -> b
 
 impl Connection {
     pub fn open(dir: &Dir) -> io::Result<Connection> {
-        Ok(Connection { socket: socket::connect(&dir.control_socket())?, exchange: Exchange::default() })
+        Ok(Connection::new(socket::connect(&dir.control_socket())?, Vec::new()))
+    }
+
+    /// `preface` is sent before all else.
+    pub fn new(socket: UnixStream, preface: Vec<u8>) -> Connection {
+        let mut exchange = Exchange::default();
+        exchange.outbox.splice(..0, preface);
+        Connection { socket, exchange }
     }
 
     /// Sends what the socket takes of a request, without waiting.
@@ -73,7 +82,10 @@ impl Connection {
             Ok(([], _)) | Err(_) => return Some(Outcome::Lost),
             Ok((bytes, _)) => self.exchange.handle_input(bytes),
         }
-        self.exchange.poll_reply().map(Outcome::Answered)
+        self.exchange.poll_reply().map(|reply| match reply {
+            Err(error) if self.exchange.is_unreached => Outcome::Unreached(error),
+            reply => Outcome::Answered(reply),
+        })
     }
 
     pub fn call<R: DeserializeOwned>(&mut self, request: &Request, deadline: Option<Instant>) -> Outcome<R> {

@@ -9,6 +9,8 @@ use serde_json::value::RawValue;
 
 const HELLO_ID: u64 = 0;
 const METHOD_NOT_FOUND: i64 = -32601;
+/// The number of the error with which a bridge says that its link is down.
+pub const UNREACHED: i64 = -32001;
 
 /// A request that can be sent any number of times, on any connection, and takes effect once.
 #[derive(Clone, Debug)]
@@ -57,6 +59,8 @@ struct Failure {
 pub struct Exchange {
     /// Bytes to send. The caller removes those that it has sent.
     pub outbox: Vec<u8>,
+    /// The last error was a bridge's.
+    pub is_unreached: bool,
     inbox: Vec<u8>,
     /// The inbox has no newline before this.
     searched: usize,
@@ -66,7 +70,8 @@ pub struct Exchange {
 impl Default for Exchange {
     /// A new connection. Its greeting goes out with the first request, which control drops if it refuses the greeting.
     fn default() -> Exchange {
-        let mut exchange = Exchange { outbox: Vec::new(), inbox: Vec::new(), searched: 0, last_id: HELLO_ID };
+        let mut exchange =
+            Exchange { outbox: Vec::new(), is_unreached: false, inbox: Vec::new(), searched: 0, last_id: HELLO_ID };
         exchange.write(&Request::new(&Hello::new(Range::API, crate::VERSION)));
         exchange
     }
@@ -112,6 +117,7 @@ impl Exchange {
             let ours = response.id == Some(self.last_id);
             match (response.error, response.result) {
                 (Some(failure), _) if ours || response.id.is_none_or(|id| id == HELLO_ID) => {
+                    self.is_unreached = failure.code == UNREACHED;
                     let code = if failure.code == METHOD_NOT_FOUND { Code::Unsupported } else { Code::Failed };
                     return Some(Err(failure.data.unwrap_or_else(|| code.error(failure.message))));
                 }

@@ -99,6 +99,11 @@ impl Stream {
         self.input.len() - sent as usize
     }
 
+    /// Whether the host has answered on this connection.
+    pub fn is_greeted(&self) -> bool {
+        self.phase != Phase::Greeting
+    }
+
     /// Begins a new connection, whose first frames are appended to `out`.
     pub fn handle_connected(&mut self, out: &mut Vec<u8>) {
         Hello::new(Role::Client).encode(out);

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use ptykeep_shared::api::{self, Error};
 use ptykeep_shared::ids::Offset;
 
-use crate::attachment::{Answer, Attachment, CONTROL_PATIENCE, Event, Question, resuming, terminal_methods};
+use crate::Client;
+use crate::attachment::{Answer, Attachment, Event, Question, resuming, terminal_methods};
 use crate::connection::wait_for;
-use crate::{Client, Need};
 
 /// A client's end of one session. Call [`Terminal::turn`] in a loop, or, to wait for other things too, poll
 /// [`Terminal::interest`] and call [`Terminal::step`]. Dropping it detaches, and the session goes on.
@@ -23,7 +23,7 @@ impl Terminal {
     /// when its connection breaks; any other is repainted when that is quicker.
     pub fn attach(mut client: Client, request: &api::Attach, lossless: bool) -> Result<Terminal, Error> {
         let reply = client.call(request)?;
-        Ok(Terminal { attachment: Attachment::new(client.dir().clone(), request, reply, lossless, None), client })
+        Ok(Terminal { attachment: Attachment::new(client.access.clone(), request, reply, lossless, None), client })
     }
 
     /// Attaches a lossless reader that has the output below `offset` already, and so gets no snapshot.
@@ -32,7 +32,7 @@ impl Terminal {
     pub fn resume(mut client: Client, request: &api::Attach, offset: Offset) -> Result<Terminal, Error> {
         let request = &resuming(request)?;
         let reply = client.call(request)?;
-        Ok(Terminal { attachment: Attachment::new(client.dir().clone(), request, reply, true, Some(offset)), client })
+        Ok(Terminal { attachment: Attachment::new(client.access.clone(), request, reply, true, Some(offset)), client })
     }
 
     terminal_methods!();
@@ -62,14 +62,15 @@ impl Terminal {
         self.step(each)
     }
 
-    /// Reads what has come, and reconnects or catches up if that is due, for which it waits at most a second.
+    /// Reads what has come, and reconnects or catches up if that is due, for which it waits at most a second; over
+    /// ssh, an answer that is on its way gets 30.
     pub fn step(&mut self, mut each: impl FnMut(Event<'_>)) -> Result<(), Error> {
         if let Some(question) = self.attachment.step(&mut each)? {
-            let (client, need, deadline) = (&mut self.client, Need::Reconnect, Some(Instant::now() + CONTROL_PATIENCE));
+            let client = &mut self.client;
             let answer = match question {
-                Question::Session(get) => client.call_until(&get, need, deadline).map(Box::new).map(Answer::Session),
-                Question::Output(get) => client.call_until(&get, need, deadline).map(Answer::Output),
-                Question::Snapshot(get) => client.call_until(&get, need, deadline).map(Answer::Snapshot),
+                Question::Session(get) => client.ask(&get).map(Box::new).map(Answer::Session),
+                Question::Output(get) => client.ask(&get).map(Answer::Output),
+                Question::Snapshot(get) => client.ask(&get).map(Answer::Snapshot),
             };
             self.attachment.answer(answer, &mut each)?;
         }

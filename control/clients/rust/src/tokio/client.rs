@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::readiness::{Readiness, sleep_until};
-use crate::access::{self, Access, Dialled, Need, PATIENCE, Pauses};
+use crate::access::{self, Access, Attempts, Dialled, Need, PATIENCE};
 use crate::connection::{Connection, Outcome};
 use crate::rpc::Request;
 
@@ -23,7 +23,7 @@ type Line = (Connection, Readiness);
 /// ends the wait in control too. A change whose call is dropped may or may not be made.
 #[derive(Clone, Debug)]
 pub struct Client {
-    access: Access,
+    pub(super) access: Access,
     idle: Arc<Mutex<Vec<Line>>>,
     /// Many calls may find control down, and one of them starts it.
     starting: Arc<tokio::sync::Mutex<()>>,
@@ -42,9 +42,14 @@ impl Client {
         crate::Client::new(dir, executable).into()
     }
 
-    /// The installation.
-    pub fn dir(&self) -> &Dir {
-        &self.access.dir
+    /// A client of another machine, as [`crate::Client::ssh`] makes it.
+    pub fn ssh(ssh: crate::Ssh, executable: impl Into<std::path::PathBuf>) -> Client {
+        crate::Client::ssh(ssh, executable).into()
+    }
+
+    /// Why the link to the other machine is down, while it is.
+    pub fn outage(&self) -> Option<String> {
+        self.access.outage()
     }
 
     /// Calls a method that does not wait for a program, and starts control if it has to. It gives up after 15 s.
@@ -60,7 +65,11 @@ impl Client {
         need: Need,
         deadline: Option<Instant>,
     ) -> Result<M::Reply, Error> {
-        self.send(Request::new(params), need, deadline).await
+        self.send(Request::new(params), Attempts::new(need, deadline)).await
+    }
+
+    pub(super) async fn ask<M: Method>(&self, params: &M) -> Result<M::Reply, Error> {
+        self.send(Request::new(params), Attempts::for_question(&self.access)).await
     }
 
     /// Likewise, for a method that this library may not know. If it changes something, give it an `idempotency_key`.
@@ -71,43 +80,41 @@ impl Client {
         need: Need,
         deadline: Option<Instant>,
     ) -> Result<Box<RawValue>, Error> {
-        self.send(Request::raw(method, params), need, deadline).await
+        self.send(Request::raw(method, params), Attempts::new(need, deadline)).await
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Line>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn send<R: DeserializeOwned>(
-        &self,
-        request: Request,
-        need: Need,
-        deadline: Option<Instant>,
-    ) -> Result<R, Error> {
-        let mut pauses = Pauses::default();
+    async fn send<R: DeserializeOwned>(&self, request: Request, mut attempts: Attempts) -> Result<R, Error> {
         loop {
-            if let Some((mut connection, readiness)) = self.connect(need).await? {
+            if let Some((mut connection, readiness)) = self.connect(attempts.need).await? {
                 connection.post(&request);
-                loop {
+                let outcome = loop {
                     tokio::select! {
                         biased;
                         () = readiness.wait(connection.interest().1) => {}
-                        () = sleep_until(deadline) => return Err(access::silence()),
+                        () = sleep_until(attempts.answer_by) => break Outcome::TimedOut,
                     }
-                    match connection.step() {
-                        None => {}
-                        Some(Outcome::Answered(reply)) => {
-                            let mut idle = self.idle();
-                            idle.push((connection, readiness));
-                            idle.truncate(IDLE_KEPT);
-                            return reply;
-                        }
-                        Some(Outcome::Lost | Outcome::TimedOut) => break,
+                    if let Some(outcome) = connection.step() {
+                        break outcome;
                     }
+                };
+                match outcome {
+                    Outcome::Answered(_) => {
+                        let mut idle = self.idle();
+                        idle.push((connection, readiness));
+                        idle.truncate(IDLE_KEPT);
+                    }
+                    Outcome::Lost | Outcome::Unreached(_) => self.idle().clear(),
+                    Outcome::TimedOut => {}
                 }
-                self.idle().clear();
+                if let Some(result) = attempts.settle(outcome) {
+                    return result;
+                }
             }
-            tokio::time::sleep(pauses.next(deadline)?).await;
+            tokio::time::sleep(attempts.pause()?).await;
         }
     }
 

@@ -3,15 +3,13 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
-use std::time::Instant;
 
 use ptykeep_shared::api::{self, Error};
 use ptykeep_shared::ids::Offset;
 
 use super::Client;
 use super::readiness::{Readiness, sleep_until};
-use crate::Need;
-use crate::attachment::{Answer, Attachment, CONTROL_PATIENCE, Event, Question, resuming, terminal_methods};
+use crate::attachment::{Answer, Attachment, Event, Question, resuming, terminal_methods};
 
 type Asking = Pin<Box<dyn Future<Output = Result<Answer, Error>> + Send>>;
 
@@ -33,11 +31,10 @@ impl fmt::Debug for Terminal {
 }
 
 async fn ask(client: Client, question: Question) -> Result<Answer, Error> {
-    let (need, deadline) = (Need::Reconnect, Some(Instant::now() + CONTROL_PATIENCE));
     match question {
-        Question::Session(get) => client.call_until(&get, need, deadline).await.map(Box::new).map(Answer::Session),
-        Question::Output(get) => client.call_until(&get, need, deadline).await.map(Answer::Output),
-        Question::Snapshot(get) => client.call_until(&get, need, deadline).await.map(Answer::Snapshot),
+        Question::Session(get) => client.ask(&get).await.map(Box::new).map(Answer::Session),
+        Question::Output(get) => client.ask(&get).await.map(Answer::Output),
+        Question::Snapshot(get) => client.ask(&get).await.map(Answer::Snapshot),
     }
 }
 
@@ -62,7 +59,7 @@ impl Terminal {
         lossless: bool,
         from: Option<Offset>,
     ) -> Result<Terminal, Error> {
-        let attachment = Attachment::new(client.dir().clone(), request, client.call(request).await?, lossless, from);
+        let attachment = Attachment::new(client.access.clone(), request, client.call(request).await?, lossless, from);
         Ok(Terminal { attachment, client, readiness: None, asking: None, ready: VecDeque::new() })
     }
 

@@ -1,0 +1,151 @@
+//! `--ssh`. `attach` and `api` run here, as clients of the other machine. Any other command runs there.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use ptykeep_client::Ssh;
+use ptykeep_client::api::Code;
+use ptykeep_shared::bytes::Bytes;
+
+use super::args::{Cli, Command, ControlCommand};
+use super::policy_args::{AgentCommand, PolicyCommand, WorkspaceCommand};
+use super::{fleet, rollout, table};
+use crate::remote::{self, Destination, Link, Output, Prompts};
+
+#[derive(Args)]
+#[command(next_help_heading = "Other machines")]
+pub struct RemoteArgs {
+    /// Act on this machine's ptykeep, through ssh; ls, status, doctor and upgrade take several
+    #[arg(long, global = true, value_name = "DEST", value_parser = destination)]
+    pub ssh: Vec<String>,
+    /// Where ptykeep is there, if not on the PATH
+    #[arg(long, global = true, value_name = "PATH", hide_short_help = true)]
+    pub remote_bin: Option<PathBuf>,
+    /// The installation there, if not the account's own
+    #[arg(long, global = true, value_name = "DIR", hide_short_help = true)]
+    pub remote_dir: Option<PathBuf>,
+    /// Give a result for each machine, even if there is only one
+    #[arg(long, global = true, hide_short_help = true)]
+    pub fleet: bool,
+    /// This is the other machine, so the flags above have done their work. The value is the terminal's width, or 0.
+    #[arg(long, hide = true)]
+    pub linked: Option<u16>,
+}
+
+pub enum Route {
+    Here,
+    Client(Ssh),
+    Done(u8),
+}
+
+fn destination(text: &str) -> Result<String, String> {
+    let is_bad =
+        text.is_empty() || text.starts_with('-') || text.contains(|c: char| c.is_control() || c.is_whitespace());
+    if is_bad { Err("give HOST, USER@HOST or ssh://USER@HOST:PORT".to_owned()) } else { Ok(text.to_owned()) }
+}
+
+/// The destinations before the command's name. clap drops those if there are more after it.
+fn leading(mut args: impl Iterator<Item = OsString>) -> Vec<String> {
+    let mut names: Vec<String> = Vec::new();
+    while let Some(flag) = args.next().filter(|arg| arg.as_bytes().starts_with(b"--")) {
+        match flag.to_str().unwrap_or_default() {
+            "--ssh" => names.extend(args.next().and_then(|name| name.into_string().ok())),
+            "--remote-bin" | "--remote-dir" => drop(args.next()),
+            flag => names.extend(flag.strip_prefix("--ssh=").map(str::to_owned)),
+        }
+    }
+    names
+}
+
+/// Input that the command would not read is left for whoever else does.
+fn reads_input(command: &Command) -> bool {
+    match command {
+        Command::Send(args) => args.text.is_none() && !(args.enter && io::stdin().is_terminal()),
+        Command::Policy(PolicyCommand::Workspace(WorkspaceCommand::Apply { file, .. })) => {
+            file == Path::new("-") || file == Path::new("/dev/stdin")
+        }
+        Command::Policy(PolicyCommand::Agent(AgentCommand::Report { payload, .. })) => payload.is_none(),
+        _ => false,
+    }
+}
+
+fn waits(command: &Command) -> bool {
+    use Command::{Control, Events, Output, Send, Wait};
+    matches!(command, Output { .. } | Wait(_) | Events(_) | Send(_) | Control(ControlCommand::Run))
+}
+
+/// This process's own arguments.
+pub fn own_args() -> Vec<Bytes> {
+    std::env::args_os().skip(1).map(Bytes::from).collect()
+}
+
+/// Standard output and error. They are written on another thread, so that a slow reader does not look like a dead link.
+struct Standard;
+
+impl Output for Standard {
+    async fn stdout(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        tokio::task::spawn_blocking(move || super::tty::write(&bytes)).await?
+    }
+
+    async fn stderr(&mut self, bytes: Vec<u8>) {
+        let _ = tokio::task::spawn_blocking(move || io::stderr().write_all(&bytes)).await;
+    }
+}
+
+async fn run_there(to: &Destination, command: &Command) -> anyhow::Result<u8> {
+    let input = reads_input(command).then(io::stdin);
+    let finishes = input.is_none() && !waits(command);
+    let request = remote::Command { args: own_args(), columns: table::edge(), finishes };
+    Link::open(to, Prompts::Allowed).await?.run(request, input, &mut Standard).await
+}
+
+/// Says where the command runs, and runs it if that is on other machines.
+pub fn route(cli: &Cli) -> anyhow::Result<Route> {
+    let RemoteArgs { ssh, remote_bin: bin, remote_dir: dir, fleet, linked } = &cli.remote;
+    let bad = |message: &str| -> anyhow::Result<Route> { Err(Code::BadInput.error(message).into()) };
+    if let Some(columns) = *linked {
+        let _ = (columns > 0).then(|| table::FAR_EDGE.set(columns));
+        return Ok(Route::Here);
+    }
+    if ssh.is_empty() {
+        return match cli.command {
+            _ if bin.is_some() || dir.is_some() || *fleet => bad("--remote-bin, --remote-dir and --fleet need --ssh"),
+            Some(Command::Link) => remote::serve().map(|()| Route::Done(0)),
+            _ => Ok(Route::Here),
+        };
+    }
+    if bin
+        .as_ref()
+        .is_some_and(|bin| bin.as_os_str().as_bytes().contains(&b'\n') || bin.as_os_str().as_bytes().starts_with(b"-"))
+    {
+        return bad("bad --remote-bin: it has a line break, or begins with a dash");
+    }
+    let mut all: Vec<Destination> = Vec::new();
+    for name in leading(std::env::args_os().skip(1)).iter().chain(ssh) {
+        if all.iter().all(|known| known.name != *name) {
+            all.push(Destination {
+                name: destination(name).map_err(|it| Code::BadInput.error(it))?,
+                bin: bin.clone(),
+                dir: dir.clone(),
+            });
+        }
+    }
+    let (is_fleet, first) = (*fleet || all.len() > 1 || ssh.len() > 1, &all[0]);
+    let status = match &cli.command {
+        Some(Command::Upgrade(args)) if is_fleet => remote::block_on(rollout::upgrade(&all, args, cli.json))??,
+        Some(Command::Ls(_) | Command::Status) if is_fleet => remote::block_on(fleet::survey(&all, cli.json))??,
+        _ if is_fleet => return bad("only ls, status, doctor and upgrade take several machines, and not --metrics"),
+        None | Some(Command::Attach(_) | Command::Api { schema: false }) => {
+            let ssh = bin.iter().fold(Ssh::new(&first.name), Ssh::remote_bin);
+            return Ok(Route::Client(dir.iter().fold(ssh, Ssh::remote_dir)));
+        }
+        Some(Command::Bridge { batch }) => {
+            remote::bridge(first.clone(), if *batch { Prompts::Never } else { Prompts::Allowed }).map(|()| 0)?
+        }
+        Some(command) => remote::block_on(run_there(first, command))??,
+    };
+    Ok(Route::Done(status))
+}

@@ -1,0 +1,245 @@
+//! The near end of a link: the user's `ssh`, and what it says when it fails.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
+use std::time::Duration;
+
+use ptykeep_client::api::{Code, Error};
+use ptykeep_shared::bytes::Bytes;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::OwnedReadHalf;
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::{sleep, timeout};
+
+use super::Purpose;
+use super::greeting::Greeting;
+use super::mux::{Channel, Mux};
+use crate::cli::printable;
+
+/// All that the account's shell ever parses. sh, fish and csh agree on single quotes without `\` or `!` in them.
+/// The executable's name comes as the first line of input. A command run by ssh seldom has the user's own `PATH`.
+const REMOTE_COMMAND: &str = r#"exec sh -c 'IFS= read -r p; p=$(PATH=$PATH:$HOME/.local/bin:$HOME/.cargo/bin; command -v "$p") || exit 127; exec "$p" link'"#;
+const NOT_FOUND: i32 = 127;
+const SSH_FAILED: i32 = 255;
+/// For a login. A person gets as long as sshd gives them.
+const PATIENCE: Duration = Duration::from_secs(20);
+const PERSONS_PATIENCE: Duration = Duration::from_secs(120);
+/// For ssh to end and say why. A master that it has left running holds its standard error open for good.
+const LAST_WORDS: Duration = Duration::from_millis(300);
+const LINES_KEPT: usize = 20;
+
+/// An installation on another machine.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    /// As ssh takes it.
+    pub name: String,
+    pub bin: Option<PathBuf>,
+    pub dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Prompts {
+    /// ssh may ask for a password, or about a host's key.
+    Allowed,
+    /// The keyboard is a session's, or several logins are under way.
+    Never,
+}
+
+/// What a link takes over from the one that it replaces.
+#[derive(Default)]
+pub struct Succession {
+    agents: Vec<Bytes>,
+    /// It fell silent. If it went through a shared connection, that is dead too and does not know it yet.
+    was_silent: bool,
+}
+
+struct Ssh {
+    child: Option<Child>,
+    /// The last lines of its standard error that the user has not seen.
+    said: Rc<RefCell<Vec<String>>>,
+    listener: JoinHandle<()>,
+}
+
+pub struct Link {
+    ssh: Ssh,
+    input: BufReader<OwnedReadHalf>,
+    mux: Rc<Mux>,
+    writer: JoinHandle<()>,
+    pub(super) name: String,
+}
+
+/// The far end starts in the account's home.
+fn far_path(path: &std::path::Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| PathBuf::from(".").join(rest))
+}
+
+fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(ours)?, theirs.into()))
+}
+
+impl Ssh {
+    fn start(name: &str, prompts: Prompts, was_silent: bool) -> io::Result<(Ssh, UnixStream)> {
+        let program = std::env::var_os("PTYKEEP_SSH").filter(|it| !it.is_empty()).unwrap_or_else(|| "ssh".into());
+        let ((link, theirs), (errors, their_errors)) = (socket_pair()?, socket_pair()?);
+        let mut command = Command::new(&program);
+        command.args(["-T", "-o", "RemoteCommand=none"]).args(was_silent.then_some("-oControlPath=none"));
+        if prompts == Prompts::Never {
+            // A jump host's ssh does not get the option, but without a terminal it cannot ask either.
+            ptykeep_shared::sys::isolate(command.arg("-oBatchMode=yes"));
+            std::env::current_dir().into_iter().for_each(|here| _ = command.current_dir(here));
+        }
+        command.args(["--", name, REMOTE_COMMAND]);
+        let child = command.stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::from(their_errors)).spawn();
+        let child = child.map_err(|error| io::Error::other(format!("cannot run {}: {error}", program.display())))?;
+        let said: Rc<RefCell<Vec<String>>> = Rc::default();
+        let (lines, mut errors) = (Rc::clone(&said), BufReader::new(errors));
+        let listener = spawn_local(async move {
+            let mut line: Vec<u8> = Vec::new();
+            while let Ok(1..) = (&mut errors).take(1024).read_until(b'\n', &mut line).await {
+                let (text, mut lines) = (printable(String::from_utf8_lossy(&line).trim()), lines.borrow_mut());
+                lines.extend(Some(text).filter(|text| !text.is_empty()));
+                let excess = lines.len().saturating_sub(LINES_KEPT);
+                lines.drain(..excess);
+                line.clear();
+            }
+        });
+        Ok((Ssh { child: Some(child), said, listener }, link))
+    }
+
+    /// Shows what it says while a login takes its time, since that may be a request to touch a key or open a page.
+    async fn echo(&self) -> ! {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            self.show();
+        }
+    }
+
+    fn show(&self) {
+        self.said.take().iter().for_each(|line| _ = writeln!(io::stderr(), "{line}"));
+    }
+
+    /// Once its output has ended: its status, and what it said.
+    async fn last_words(&mut self) -> (Option<i32>, String) {
+        let _ = timeout(LAST_WORDS, &mut self.listener).await;
+        let ended = async {
+            loop {
+                match self.child.as_mut()?.try_wait().ok()? {
+                    Some(status) => return status.code(),
+                    None => sleep(Duration::from_millis(2)).await,
+                }
+            }
+        };
+        (timeout(LAST_WORDS, ended).await.ok().flatten(), self.said.take().join("\n"))
+    }
+
+    fn kill(&mut self) {
+        self.child.iter_mut().for_each(|child| _ = child.kill());
+    }
+}
+
+/// It is left to end by itself, as other logins of the user's may share its connection.
+impl Drop for Ssh {
+    fn drop(&mut self) {
+        self.listener.abort();
+        if let Some(mut child) = self.child.take() {
+            let _ = std::thread::Builder::new().spawn(move || child.wait());
+        }
+    }
+}
+
+impl Link {
+    pub async fn open(to: &Destination, prompts: Prompts) -> Result<Link, Error> {
+        Link::succeed(to, prompts, &mut Succession::default()).await
+    }
+
+    pub(super) async fn succeed(to: &Destination, prompts: Prompts, last: &mut Succession) -> Result<Link, Error> {
+        let failed = |why: &dyn std::fmt::Display| Code::Unverifiable.error(format!("cannot reach {}: {why}", to.name));
+        let (mut ssh, socket) =
+            Ssh::start(&to.name, prompts, std::mem::take(&mut last.was_silent)).map_err(|it| failed(&it))?;
+        let ((input, mut output), bin) = (socket.into_split(), to.bin.as_deref().map_or("ptykeep".into(), far_path));
+        let mut input = BufReader::with_capacity(64 << 10, input);
+        let _ = output.write_all(&[bin.as_os_str().as_bytes(), b"\n"].concat()).await;
+        let can_ask = prompts == Prompts::Allowed && std::fs::File::open("/dev/tty").is_ok();
+        let patience = if can_ask { PERSONS_PATIENCE } else { PATIENCE };
+        let greeting = tokio::select! {
+            greeting = timeout(patience, Greeting::read(&mut input)) => greeting,
+            never = ssh.echo(), if prompts == Prompts::Allowed => never,
+        };
+        let greeting = match greeting {
+            Ok(Ok(Some(greeting))) => greeting,
+            Ok(_) => {
+                let why = match ssh.last_words().await {
+                    (Some(NOT_FOUND), said) if said.is_empty() => {
+                        format!("it has no {}: install it there, or name it with --remote-bin", bin.display())
+                    }
+                    (Some(SSH_FAILED), said) if !said.is_empty() => said,
+                    (_, said) if said.is_empty() => format!("its {} did not start", bin.display()),
+                    (_, said) => format!("its {} did not start: {said}", bin.display()),
+                };
+                ssh.kill();
+                return Err(failed(&why));
+            }
+            Err(_) => {
+                last.was_silent = true;
+                ssh.kill();
+                return Err(failed(&format!("no answer in {} s", patience.as_secs())));
+            }
+        };
+        greeting.mismatch().map_or(Ok(()), |why| Err(failed(&why)))?;
+        if prompts == Prompts::Allowed {
+            ssh.show()
+        } else {
+            drop(ssh.said.take())
+        }
+        let ours = Greeting::new(to.dir.as_deref().map(far_path).map(Bytes::from), last.agents.clone());
+        let _ = output.write_all(&ours.line()).await;
+        // The far end may not have heard the last greeting or two.
+        last.agents.splice(..0, greeting.agents);
+        last.agents.truncate(8);
+        let (mux, writer) = Mux::new(output);
+        Ok(Link { ssh, input, mux, writer, name: to.name.clone() })
+    }
+
+    pub(super) fn opener(&self) -> impl Fn(&Purpose) -> Channel + use<> {
+        let mux = Rc::clone(&self.mux);
+        move |purpose| mux.open(&serde_json::to_vec(purpose).expect("a purpose is plain data"))
+    }
+
+    /// Carries the channels until the link breaks, or has been silent for `patience`. Dropping it midway ends the link.
+    pub(super) async fn carry(&mut self, patience: Duration) -> io::Error {
+        self.mux.set_patience(patience);
+        self.mux.run(&mut self.input, |_, _| ()).await
+    }
+
+    /// Words a break. The channels learn of it only from [`Link::abandon`].
+    pub(super) async fn explain(&mut self, error: &io::Error) -> String {
+        let why = match error.kind() {
+            io::ErrorKind::TimedOut => "it has fallen silent".to_owned(),
+            io::ErrorKind::InvalidData => error.to_string(),
+            _ => self.ssh.last_words().await.1.lines().last().unwrap_or("it was closed").to_owned(),
+        };
+        format!("the link to {} is broken: {}", self.name, why.trim_end_matches('.'))
+    }
+
+    pub(super) fn abandon(mut self, error: &io::Error, next: &mut Succession) {
+        next.was_silent = error.kind() == io::ErrorKind::TimedOut;
+        self.mux.end();
+        self.writer.abort();
+        self.ssh.kill();
+    }
+
+    /// Gives ssh what is still to be sent, and then the end of its input.
+    pub(super) async fn close(self, within: Duration) {
+        let Link { mux, writer, ssh: _ssh, input: _input, .. } = self;
+        drop(mux);
+        let _ = timeout(within, writer).await;
+    }
+}

@@ -161,6 +161,12 @@ pub enum Command {
     /// Save all records and history to a file, or load one into an empty installation
     #[command(after_help = "Examples:\n  ptykeep backup terminals.tar.gz\n  ptykeep backup --load terminals.tar.gz")]
     Backup(super::backup::BackupArgs),
+    /// Have the user's systemd run control
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  ptykeep service install --restore-at-boot\n  ptykeep service uninstall"
+    )]
+    Service(super::service::ServiceCommand),
     /// Stop both daemons
     #[command(after_help = "Example:\n  ptykeep shutdown --kill")]
     Shutdown {
@@ -210,8 +216,9 @@ pub enum ControlCommand {
     Restart,
     /// Run control in the foreground
     Run,
+    /// Without a generation, as the main process of the systemd unit
     #[command(hide = true)]
-    Serve { generation: u64 },
+    Serve { generation: Option<u64> },
     #[command(hide = true)]
     Probe,
     #[command(hide = true)]

@@ -18,6 +18,7 @@ mod policy_args;
 mod remote;
 mod restore;
 mod rollout;
+mod service;
 mod sessions;
 mod streams;
 mod table;
@@ -124,6 +125,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Control(command) => operating::control(context, command),
         Command::Upgrade(args) => operating::upgrade(context, args),
         Command::Backup(args) => backup::backup(context, args),
+        Command::Service(command) => service::run(context, command),
         Command::Shutdown { kill } => operating::shutdown(context, kill),
         Command::Api { schema: true } => Ok(writeln!(io::stdout(), "{:#}", api::openrpc(crate::VERSION))?),
         Command::Api { schema: false } => {

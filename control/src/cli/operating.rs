@@ -17,8 +17,7 @@ use super::args::{ControlCommand, UpgradeArgs};
 use super::{Context, display, warn};
 use crate::config::Config;
 use crate::install::launch::{Launcher, is_running};
-use crate::install::upgrade;
-use crate::install::{Generation, Probe};
+use crate::install::{Generation, Probe, unit, upgrade};
 
 pub fn full_status(dir: &Dir) -> Status {
     let mut status = ptykeep_client::status(dir);
@@ -42,7 +41,7 @@ fn lift_file_size_limit() {
     let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::new(AtomicBool::new(false)));
 }
 
-fn launcher(dir: &Dir) -> anyhow::Result<Launcher> {
+pub(super) fn launcher(dir: &Dir) -> anyhow::Result<Launcher> {
     lift_file_size_limit();
     dir.prepare()?;
     Launcher::new(dir)
@@ -84,7 +83,11 @@ pub fn control(context: &mut Context, command: ControlCommand) -> anyhow::Result
         }
         ControlCommand::Serve { generation } => {
             lift_file_size_limit();
-            let Err(error) = crate::daemon::serve(dir.clone(), Generation::numbered(&dir, generation)) else {
+            let (generation, launcher) = match generation {
+                Some(number) => (Generation::numbered(&dir, number), None),
+                None => unit::take_turn(&dir).map(|(current, launcher)| (current, Some(launcher)))?,
+            };
+            let Err(error) = crate::daemon::serve(dir.clone(), generation, launcher) else {
                 return Ok(());
             };
             tracing::error!("cannot start: {error:#}");

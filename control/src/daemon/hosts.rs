@@ -19,6 +19,7 @@ use super::start::spawn;
 use super::{Daemon, Handle, Phase, after};
 use crate::core::Contact;
 use crate::install::launch::daemon_command;
+use crate::systemd::Scope;
 use crate::time::Now;
 
 /// How long a host has to answer.
@@ -173,8 +174,18 @@ impl Handle {
             command.args(["serve", &host.to_string()]).stdin(OwnedFd::from(listener)).spawn()
         });
         let failure = started.as_ref().err().map(|error| Code::Failed.error(format!("cannot start a host: {error}")));
+        let scope = started.as_ref().ok().and_then(|child| Scope::for_host(&daemon.dir, host, child.id()));
         daemon.links.entry(host).or_default().child = started.ok();
-        spawn(self.clone().keep_link(host));
+        let handle = self.clone();
+        spawn(async move {
+            // Before it is asked for anything, since its children stay in the cgroup that they are born in.
+            if let Some(scope) = scope
+                && let Ok(Err(why)) = tokio::task::spawn_blocking(move || scope.enter()).await
+            {
+                tracing::warn!("{why}");
+            }
+            handle.keep_link(host).await;
+        });
         older.into_iter().for_each(|older| daemon.ask(older, Request::Retire(())));
         failure.map_or(Ok(host), Err)
     }

@@ -24,7 +24,7 @@ use crate::config::Config;
 use crate::core::{Changes, Core};
 use crate::history::Archive;
 use crate::install::Generation;
-use crate::install::launch::{READY, READY_PATIENCE};
+use crate::install::launch::{Launcher, READY, READY_PATIENCE};
 use crate::store::{self, Store};
 use crate::time::Now;
 
@@ -32,8 +32,8 @@ use crate::time::Now;
 const SLICE: Duration = Duration::from_millis(2);
 
 /// Runs control from a generation. One that is not current works on a copy of the store, and becomes current when it
-/// is ready. Returns only on a failure to start.
-pub fn serve(dir: Dir, generation: Generation) -> anyhow::Result<()> {
+/// is ready. A control that is its own launcher stays that until then. Returns only on a failure to start.
+pub fn serve(dir: Dir, generation: Generation, launcher: Option<Launcher>) -> anyhow::Result<()> {
     // Should whoever started us die, nobody else would end a start that hangs.
     crate::sys::die_after(READY_PATIENCE.as_secs() as u32 + 5);
     rustix::process::umask(Mode::from_bits_truncate(0o077));
@@ -89,7 +89,7 @@ pub fn serve(dir: Dir, generation: Generation) -> anyhow::Result<()> {
     }));
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().max_blocking_threads(4).thread_keep_alive(Duration::from_millis(100)).build()?;
-    LocalSet::new().block_on(&runtime, run(handle, files, replaces.is_some()))
+    LocalSet::new().block_on(&runtime, run(handle, files, replaces.is_some(), launcher))
 }
 
 /// Runs a task whose panic ends control. Its state would be in doubt, and a new control loses nothing.
@@ -102,7 +102,7 @@ pub(super) fn spawn(task: impl Future<Output = ()> + 'static) {
     });
 }
 
-async fn run(handle: Handle, files: Files, is_candidate: bool) -> anyhow::Result<()> {
+async fn run(handle: Handle, files: Files, is_candidate: bool, launcher: Option<Launcher>) -> anyhow::Result<()> {
     let mut stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     handle.ask_owners(is_candidate).await?;
     if is_candidate {
@@ -118,7 +118,9 @@ async fn run(handle: Handle, files: Files, is_candidate: bool) -> anyhow::Result
     spawn(handle.clone().keep_time());
     crate::sys::die_after(0);
     tracing::info!(version = crate::VERSION, pid = std::process::id(), "serving");
+    crate::systemd::notify_ready();
     let _ = writeln!(std::io::stdout(), "{READY}");
+    drop(launcher);
     step!("control-ready");
     let [terminate, interrupt] = &mut stops;
     let is_stopping =

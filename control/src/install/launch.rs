@@ -16,14 +16,15 @@ use ptykeep_shared::log::LogFile;
 use ptykeep_shared::sys::{ProcessInfo, awake_ms, open_process, signal_process};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::{Generation, MAX_FAILURES, same_file, upgrade};
+use super::{Generation, MAX_FAILURES, same_file, unit, upgrade};
+use crate::systemd::Scope;
 
 /// How long a control has to become ready.
 pub const READY_PATIENCE: Duration = Duration::from_secs(15);
 /// Longer than control waits for a host before it refuses to stop.
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 /// Longer than an upgrade that fails at each step.
-const LOCK_PATIENCE: Duration = Duration::from_secs(90);
+pub(super) const LOCK_PATIENCE: Duration = Duration::from_secs(90);
 /// Crashes count against a new release if they all fall within this time.
 const CRASH_WINDOW_MS: u64 = 120_000;
 /// Between starts, once control crashes as fast as it can be started.
@@ -52,7 +53,7 @@ pub enum NotReady {
 }
 
 /// Looks every few milliseconds, since locks cannot be waited for with a deadline.
-fn poll_until<T>(patience: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+pub(super) fn poll_until<T>(patience: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let began = Instant::now();
     loop {
         if let found @ Some(_) = look() {
@@ -67,7 +68,11 @@ fn poll_until<T>(patience: Duration, mut look: impl FnMut() -> Option<T>) -> Opt
 
 /// A child's first line, or all that it printed before it ended. `None` at the deadline.
 pub(super) fn first_line(child: &mut Child, deadline: Instant) -> Option<String> {
-    let (mut pipe, mut line) = (child.stdout.take()?, Vec::new());
+    read_line(child.stdout.take()?, deadline)
+}
+
+pub(super) fn read_line(mut pipe: impl Read + AsFd, deadline: Instant) -> Option<String> {
+    let mut line: Vec<u8> = Vec::new();
     while !line.contains(&b'\n') && line.len() < 1 << 16 {
         let left = Timespec::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
         if rustix::event::poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&left)) == Ok(1) {
@@ -97,7 +102,7 @@ pub(super) fn stop_child(mut child: Child, is_leaving: bool) -> String {
 
 /// A command for a daemon, which keeps nothing of its starter's environment but where things are.
 pub fn daemon_command(program: &std::path::Path, dir: &Dir) -> Command {
-    const KEPT: [&str; 5] = ["HOME", "PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "RUST_BACKTRACE"];
+    const KEPT: [&str; 6] = ["HOME", "PATH", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME", "RUST_BACKTRACE"];
     let mut command = Command::new(program);
     command.env_clear().envs(KEPT.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command.env("PTYKEEP_DIR", dir.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -110,20 +115,26 @@ pub fn is_running(dir: &Dir) -> bool {
         || ptykeep_shared::socket::connect(&dir.control_socket()).is_ok()
 }
 
+pub(super) fn still_locked() -> anyhow::Error {
+    Code::Unverifiable.error("another command is still starting or upgrading control").into()
+}
+
 impl Launcher {
     pub fn new(dir: &Dir) -> anyhow::Result<Launcher> {
+        poll_until(LOCK_PATIENCE, || Launcher::try_new(dir).transpose()).unwrap_or_else(|| Err(still_locked()))
+    }
+
+    /// `None` while another process is the launcher.
+    pub(super) fn try_new(dir: &Dir) -> anyhow::Result<Option<Launcher>> {
         let path = dir.path().join("start.lock");
-        let taken = poll_until(LOCK_PATIENCE, || Lock::try_take(&path).transpose());
-        let Some(lock) = taken else {
-            bail!(Code::Unverifiable.error("another command is still starting or upgrading control"))
+        let Some(lock) = Lock::try_take(&path).with_context(|| format!("cannot lock {}", path.display()))? else {
+            return Ok(None);
         };
-        let launcher =
-            Launcher { dir: dir.clone(), _lock: lock.with_context(|| format!("cannot lock {}", path.display()))? };
         // No control removes its lock. If that has been deleted, one may be running that nothing else shows.
         if dir.log("control").exists() && !dir.stopped_mark().exists() {
             poll_until(REMAKE_PATIENCE, || dir.control_lock().exists().then_some(()));
         }
-        Ok(launcher)
+        Ok(Some(Launcher { dir: dir.clone(), _lock: lock }))
     }
 
     pub(super) fn log(&self, message: &str) {
@@ -133,10 +144,17 @@ impl Launcher {
 
     /// Starts one control, and waits until it is ready. One of a generation that is not current makes it current.
     pub(super) fn run(&self, generation: &Generation) -> Result<(), NotReady> {
+        unit::run(self, generation).unwrap_or_else(|| self.run_as_child(generation))
+    }
+
+    pub(super) fn run_as_child(&self, generation: &Generation) -> Result<(), NotReady> {
         let mut command = daemon_command(&generation.control(), &self.dir);
         command.args(["control", "serve", &generation.number.to_string()]).stdout(Stdio::piped());
         let mut child = command.spawn().map_err(|error| NotReady::Died(format!("it cannot be run: {error}")))?;
-        match first_line(&mut child, Instant::now() + READY_PATIENCE) {
+        let unmoved = Scope::for_control(&self.dir, child.id()).and_then(|scope| scope.enter().err());
+        let line = first_line(&mut child, Instant::now() + READY_PATIENCE);
+        unmoved.inspect(|why| self.log(why));
+        match line {
             Some(line) if line == READY => Ok(()),
             Some(line) if line.is_empty() => Err(NotReady::Died(stop_child(child, true))),
             Some(line) => Err(NotReady::Refused(line)).inspect_err(|_| drop(stop_child(child, true))),

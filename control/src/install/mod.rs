@@ -6,6 +6,7 @@
 mod host;
 pub mod launch;
 mod probe;
+pub mod unit;
 pub mod upgrade;
 
 use std::fs::{self, File};

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod linux;
+mod supervision;
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
@@ -10,6 +11,7 @@ use std::os::fd::OwnedFd;
 
 pub use linux::*;
 use ptykeep_shared::bytes::Bytes;
+pub use supervision::*;
 use tokio::io::unix::AsyncFd;
 
 /// The resource limits that a session takes from its creator.
@@ -38,15 +40,23 @@ pub fn soft_limits() -> BTreeMap<String, Option<u64>> {
 
 /// This user's shell and home, from the password database.
 pub fn account() -> Option<(Bytes, Bytes)> {
+    account_fields(|entry| [entry.pw_shell, entry.pw_dir]).map(|[shell, home]| (shell, home))
+}
+
+/// This user's login name.
+pub fn account_name() -> Option<Bytes> {
+    account_fields(|entry| [entry.pw_name]).map(|[name]| name)
+}
+
+fn account_fields<const N: usize>(choose: fn(&libc::passwd) -> [*mut libc::c_char; N]) -> Option<[Bytes; N]> {
     let mut strings: Vec<libc::c_char> = vec![0; 16 << 10];
     // SAFETY: zeros are valid for the struct, and the call gets the true length of the buffer. On success the struct's
     // strings end with a NUL and lie in that buffer, which outlives the copies.
     unsafe {
         let (mut entry, mut found): (libc::passwd, *mut libc::passwd) = (std::mem::zeroed(), std::ptr::null_mut());
         libc::getpwuid_r(libc::geteuid(), &mut entry, strings.as_mut_ptr(), strings.len(), &mut found);
-        let copy =
-            |text: *const libc::c_char| (!text.is_null()).then(|| Bytes(CStr::from_ptr(text).to_bytes().to_vec()));
-        if found.is_null() { None } else { copy(entry.pw_shell).zip(copy(entry.pw_dir)) }
+        let fields = Some(choose(&entry)).filter(|all| !found.is_null() && all.iter().all(|text| !text.is_null()))?;
+        Some(fields.map(|text| Bytes(CStr::from_ptr(text).to_bytes().to_vec())))
     }
 }
 

@@ -5,6 +5,7 @@ mod support;
 
 mod build;
 mod daemons;
+mod user_manager;
 mod witness;
 
 mod backup;
@@ -20,7 +21,10 @@ mod host_crash;
 mod migrations;
 mod newer;
 mod owners;
+mod scopes;
+mod service;
 mod steps;
 mod store;
+mod units;
 mod upgrade;
 mod versions;

@@ -1,0 +1,11 @@
+//! The user's systemd, where there is one: scopes that take the daemons out of their starter's cgroup, and the service.
+
+mod bus;
+mod manager;
+mod scope;
+mod service;
+mod units;
+
+pub use manager::{Manager, is_lingering, notify_ready};
+pub use scope::Scope;
+pub use service::{Change, Service, install, uninstall};

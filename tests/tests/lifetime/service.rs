@@ -1,0 +1,268 @@
+//! Under a real systemd, with the service installed.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::build::{Build, CONTROL, built_versions, passing_the_probe, write_script};
+use crate::daemons::{assert_says, names_in};
+use crate::support::{is_running, pid_of, until};
+use crate::user_manager::{User, unit_of};
+use crate::witness::Counter;
+
+impl User {
+    /// Gives the name of control's unit.
+    #[track_caller]
+    fn install(&self, options: &[&str]) -> String {
+        self.sandbox.json(&[&["service", "install"], options].concat())["unit"].as_str().unwrap().to_owned()
+    }
+
+    /// Waits until control is the unit's main process, with the host elsewhere, and gives both.
+    #[track_caller]
+    fn served_by(&self, unit: &str) -> [u32; 2] {
+        until("control is the unit's", || {
+            self.property(unit, "MainPID") == self.sandbox.pids()[0].to_string()
+                && self.property(unit, "ActiveState") == "active"
+        });
+        let pids = self.sandbox.pids();
+        assert_eq!(unit_of(pids[0]), unit);
+        assert!(unit_of(pids[1]).starts_with("ptykeep-host-"));
+        pids
+    }
+
+    #[track_caller]
+    fn assert_stopped(&self, unit: &str) {
+        until("the unit is inactive", || self.property(unit, "ActiveState") == "inactive");
+        assert_eq!(self.sandbox.json(&["status"])["control"], Value::Null);
+    }
+
+    #[track_caller]
+    fn upgrade(&self, build: &Build<'_>, options: &[&str], status: i32) -> String {
+        let output = self.program(build.folder.join(CONTROL)).arg("upgrade").args(options).output().unwrap();
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    }
+}
+
+#[test]
+fn no_restart_stop_or_uninstall_ends_a_terminal() {
+    let Some(user) = User::log_in() else { return };
+    let sandbox = &user.sandbox;
+    let (counter, [_, host]) = (Counter::start(sandbox, "count"), sandbox.pids());
+    let unit = &user.install(&[]);
+    let mut controls = vec![user.served_by(unit)[0]];
+    let mut assert_new_control = || {
+        // Whatever has returned has waited for readiness, so `status` finds it at once.
+        let control = pid_of(&sandbox.json(&["status"])["control"]);
+        assert_eq!(user.served_by(unit), [control, host]);
+        assert!(!controls.contains(&control));
+        controls.push(control);
+    };
+    // More than systemd's usual limit on starts.
+    for _ in 0..6 {
+        user.systemctl(&["restart", unit]);
+        assert_new_control();
+    }
+    sandbox.text(&["control", "restart"]);
+    assert_new_control();
+    user.systemctl(&["stop", unit]);
+    user.assert_stopped(unit);
+    sandbox.text(&["control", "start", "--unless-stopped"]);
+    user.assert_stopped(unit);
+    sandbox.text(&["ls"]);
+    assert_new_control();
+    sandbox.text(&["control", "stop"]);
+    user.assert_stopped(unit);
+    user.systemctl(&["start", unit]);
+    assert_new_control();
+
+    sandbox.text(&["service", "uninstall"]);
+    assert!(unit_of(sandbox.pids()[0]).starts_with("ptykeep-control-"));
+    assert_eq!(user.property(unit, "LoadState"), "not-found");
+    assert_eq!(crate::daemons::files_under(&sandbox.home.join(".config")), Vec::<std::path::PathBuf>::new());
+    assert_eq!(sandbox.pids()[1], host);
+    counter.finish();
+}
+
+#[test]
+fn an_app_starts_control_through_the_unit_and_its_restart_ends_nothing() {
+    let Some(user) = User::log_in() else { return };
+    let unit = &user.install(&[]);
+    user.sandbox.text(&["shutdown"]);
+    user.assert_stopped(unit);
+    until("no daemon is left", || user.sandbox.daemons().is_empty());
+    user.launch_app();
+    let (pids, session) = (user.served_by(unit), user.sandbox.json(&["show", "app"]));
+    user.systemctl(&["restart", "app"]);
+    assert_eq!(user.served_by(unit), pids);
+    assert!(is_running(pid_of(&session)));
+}
+
+#[test]
+fn the_unit_is_not_ready_before_control_is() {
+    let Some(user) = User::log_in() else { return };
+    let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
+    sandbox.fault("control-listed", "hang");
+    user.systemctl(&["restart", "--no-block", unit]);
+    until("control reaches the step", || !sandbox.dir.join("faults/control-listed").exists());
+    let control: u32 = user.property(unit, "MainPID").parse().unwrap();
+    until("it stands", || fs::read_to_string(format!("/proc/{control}/status")).unwrap().contains("State:\tT"));
+    assert_eq!(user.property(unit, "ActiveState"), "activating");
+    sandbox.signal(control, libc::SIGCONT);
+    assert_eq!(user.served_by(unit)[0], control);
+}
+
+#[test]
+fn commands_that_race_with_restarts_get_one_control() {
+    let Some(user) = User::log_in() else { return };
+    let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
+    let counter = Counter::start(sandbox, "count");
+    std::thread::scope(|threads| {
+        let restarts = threads.spawn(|| (0..10).for_each(|_| drop(user.try_systemctl(&["restart", unit]))));
+        while !restarts.is_finished() {
+            assert_eq!(sandbox.json(&["show", "count"])["pid"], counter.session["pid"]);
+        }
+    });
+    user.served_by(unit);
+    sandbox.assert_tidy();
+    counter.finish();
+}
+
+#[test]
+fn crashes_bring_control_back_in_the_unit() {
+    let Some(user) = User::log_in() else { return };
+    let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
+    let counter = Counter::start(sandbox, "count");
+    let [control, host] = user.served_by(unit);
+    sandbox.kill(control);
+    let [control, _] = user.served_by(unit);
+    sandbox.kill(host);
+    assert_eq!(user.served_by(unit)[0], control);
+    counter.finish();
+    // No host is left to ask for it.
+    sandbox.kill_both_daemons();
+    user.served_by(unit);
+}
+
+#[test]
+fn upgrades_and_rollbacks_go_through_the_unit() {
+    let Some(user) = User::log_in() else { return };
+    let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
+    let (counter, newer, host) = (Counter::start(sandbox, "count"), Build::newer(sandbox), sandbox.pids()[1]);
+    user.upgrade(&newer, &["--host"], 0);
+    assert_eq!((user.served_by(unit)[1], sandbox.versions()), (host, newer.versions()));
+    user.systemctl(&["restart", unit]);
+    assert_eq!(sandbox.versions(), newer.versions());
+    sandbox.text(&["upgrade", "--rollback"]);
+    assert_eq!((user.served_by(unit)[1], sandbox.versions()), (host, built_versions()));
+
+    sandbox.fault("store-before-switch", "crash");
+    assert_says(&user.upgrade(&newer, &[], 1), &["ended before it was ready", "The old one serves"]);
+    assert_eq!((user.served_by(unit)[1], sandbox.versions()), (host, built_versions()));
+    sandbox.assert_tidy();
+    counter.finish();
+}
+
+#[test]
+fn a_release_that_cannot_start_gives_way_to_the_previous_in_the_unit() {
+    let Some(user) = User::log_in() else { return };
+    let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
+    let (counter, newer) = (Counter::start(sandbox, "count"), Build::newer(sandbox));
+    user.upgrade(&newer, &[], 0);
+    write_script(&sandbox.current().join(CONTROL), &passing_the_probe(CONTROL, "kill -KILL $$"));
+    sandbox.kill(sandbox.control_pid());
+    user.served_by(unit);
+    assert_eq!(sandbox.versions()[0], built_versions()[0]);
+    assert_says(&sandbox.warnings(), &["rolled back"]);
+    counter.finish();
+}
+
+#[test]
+fn five_failed_starts_end_the_attempts() {
+    let Some(user) = User::log_in() else { return };
+    let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
+    let counter = Counter::start(sandbox, "count");
+    sandbox.fault("control-locked", "crash always");
+    assert!(!user.try_systemctl(&["restart", unit]).status.success());
+    until("status gives the reason", || sandbox.warnings().contains("could not be started"));
+    until("nothing more is tried", || {
+        sandbox.daemons().len() == 1 && user.systemctl(&["list-jobs", "--no-legend"]).is_empty()
+    });
+    assert_eq!(user.property(unit, "ActiveState"), "failed");
+    fs::remove_file(sandbox.dir.join("faults/control-locked")).unwrap();
+    counter.finish();
+    user.served_by(unit);
+}
+
+#[test]
+fn without_its_unit_control_starts_all_the_same_and_the_unit_takes_over_later() {
+    let Some(user) = User::log_in() else { return };
+    let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
+    let counter = Counter::start(sandbox, "count");
+    let changes = sandbox.home.join(format!(".config/systemd/user/{unit}.d"));
+    fs::create_dir(&changes).unwrap();
+    fs::write(changes.join("broken.conf"), "[Service]\nExecStartPre=/bin/false\n").unwrap();
+    user.systemctl(&["daemon-reload"]);
+    sandbox.text(&["control", "restart"]);
+    assert!(unit_of(sandbox.pids()[0]).starts_with("ptykeep-control-"));
+    assert_says(&sandbox.fails(1, &["service", "install"]), &["control runs outside", unit]);
+
+    fs::remove_dir_all(changes).unwrap();
+    user.systemctl(&["daemon-reload"]);
+    user.systemctl(&["start", unit]);
+    user.served_by(unit);
+    counter.finish();
+}
+
+#[test]
+fn shells_come_back_when_the_manager_starts_only_if_that_was_asked_for() {
+    let Some(mut user) = User::log_in() else { return };
+    let unit = &user.install(&["--restore-at-boot"]);
+    let before = user.sandbox.json(&["new", "shell", "--app", "ide"]);
+    user.stop_manager();
+    assert!(!is_running(pid_of(&before)));
+    user.start_manager();
+    let after = user.sandbox.json(&["show", "shell"]);
+    assert!(after["liveness"] == "live" && after["id"] == before["id"] && after["pid"] != before["pid"], "{after}");
+    assert_eq!(unit_of(pid_of(&after)), unit_of(user.served_by(unit)[1]));
+
+    user.install(&[]);
+    assert!(is_running(pid_of(&after)));
+    user.stop_manager();
+    user.start_manager();
+    user.served_by(unit);
+    assert_eq!(user.sandbox.json(&["show", "shell"])["lost"], true);
+}
+
+#[test]
+fn installations_at_odd_paths_and_at_the_default_one_have_a_unit_each() {
+    let Some(mut user) = User::log_in() else { return };
+    let default = user.sandbox.command(&["service", "install"]).env_remove("PTYKEEP_DIR").output().unwrap();
+    assert_says(&String::from_utf8_lossy(&default.stdout), &["Control runs as ptykeep.service"]);
+    let mut units = vec![("ptykeep.service".to_owned(), user.property("ptykeep", "MainPID"))];
+    for name in [r#"a b %h $HOME ${X} 'c' "d" \n e=f;é\"#.to_owned(), "long".repeat(40) + " "] {
+        user.sandbox.dir = user.sandbox.root().join(name);
+        let unit = user.install(&[]);
+        user.systemctl(&["restart", &unit]);
+        units.push((unit.clone(), user.served_by(&unit)[0].to_string()));
+    }
+    // After its directory has gone, too.
+    user.sandbox.text(&["shutdown"]);
+    fs::remove_dir_all(&user.sandbox.dir).unwrap();
+    assert_eq!(user.sandbox.json(&["service", "uninstall"])["unit"], units.pop().unwrap().0);
+    assert!(units.iter().all(|(unit, pid)| user.property(unit, "MainPID") == *pid && pid != "0"));
+    assert_eq!(names_in(&user.sandbox.home.join(".config/systemd/user/default.target.wants")).len(), 2);
+}
+
+#[test]
+fn install_warns_of_what_the_service_cannot_keep() {
+    let Some(user) = User::log_in() else { return };
+    user.linger(false);
+    let counter = Counter::start(&user.sandbox, "count");
+    let warnings = || user.sandbox.json(&["service", "install"])["warnings"].to_string();
+    assert_says(&warnings(), &["loginctl enable-linger", "stay in the cgroup"]);
+    counter.finish();
+    user.sandbox.text(&["shutdown"]);
+    user.linger(true);
+    assert_eq!(warnings(), "[]");
+}

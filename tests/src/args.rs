@@ -50,6 +50,8 @@ pub enum Command {
     Matrix(MatrixArgs),
     #[command(hide = true)]
     Janitor { root: PathBuf },
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Args)]

@@ -200,6 +200,12 @@ pub enum Command {
         #[arg(long)]
         batch: bool,
     },
+    /// Print a script that completes commands and session names
+    #[command(after_help = "Examples:\n  ptykeep completions fish | source\n  source <(ptykeep completions bash)")]
+    Completions(super::completions::CompletionsArgs),
+    /// For packaging: write a man page for each command
+    #[command(hide = true, after_help = "Example:\n  ptykeep man-pages share/man/man1")]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Subcommand)]

@@ -4,6 +4,7 @@ mod agents;
 mod args;
 mod attach;
 mod backup;
+mod completions;
 mod display;
 #[allow(dead_code)]
 mod doctor;
@@ -28,7 +29,7 @@ use std::io::{self, Write};
 use std::process::{Command as Process, ExitCode, Stdio};
 
 use args::{AttachArgs, Cli, Command, WhichArgs};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 pub use display::printable;
 pub use launch::process;
 pub use operating::{full_status, log_lines};
@@ -132,6 +133,8 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
             crate::stdio::serve(context.client.clone(), context.dir.clone(), context.ssh.take())
         }
         Command::Link | Command::Bridge { .. } => Err(Code::BadInput.error("that command needs one --ssh").into()),
+        Command::Completions(args) => completions::completions(context, args),
+        Command::ManPages { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::Logs { lines } => operating::logs(context, lines),
     }
     .map(|()| 0)

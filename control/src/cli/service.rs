@@ -48,7 +48,7 @@ fn in_words(change: &Change) -> String {
 }
 
 pub fn run(context: &mut Context, command: ServiceCommand) -> anyhow::Result<()> {
-    let dir = context.client.dir();
+    let dir = &context.dir;
     let change: Change = match command {
         ServiceCommand::Install { restore_at_boot, dry_run } => {
             Config::read(dir)

@@ -4,6 +4,7 @@ mod attach;
 mod bad_frames;
 mod bad_input;
 mod commands;
+mod completions;
 mod conventions;
 mod daemons;
 mod floods;

@@ -161,6 +161,12 @@ impl Handle {
         }
     }
 
+    /// Before a stop. A host may just have died, and this process would take its terminals with it.
+    pub(super) async fn look_for_dead_hosts(&self) {
+        let hosts: Vec<HostId> = self.get().core.hosts_to_ask();
+        let _ = tokio::time::timeout(PATIENCE / 4, self.verify(&hosts)).await;
+    }
+
     fn start_host(&self) -> Result<HostId, Error> {
         let mut daemon = self.get();
         let older: Vec<HostId> = daemon.links.keys().copied().collect();

@@ -164,6 +164,7 @@ impl Handle {
     /// A signal to stop is put off while this process alone keeps terminals open.
     async fn await_signal(&self, signal: &mut Signal) {
         signal.recv().await;
+        self.look_for_dead_hosts().await;
         if !self.get().orphans.is_empty() {
             tracing::warn!("not stopping until a host has taken over the terminals of the one that died");
         }

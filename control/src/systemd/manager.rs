@@ -39,13 +39,12 @@ impl Manager {
         let runtime = given.unwrap_or_else(|| format!("/run/user/{}", rustix::process::geteuid().as_raw()).into());
         let manager = Some(Manager { runtime }).filter(|manager| manager.socket().exists())?;
         let (home, (_, account_home)) = (PathBuf::from(std::env::var_os("HOME")?), sys::account()?);
-        (home.canonicalize().ok()? == Path::new(account_home.as_os_str()).canonicalize().ok()?).then_some(manager)
+        let is_ours = home.canonicalize().ok()? == Path::new(account_home.as_os_str()).canonicalize().ok()?;
+        (is_ours && ptykeep_shared::socket::connect(&manager.socket()).is_ok()).then_some(manager)
     }
 
-    /// Likewise, and it has to answer.
     pub fn require() -> anyhow::Result<Manager> {
-        let manager = Manager::find().filter(|manager| ptykeep_shared::socket::connect(&manager.socket()).is_ok());
-        Ok(manager.ok_or_else(|| {
+        Ok(Manager::find().ok_or_else(|| {
             Code::Unsupported.error(
                 "no systemd user manager runs for this user and this HOME: log in, or have root run `loginctl \
                  enable-linger USER`. ptykeep works without one",

@@ -82,6 +82,6 @@ impl Scope {
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => start(&properties[..6]),
             started => started,
         }
-        .map_err(|error| format!("cannot make {}, so that daemon stays in its starter's cgroup: {error}", self.name))
+        .map_err(|error| format!("cannot make {}, so that daemon may stay in its starter's cgroup: {error}", self.name))
     }
 }

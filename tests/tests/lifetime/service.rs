@@ -145,6 +145,22 @@ fn crashes_bring_control_back_in_the_unit() {
 }
 
 #[test]
+fn a_restart_waits_for_a_host_whose_death_control_has_yet_to_see() {
+    let Some(user) = User::log_in() else { return };
+    let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
+    let counter = Counter::start(sandbox, "count");
+    for _ in 0..3 {
+        let [control, host] = user.served_by(unit);
+        sandbox.stop(control);
+        sandbox.kill(host);
+        // Its SIGCONT has control wake to the death and to SIGTERM at once.
+        user.systemctl(&["restart", unit]);
+        counter.assert_running();
+    }
+    counter.finish();
+}
+
+#[test]
 fn upgrades_and_rollbacks_go_through_the_unit() {
     let Some(user) = User::log_in() else { return };
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));

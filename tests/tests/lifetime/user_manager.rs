@@ -17,6 +17,8 @@ mount -n -t cgroup2 none /sys/fs/cgroup
 mkdir -p /run/systemd/system /run/user/0 /var/lib/systemd/linger
 echo "root:x:0:0::$HOME:/bin/sh" > /run/passwd
 mount -n --bind /run/passwd /etc/passwd
+: > "$HOME/console"
+[ ! -e /dev/console ] || mount -n --bind "$HOME/console" /dev/console
 echo $$ > /sys/fs/cgroup/session-1.scope/cgroup.procs
 : > "$HOME/mounted"
 exec sleep infinity"#;
@@ -69,7 +71,7 @@ impl User {
         };
         // Not `eprintln!`, which the harness hides.
         let test = std::thread::current().name().unwrap().to_owned();
-        let cgroup = cgroup.inspect_err(|why| writeln!(std::io::stderr(), "SKIPPED {test}: {why}").unwrap()).ok()?;
+        let cgroup = cgroup.inspect_err(|why| drop(writeln!(std::io::stderr(), "SKIPPED {test}: {why}"))).ok()?;
         let mut holder = sandbox.program("sh");
         holder.args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec unshare --mount --cgroup sh -c "$1""#]);
         let holder = holder.arg(&cgroup.0).arg(MOUNTS).spawn().unwrap();
@@ -111,10 +113,9 @@ impl User {
     }
 
     pub fn start_manager(&mut self) {
-        let log = fs::File::options().create(true).append(true).open(self.sandbox.root().join("manager.log")).unwrap();
         let mut manager = self.inside("user@0.service", SYSTEMD);
         manager.env_remove("PTYKEEP_DIR").args(["--user", "--log-target=console", "--log-level=info"]);
-        self.manager = Some(manager.stdout(Stdio::null()).stderr(log).spawn().unwrap());
+        self.manager = Some(manager.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
         until("the manager runs", || self.try_systemctl(&["is-active", "default.target"]).status.success());
     }
 
@@ -170,7 +171,7 @@ impl Drop for User {
             let _ = (child.kill(), child.wait());
         }
         if std::thread::panicking() {
-            eprintln!("{}", fs::read_to_string(self.sandbox.root().join("manager.log")).unwrap_or_default());
+            eprintln!("{}", fs::read_to_string(self.sandbox.home.join("console")).unwrap_or_default());
         }
     }
 }

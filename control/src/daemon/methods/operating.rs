@@ -124,9 +124,7 @@ pub async fn stop(handle: &Handle, params: api::Stop, key: Key<'_>) -> Result<Do
     if let Some(reply) = handle.get().core.reply(key) {
         return Ok(reply);
     }
-    // A host may just have died, and this process would take its terminals with it.
-    let hosts: Vec<HostId> = handle.get().core.hosts_to_ask();
-    let _ = tokio::time::timeout(PATIENCE / 4, handle.verify(&hosts)).await;
+    handle.look_for_dead_hosts().await;
     if handle.until(after(PATIENCE), |daemon| daemon.orphans.is_empty().then_some(())).await.is_none() {
         return Err(Code::Conflict.error(
             "control was left running: its host has died, and no other has taken the terminals over yet. See `ptykeep logs`",

@@ -82,3 +82,22 @@ fn a_host_that_falls_silent_and_answers_again_makes_one_event_each() {
     sandbox.signal(host, libc::SIGCONT);
     assert_eq!(next_event(&mut caller)["type"], "host-answering");
 }
+
+#[test]
+fn an_unsubscribe_in_the_batch_that_subscribes_is_refused_and_not_silently_lost() {
+    let sandbox = Sandbox::new();
+    sandbox.script("a", "exec sleep 600");
+    let mut caller = Caller::new(&sandbox);
+    let unsubscribe = json!({"id": 2, "method": "events.unsubscribe", "params": {"subscription": 1}});
+    caller.say(json!([{"id": 1, "method": "events.subscribe"}, unsubscribe]).to_string().as_bytes());
+    let answers = caller.response();
+    assert_eq!(answers[0]["result"]["subscription"], 1);
+    assert_eq!(answers[1]["error"]["data"]["code"], "not-found");
+    sandbox.text(&["label", "a", "k=1"]);
+    assert_eq!(next_event(&mut caller)["type"], "labelled");
+    // Once it exists, a batch ends it before the batch's next request.
+    let label = json!({"id": 3, "method": "session.label", "params": {"session": "a", "labels": {"k": "2"}}});
+    caller.say(json!([unsubscribe, label]).to_string().as_bytes());
+    assert_eq!(caller.response()[0]["result"], json!({}));
+    assert_eq!(caller.finish(), [] as [Value; 0]);
+}

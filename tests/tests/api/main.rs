@@ -6,6 +6,7 @@ mod events;
 mod reference;
 mod requests;
 mod schema;
+mod socket;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminals;

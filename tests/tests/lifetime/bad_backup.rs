@@ -161,3 +161,31 @@ fn a_backup_that_was_unpacked_edited_and_packed_again_loads() {
         assert_eq!([warnings != json!([]), is_kept], [name == "later"; 2], "{warnings}");
     }
 }
+
+#[test]
+fn the_name_of_a_signal_in_a_backup_cannot_act_on_the_terminal() {
+    let (old, new) = (Sandbox::new(), Sandbox::new());
+    old.script("a", "kill -TERM $$");
+    old.wait_for_exit("a");
+    let edited = with_text(&members_of(&save(&old)), 1, |text| text.replace("SIGTERM", "SIG\\u001b[2JODD"));
+    fs::write(new.home.join("given"), packed(&edited)).unwrap();
+    new.text(&["backup", "--load", "given"]);
+    for args in [&["ls"][..], &["show", "a"], &["wait", "a", "--exit"], &["events"]] {
+        let shown = new.text(args);
+        assert!(shown.contains("ODD") && !shown.contains('\x1b'), "{args:?}: {shown:?}");
+    }
+}
+
+#[test]
+fn a_backup_goes_through_a_link_and_one_that_leads_nowhere_is_refused() {
+    let sandbox = Sandbox::new();
+    let (link, file) = (sandbox.home.join("link"), sandbox.home.join("file"));
+    std::os::unix::fs::symlink(&file, &link).unwrap();
+    for args in [&["backup", "link"][..], &["backup", "--force", "link"]] {
+        assert_says(&sandbox.fails(2, args), &["leads nowhere", "Nothing was changed"]);
+        assert!(link.is_symlink() && names_in(&sandbox.home) == ["link"]);
+    }
+    fs::write(&file, "older").unwrap();
+    sandbox.text(&["backup", "--force", "link"]);
+    assert!(link.is_symlink() && members_of(file.to_str().unwrap())[0].0 == "ptykeep-backup.json");
+}

@@ -133,7 +133,7 @@ export class Link {
     let halt: Halt = await this.stream.follow();
     while (halt.kind === 'gap') {
       await this.#catchUp(halt.tail);
-      if (!this.stream.isConnected) return false;
+      if (this.#isOver()) return false;
       halt = await this.stream.follow();
     }
     if (halt.kind === 'hung-up') return false;

@@ -38,6 +38,10 @@ export class Stream {
   #driver = false;
   #resizeDue = false;
   #halted: { resolve(halt: Halt): void; reject(error: unknown): void } | undefined;
+  /** A gap has come, and no output follows it until the next `follow`. */
+  #isAtGap = false;
+  /** How the connection ended, for a `follow` that comes only afterwards. */
+  #lastWord: Halt = { kind: 'hung-up' };
   #drained: (() => void) | undefined;
   #answered: (() => void) | undefined;
 
@@ -66,7 +70,7 @@ export class Stream {
 
   connect(channel: Channel): void {
     const inbox = new Inbox();
-    [this.#channel, this.#phase] = [channel, 'greeting'];
+    [this.#channel, this.#phase, this.#lastWord] = [channel, 'greeting', { kind: 'hung-up' }];
     channel.on('data', (bytes: Buffer) => this.#receive(channel, inbox, bytes));
     channel.on('error', () => channel.destroy());
     channel.on('close', () => {
@@ -77,8 +81,10 @@ export class Stream {
 
   /** Asks for the output from `offset` on, and gives it to the viewer for as long as it comes. */
   follow(): Promise<Halt> {
+    if (!this.#channel) return Promise.resolve(this.#lastWord);
     if (this.#phase === 'streaming') this.#phase = 'attaching';
-    this.#channel?.resume();
+    this.#isAtGap = false;
+    this.#channel.resume();
     this.#send({ kind: 'attach', ...this.#attach });
     return new Promise((resolve, reject) => (this.#halted = { resolve, reject }));
   }
@@ -143,7 +149,8 @@ export class Stream {
     if (this.#phase !== 'streaming') return;
     this.watchdog.heard();
     const room = this.#viewer.room();
-    if (!room) return;
+    // At a gap the socket is read on: a write after the host has hung up would discard its last word.
+    if (!room || this.#isAtGap) return;
     channel.pause();
     void room.then(() => channel.resume());
   }
@@ -176,7 +183,10 @@ export class Stream {
         break;
       default:
         this.#halted?.resolve(frame);
-        if (frame.kind !== 'gap') this.hangUp();
+        this.#isAtGap = frame.kind === 'gap';
+        if (this.#isAtGap) break;
+        this.#lastWord = frame;
+        this.hangUp();
     }
   }
 

@@ -129,6 +129,25 @@ describe('contact', { concurrency: true }, () => {
     assert.ok(seen.text === numbers(400_000));
   });
 
+  test('a detach that comes while it catches up is not missed', async (t) => {
+    const sandbox = new Sandbox(t);
+    const [terminal, seen] = await fallBehind(sandbox, 700_000);
+    // Only the journal has what lies this far in, and more than one piece of it follows.
+    const pauser = terminal.onData(() => {
+      if (seen.text.length < 1 << 20) return;
+      pauser.dispose();
+      terminal.pause();
+    });
+    terminal.resume();
+    await until('it was catching up', () => seen.text.length >= 1 << 20);
+    await sandbox.cli('detach', 'app/a');
+    await until('the host hung up', async () => (await sandbox.cli('show', 'app/a')).clients === 0);
+    terminal.resume();
+    assert.deepEqual(await until('it was detached', () => seen.detach), {});
+    assert.ok(numbers(700_000).startsWith(seen.text));
+    assert.equal((await sandbox.cli('show', 'app/a')).clients, 0);
+  });
+
   test('one that is not lossless is repainted, and goes on', async (t) => {
     const [terminal, seen] = await fallBehind(new Sandbox(t), 400_000, { lossless: false });
     terminal.resume();

@@ -175,3 +175,8 @@ pub fn replay(more: &[String]) -> String {
     let given = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
     given.chain(more.iter().cloned()).map(quote).collect::<Vec<String>>().join(" ")
 }
+
+#[test]
+fn no_released_command_or_flag_is_gone() {
+    crate::released::check(<Cli as clap::CommandFactory>::command());
+}

@@ -417,3 +417,8 @@ mod tests {
         }
     }
 }
+
+#[test]
+fn no_released_command_or_flag_is_gone() {
+    super::released::check(<Cli as clap::CommandFactory>::command());
+}

@@ -16,6 +16,8 @@ mod operating;
 mod outage;
 mod policy;
 mod policy_args;
+#[cfg(test)]
+mod released;
 mod remote;
 mod restore;
 mod rollout;

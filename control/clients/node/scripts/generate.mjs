@@ -50,9 +50,9 @@ const keyed = methods.filter((method) => method['x-idempotency-key']).map(({ nam
 const source = `// Made by scripts/generate.mjs. Do not edit.
 
 ${types.join('\n')}
-/** The methods that take an \`idempotency_key\`. */
+/** The methods that take an \`idempotency_key\`. @internal */
 export const KEYED_METHODS: ReadonlySet<string> = new Set(${JSON.stringify(keyed)});
-/** This package's version. */
+/** This package's version. @internal */
 export const VERSION: string = ${JSON.stringify(read('../package.json').version)};
 `;
 writeFileSync(path('../src/api.ts'), source);

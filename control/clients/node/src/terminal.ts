@@ -47,7 +47,7 @@ export interface InputLoss {
   reason: 'host-killed' | 'overflow';
 }
 
-/** What a terminal needs of its client. */
+/** What a terminal needs of its client. @internal */
 export interface Context {
   readonly app: string;
   readonly transport: Transport;
@@ -58,7 +58,7 @@ export interface Context {
   readonly isDisconnected: boolean;
 }
 
-/** How a terminal came to be. */
+/** How a terminal came to be. @internal */
 export interface Origin {
   attachment: Attachment;
   role: Role;

@@ -145,11 +145,20 @@ pub enum Command {
     #[command(flatten)]
     Policy(PolicyCommand),
     /// Print the event log
-    #[command(after_help = "Example:\n  ptykeep events --since 812 --follow --json")]
-    Events(EventsArgs),
+    #[command(
+        after_help = "Examples:\n  ptykeep events --session api\n  ptykeep events --type exited --type killed\n  ptykeep events --since 812 --follow --json"
+    )]
+    Events(super::events::EventsArgs),
     /// Show the daemons, without starting them
-    #[command(after_help = "Example:\n  ptykeep status --json | jq .protected")]
-    Status,
+    #[command(after_help = "Examples:\n  ptykeep status --json | jq .protected\n  ptykeep status --metrics")]
+    Status {
+        /// Print metrics in Prometheus's text format instead
+        #[arg(long)]
+        metrics: bool,
+    },
+    /// Look for what loses terminals, and name the remedies; ends with 1 if terminals are in danger
+    #[command(after_help = "Examples:\n  ptykeep doctor\n  ptykeep doctor --bundle ptykeep-bundle.json")]
+    Doctor(super::doctor::DoctorArgs),
     /// Start or stop the control daemon; sessions go on
     #[command(subcommand, after_help = "Example:\n  ptykeep control restart")]
     Control(ControlCommand),
@@ -366,19 +375,6 @@ pub struct WaitArgs {
     /// End with 124 after so long
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
-}
-
-#[derive(Args)]
-pub struct EventsArgs {
-    /// Only the events after this one
-    #[arg(long, value_name = "SEQ")]
-    pub since: Option<u64>,
-    /// Only those that concern this app
-    #[arg(long)]
-    pub app: Option<String>,
-    /// Go on with new events
-    #[arg(long, short)]
-    pub follow: bool,
 }
 
 #[derive(Args)]

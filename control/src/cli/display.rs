@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use ptykeep_client::api::{Agent, Cause, Event, Exit, Liveness, Owner, Session, Status};
+use ptykeep_client::api::{Agent, Cause, Exit, Liveness, Owner, Session, Status};
 use ptykeep_shared::dir::Dir;
 
 use super::table;
@@ -122,13 +122,6 @@ pub fn session(session: &Session) -> String {
         ("owner", session.owner.name.as_ref().map(|name| format!("{} {name}", session.owner.kind))),
         ("attach", session.owner.attach.as_deref().map(command_line)),
     ])
-}
-
-pub fn event(event: &Event) -> String {
-    let name = event.name.iter().map(ToString::to_string);
-    let details = event.details.iter().map(|(key, value)| format!("{key}={value}"));
-    let about = name.chain(details).collect::<Vec<String>>().join(" ");
-    printable(format!("{:>5}  {}  {:<13} {about}", event.seq, event.time, event.kind).trim_end())
 }
 
 pub fn status(status: &Status, dir: &Dir) -> String {

@@ -1,7 +1,64 @@
-//! `doctor`.
+//! `doctor`, and `status --metrics`.
 
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail};
+use clap::Args;
+use ptykeep_client::api::Code;
+
+use super::Context;
 use super::display::printable;
-use crate::doctor::{Report, Severity};
+use crate::doctor::{self, Installation, Report, Severity};
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Also write what a maintainer needs to this file; it holds no terminal content, commands or environment
+    #[arg(long, value_name = "FILE")]
+    pub bundle: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(long, requires = "bundle")]
+    pub force: bool,
+}
+
+pub fn doctor(context: &mut Context, args: DoctorArgs) -> anyhow::Result<u8> {
+    let installation = Arc::new(Installation::new(context.client.dir().clone()));
+    let mut report = doctor::examine(&installation);
+    if let Some(path) = &args.bundle {
+        save(path, &doctor::bundle::gather(&installation, &report), args.force)?;
+        report.notes.push(format!("the bundle is in {}", path.display()));
+    }
+    context.print(&report, words)?;
+    Ok(report.exit_status())
+}
+
+/// The file appears whole or not at all, with mode 0600.
+fn save(path: &Path, bundle: &serde_json::Value, force: bool) -> anyhow::Result<()> {
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        bail!(Code::Conflict.error(format!("{} exists and is not a plain file", path.display())));
+    }
+    let write = || -> io::Result<()> {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let mut draft = tempfile::Builder::new().prefix("ptykeep-").suffix(".draft").tempfile_in(folder)?;
+        draft.write_all(format!("{bundle:#}\n").as_bytes())?;
+        if force { draft.persist(path) } else { draft.persist_noclobber(path) }.map(drop).map_err(|it| it.error)
+    };
+    match write() {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            bail!(Code::Conflict.error(format!("{} exists: `--force` replaces it", path.display())))
+        }
+        written => written.with_context(|| format!("cannot write {}", path.display())),
+    }
+}
+
+pub fn metrics(context: &mut Context) -> anyhow::Result<()> {
+    if context.json {
+        bail!(Code::BadInput.error("`--metrics` prints Prometheus's text format, so it does not go with `--json`"));
+    }
+    let text = doctor::metrics::text(&Installation::new(context.client.dir().clone()));
+    Ok(io::stdout().write_all(text.as_bytes())?)
+}
 
 /// A report for people. Its last line sums it up.
 pub fn words(report: &Report) -> String {

@@ -6,8 +6,8 @@ mod attach;
 mod backup;
 mod completions;
 mod display;
-#[allow(dead_code)]
 mod doctor;
+mod events;
 mod fleet;
 mod import;
 mod launch;
@@ -32,7 +32,7 @@ use std::process::{Command as Process, ExitCode, Stdio};
 
 use args::{AttachArgs, Cli, Command, WhichArgs};
 use clap::{CommandFactory, Parser};
-pub use display::printable;
+pub use display::{command_line, printable};
 pub use launch::process;
 pub use operating::{full_status, log_lines};
 use ptykeep_client::api::{self, Code, Error};
@@ -123,8 +123,10 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         }
         Command::Detach(which) => sessions::silently(context, &api::Detach::new(which)),
         Command::Kill(which) => sessions::silently(context, &api::Kill::new(which)),
-        Command::Events(args) => streams::events(context, args),
-        Command::Status => operating::status(context),
+        Command::Events(args) => events::events(context, args),
+        Command::Status { metrics: false } => operating::status(context),
+        Command::Status { metrics: true } => doctor::metrics(context),
+        Command::Doctor(args) => return doctor::doctor(context, args),
         Command::Control(command) => operating::control(context, command),
         Command::Upgrade(args) => operating::upgrade(context, args),
         Command::Backup(args) => backup::backup(context, args),

@@ -100,7 +100,7 @@ pub fn control(context: &mut Context, command: ControlCommand) -> anyhow::Result
         }
         ControlCommand::CheckStore { path } => {
             lift_file_size_limit();
-            crate::store::check(&path);
+            return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&crate::store::check(&path))?)?);
         }
     }
     context.print(&Done {}, |_| String::new())

@@ -21,7 +21,7 @@ fn show_progress(mut client: Client, request: &Restore) -> anyhow::Result<Progre
         .with_style(ProgressStyle::with_template("restoring [{bar:30}] {pos}/{len} {wide_msg}")?.progress_chars("=> "));
     let shown = bar.clone();
     std::thread::spawn(move || {
-        while let Ok(piece) = client.call_until(&ListEvents { since, app: None, wait: true }, Need::Reconnect, None) {
+        while let Ok(piece) = client.call_until(&ListEvents::default().since(since).wait(true), Need::Reconnect, None) {
             since = piece.next;
             for event in piece.events.iter().filter(|event| event.kind.ends_with("restored")) {
                 if event.session.is_some_and(|id| waiting.remove(&id)) {

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use ptykeep_client::Need;
-use ptykeep_client::api::{Code, GetOutput, ListEvents, Until, Wait, Which};
+use ptykeep_client::api::{Code, GetOutput, Until, Wait, Which};
 use ptykeep_shared::ids::Offset;
 
-use super::args::{EventsArgs, WaitArgs};
+use super::args::WaitArgs;
 use super::{Context, display, warn};
 
 /// For control to say itself that the time is up.
@@ -77,23 +77,4 @@ pub fn wait(context: &mut Context, args: WaitArgs) -> anyhow::Result<()> {
             .into());
     }
     context.print(&waited.session, display::brief)
-}
-
-pub fn events(context: &mut Context, args: EventsArgs) -> anyhow::Result<()> {
-    let mut request = ListEvents { since: args.since.unwrap_or(0), app: args.app, wait: false };
-    let mut piece = context.client.call(&request)?;
-    piece.gap &= args.since.is_some_and(|since| since < piece.next);
-    loop {
-        if piece.gap {
-            warn(format!("gap: some events after {} are no longer kept", request.since));
-        }
-        let mut wanted = piece.events.iter().filter(|event| Some(event.seq) > args.since);
-        wanted.try_for_each(|event| context.print(event, display::event))?;
-        (request.since, request.wait) = (piece.next, args.follow);
-        piece = match (args.follow, piece.more) {
-            (true, _) => context.client.call_until(&request, Need::Reconnect, None)?,
-            (false, true) => context.client.call(&request)?,
-            (false, false) => return Ok(()),
-        };
-    }
 }

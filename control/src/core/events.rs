@@ -10,9 +10,72 @@ use crate::time::{Now, rfc3339};
 /// A session's bells make one event in this time, and so do its notifications.
 const ATTENTION_EVERY_MS: u64 = 1000;
 
+/// Every type, so that a filter for any other can be refused.
+pub const EVENT_TYPES: &[&str] = &[
+    "agent-ended",
+    "agent-reported",
+    "assumed-stopped",
+    "attention",
+    "backup-loaded",
+    "barrier-began",
+    "barrier-ended",
+    "claim-expired",
+    "closed",
+    "control-upgraded",
+    "deleted",
+    "exited",
+    "gap",
+    "host-answering",
+    "host-died",
+    "host-silent",
+    "host-started",
+    "host-upgraded",
+    "import-completed",
+    "imported",
+    "input-cancelled",
+    "input-delivered",
+    "input-failed",
+    "input-queued",
+    "killed",
+    "labelled",
+    "lost",
+    "not-restored",
+    "reaping-resumed",
+    "reaping-withheld",
+    "recovered",
+    "renamed",
+    "reopened",
+    "reparented",
+    "restored",
+    "rolled-back",
+    "signalled",
+    "started",
+    "store-recovered",
+    "view-added",
+    "view-dropped",
+    "view-moved",
+    "view-opened",
+    "views-listed",
+];
+
+/// Whether an event of this type befalls every session that runs.
+pub fn is_about_daemons(kind: &str) -> bool {
+    kind.starts_with("host-") || matches!(kind, "control-upgraded" | "rolled-back" | "store-recovered")
+}
+
 impl Core {
+    /// Takes a step whose events get the field `by`, if it is known who asked.
+    pub fn on_behalf_of<T>(&mut self, by: Option<Value>, step: impl FnOnce(&mut Core) -> T) -> T {
+        let (before, result) = (self.seq, step(self));
+        for event in self.events.iter_mut().filter(|event| event.seq > before) {
+            event.details.extend(by.clone().map(|by| ("by".to_owned(), by)));
+        }
+        result
+    }
+
     /// Logs an event, with the fields of the object `details`. Gives its `seq`.
     pub fn emit(&mut self, kind: &str, session: Option<SessionId>, details: Value, now: Now) -> u64 {
+        debug_assert!(EVENT_TYPES.contains(&kind), "{kind} is not in EVENT_TYPES");
         self.seq += 1;
         let record = session.and_then(|id| self.sessions.get(&id));
         self.events.push(Event {

@@ -23,6 +23,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 pub use decision::{Decision, Intent};
+pub use events::{EVENT_TYPES, is_about_daemons};
 pub use foreign::{Answer, PaneState, attach_command};
 use index::Index;
 pub use input::{Encoding, writer_of};

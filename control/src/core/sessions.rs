@@ -87,7 +87,7 @@ impl Core {
         self.sessions.get(self.index.runs.get(&incarnation)?)
     }
 
-    pub(super) fn named(&self, name: &Name) -> impl Iterator<Item = &SessionRecord> {
+    pub fn named(&self, name: &Name) -> impl Iterator<Item = &SessionRecord> {
         self.all(self.index.names.get(name.clone()))
     }
 

@@ -10,6 +10,7 @@ mod link;
 mod methods;
 mod pump;
 mod recovery;
+mod requester;
 mod server;
 mod show;
 pub mod ssh;

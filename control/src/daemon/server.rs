@@ -35,6 +35,7 @@ pub async fn accept(handle: Handle, listener: std::os::unix::net::UnixListener) 
 /// What the requests of one connection share.
 struct Caller {
     handle: Handle,
+    pid: Option<u32>,
     writer: Mutex<OwnedWriteHalf>,
     /// Bytes of answers that wait for the caller to read.
     unsent: Cell<usize>,
@@ -67,7 +68,7 @@ impl Caller {
         };
         let result = tokio::select! {
             biased;
-            result = methods::call(&self.handle, method, params) => result,
+            result = super::requester::PEER.scope(self.pid, methods::call(&self.handle, method, params)) => result,
             Some(()) = given_up => return (None, false),
         };
         let result = result.unwrap_or_else(|| Err(no_such(method)));
@@ -96,9 +97,10 @@ fn no_such(method: &str) -> api::Error {
 }
 
 async fn serve(handle: Handle, stream: UnixStream) {
+    let pid = stream.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok());
     let (reader, writer) = stream.into_split();
     let (_presence, present) = watch::channel(());
-    let caller = Rc::new(Caller { handle, writer: Mutex::new(writer), unsent: Cell::new(0), present });
+    let caller = Rc::new(Caller { handle, pid, writer: Mutex::new(writer), unsent: Cell::new(0), present });
     let (mut reader, slots) = (BufReader::new(reader), std::sync::Arc::new(Semaphore::new(MAX_UNDER_WAY as usize)));
     let mut was_cut = false;
     loop {

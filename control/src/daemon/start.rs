@@ -106,6 +106,7 @@ async fn run(handle: Handle, files: Files, is_candidate: bool, launcher: Option<
     let mut stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     handle.ask_owners(is_candidate).await?;
     if is_candidate {
+        handle.get().core.emit("control-upgraded", None, json!({"version": crate::VERSION}), Now::read());
         handle.get().commit().map_err(|error| anyhow::anyhow!(error.message))?;
         handle.get().store.sync_database().context("cannot write the store")?;
         step!("store-before-switch");

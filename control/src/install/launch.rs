@@ -53,7 +53,7 @@ pub enum NotReady {
 }
 
 /// Looks every few milliseconds, since locks cannot be waited for with a deadline.
-pub(super) fn poll_until<T>(patience: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn poll_until<T>(patience: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let began = Instant::now();
     loop {
         if let found @ Some(_) = look() {
@@ -67,7 +67,7 @@ pub(super) fn poll_until<T>(patience: Duration, mut look: impl FnMut() -> Option
 }
 
 /// A child's first line, or all that it printed before it ended. `None` at the deadline.
-pub(super) fn first_line(child: &mut Child, deadline: Instant) -> Option<String> {
+pub fn first_line(child: &mut Child, deadline: Instant) -> Option<String> {
     read_line(child.stdout.take()?, deadline)
 }
 
@@ -87,7 +87,7 @@ pub(super) fn read_line(mut pipe: impl Read + AsFd, deadline: Instant) -> Option
 }
 
 /// Ends an isolated child with all that it has started in its process group, and says how it ended.
-pub(super) fn stop_child(mut child: Child, is_leaving: bool) -> String {
+pub fn stop_child(mut child: Child, is_leaving: bool) -> String {
     let has_ended = || ProcessInfo::of(child.id()).is_none_or(|info| info.ended).then_some(());
     poll_until(Duration::from_millis(if is_leaving { 500 } else { 0 }), has_ended);
     // It has not been reaped, so its number still names its own group.

@@ -30,7 +30,8 @@ impl Server {
         opened: &mut Vec<Stream>,
     ) -> Result<Subscription, Error> {
         let (subscription, room) = self.next_stream()?;
-        let request = api::ListEvents { since: params.since.unwrap_or(u64::MAX), app: params.app, wait: false };
+        let api::Subscribe { since, app, session, types } = params;
+        let request = api::ListEvents { since: since.unwrap_or(u64::MAX), app, session, types, wait: false };
         let events = Events::subscribe(self.client.clone(), &request).await?;
         let since = events.since();
         opened.push(Stream::Events(Subscriber { subscription, events, room }));

@@ -51,10 +51,26 @@ pub fn read(path: &Path) -> io::Result<Result<(sled::Db, Contents), Unusable>> {
     }
 }
 
-/// Reads a database only to show that this ends. It runs in a process of its own, which damage may abort or hang.
-pub fn check(path: &Path) {
+/// What [`check`] has found.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub enum Verdict {
+    Sound {
+        commits: u64,
+    },
+    Damaged(String),
+    /// For a reason that says nothing about its contents.
+    Unread(String),
+}
+
+/// Reads a database in a process of its own, which damage may abort or hang.
+pub fn check(path: &Path) -> Verdict {
     crate::sys::die_after(10);
-    let _ = read(path);
+    match read(path) {
+        Ok(Ok((_, contents))) => Verdict::Sound { commits: contents.manifest.commits },
+        Ok(Err(Unusable::Damaged(why))) => Verdict::Damaged(why),
+        Ok(Err(other)) => Verdict::Unread(other.to_string()),
+        Err(error) => Verdict::Unread(error.to_string()),
+    }
 }
 
 /// Writes these keys as `contents` has them, and its manifest, in one step.

@@ -9,14 +9,14 @@ use std::ops::Bound;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-pub use database::check;
+pub use database::{Verdict, check};
 use ptykeep_migration::migrations::Format;
 use ptykeep_migration::store::{Contents, EVENTS};
 use ptykeep_shared::api::Event;
 
 use crate::core::Changes;
 use crate::file::{self, Durability};
-pub use open::{copy, format_of};
+pub use open::{SET_ASIDE, copy, format_of};
 
 const EVENTS_KEPT: u64 = 10_000;
 
@@ -126,6 +126,14 @@ impl Store {
         }
         self.unsynced = false;
         Sync { database: self.folder.join("db"), backup: (open::backup_path(&self.root), self.contents.to_backup()) }
+    }
+
+    /// The events whose JSON has any of these texts, oldest first. That is much quicker than to read them all.
+    pub fn events_with(&self, texts: &[String]) -> impl Iterator<Item = Event> {
+        let finders: Vec<memchr::memmem::Finder<'_>> = texts.iter().map(memchr::memmem::Finder::new).collect();
+        let all = self.contents.records().range(event_key(0)..=event_key(u64::MAX));
+        let found = all.filter(move |(_, json)| finders.iter().any(|finder| finder.find(json).is_some()));
+        found.filter_map(|(_, json)| serde_json::from_slice(json).ok())
     }
 
     /// The events after `seq`, oldest first.

@@ -19,7 +19,7 @@ use crate::time::Now;
 /// Without a stamp, nothing says how many events were lost, and no `seq` may be used twice.
 const SEQ_MARGIN: u64 = 1_000_000;
 
-const SET_ASIDE: &str = "store.damaged-";
+pub const SET_ASIDE: &str = "store.damaged-";
 
 pub(super) fn backup_path(root: &Path) -> PathBuf {
     root.join("store.backup")

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod linux;
+pub mod machine;
 mod supervision;
 
 use std::collections::BTreeMap;

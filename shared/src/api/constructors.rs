@@ -115,7 +115,7 @@ setters! {
         prompt: into Bytes
     }
     List { workspace: into String, app: into String, labels: into Labels, all: plain bool }
-    ListEvents { since: plain u64, app: into String, wait: plain bool }
+    ListEvents { since: plain u64, app: into String, session: into Target, types: plain Vec<String>, wait: plain bool }
     Process { env: into Env, umask: plain u32, limits: into BTreeMap<String, Option<u64>> }
     Restore {
         sessions: plain Vec<Target>, workspace: into String, caller: plain Caller, all_apps: plain bool,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Event;
 use crate::ids::HostId;
+use crate::name::Target;
 use crate::version::Range;
 
 /// Agrees on a version. A connection that does not begin with it speaks the oldest that control does.
@@ -139,6 +140,11 @@ pub struct ListEvents {
     pub since: u64,
     /// Only events that concern this app.
     pub app: Option<String>,
+    /// Only the events of the session with this id, or of each that has had this name, and those of the daemons while
+    /// one of these ran.
+    pub session: Option<Target>,
+    /// Only events of these types, unless it is empty. A type that control does not have is refused.
+    pub types: Vec<String>,
     /// Answers only once the log has moved on from `since`.
     pub wait: bool,
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Error, Event, Exit, Launch, Session, Snapshot, Which};
 use crate::bytes::Bytes;
 use crate::ids::Offset;
+use crate::name::Target;
 use crate::size::Size;
 
 /// Sends each event as `events.event`, in order and once, through control's restarts.
@@ -17,6 +18,11 @@ pub struct Subscribe {
     pub since: Option<u64>,
     /// Only events that concern this app.
     pub app: Option<String>,
+    /// Only the events of the session with this id, or of each that has had this name, and those of the daemons while
+    /// one of these ran.
+    pub session: Option<Target>,
+    /// Only events of these types, unless it is empty. A type that control does not have is refused.
+    pub types: Vec<String>,
 }
 
 /// Events will follow.

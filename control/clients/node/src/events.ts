@@ -11,6 +11,10 @@ export interface EventOptions {
   since?: number;
   /** Only those that concern this app. */
   app?: string;
+  /** Only those of the session with this id, or of each that has had this name, and of the daemons while it ran. */
+  session?: string;
+  /** Only those of these types. One that control does not have is an error. */
+  types?: string[];
   /** With `false`, a control that was stopped on purpose or has never run is waited for, and not started. */
   start?: boolean;
   /** Ends the subscription. */
@@ -29,14 +33,14 @@ export interface EventBatch {
 
 /** Asks for a batch only when the one before has been dealt with, so a slow reader costs nothing. */
 export async function* follow(control: Control, options: EventOptions): AsyncGenerator<EventBatch, void> {
-  const { app, signal } = options;
+  const { app, session, types, signal } = options;
   let since: number = options.since ?? Number.MAX_SAFE_INTEGER;
   let start: boolean = options.start ?? true;
   // Only a request that does not wait can show that the log is behind `since`, as it is after a store was recovered.
   let wait = false;
   for (;;) {
     try {
-      const request: Request<'events.list'> = new Request('events.list', { since, app, wait });
+      const request: Request<'events.list'> = new Request('events.list', { since, app, session, types, wait });
       const { events, next, gap }: Events = await control.send(request, { signal, start, timeoutMs: Infinity }, !wait);
       const relist = gap || next < since;
       [since, wait, start] = [next, true, false];

@@ -54,6 +54,16 @@ test('an idle client keeps no process running', async (t) => {
   assert.equal(stdout, '[]\n');
 });
 
+test('events are filtered by session and type, and a mistyped type is refused', async (t) => {
+  const sandbox = new Sandbox(t);
+  const client = sandbox.client();
+  for (const name of ['a', 'b']) await sandbox.cli('new', name, '--', 'cat');
+  await sandbox.cli('rename', 'a', 'c');
+  const filtered = client.events({ since: 0, session: 'a', types: ['started', 'renamed'] });
+  assert.deepEqual(typesOf(await filtered.next()), ['started', 'renamed']);
+  await assert.rejects(client.events({ types: ['exit'] }).next(), { code: 'bad-input' });
+});
+
 test('events resume by seq through a stop of control, which they do not undo', async (t) => {
   const sandbox = new Sandbox(t);
   const client = sandbox.client();

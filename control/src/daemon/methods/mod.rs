@@ -3,6 +3,7 @@
 mod agents;
 mod attach;
 mod backup;
+mod events;
 mod import;
 mod launch;
 mod operating;
@@ -92,7 +93,7 @@ methods! {
     UpgradeHost => operating::upgrade_host,
     SaveBackup => backup::save,
     LoadBackup => backup::load,
-    ListEvents => operating::events,
+    ListEvents => events::list,
     New => launch::new,
     Open => launch::open,
     Attach => attach::attach,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ptykeep_shared::api::{
-    self, Code, ControlStatus, Done, Error, Events, Greeting, HostStatus, HostUpgrade, Liveness, Status,
+    self, Code, ControlStatus, Done, Error, Greeting, HostStatus, HostUpgrade, Liveness, Status,
 };
 use ptykeep_shared::ids::{HostId, SessionId};
 use ptykeep_shared::lock::{self, Holder};
@@ -16,10 +16,10 @@ use serde_json::json;
 use super::{Key, NAMES};
 use crate::core::Contact;
 use crate::daemon::hosts::PATIENCE;
+use crate::daemon::requester::attributed;
 use crate::daemon::{Daemon, Handle, Phase, after};
 use crate::time::Now;
 
-const EVENTS_A_PIECE: usize = 1000;
 /// A new host executable that has not listed its sessions by then is taken to hang.
 const UPGRADE_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -98,28 +98,6 @@ pub async fn status(handle: &Handle, _: api::GetStatus, _: Key<'_>) -> Result<St
     Ok(handle.get().status())
 }
 
-pub async fn events(handle: &Handle, params: api::ListEvents, _: Key<'_>) -> Result<Events, Error> {
-    handle
-        .until(None, |daemon| (!params.wait || daemon.store.contents().manifest.seq != params.since).then_some(()))
-        .await;
-    let daemon = handle.get();
-    let last = daemon.store.contents().manifest.seq;
-    let mut events: Vec<api::Event> = daemon.store.events_after(params.since).take(EVENTS_A_PIECE).collect();
-    let next = events.last().map_or(last, |event| event.seq);
-    let gap = events.first().map_or(last != params.since, |event| event.seq > params.since + 1);
-    // An app also hears of the sessions that it views.
-    let is_viewed = |event: &api::Event, app: &String| {
-        !event.kind.starts_with("view-")
-            && event
-                .session
-                .and_then(|id| daemon.core.session(id))
-                .is_some_and(|it| it.views.contains_key(app) || it.dropped.contains_key(app))
-    };
-    events
-        .retain(|event| params.app.as_ref().is_none_or(|app| event.app.as_ref() == Some(app) || is_viewed(event, app)));
-    Ok(Events { events, next, more: next < last, gap })
-}
-
 pub async fn stop(handle: &Handle, params: api::Stop, key: Key<'_>) -> Result<Done, Error> {
     if let Some(reply) = handle.get().core.reply(key) {
         return Ok(reply);
@@ -185,7 +163,7 @@ impl Daemon {
         }
         self.phase = Phase::ShuttingDown;
         for &(id, _) in &running {
-            self.core.begin_kill(id, "shutdown", Now::read())?;
+            attributed(&mut self.core, |core| core.begin_kill(id, "shutdown", Now::read()))?;
             self.begin_sweep(id);
         }
         self.commit_quietly();

@@ -6,11 +6,12 @@ use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{self, Code, Done, Error, Session, Which};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
 use ptykeep_shared::name::Target;
-use ptykeep_shared::status::signal_number;
+use ptykeep_shared::status::{signal_name, signal_number};
 use ptykeep_shared::wire::control::Request;
 
 use super::{Found, Key};
 use crate::core::Core;
+use crate::daemon::requester::attributed;
 use crate::daemon::{Daemon, Handle, after, environment};
 use crate::time::Now;
 
@@ -189,6 +190,8 @@ pub async fn signal(handle: &Handle, params: api::Signal, key: Key<'_>) -> Resul
         let owner = daemon.live_owner(found)?;
         // The receipt first: a signal is better lost than doubled.
         daemon.core.give_receipt(key, found.id);
+        let details = serde_json::json!({"signal": signal_name(number)});
+        attributed(&mut daemon.core, |core| core.emit("signalled", Some(found.id), details, Now::read()));
         daemon.commit_quietly();
         daemon.ask(owner, Request::Signal((found.incarnation, number)));
         Ok(())
@@ -199,7 +202,7 @@ pub async fn signal(handle: &Handle, params: api::Signal, key: Key<'_>) -> Resul
 pub async fn kill(handle: &Handle, params: api::Kill, key: Key<'_>) -> Result<Session, Error> {
     let mut killed: Option<SessionId> = None;
     let kill = |daemon: &mut Daemon, found: Found| {
-        daemon.core.begin_kill(found.id, "requested", Now::read())?;
+        attributed(&mut daemon.core, |core| core.begin_kill(found.id, "requested", Now::read()))?;
         killed = Some(found.id);
         Ok(())
     };

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{Found, Key};
 use crate::core::{Core, check_tag};
+use crate::daemon::requester::attributed;
 use crate::daemon::{Daemon, Handle};
 use crate::time::Now;
 
@@ -38,7 +39,9 @@ impl Handle {
 }
 
 pub async fn close(handle: &Handle, params: api::Close, key: Key<'_>) -> Result<Session, Error> {
-    let close = |daemon: &mut Daemon, found: Found| daemon.core.close_for(found.id, &params.caller, Now::read());
+    let close = |daemon: &mut Daemon, found: Found| {
+        attributed(&mut daemon.core, |core| core.close_for(found.id, &params.caller, Now::read()))
+    };
     let id = handle.once(&params.which, key, close).await?;
     ptykeep_shared::step!("close-recorded");
     {

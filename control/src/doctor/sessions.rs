@@ -1,0 +1,115 @@
+//! Sessions that nobody vouches for, and things that are there twice.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use ptykeep_client::api::{Liveness, Session};
+use ptykeep_migration::record::{SessionRecord, WorkspaceRecord};
+use ptykeep_shared::dir::Dir;
+use ptykeep_shared::lock::{self, Holder};
+use ptykeep_shared::sys::{ProcessId, ProcessInfo};
+
+use super::{Fault, Installation, Report, quoted, some_of};
+use crate::agents::processes;
+use crate::config::Config;
+use crate::core::Core;
+
+pub fn check_owners(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
+    let status = installation.settled_status()?;
+    if status.control.is_none() && status.hosts.is_empty() && installation.records::<SessionRecord>()?.is_empty() {
+        return Ok(());
+    }
+    let sessions = installation.sessions()?;
+    // A host that is silent has a finding of its own, and one that answers is only in the middle of a start.
+    let has_host =
+        |session: &Session| status.hosts.iter().any(|host| Some(host.incarnation) == session.owner.incarnation);
+    let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for session in sessions.iter().filter(|it| it.liveness == Liveness::Unverifiable && !it.closed && !has_host(it)) {
+        by_reason.entry(session.reason.as_deref().unwrap_or_default()).or_default().push(session.name.to_string());
+    }
+    for (reason, names) in by_reason {
+        let message = format!("whether {} still runs cannot be told: {reason}", some_of(&names));
+        let remedy = "if it has stopped where it was, run `ptykeep restore NAME --assume-stopped`; \
+                      if it is no longer wanted, `ptykeep close NAME`";
+        report.warning(Fault::OwnerUnverifiable, message, remedy);
+    }
+    for (name, pid) in sessions.iter().filter_map(|session| Some((&session.name, session.orphan_pid?))) {
+        let message = format!("the process {pid} has outlived the terminal of {name}, and nothing can reach it");
+        report.warning(Fault::OrphanedProcess, message, format!("let it finish or run `kill {pid}`, before a restore"));
+    }
+    let lost: Vec<String> = sessions.iter().filter(|it| it.lost && !it.closed).map(|it| it.name.to_string()).collect();
+    if !lost.is_empty() {
+        report.notes.push(format!("`ptykeep restore --all-apps` brings back what was lost: {}", some_of(&lost)));
+    }
+    Ok(())
+}
+
+fn running_leader(record: &SessionRecord) -> Option<ProcessId> {
+    record.run.leader.filter(|leader| record.run.ended.is_none() && !Core::is_killed(record) && leader.is_running())
+}
+
+pub fn check_duplicates(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
+    let (records, workspaces): (Vec<SessionRecord>, Vec<WorkspaceRecord>) =
+        (installation.records()?, installation.records()?);
+    let running: Vec<(&SessionRecord, ProcessId)> =
+        records.iter().filter_map(|it| Some((it, running_leader(it)?))).collect();
+    let mut conversations: BTreeMap<(String, String), Vec<String>> = BTreeMap::new();
+    let mut agent_names: BTreeMap<(&str, &str, &str), Vec<String>> = BTreeMap::new();
+    for (record, _) in &running {
+        if let Some(conversation) = Core::conversation(record) {
+            conversations.entry(conversation).or_default().push(format!("the session {}", record.name));
+        }
+        for (app, view) in &record.views {
+            let Some(name) = &view.agent_name else { continue };
+            let of_workspace =
+                || workspaces.iter().find(|it| it.name == view.workspace)?.apps.get(app)?.project.as_ref();
+            if let Some(project) = view.project.as_ref().or(record.project.as_ref()).or_else(of_workspace) {
+                agent_names.entry((app, project, name)).or_default().push(record.name.to_string());
+            }
+        }
+    }
+    for ((app, project, name), sessions) in agent_names.into_iter().filter(|(_, sessions)| sessions.len() > 1) {
+        let message = format!("the app {app} has the agent {name} of {project} more than once: {}", some_of(&sessions));
+        report.warning(Fault::DuplicateAgentName, message, "see which to keep, and `ptykeep close` the others");
+    }
+    let kinds = Config::read_or_last_good(&installation.dir).0.agents;
+    // A command line in one of our sessions may name a conversation that its agent has left. There the record counts.
+    let is_outside = |&(process, session): &(ProcessId, u32)| {
+        let holds = |leader: ProcessId| leader.pid == session || processes::ancestry(process.pid, leader).is_some();
+        !running.iter().any(|&(_, leader)| holds(leader))
+    };
+    for ((kind, conversation), mut holders) in conversations {
+        let found = kinds.get(&kind).map(|kind| processes::holders(kind, &conversation)).transpose()?;
+        holders.extend(found.into_iter().flatten().filter(is_outside).map(|(it, _)| format!("the process {}", it.pid)));
+        if holders.len() > 1 {
+            let message = format!("the {kind} conversation {conversation} runs more than once: {}", some_of(&holders));
+            let remedy = "quit all but one, since each would write over the others' turns";
+            report.warning(Fault::DuplicateConversation, message, remedy);
+        }
+    }
+    Ok(())
+}
+
+/// The default directory is named after the machine. When that gets another id or name, a second installation begins.
+pub fn check_other_installations(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
+    let path = installation.dir.path();
+    let Some(parent) = path.parent().filter(|_| path.ends_with(ptykeep_shared::dir::machine())) else { return Ok(()) };
+    let others = fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path());
+    for other in others.filter(|other| other != path).filter_map(|other| Dir::at(other).ok()) {
+        // In a home that machines share, a lock may be held on another.
+        let runs_here = |host| match lock::holder(&other.host_lock(host)) {
+            Holder::Alive(Some(pid)) => ProcessInfo::of(pid).is_some_and(|info| info.name.starts_with("ptykeep")),
+            _ => false,
+        };
+        if other.hosts().into_iter().any(runs_here) {
+            let message =
+                format!("a host runs in {}, from when this machine had another id or name", other.path().display());
+            let remedy = format!(
+                "reach its sessions with `PTYKEEP_DIR={} ptykeep ls`, and `ptykeep shutdown` it once they have ended",
+                quoted(other.path())
+            );
+            report.warning(Fault::DuplicateInstallation, message, remedy);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! Whether the daemons are those of this release.
+
+use std::cmp::Ordering;
+
+use anyhow::anyhow;
+
+use super::{Fault, Installation, Report, quoted};
+use crate::install::{Generation, compare_versions};
+
+pub fn check(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
+    let status = installation.settled_status()?;
+    if let Some(current) = Generation::current(&installation.dir) {
+        if let Some(notice) = current.release().notice {
+            let remedy = "find the cause in `ptykeep logs`, install a release without it, and run `ptykeep upgrade`";
+            report.warning(Fault::RolledBack, notice, remedy);
+        }
+        if current.next_host().exists() && !installation.is_changing() {
+            let message = "an upgrade was cut short after it had replaced control, and before it had replaced the host";
+            report.warning(Fault::UpgradeUnfinished, message, "run that `ptykeep upgrade` again");
+        }
+    }
+    let control = status.control.iter().map(|control| ("control".to_owned(), &control.version, crate::VERSION));
+    let hosts = status
+        .hosts
+        .iter()
+        .map(|host| (format!("the host {}", host.incarnation), &host.version, ptykeep_host::VERSION));
+    let (mut older, mut newer): (Vec<String>, Vec<String>) = Default::default();
+    let mut unknown: Option<String> = None;
+    for (name, version, ours) in control.chain(hosts) {
+        match version.as_ref().map(|version| (compare_versions(version, ours), version)) {
+            Some((Ordering::Less, version)) => older.push(format!("{name} is {version}, not {ours}")),
+            Some((Ordering::Greater, version)) => newer.push(format!("{name} is {version}, not {ours}")),
+            Some((Ordering::Equal, _)) => {}
+            None => unknown = Some(name),
+        }
+    }
+    if !older.is_empty() {
+        let message = format!("this release is installed but not in use: {}", older.join("; "));
+        report.warning(Fault::MixedVersions, message, "run `ptykeep upgrade`, which ends no terminal");
+    }
+    if !newer.is_empty() {
+        let message = format!("this ptykeep is older than what runs: {}", newer.join("; "));
+        let remedy = format!("install the newer release here too, or use {}", quoted(&installation.dir.current_cli()));
+        report.warning(Fault::MixedVersions, message, remedy);
+    }
+    unknown.map_or(Ok(()), |name| Err(anyhow!("{name} has not told its version")))
+}

@@ -1,0 +1,121 @@
+//! Limits that are near, and a kernel that lacks what the daemons need.
+
+use std::os::unix::process::CommandExt;
+
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+use crate::machine::Mounts;
+use crate::report::Report;
+use crate::support::Sandbox;
+
+#[test]
+fn a_low_limit_of_open_files_before_the_first_start() {
+    let sandbox = Sandbox::new();
+    let under = |limit: &str| {
+        let mut command = sandbox.program("prlimit");
+        command.arg(format!("--nofile={limit}")).arg(&sandbox.executable);
+        Report::of(command)
+    };
+    under("256:256").finds("descriptor-limit", "warning", &["256 files", "52 sessions", "ulimit -Hn"]);
+    // The daemons raise their soft limit.
+    under("256:1024").is_clean();
+}
+
+#[test]
+fn daemons_that_are_at_their_limit_of_open_files() {
+    let sandbox = Sandbox::new();
+    let mut start = sandbox.program("prlimit");
+    start.arg("--nofile=60:60").arg(&sandbox.executable).args(["new", "a", "--", "sleep", "600"]);
+    assert!(start.output().unwrap().status.success());
+    sandbox.doctor().finds("descriptor-limit", "warning", &["control has", "60 files", "allows 3 sessions"]);
+    ["b", "c"].into_iter().for_each(|name| drop(sandbox.script(name, "exec sleep 600")));
+    sandbox.fails(1, &["new", "d"]);
+    sandbox.follow(&sandbox.doctor().finds("descriptor-limit", "danger", &["there are 3"]), "ptykeep control restart");
+
+    let remedy = sandbox.doctor().finds("descriptor-limit", "danger", &["the host h_", "prlimit --pid"]);
+    let ours = getrlimit(Resource::Nofile).maximum;
+    let host = Pid::from_raw(sandbox.host_pid() as i32);
+    if ours < Some(16384) || prlimit(host, Resource::Nofile, Rlimit { current: Some(60), maximum: Some(61) }).is_err() {
+        return crate::machine::skip("its last part needs CAP_SYS_RESOURCE, to raise a hard limit");
+    }
+    ["prlimit", "ptykeep upgrade"].into_iter().for_each(|command| sandbox.follow(&remedy, command));
+    sandbox.script("d", "exec sleep 600");
+    sandbox.doctor().is_clean();
+}
+
+#[test]
+fn a_host_whose_limit_was_lowered_while_it_ran() {
+    let (sandbox, usual) = (Sandbox::with_a_session(), getrlimit(Resource::Nofile));
+    let host = sandbox.host_pid();
+    let open = std::fs::read_dir(format!("/proc/{host}/fd")).unwrap().count() as u64;
+    prlimit(Pid::from_raw(host as i32), Resource::Nofile, Rlimit { current: Some(open + 2), ..usual }).unwrap();
+    let remedy = sandbox.doctor().finds("descriptor-limit", "danger", &[&format!("has {open} of its {}", open + 2)]);
+    if usual.maximum >= Some(16384) {
+        ["prlimit", "ptykeep upgrade"].into_iter().for_each(|command| sandbox.follow(&remedy, command));
+        sandbox.doctor().is_clean();
+    }
+}
+
+#[test]
+fn pseudo_terminals_that_run_out() {
+    let sandbox = Sandbox::new();
+    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    mounts.sh("mount -t devpts -o newinstance,max=2,ptmxmode=666 none /dev/pts; mount --bind /dev/pts/ptmx /dev/ptmx");
+    mounts.sh(r#""$0" new a -- sleep 600"#);
+    mounts.doctor().finds("pty-limit", "warning", &["1 of 2"]);
+    mounts.sh(r#""$0" new b -- sleep 600; ! "$0" new c"#);
+    let report = mounts.doctor();
+    assert_eq!(report.own_ids(), ["pty-limit"]);
+    mounts.sh(report.finds("pty-limit", "danger", &["2 of 2"]).split('`').nth(1).unwrap());
+    mounts.sh(r#""$0" new c -- sleep 600"#);
+    mounts.doctor().is_clean();
+}
+
+/// As on a kernel that does not have this system call.
+#[allow(unsafe_code)]
+fn without_call(sandbox: &Sandbox, call: libc::c_long) -> Report {
+    let step = |code: u32, jf: u8, k: u32| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let steps = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, call as u32),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let mut command = sandbox.command(&[]);
+    // SAFETY: the closure makes two async-signal-safe calls, with a filter that it owns.
+    unsafe {
+        command.pre_exec(move || {
+            let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_ptr().cast_mut() };
+            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize);
+            let failed = libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as usize, &filter) != 0;
+            if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+        });
+    }
+    Report::of(command)
+}
+
+#[test]
+fn a_kernel_that_lacks_a_system_call() {
+    let sandbox = Sandbox::new();
+    for (call, what) in [
+        (libc::SYS_pidfd_open, "(pidfd)"),
+        (libc::SYS_pidfd_send_signal, "(pidfd)"),
+        (libc::SYS_waitid, "(pidfd)"),
+        (libc::SYS_memfd_create, "(memfd)"),
+        (libc::SYS_fallocate, "(memfd)"),
+    ] {
+        without_call(&sandbox, call).finds("kernel-feature", "danger", &[what, "Linux 5.4"]);
+    }
+}
+
+#[test]
+fn a_machine_without_devpts_or_proc() {
+    let sandbox = Sandbox::new();
+    for (folder, what) in [("/dev/pts", "need pseudo-terminals"), ("/proc", "need /proc")] {
+        let Some(mounts) = Mounts::new(&sandbox) else { return };
+        mounts.sh(&format!("mount -t tmpfs none {folder}"));
+        let report = mounts.doctor();
+        report.finds("kernel-feature", "danger", &[what]);
+        assert_eq!(report.unchecked("ptys").is_some(), folder == "/proc");
+    }
+}

@@ -1,0 +1,87 @@
+//! Sessions that nobody vouches for, and duplicates.
+
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::report::Report;
+use crate::stand_in::{self, conversation};
+use crate::support::{Sandbox, pid_of, until};
+
+#[test]
+fn sessions_that_were_loaded_from_another_installation() {
+    let (old, new) = (Sandbox::new(), Sandbox::new());
+    old.json(&["new", "shell"]);
+    let file = old.home.join("all.tar.gz");
+    old.text(&["backup", file.to_str().unwrap()]);
+    old.text(&["shutdown", "--kill"]);
+    new.text(&["backup", "--load", file.to_str().unwrap()]);
+    let remedy = new.doctor().finds("owner-unverifiable", "warning", &["whether shell", "another installation"]);
+    new.follow(&remedy.replace("NAME", "shell"), "ptykeep restore");
+    new.doctor().is_clean();
+}
+
+#[test]
+fn a_process_that_has_outlived_its_terminal() {
+    let sandbox = Sandbox::new();
+    let pid = pid_of(&sandbox.script("deaf", "trap '' HUP; echo ready; exec sleep 600"));
+    sandbox.wait_for("deaf", "ready");
+    sandbox.kill_both_daemons();
+    sandbox.text(&["control", "start"]);
+    sandbox.follow(&sandbox.doctor().finds("orphaned-process", "warning", &[&pid.to_string(), "deaf"]), "kill");
+    let report = sandbox.doctor_until(|report| report.own_ids().is_empty());
+    assert!(report.0["notes"].to_string().contains("what was lost: deaf"), "{report:?}");
+}
+
+#[test]
+fn a_conversation_that_runs_twice() {
+    let sandbox = stand_in::sandbox("");
+    let (first, second) = (conversation(&sandbox, "first"), conversation(&sandbox, "second"));
+    for (name, id) in [("a", &first), ("b", &second)] {
+        sandbox.json(&["open", name, "--agent", "mine", "--conversation", id]);
+    }
+    sandbox.doctor().is_clean();
+
+    let mut outside = sandbox.program(sandbox.home.join("mine"));
+    let mut outside = outside.args(["--resume", &first]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    until("it runs", || stand_in::launches(&sandbox).len() == 3);
+    let process = format!("the session a, the process {}", outside.id());
+    sandbox.doctor().finds("duplicate-conversation", "warning", &[&first, &process]);
+    outside.wait().unwrap();
+    sandbox.doctor().is_clean();
+
+    sandbox.text(&["send", "b", &format!("clear {first}"), "--enter"]);
+    sandbox.wait_for("b", "cleared");
+    sandbox.doctor().finds("duplicate-conversation", "warning", &["the session a", "the session b"]);
+    sandbox.text(&["kill", "a"]);
+    sandbox.doctor().is_clean();
+}
+
+#[test]
+fn an_agent_that_an_app_has_twice() {
+    let sandbox = Sandbox::new();
+    for name in ["one", "two"] {
+        sandbox.json(&["new", name, "--app", "ide", "--", "sleep", "600"]);
+    }
+    let views = ["one", "two"].map(|name| json!({"key": name, "session": name, "agent_name": "worker"}));
+    let inventory = json!({"app": "ide", "workspaces": [{"name": "api", "project": "api", "views": views}]});
+    assert_eq!(stand_in::apply(&sandbox, &inventory)["conflicts"], json!(["two"]));
+    sandbox.doctor().finds("duplicate-agent-name", "warning", &["worker of api", "one", "two"]);
+    sandbox.text(&["close", "two"]);
+    sandbox.doctor().is_clean();
+}
+
+#[test]
+fn a_second_installation_from_when_the_machine_had_another_id() {
+    let mut sandbox = Sandbox::new();
+    sandbox.dir = sandbox.home.join(".local/state/ptykeep/m_0000000000000001");
+    sandbox.script("a", "exec sleep 600");
+    let by_default = || {
+        let mut command = sandbox.command(&[]);
+        command.env_remove("PTYKEEP_DIR");
+        Report::of(command)
+    };
+    sandbox.follow(&by_default().finds("duplicate-installation", "warning", &["m_0000000000000001"]), "PTYKEEP_DIR=");
+    sandbox.text(&["shutdown", "--kill"]);
+    by_default().is_clean();
+}

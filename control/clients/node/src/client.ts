@@ -22,6 +22,7 @@ import {
 } from './options.js';
 import { type Reopen, type RestoreOptions, type RestoreResult, restore } from './restore.js';
 import { type Method, type Params, Request, type Result } from './rpc.js';
+import { type SshOptions, SshTransport } from './ssh.js';
 import { type Context, Terminal } from './terminal.js';
 
 /** For a script in no package. Its keys could collide with any other's, so it can have none. */
@@ -35,6 +36,8 @@ export interface ClientOptions {
   executable?: string;
   /** By default `PTYKEEP_DIR`, or else the user's installation, which the CLI and other apps share. */
   dir?: string;
+  /** Uses another machine's installation in place of `dir`. `executable` is still this machine's. */
+  ssh?: string | SshOptions;
 }
 
 /** The flags of `ptykeep upgrade`. */
@@ -56,8 +59,8 @@ interface Raw {
 export class Client {
   /** Whose sessions and views these are. */
   readonly app: string;
-  /** The installation's directory. */
-  readonly dir: string;
+  /** The installation's directory, if it is on this machine. */
+  readonly dir: string | undefined;
   /** `connected` has changed. */
   readonly onConnection: IEvent<boolean>;
 
@@ -65,10 +68,13 @@ export class Client {
   readonly #hasName: boolean;
   #disconnecting: Promise<void> | undefined;
 
-  constructor({ app = defaultApp(), executable = 'ptykeep', dir }: ClientOptions = {}) {
+  constructor({ app = defaultApp(), executable = 'ptykeep', dir, ssh }: ClientOptions = {}) {
     [this.app, this.#hasName] = [app ?? NAMELESS, app !== undefined];
-    this.dir = dir ? resolve(dir) : defaultDirectory();
-    const transport = new LocalTransport(this.dir, executable);
+    const far = typeof ssh === 'string' ? { destination: ssh } : ssh;
+    if (far && dir) throw new PtykeepError('bad-input', '`dir` is on this machine: give `ssh.remoteDir` for the other');
+    const transport = far
+      ? new SshTransport(far, executable)
+      : new LocalTransport((this.dir = dir ? resolve(dir) : defaultDirectory()), executable);
     const control = new Control(transport);
     const endings = new Endings(control);
     this.#context = { app: this.app, transport, control, endings, terminals: new Set(), isDisconnected: false };
@@ -147,11 +153,12 @@ export class Client {
    * closed before still takes effect. The client cannot be used again.
    */
   disconnect(): Promise<void> {
-    const { terminals, endings, control } = this.#context;
+    const { terminals, endings, control, transport } = this.#context;
     this.#context.isDisconnected = true;
     return (this.#disconnecting ??= Promise.all([...terminals].map((terminal) => terminal.detach()))
       .then(() => endings.settle())
-      .then(() => control.close()));
+      .then(() => control.close())
+      .finally(() => transport.close?.()));
   }
 
   #usable(): Context {
@@ -166,10 +173,10 @@ export class Client {
   }
 
   #plan(file: string, args: string[], options: SpawnOptions): [string, Plan] {
-    const { app } = this.#usable();
+    const { app, transport } = this.#usable();
     if (typeof options.key === 'string') this.#checkName();
     const name = nameOf(app, options);
-    return [name, planSpawn(app, name, file, args, options)];
+    return [name, planSpawn({ app, isRemote: transport.isRemote }, name, file, args, options)];
   }
 
   #opened(attachment: Attachment, { role }: Plan, options: SpawnOptions, awaitsListener: boolean): Terminal<unknown> {

@@ -7,6 +7,8 @@ import { HELLO, type Request, type Response, errorOf, parseResponse } from './rp
 import type { Channel, Need, Transport } from './transport.js';
 
 const HELLO_ID = 0;
+/** The number of the error with which a bridge says that its link is down, and that nothing was sent. */
+const UNREACHED = -32001;
 const LONGEST_PAUSE_MS = 250;
 
 /** A request that has no answer yet. */
@@ -19,6 +21,10 @@ export interface Pending {
   reject(error: unknown): void;
 }
 
+function isCommand({ need }: Pending): boolean {
+  return need === 'command';
+}
+
 export class Connection {
   readonly #transport: Transport;
   readonly #observe: (connected: boolean) => void;
@@ -27,10 +33,18 @@ export class Connection {
   #connecting = false;
   #lastId = HELLO_ID;
   #pauseMs = 0;
+  /** Those that may have reached control. */
+  readonly #lost = new WeakSet<Pending>();
+  #outage: PtykeepError | undefined;
 
   constructor(transport: Transport, observe: (connected: boolean) => void) {
     this.#transport = transport;
     this.#observe = observe;
+  }
+
+  /** Why the other machine was out of reach at the last attempt, if it was. */
+  get outage(): PtykeepError | undefined {
+    return this.#outage;
   }
 
   /** Gives the function that withdraws it. */
@@ -46,7 +60,7 @@ export class Connection {
     return () => void this.#take(id);
   }
 
-  /** For when nothing is pending. */
+  /** What is pending is not sent again until something else is. */
   close(): void {
     this.#channel?.destroy();
     this.#channel = undefined;
@@ -70,7 +84,7 @@ export class Connection {
       while (!this.#channel && this.#pending.size > 0) {
         if (this.#pauseMs > 0) await sleep(this.#pauseMs);
         this.#pauseMs = Math.min(2 * this.#pauseMs + 1, LONGEST_PAUSE_MS);
-        const channel = (await this.#transport.control()) ?? (await this.#startControl());
+        const channel = (await this.#transport.control(this.#need())) ?? (await this.#startControl());
         if (channel && this.#pending.size > 0) this.#use(channel);
         else channel?.destroy();
       }
@@ -81,16 +95,20 @@ export class Connection {
     }
   }
 
+  #need(): Need {
+    return [...this.#pending.values()].some(isCommand) ? 'command' : 'reconnect';
+  }
+
   async #startControl(): Promise<Channel | undefined> {
     this.#observe(false);
     if (this.#pending.size === 0) return undefined;
-    const isCommand = ({ need }: Pending): boolean => need === 'command';
+
     try {
-      await this.#transport.startControl([...this.#pending.values()].some(isCommand) ? 'command' : 'reconnect');
+      await this.#transport.startControl(this.#need());
     } catch (error) {
       this.#fail(error, isCommand);
     }
-    return this.#transport.control();
+    return this.#transport.control(this.#need());
   }
 
   #use(channel: Channel): void {
@@ -111,7 +129,10 @@ export class Connection {
       if (this.#channel !== channel) return;
       this.#channel = undefined;
       this.#observe(false);
-      for (const pending of [...this.#pending.values()]) pending.lost();
+      for (const pending of [...this.#pending.values()]) {
+        this.#lost.add(pending);
+        pending.lost();
+      }
       void this.#connect();
     });
     channel.write(HELLO.line(HELLO_ID) + [...this.#pending].map(([id, { request }]) => request.line(id)).join(''));
@@ -124,18 +145,25 @@ export class Connection {
       const pending = this.#take(response.id);
       if (error) pending?.reject(error);
       else pending?.resolve(response.result);
+    } else if (error && response.error?.code === UNREACHED) {
+      this.#outage = error;
+      this.#fail(error, (pending) => isCommand(pending) && !this.#lost.has(pending));
+      this.close();
+      this.#observe(false);
+      void this.#connect();
     } else if (error) {
       this.#fail(error);
       this.close();
     } else if (response.id === HELLO_ID) {
+      this.#outage = undefined;
       this.#observe(true);
     }
   }
 }
 
 /** The error for a request that has had its time. */
-export function unanswered(request: Request): PtykeepError {
-  const message = 'control does not answer: see `ptykeep status` and `ptykeep logs`';
-  if (!request.isKeyed) return new PtykeepError('timeout', message);
+export function unanswered(request: Request, outage?: PtykeepError): PtykeepError {
+  const message = outage?.message ?? 'control does not answer: see `ptykeep status` and `ptykeep logs`';
+  if (!request.isKeyed) return outage ?? new PtykeepError('timeout', message);
   return new PtykeepError('outcome-unknown', `${message}; the request may still be carried out`);
 }

@@ -91,7 +91,7 @@ export class Control {
       };
       const withdraw = connection.send(pending);
       if (timeoutMs <= LONGEST_TIMER_MS) {
-        const timer = setTimeout(() => giveUp(unanswered(request)), timeoutMs);
+        const timer = setTimeout(() => giveUp(unanswered(request, connection.outage)), timeoutMs);
         undo.push(() => clearTimeout(timer));
       }
       for (const signal of signals) {

@@ -14,6 +14,7 @@ export type { Size } from './frames.js';
 export type { IDisposable, IEvent } from './listeners.js';
 export type { AttachOptions, SpawnOptions, SpawnOptions as IPtyForkOptions, TerminalOptions } from './options.js';
 export type { Reopen, RestoreOptions, RestoreResult } from './restore.js';
+export type { SshOptions } from './ssh.js';
 export type { ExitEvent, InputLoss, ResizeEvent, Terminal, Terminal as IPty } from './terminal.js';
 
 let shared: Client | undefined;

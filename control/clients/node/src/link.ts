@@ -17,6 +17,8 @@ const LONGEST_PAUSE_MS = 250;
 const ASK_MS = 1000;
 /** How long output stands still for a control that could fill a gap, and how long its absence is then assumed. */
 const CATCH_UP_MS = 5000;
+/** A megabyte may cross a link slowly. */
+const REMOTE_CATCH_UP_MS = 30_000;
 /** A person who is further behind than this is better served by a repaint. */
 const WORTH_REPLAYING = 1 << 20;
 /** How long a client that leaves waits for the terminal to take its last input. */
@@ -71,7 +73,7 @@ export class Link {
     [this.#transport, this.#control, this.#reader, this.#lossless] = [transport, control, reader, lossless];
     this.#which = { session: session.id, incarnation: session.incarnation };
     const ids = { incarnation: idNumber(session.incarnation), client: idNumber(role.client), inside: idNumber(inside) };
-    const flags = { interactive, resume: !takeOver, hold: lossless };
+    const flags = { interactive, resume: !takeOver, hold: lossless || transport.isRemote };
     this.stream = new Stream({ ...ids, ...flags, size, offset: snapshot.offset }, reader);
     this.#running = this.#run(session.owner.incarnation, Boolean(session.exit))
       .catch((error: unknown) => {
@@ -128,7 +130,7 @@ export class Link {
     }
   }
 
-  /** Goes on until the connection ends, and gives whether the host has disowned the session. */
+  /** Goes on until the connection ends, and gives whether the host was not there or has disowned the session. */
   async #follow(): Promise<boolean> {
     let halt: Halt = await this.stream.follow();
     while (halt.kind === 'gap') {
@@ -136,7 +138,7 @@ export class Link {
       if (this.#isOver()) return false;
       halt = await this.stream.follow();
     }
-    if (halt.kind === 'hung-up') return false;
+    if (halt.kind === 'hung-up') return !this.stream.isGreeted;
     if (halt.kind === 'exit') this.#reader.exit({ code: halt.code, signal: halt.signal, cause: 'reported' });
     else if (halt.why === 'not-mine') return true;
     else if (halt.why === 'detached') this.#reader.dropped();
@@ -167,7 +169,8 @@ export class Link {
         stream.watchdog.heard();
         continue;
       }
-      if (tail === Infinity) return;
+      // If the host has gone too, it may be the link, and control will have the rest.
+      if (tail === Infinity || !stream.isConnected) return;
       if (!isMissing) this.#controlMissedAt = performance.now();
       reader.gap(tail - stream.offset);
       stream.offset = tail;
@@ -177,8 +180,9 @@ export class Link {
   /** Takes one step towards `tail`, and gives whether control has answered. */
   async #advance(tail: number): Promise<boolean> {
     const [stream, reader, since] = [this.stream, this.#reader, this.stream.offset];
+    const patienceMs = this.#transport.isRemote ? REMOTE_CATCH_UP_MS : CATCH_UP_MS;
     if (this.#lossless || tail === Infinity || tail - since <= WORTH_REPLAYING) {
-      const output = await this.#ask('session.output', { ...this.#which, since }, CATCH_UP_MS);
+      const output = await this.#ask('session.output', { ...this.#which, since }, patienceMs);
       if (!output) return false;
       if (output.offset <= since) {
         const bytes = toBuffer(output.bytes);
@@ -191,7 +195,7 @@ export class Link {
         return bytes.length > 0 || this.#isOver();
       }
     }
-    const snapshot = await this.#ask('session.snapshot', { ...this.#which, scrollback: true }, CATCH_UP_MS);
+    const snapshot = await this.#ask('session.snapshot', { ...this.#which, scrollback: true }, patienceMs);
     if (!snapshot || snapshot.offset <= since) return false;
     reader.gap(snapshot.offset - since);
     reader.snapshot(snapshot);

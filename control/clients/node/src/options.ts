@@ -47,9 +47,9 @@ export interface SpawnOptions extends TerminalOptions {
   restart?: boolean;
   /** The value of `TERM`. */
   name?: string;
-  /** By default this process's directory. */
+  /** By default this process's directory, or on another machine the account's home. */
   cwd?: string;
-  /** By default this process's environment. It is never stored. */
+  /** By default this process's environment; on another machine it is added to the login's. It is never stored. */
   env?: Record<string, string | undefined>;
   /** Variables that are added to `env`, and stored for a restore. */
   storedEnv?: Record<string, string>;
@@ -122,7 +122,20 @@ export function nameOf(app: string, { key }: SpawnOptions): string {
   return `${app}/${key ?? `unnamed-${randomBytes(6).toString('hex')}`}`;
 }
 
-export function planSpawn(app: string, session: string, file: string, args: string[], options: SpawnOptions): Plan {
+/** Another machine has a directory, an environment and limits of its own, and only `TERM` goes there unasked. */
+function inherited({ cwd, env: given, name }: SpawnOptions, isRemote: boolean): Launch {
+  const env = given ?? process.env;
+  if (isRemote) return { cwd, env: environment(env === process.env ? {} : env, name) };
+  return { cwd: resolve(cwd ?? ''), env: environment(env, name), ...umaskAndLimits() };
+}
+
+export function planSpawn(
+  { app, isRemote }: { app: string; isRemote: boolean },
+  session: string,
+  file: string,
+  args: string[],
+  options: SpawnOptions,
+): Plan {
   check(options);
   if (!Array.isArray(args)) throw new TypeError('args as a string is not supported on unix.');
   const { uid, gid, workspace, project, focus, parent, labels, colors, agent, conversation, prompt } = options;
@@ -134,12 +147,10 @@ export function planSpawn(app: string, session: string, file: string, args: stri
   }
   const open: Launch = {
     command: agent ? args : [file || 'sh', ...args],
-    cwd: resolve(options.cwd ?? ''),
-    env: environment(options.env ?? process.env, options.name),
+    ...inherited(options, isRemote),
     stored_env: options.storedEnv,
     keep_exited: !options.restart,
     view_key: options.key,
-    ...umaskAndLimits(),
     ...{ app, workspace, project, focus, parent, labels, colors, agent, conversation, prompt },
   };
   const role = roleOf(options, options.lossless ?? true);

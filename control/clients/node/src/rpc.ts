@@ -15,7 +15,7 @@ const LINE_LIMIT = 16 << 20;
 export interface Response {
   id: number | null;
   result?: unknown;
-  error?: { message: string; data?: { code: Code; count?: number } };
+  error?: { code?: number; message: string; data?: { code: Code; count?: number } };
 }
 
 /** A request that can be sent any number of times, on any connection, and takes effect once. */

@@ -68,6 +68,11 @@ export class Stream {
     return this.#channel !== undefined;
   }
 
+  /** Whether a host has answered on the last connection. */
+  get isGreeted(): boolean {
+    return this.#phase !== 'greeting';
+  }
+
   connect(channel: Channel): void {
     const inbox = new Inbox();
     [this.#channel, this.#phase, this.#lastWord] = [channel, 'greeting', { kind: 'hung-up' }];

@@ -177,7 +177,7 @@ export class Terminal<Data = string> extends EventEmitter {
   /** The program in the foreground. */
   get process(): string {
     const [file = ''] = this.session.command;
-    return this.#hasExited ? file : (this.#context.transport.foreground(this.pid) ?? this.session.foreground ?? file);
+    return this.#hasExited ? file : (this.#context.transport.foreground?.(this.pid) ?? this.session.foreground ?? file);
   }
 
   /** Takes all that a terminal emulator sends. Replies to queries are told from typing, and arrive once. */

@@ -11,8 +11,10 @@ export type Need = 'command' | 'reconnect';
 
 /** How an installation is reached. Nothing else in the client knows where that is. */
 export interface Transport {
+  /** Paths, pids and the environment mean nothing there. */
+  readonly isRemote: boolean;
   /** Gives nothing if control is not there now, and throws if trying again is of no use. */
-  control(): Promise<Channel | undefined>;
+  control(need: Need): Promise<Channel | undefined>;
   /** Likewise for a host. */
   host(id: string): Promise<Channel | undefined>;
   startControl(need: Need): Promise<void>;
@@ -23,5 +25,7 @@ export interface Transport {
   /** Likewise with the app's executable, which need not be the installation's. */
   install(command: string[]): Promise<unknown>;
   /** The program in the foreground of a leader's terminal, if that can be told at once. */
-  foreground(leader: number): string | undefined;
+  foreground?(leader: number): string | undefined;
+  /** Lets go of what it has started. */
+  close?(): void;
 }

@@ -32,7 +32,6 @@ pub use schema::openrpc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use session::*;
-#[doc(hidden)]
 pub use stdio::*;
 
 /// The longest line that control reads.

@@ -98,7 +98,7 @@ pub struct HostStatus {
 #[serde(default)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Stop {
-    /// Another control is to follow, so the host starts one if the caller does not.
+    /// For ptykeep's own use: another control is to follow, so the host starts one if the caller does not.
     #[doc(hidden)]
     pub successor: bool,
 }
@@ -113,7 +113,7 @@ pub struct Shutdown {
     pub kill: bool,
 }
 
-/// Has every host that answers become the installation's staged host executable, in place.
+/// For `ptykeep upgrade`'s own use: has every host that answers become the staged host executable, in place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[doc(hidden)]

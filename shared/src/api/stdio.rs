@@ -1,4 +1,6 @@
 //! What only `ptykeep api` has: streams of events and of terminals, and the commands that work without control.
+//!
+//! The Rust client cannot call these, so its documentation hides them.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,7 @@ use crate::size::Size;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Subscribe {
     /// The `seq` of the last event that the caller has; by default the log's last.
@@ -28,6 +31,7 @@ pub struct Subscribe {
 /// Events will follow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Subscription {
     /// Names it in notifications.
@@ -39,6 +43,7 @@ pub struct Subscription {
 /// Ends a subscription. No notification of it follows the answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Unsubscribe {
     /// Which.
@@ -48,6 +53,7 @@ pub struct Unsubscribe {
 /// The next event.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct EventNotice {
     /// The subscription.
@@ -59,6 +65,7 @@ pub struct EventNotice {
 /// Events were missed, as they are no longer kept. Take a fresh listing; the subscription goes on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct EventsGap {
     /// The subscription.
@@ -68,6 +75,7 @@ pub struct EventsGap {
 /// A subscription cannot go on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct EventsEnded {
     /// The subscription.
@@ -80,6 +88,7 @@ pub struct EventsEnded {
 /// of both daemons.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct AttachTerminal {
     /// Which.
@@ -105,6 +114,7 @@ pub struct AttachTerminal {
 /// Output will follow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct AttachedTerminal {
     /// Names this attachment in requests and notifications.
@@ -116,6 +126,7 @@ pub struct AttachedTerminal {
 /// Passes on what the caller's terminal emulator sends, keys and replies alike. Answers once the program's terminal has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct WriteTerminal {
     /// Which.
@@ -127,6 +138,7 @@ pub struct WriteTerminal {
 /// Sets the size that the caller wants while it drives.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ResizeTerminal {
     /// Which.
@@ -138,6 +150,7 @@ pub struct ResizeTerminal {
 /// Holds one terminal's output back, or lets it flow again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct PauseTerminal {
     /// Which.
@@ -149,6 +162,7 @@ pub struct PauseTerminal {
 /// Lets go of a terminal, whose session goes on. No notification of it follows the answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct DetachTerminal {
     /// Which.
@@ -158,6 +172,7 @@ pub struct DetachTerminal {
 /// Reset the terminal emulator, and paint this. It comes first, and after a gap.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalSnapshot {
     /// Which.
@@ -170,6 +185,7 @@ pub struct TerminalSnapshot {
 /// The next output. Unless it is `raw`, no character and no escape sequence of up to 8 KiB is cut.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalOutput {
     /// Which.
@@ -183,6 +199,7 @@ pub struct TerminalOutput {
 /// The session has this size from here on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalSize {
     /// Which.
@@ -194,6 +211,7 @@ pub struct TerminalSize {
 /// Some output is no longer kept. A snapshot follows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalGap {
     /// Which.
@@ -207,6 +225,7 @@ pub struct TerminalGap {
 /// Input was being written when a host was killed. It arrived at most once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalDoubt {
     /// Which.
@@ -218,6 +237,7 @@ pub struct TerminalDoubt {
 /// The last notification of a terminal. With neither `exit` nor `error`, somebody has detached it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct TerminalEnded {
     /// Which.
@@ -231,12 +251,14 @@ pub struct TerminalEnded {
 /// Starts control, unless it runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Start {}
 
 /// Stops control and starts it again, which reads config.toml.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Restart {}
 
@@ -244,6 +266,7 @@ pub struct Restart {}
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Upgrade {
     /// Replaces the host even if the new one has the same version.
@@ -259,6 +282,7 @@ pub struct Upgrade {
 /// What an upgrade did with one daemon.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Replacement {
     /// The version before, if that executable still tells.
@@ -279,6 +303,7 @@ pub struct Replacement {
 /// What an upgrade did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct Upgraded {
     /// With control.
@@ -293,6 +318,7 @@ pub struct Upgraded {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct ListLogs {
     /// Only so many of the last lines.
@@ -302,6 +328,7 @@ pub struct ListLogs {
 /// A line of a daemon's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct LogLine {
     /// When, in RFC 3339.

@@ -58,6 +58,7 @@ const LOG_BEGINNINGS: &[&str] = &[
     "cannot write the store",
     "control has gone, and is wanted back",
     "control was rolled back to the previous release",
+    "does not start, so control is started outside it",
     "dropped a client",
     "dropped a connection",
     "dropped control",
@@ -109,6 +110,11 @@ fn event(event: &Event) -> Option<Map<String, Value>> {
 /// A line of another kind shows only that there was one.
 fn log_line(line: &LogLine) -> Value {
     let (first, rest) = line.message.split_once(' ').unwrap_or_default();
+    let rest = rest
+        .trim_start()
+        .split_once(".service ")
+        .filter(|(unit, _)| !unit.contains(' '))
+        .map_or(rest, |(_, rest)| rest);
     let level = ["INFO", "WARN", "ERROR"].into_iter().find(|level| *level == first);
     let message =
         level.and_then(|_| LOG_BEGINNINGS.iter().find(|beginning| rest.trim_start().starts_with(**beginning)));

@@ -1,6 +1,7 @@
 //! Files that cannot be read: config.toml, the store and its backup.
 
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use ptykeep_migration::store::{Manifest, Unusable};
 
 use super::{Fault, Installation, Report, Severity, quoted};
 use crate::config::Config;
+use crate::file::draft_of;
 use crate::install::Generation;
 use crate::install::launch::{first_line, is_running, stop_child};
 use crate::store::{self, Verdict};
@@ -67,13 +69,15 @@ pub fn check_store(installation: &Installation, report: &mut Report) -> anyhow::
 
 /// The database writes when it is opened, and damage can abort its reader. So another process reads a private copy.
 fn damage_in(folder: &Path, stamp: Option<Manifest>) -> anyhow::Result<Option<String>> {
-    if !folder.join("db").exists() {
+    // A rebuild may have been cut short just before its last step, which the next control takes.
+    let Some(database) = [folder.join("db"), draft_of(&folder.join("db"))].into_iter().find(|path| path.exists())
+    else {
         return Ok(Some("it is missing".to_owned()));
-    }
+    };
     let scratch = tempfile::tempdir().context("cannot make a temporary directory for a copy")?;
     let copy = scratch.path().join("db");
-    std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).create(&copy)?;
-    store::copy(&folder.join("db"), &copy).context("cannot copy it to a temporary directory")?;
+    fs::DirBuilder::new().mode(0o700).create(&copy)?;
+    store::copy(&database, &copy).context("cannot copy it to a temporary directory")?;
     let mut command = Command::new(crate::sys::own_executable());
     command.args(["control", "check-store"]).arg(&copy);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());

@@ -55,6 +55,19 @@ fn a_directory_that_does_not_last() {
 }
 
 #[test]
+fn a_directory_that_systemd_cleans_up() {
+    let mut sandbox = Sandbox::new();
+    sandbox.dir = "/var/tmp/state".into();
+    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    mounts.sh(concat!("mount --bind '", env!("CARGO_TARGET_TMPDIR"), "' /var/tmp"));
+    if mounts.doctor().finding("directory-volatile").is_some() {
+        return skip("it needs a target directory on a disk");
+    }
+    mounts.sh("mkdir -p /run/systemd/system");
+    mounts.doctor().finds("directory-volatile", "warning", &["systemd cleans"]);
+}
+
+#[test]
 fn a_disk_that_fills() {
     let sandbox = Sandbox::new();
     let Some(mounts) = Mounts::new(&sandbox) else { return };

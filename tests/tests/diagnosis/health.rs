@@ -50,6 +50,9 @@ fn it_starts_and_changes_nothing() {
     fs::remove_dir(&sandbox.dir).unwrap();
     assert!(look().0["notes"].to_string().contains("no installation"));
     sandbox.script("a", "exec sleep 600");
+    // A control that stops has written all that it meant to.
+    sandbox.text(&["control", "restart"]);
+    look().is_clean();
     sandbox.text(&["control", "stop"]);
     assert_eq!(look().unchecked("owners"), Some("control is not running"));
 }

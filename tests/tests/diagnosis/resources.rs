@@ -71,6 +71,20 @@ fn pseudo_terminals_that_run_out() {
     mounts.doctor().is_clean();
 }
 
+#[test]
+fn a_kernel_that_has_few_pseudo_terminals_left() {
+    let sandbox = Sandbox::new();
+    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    // The real numbers are the whole machine's, so this test has its own.
+    mounts.sh("mount -t tmpfs none /proc/sys/kernel/pty; cd /proc/sys/kernel/pty; echo 1000 > max; echo 0 > reserve");
+    let with = |used: u32| {
+        mounts.sh(&format!("echo {used} > /proc/sys/kernel/pty/nr"));
+        mounts.doctor()
+    };
+    with(899).is_clean();
+    with(900).finds("pty-limit", "warning", &["900 of 1000", "sysctl kernel.pty.max="]);
+}
+
 /// As on a kernel that does not have this system call.
 #[allow(unsafe_code)]
 fn without_call(sandbox: &Sandbox, call: libc::c_long) -> Report {

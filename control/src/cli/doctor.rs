@@ -23,7 +23,7 @@ pub struct DoctorArgs {
 }
 
 pub fn doctor(context: &mut Context, args: DoctorArgs) -> anyhow::Result<u8> {
-    let installation = Arc::new(Installation::new(context.client.dir().clone()));
+    let installation = Arc::new(Installation::new(context.dir.clone()));
     let mut report = doctor::examine(&installation);
     if let Some(path) = &args.bundle {
         save(path, &doctor::bundle::gather(&installation, &report), args.force)?;
@@ -56,7 +56,7 @@ pub fn metrics(context: &mut Context) -> anyhow::Result<()> {
     if context.json {
         bail!(Code::BadInput.error("`--metrics` prints Prometheus's text format, so it does not go with `--json`"));
     }
-    let text = doctor::metrics::text(&Installation::new(context.client.dir().clone()));
+    let text = doctor::metrics::text(&Installation::new(context.dir.clone()));
     Ok(io::stdout().write_all(text.as_bytes())?)
 }
 

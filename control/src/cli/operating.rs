@@ -29,7 +29,7 @@ pub fn full_status(dir: &Dir) -> Status {
 }
 
 pub fn status(context: &mut Context) -> anyhow::Result<()> {
-    let dir = context.client.dir();
+    let dir = &context.dir;
     context.print(&full_status(dir), |status| display::status(status, dir))
 }
 
@@ -48,7 +48,7 @@ pub(super) fn launcher(dir: &Dir) -> anyhow::Result<Launcher> {
 }
 
 pub fn control(context: &mut Context, command: ControlCommand) -> anyhow::Result<()> {
-    let dir = context.client.dir().clone();
+    let dir = context.dir.clone();
     match command {
         // A host must not bring back an installation that has been removed.
         ControlCommand::Start { unless_stopped: true } if !dir.path().exists() => {}
@@ -118,16 +118,16 @@ fn start_up_warnings(dir: &Dir) -> Vec<String> {
 
 pub fn upgrade(context: &mut Context, args: UpgradeArgs) -> anyhow::Result<()> {
     let UpgradeArgs { host, downgrade, dry_run, rollback } = args;
-    let report = upgrade::upgrade(&launcher(context.client.dir())?, Upgrade { host, downgrade, rollback, dry_run })
+    let report = upgrade::upgrade(&launcher(&context.dir)?, Upgrade { host, downgrade, rollback, dry_run })
         .context(if rollback { "cannot roll back" } else { "cannot upgrade" })?;
     if !dry_run && (report.control.replaced || report.host.replaced) {
-        start_up_warnings(context.client.dir()).iter().for_each(warn);
+        start_up_warnings(&context.dir).iter().for_each(warn);
     }
     context.print(&report, display::upgrade)
 }
 
 pub fn shutdown(context: &mut Context, kill: bool) -> anyhow::Result<()> {
-    let dir = context.client.dir().clone();
+    let dir = context.dir.clone();
     if is_running(&dir) || !ptykeep_client::status(&dir).hosts.is_empty() {
         context.client.call(&Shutdown { kill })?;
         launcher(&dir)?.stop(false)?;
@@ -157,5 +157,5 @@ pub fn log_lines(dir: &Dir, last: Option<usize>) -> Vec<LogLine> {
 
 pub fn logs(context: &mut Context, last: Option<usize>) -> anyhow::Result<()> {
     let words = |line: &LogLine| format!("{} {:<7} {}", line.time, line.daemon, display::printable(&line.message));
-    log_lines(context.client.dir(), last).iter().try_for_each(|line| context.print(line, words))
+    log_lines(&context.dir, last).iter().try_for_each(|line| context.print(line, words))
 }

@@ -136,7 +136,7 @@ pub fn route(cli: &Cli) -> anyhow::Result<Route> {
     let (is_fleet, first) = (*fleet || all.len() > 1 || ssh.len() > 1, &all[0]);
     let status = match &cli.command {
         Some(Command::Upgrade(args)) if is_fleet => remote::block_on(rollout::upgrade(&all, args, cli.json))??,
-        Some(Command::Ls(_) | Command::Status { metrics: false }) if is_fleet => {
+        Some(Command::Ls(_) | Command::Status { metrics: false } | Command::Doctor(_)) if is_fleet => {
             remote::block_on(fleet::survey(&all, cli.json))??
         }
         _ if is_fleet => return bad("only ls, status, doctor and upgrade take several machines, and not --metrics"),

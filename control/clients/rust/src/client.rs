@@ -52,14 +52,6 @@ impl Client {
         self.access.outage()
     }
 
-    #[doc(hidden)]
-    pub fn dir(&self) -> &Dir {
-        match &self.access {
-            Access::Local { dir, .. } => dir,
-            Access::Remote(_) => panic!("only a local client has a directory"),
-        }
-    }
-
     /// Calls a method that does not wait for a program, and starts control if it has to. It gives up after 15 s.
     pub fn call<M: Method>(&mut self, params: &M) -> Result<M::Reply, Error> {
         self.call_as(params)

@@ -16,7 +16,9 @@ use crate::{keeper, wait};
 const PREFIX: &str = "ptykeep-drill-";
 const OWN_COPY: &str = "ptykeep-drill";
 /// A ring much smaller than a flood's lead, so that it wraps, fills and pushes back all the time.
-const CONFIG: &str = "ring_size = \"256KiB\"\nhistory_size = \"4MiB\"\n";
+const RING_SIZE: &str = "256KiB";
+/// Unless a scenario has another.
+pub const HISTORY_SIZE: u64 = 4 << 20;
 
 /// The private directory's paths and processes.
 #[derive(Clone)]
@@ -30,6 +32,13 @@ impl Root {
     /// `PTYKEEP_DIR`.
     pub fn state(&self) -> PathBuf {
         self.join("state")
+    }
+
+    /// Writes config.toml anew.
+    pub fn configure(&self, history_size: u64, scrollback_lines: Option<usize>) -> io::Result<()> {
+        let lines: String = scrollback_lines.map_or(String::new(), |lines| format!("scrollback_lines = {lines}\n"));
+        let text: String = format!("ring_size = \"{RING_SIZE}\"\nhistory_size = \"{history_size}B\"\n{lines}");
+        fs::write(self.state().join("config.toml"), text)
     }
 
     /// The drill's own executable, safe from a rebuild.
@@ -91,7 +100,7 @@ impl Arena {
         let root: Root = Root(folder.path().canonicalize()?);
         let fill = || -> io::Result<Child> {
             fs::create_dir(root.state()).and_then(|()| fs::create_dir(root.join("home")))?;
-            fs::write(root.state().join("config.toml"), CONFIG)?;
+            root.configure(HISTORY_SIZE, None)?;
             fs::copy(std::env::current_exe()?, root.drill())?;
             let mut janitor: Command = Command::new(root.drill());
             janitor.arg("janitor").arg(&root.0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

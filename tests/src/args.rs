@@ -81,7 +81,7 @@ pub struct RunArgs {
     /// Hold each flood to so many lines a second
     #[arg(long, value_name = "LINES", value_parser = value_parser!(u32).range(1..))]
     pub rate: Option<u32>,
-    /// Take sessions and faults from a TOML file, or from a shipped scenario: incident, every-fault
+    /// Take sessions and faults from a TOML file, or from a shipped scenario: incident, every-fault, soak
     #[arg(long, value_name = "FILE", conflicts_with_all = ["faults", "only", "floods"])]
     pub scenario: Option<PathBuf>,
     /// Turn on a bug that is planted in debug builds, to see the drill catch it

@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use crate::checks::Check;
+use crate::checks::growth::Stretch;
 use crate::report::{Figures, Outcome, Pause, Report, Step, Verdict, Violation, printable};
 
 /// A silence is a pause if it is this long, which is several of a workload's ticks.
@@ -22,6 +23,7 @@ struct Entries {
     steps: Vec<Step>,
     pauses: Vec<Pause>,
     violations: Vec<Violation>,
+    churns: Vec<Stretch>,
     looks: BTreeMap<Check, u64>,
     skipped: BTreeMap<Check, String>,
     figures: Figures,
@@ -91,6 +93,10 @@ impl Log {
         add(&mut locked(&self.entries).figures);
     }
 
+    pub fn add_stretch(&self, stretch: Stretch) {
+        locked(&self.entries).churns.push(stretch);
+    }
+
     pub fn begin_step(&self, name: String) {
         let step: Step = Step { name, at_ms: self.now(), took_ms: 0, note: None, skipped: false };
         locked(&self.entries).steps.push(step);
@@ -116,7 +122,7 @@ impl Log {
 
     pub fn report(&self, title: String, replay: String) -> Report {
         self.end_progress();
-        let Entries { steps, pauses, violations, looks, skipped, figures } =
+        let Entries { steps, pauses, violations, churns, looks, skipped, figures } =
             std::mem::take(&mut *locked(&self.entries));
         let verdict = |check: &Check| {
             let looks: u64 = looks.get(check).copied().unwrap_or(0);
@@ -133,6 +139,19 @@ impl Log {
         };
         let checks: Vec<Verdict> = Check::ALL.iter().map(verdict).collect();
         let (passed, took_ms): (bool, u64) = (violations.is_empty(), self.now());
-        Report { title, passed, seed: None, replay, took_ms, figures, checks, violations, steps, pauses, logs: None }
+        Report {
+            title,
+            passed,
+            seed: None,
+            replay,
+            took_ms,
+            figures,
+            checks,
+            violations,
+            steps,
+            pauses,
+            churns,
+            logs: None,
+        }
     }
 }

@@ -17,7 +17,8 @@ use crate::scenario::Scenario;
 use crate::stage::Stage;
 
 /// The bugs that a debug build of ptykeep can be started with.
-pub const PLANTED: [&str; 5] = ["drop-a-byte", "repeat-input", "forget-send-id", "timeout-is-exit", "wrong-status"];
+pub const PLANTED: [&str; 6] =
+    ["drop-a-byte", "repeat-input", "forget-send-id", "timeout-is-exit", "wrong-status", "leak-on-delete"];
 /// A long drill waits for all its readers only after every so many steps.
 const THOROUGH_EVERY: usize = 20;
 
@@ -72,7 +73,10 @@ pub fn run(args: &RunArgs) -> anyhow::Result<Report> {
     log.progress(&format!("seed {seed}: starting {sessions} sessions"), true);
 
     let mut stage: Stage = Stage::new(&old, Arc::clone(&log), patience, true)?;
-    (stage.workspaces, stage.flood_rate) = (scenario.workspaces, args.rate);
+    (stage.workspaces, stage.flood_rate) = (scenario.workspaces, args.rate.or(scenario.flood_rate));
+    stage.history_size = scenario.history_size;
+    stage.root().configure(scenario.history_size, scenario.scrollback_lines)?;
+    cast::shorten_window(&stage)?;
     if let Some(bug) = &args.plant {
         let folder = stage.root().state().join("faults");
         fs::create_dir(&folder).and_then(|()| fs::write(folder.join(bug), ""))?;

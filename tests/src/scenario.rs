@@ -8,15 +8,17 @@ use clap::ValueEnum;
 use serde::Deserialize;
 use toml::Spanned;
 
+use crate::arena::HISTORY_SIZE;
 use crate::args::{BadUsage, duration};
 use crate::faults::{Action, Fault};
 use crate::stage::Program;
 
-const SHIPPED: [(&str, &str); 2] = [
+const SHIPPED: [(&str, &str); 3] = [
     ("incident", include_str!("../scenarios/incident.toml")),
     ("every-fault", include_str!("../scenarios/every-fault.toml")),
+    ("soak", include_str!("../scenarios/soak.toml")),
 ];
-const ARRANGEMENTS: [&str; 4] = ["thaw-host", "start-sessions", "delete-directories", "wait"];
+const ARRANGEMENTS: [&str; 5] = ["thaw-host", "start-sessions", "delete-directories", "wait", "churn"];
 /// For sessions, workspaces and repeats.
 const MOST: usize = 2000;
 
@@ -24,6 +26,9 @@ pub struct Scenario {
     pub name: String,
     pub sessions: Vec<(Program, usize)>,
     pub workspaces: usize,
+    pub flood_rate: Option<u32>,
+    pub history_size: u64,
+    pub scrollback_lines: Option<usize>,
     pub actions: Vec<Action>,
 }
 
@@ -33,6 +38,8 @@ type Count = Option<Spanned<i64>>;
 #[serde(deny_unknown_fields)]
 struct File {
     name: Option<String>,
+    history_size: Option<Spanned<String>>,
+    scrollback_lines: Count,
     sessions: Option<Spanned<Sessions>>,
     #[serde(default)]
     step: Vec<Step>,
@@ -47,6 +54,7 @@ struct Sessions {
     shell: Count,
     exit: Count,
     workspaces: Count,
+    rate: Count,
 }
 
 #[derive(Deserialize)]
@@ -70,18 +78,30 @@ fn number(given: &Count, least: usize, default: usize) -> Result<usize, Mistake>
     number.ok_or_else(|| (given.span().start, format!("give a number from {least} to {MOST}")))
 }
 
+/// A smaller journal would not hold what a flood prints at once.
+fn history_size(given: &Spanned<String>) -> Result<u64, Mistake> {
+    let read = |(unit, shift): (&str, u32)| {
+        given.get_ref().strip_suffix(unit)?.parse::<u16>().ok().map(|it| u64::from(it) << shift)
+    };
+    let size: Option<u64> = [("KiB", 10), ("MiB", 20)].into_iter().find_map(read);
+    size.filter(|size| (128 << 10..=64 << 20).contains(size))
+        .ok_or_else(|| (given.span().start, "give a size from 128KiB to 64MiB".to_owned()))
+}
+
 impl Step {
     fn action(&self) -> Result<Action, Mistake> {
         let (name, at): (&str, usize) = (self.action.get_ref(), self.action.span().start);
         let parse = |time: &Spanned<String>| duration(time.get_ref()).map_err(|why| (time.span().start, why));
         let time: Option<Duration> = self.time.as_ref().map(parse).transpose()?;
         let (count, kind) = (number(&self.count, 1, 1)?, self.kind.as_ref().map_or(Program::Lines, |it| *it.get_ref()));
+        let lasting = || time.ok_or((at, "say how long, with `for`".to_owned()));
         let (action, takes): (Action, &[&str]) = match (name, Fault::from_str(name, false)) {
             (_, Ok(fault)) => (Action::Inject(fault, time), if fault.lasts() { &["for"] } else { &[] }),
             ("thaw-host", _) => (Action::ThawHost, &[]),
             ("start-sessions", _) => (Action::StartSessions(kind, count), &["count", "kind"]),
             ("delete-directories", _) => (Action::DeleteDirectories(count), &["count"]),
-            ("wait", _) => (Action::Wait(time.ok_or((at, "say how long, with `for`".to_owned()))?), &["for"]),
+            ("wait", _) => (Action::Wait(lasting()?), &["for"]),
+            ("churn", _) => (Action::Churn(lasting()?), &["for"]),
             _ => {
                 let faults = Fault::value_variants().iter().map(|fault| fault.name());
                 let known: Vec<String> = faults.chain(ARRANGEMENTS.map(str::to_owned)).collect();
@@ -105,8 +125,8 @@ fn follow(action: Action, frozen: &mut bool) -> Result<(), String> {
         Action::ThawHost if !*frozen => return Err("no host is frozen here".to_owned()),
         Action::ThawHost => *frozen = false,
         Action::Inject(KillControl | RestartControl | StopControl | FreezeControl, _) => {}
-        Action::Inject(fault, _) if *frozen => {
-            return Err(format!("{} needs a host that answers: put a thaw-host before it", fault.name()));
+        Action::Inject(..) | Action::Churn(_) if *frozen => {
+            return Err(format!("{} needs a host that answers: put a thaw-host before it", action.name()));
         }
         Action::Inject(FreezeHost, None) => *frozen = true,
         _ => {}
@@ -118,8 +138,11 @@ fn parse(text: &str, name: &str) -> Result<Scenario, Mistake> {
     let file: File = toml::from_str(text)
         .map_err(|error: toml::de::Error| (error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
     let mut scenario: Scenario = Scenario::usual(file.name.unwrap_or_else(|| name.to_owned()), 1, Vec::new());
+    scenario.history_size = file.history_size.as_ref().map_or(Ok(HISTORY_SIZE), history_size)?;
+    scenario.scrollback_lines = file.scrollback_lines.is_some().then_some(number(&file.scrollback_lines, 0, 0)?);
     if let Some(sessions) = &file.sessions {
-        let Sessions { flood, lines, screen, shell, exit, workspaces } = sessions.get_ref();
+        let Sessions { flood, lines, screen, shell, exit, workspaces, rate } = sessions.get_ref();
+        scenario.flood_rate = rate.is_some().then_some(number(rate, 1, 1)? as u32);
         let programs = [Program::Flood, Program::Lines, Program::Screen, Program::Shell, Program::Exit].into_iter();
         let counts =
             programs.zip([flood, lines, screen, shell, exit]).map(|(it, count)| Ok((it, number(count, 0, 0)?)));
@@ -132,6 +155,10 @@ fn parse(text: &str, name: &str) -> Result<Scenario, Mistake> {
     for step in &file.step {
         for action in std::iter::repeat_n(step.action()?, number(&step.times, 1, 1)?) {
             follow(action, &mut frozen).map_err(|why| (step.action.span().start, why))?;
+            let has_shell: bool = scenario.sessions.iter().any(|&(it, count)| it == Program::Shell && count > 0);
+            if matches!(action, Action::Churn(_)) && !has_shell {
+                return Err((step.action.span().start, "churn needs a session of the kind `shell`".to_owned()));
+            }
             scenario.actions.push(action);
         }
     }
@@ -150,6 +177,9 @@ impl Scenario {
             name,
             sessions: std::iter::once((Program::Flood, floods)).chain(others).collect(),
             workspaces: 3,
+            flood_rate: None,
+            history_size: HISTORY_SIZE,
+            scrollback_lines: None,
             actions,
         }
     }

@@ -10,7 +10,7 @@ use ptykeep_shared::dir::Dir;
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 use serde::Deserialize;
 
-use crate::arena::{Arena, Root};
+use crate::arena::{Arena, HISTORY_SIZE, Root};
 use crate::builds::{Build, CONTROL};
 use crate::judge::Judge;
 use crate::keeper::{Keeper, Session};
@@ -39,6 +39,7 @@ pub struct Stage {
     pub arena: Arena,
     pub workspaces: usize,
     pub flood_rate: Option<u32>,
+    pub history_size: u64,
     started: usize,
 }
 
@@ -56,6 +57,7 @@ impl Stage {
             arena,
             workspaces: 1,
             flood_rate: None,
+            history_size: HISTORY_SIZE,
             started: 0,
         })
     }
@@ -110,7 +112,7 @@ impl Stage {
         };
         let (leader, ledger) = wait::until(self.judge.patience(), || reported().ok_or(()))
             .map_err(|()| anyhow!("the session {name} was made, and its program never ran"))?;
-        let workload: Option<Workload> = ledger.map(|ledger| Workload::new(&session, ledger, 0));
+        let workload: Option<Workload> = ledger.map(|ledger| Workload::new(&session, ledger, 0, self.history_size));
         let mortal: bool = program == Program::Exit;
         let subject: Subject = Subject { launches: Some(launches), mortal, ..Subject::new(session, leader, workload) };
         self.judge.add(subject, [None, Some(Role::Typist), Some(Role::Viewer)][number % 3]);

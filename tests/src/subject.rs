@@ -11,9 +11,6 @@ use crate::keeper::{Exit, Screen, Session};
 use crate::log::{Log, locked};
 use crate::workload::{Field, Ledger, Order};
 
-/// How far a flood may run ahead of its slowest reader: several rings, and well within the journal.
-const LEAD: u64 = 768 << 10;
-
 pub struct Subject {
     /// As it was when the drill first saw it, but for its owner and size.
     pub session: Session,
@@ -90,6 +87,8 @@ pub struct Workload {
     pub ledger: Ledger,
     /// The session's offset at which the workload's output began.
     pub base: u64,
+    /// How far it may run ahead of its slowest reader: well within the journal.
+    lead: u64,
     readings: [Mutex<Reading>; 2],
     /// Output that was printed while control was away for long enough to miss it.
     pub excused: Mutex<Vec<Range<u64>>>,
@@ -101,12 +100,14 @@ pub struct Workload {
 
 impl Workload {
     /// Takes charge of a workload, from where it is now.
-    pub fn new(session: &Session, ledger: Ledger, base: u64) -> Workload {
+    pub fn new(session: &Session, ledger: Ledger, base: u64, history_size: u64) -> Workload {
+        let lead: u64 = history_size * 3 / 16;
         ledger.set(Field::Judge, std::process::id().into());
         let (name, id, input_judged) = (session.name.clone(), session.id.clone(), ledger.input_length().into());
         let (typed, sent, (readings, excused)) =
             (Series::new(b'a').into(), Series::new(b'A').into(), Default::default());
-        let workload: Workload = Workload { name, id, ledger, base, readings, excused, typed, sent, input_judged };
+        let workload: Workload =
+            Workload { name, id, ledger, base, lead, readings, excused, typed, sent, input_judged };
         workload.reading(Route::History).next = Some(workload.printed());
         workload.pace();
         workload
@@ -129,7 +130,7 @@ impl Workload {
     /// The journal is bounded, so a flood that outran its readers could not be checked byte for byte.
     pub fn pace(&self) {
         self.ledger
-            .set(Field::Allowance, self.slowest().map_or(u64::MAX, |next| next.saturating_sub(self.base) + LEAD));
+            .set(Field::Allowance, self.slowest().map_or(u64::MAX, |next| next.saturating_sub(self.base) + self.lead));
     }
 
     /// Judges the next output that came by one route.

@@ -34,7 +34,7 @@ fn find_workload(keeper: &Keeper, session: &Session, leader: u32) -> Option<Work
         let ledger: Ledger =
             Ledger::of_process(pid).filter(|_| ProcessInfo::of(pid).is_some_and(|it| it.session == leader))?;
         let base: u64 = (start + at as u64).checked_sub(ledger.pattern.position_of(number))?;
-        Some(Workload::new(session, ledger, base))
+        Some(Workload::new(session, ledger, base, crate::arena::HISTORY_SIZE))
     };
     // One that has only just been started has yet to print its first line.
     let command: Vec<u8> = std::fs::read(format!("/proc/{leader}/cmdline")).unwrap_or_default();

@@ -188,6 +188,13 @@ impl Daemon {
                     .for_each(|id| self.begin_sweep(id));
             }
             Effect::Deliver(id) => self.begin_delivery(id),
+            Effect::DeleteHistory(incarnation) if ptykeep_shared::planted!("leak-on-delete") => {
+                self.release(incarnation);
+                std::mem::forget((
+                    std::hint::black_box(vec![1u8; 512 << 10]),
+                    [(); 4].map(|()| std::fs::File::open("/")),
+                ));
+            }
             Effect::DeleteHistory(incarnation) => {
                 self.release(incarnation);
                 self.terminals.remove(&incarnation);

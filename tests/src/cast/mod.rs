@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use actor::{AGENT_KIND, Actor, PROGRAM, Part};
 pub use actor::{PREFIX, processes};
 use rules::Verdict;
+pub use rules::WINDOW;
 use serde_json::{Value, json};
 
 use crate::arena::Root;
@@ -27,7 +28,14 @@ const STEADY: &str = "drill-steady";
 const PASSING: &str = "drill-passing";
 const RACERS: u64 = 3;
 
-/// Adds the cast's window and agent kind to config.toml, if both builds have the commands. Gives whether they do.
+/// Adds to config.toml the [`WINDOW`] after which a closed session goes.
+pub fn shorten_window(stage: &Stage) -> std::io::Result<()> {
+    let path = stage.root().state().join("config.toml");
+    let window: String = format!("undo_window = \"{}s\"\nreap_grace = \"1s\"\n", WINDOW.as_secs() - 1);
+    fs::write(&path, fs::read_to_string(&path)? + &window)
+}
+
+/// Adds the cast's agent kind to config.toml, if both builds have the commands. Gives whether they do.
 pub fn configure(stage: &Stage, builds: [&Build; 2]) -> std::io::Result<bool> {
     for build in builds {
         let keeper: Keeper = stage.judge.keeper.through(build.control.path.clone());
@@ -40,9 +48,8 @@ pub fn configure(stage: &Stage, builds: [&Build; 2]) -> std::io::Result<bool> {
     }
     let (path, command) =
         (stage.root().state().join("config.toml"), json!(["sh", "-c", PROGRAM, "sh", "{conversation}"]));
-    let window: String = format!("undo_window = \"{}s\"\nreap_grace = \"1s\"\n", rules::WINDOW.as_secs() - 1);
     let kind: String = format!("[agents.{AGENT_KIND}]\nstart = {command}\nresume = {command}\n");
-    fs::write(&path, fs::read_to_string(&path)? + &window + &kind).map(|()| true)
+    fs::write(&path, fs::read_to_string(&path)? + &kind).map(|()| true)
 }
 
 fn ask(keeper: &Keeper, args: &[&str]) -> Result<Value, String> {
@@ -74,7 +81,7 @@ impl Closed {
         }
         match ask(keeper, &["show", &self.actor.name]).map(|session| session["reap_in_ms"].as_u64()) {
             Ok(Some(now)) => rules::time_left_falls(std::mem::replace(&mut self.left_ms, now), now),
-            _ if self.since.elapsed() >= rules::WINDOW => Ok(()),
+            _ if self.since.elapsed() >= WINDOW => Ok(()),
             said => said.and(Err("it is closed, and has no deadline".to_owned())),
         }
     }
@@ -93,6 +100,8 @@ pub struct Cast {
     inventory: Value,
     queued: usize,
     faults: usize,
+    /// Without that, no input may be in doubt.
+    host_killed: bool,
 }
 
 /// The CLI that can talk to control now, for a user whose shell is `sh`.
@@ -119,7 +128,18 @@ impl Cast {
         fs::write(&file, inventory.to_string()).map_err(|error| error.to_string())?;
         ask(&keeper, &["workspace", "apply", &file.to_string_lossy()])?;
         let log: Arc<Log> = Arc::clone(&stage.judge.log);
-        Ok(Cast { root, log, shell, agent, undone, doomed, inventory, queued: 0, faults: 0 })
+        Ok(Cast {
+            root,
+            log,
+            shell,
+            agent,
+            undone,
+            doomed,
+            inventory,
+            queued: 0,
+            faults: 0,
+            host_killed: stage.judge.host_killed,
+        })
     }
 
     fn judge(&self, check: Check, actor: &Actor, verdict: Verdict) -> bool {
@@ -131,9 +151,23 @@ impl Cast {
         ask(keeper, &["send", name, &line, "--enter", "--when-idle", "100ms", "--id", &line]).map(drop)
     }
 
+    /// The lines that were being written when a host was killed, as `pending` says.
+    fn doubtful_lines(&self, keeper: &Keeper) -> Result<Vec<usize>, String> {
+        let pending: Value = ask(keeper, &["pending", &self.agent.name])?;
+        let is_doubtful = |input: &&Value| input["held"].as_str().is_some_and(|why| why.contains("at most once"));
+        let doubtful = pending.as_array().into_iter().flatten().filter(is_doubtful);
+        Ok(doubtful.filter_map(|input| input["id"].as_str()?.parse().ok()).collect())
+    }
+
+    fn queued_lines_came(&self, keeper: &Keeper, is_due: bool) -> Verdict {
+        // The input first: a doubt is recorded before the next line is sent.
+        let got: String = self.agent.input();
+        let doubtful: Vec<usize> = if self.host_killed { self.doubtful_lines(keeper)? } else { Vec::new() };
+        rules::once_in_order(&got, self.queued, &doubtful, is_due)
+    }
+
     fn await_queue(&self, keeper: &Keeper) -> bool {
-        wait::holds(keeper.patience, || self.agent.input().lines().count() >= self.queued);
-        self.judge(Check::Queue, &self.agent, rules::once_in_order(&self.agent.input(), self.queued, true))
+        self.judge(Check::Queue, &self.agent, wait::until(keeper.patience, || self.queued_lines_came(keeper, true)))
     }
 
     fn viewed_ones_run(&self) -> bool {
@@ -145,7 +179,7 @@ impl Cast {
         match ask(keeper, &["undo", &self.undone.name]) {
             Ok(_) => self.undone.is_first_process(),
             // The step has outlasted the window.
-            Err(_) if closed.since.elapsed() >= rules::WINDOW => {
+            Err(_) if closed.since.elapsed() >= WINDOW => {
                 wait::holds(keeper.patience, || self.undone.running() == 0);
                 self.undone.dismiss_as(keeper, &self.undone.name);
                 self.undone = Actor::new(&self.root, "undone", Part::Command, PASSING)?.start(keeper)?;
@@ -215,6 +249,7 @@ impl Cast {
             }
             player.play(action, depth)
         });
+        self.host_killed = player.stage.judge.host_killed;
         kept && self.look(&keeper_of(&player.stage), closed, raced.map(|agent| (agent, fault)))
     }
 
@@ -227,7 +262,7 @@ impl Cast {
             self.judge(Check::Resumes, &agent, Cast::settle_resumes(keeper, &agent, fault));
         }
         let repeated: Verdict = self.queue(keeper, self.queued);
-        let arrived: Verdict = rules::once_in_order(&self.agent.input(), self.queued, false);
+        let arrived: Verdict = self.queued_lines_came(keeper, false);
         self.judge(Check::Queue, &self.agent, repeated.and(arrived));
         let exported: Result<Value, String> = ask(keeper, &["workspace", "export", "--app", STEADY]);
         self.log.judge(Check::Views, None, exported.and_then(|now| rules::same_views(&self.inventory, &now)));
@@ -260,7 +295,7 @@ impl Cast {
             return true;
         }
         let (keeper, doomed): (Keeper, &Closed) = (keeper_of(stage), &self.doomed);
-        let is_gone: bool = wait::holds(rules::WINDOW + keeper.patience, || doomed.actor.running() == 0);
+        let is_gone: bool = wait::holds(WINDOW + keeper.patience, || doomed.actor.running() == 0);
         let reaped: Verdict = if is_gone { doomed.is_kept() } else { Err("it is never reaped".to_owned()) };
         self.judge(Check::Retention, &doomed.actor, reaped)
             && self.viewed_ones_run()

@@ -29,13 +29,19 @@ pub fn one_process(launches: usize, running: usize, allowed: std::ops::RangeIncl
     Err(format!("its program has been started {launches} times, and {running} of those run"))
 }
 
-/// The lines are the numbers from 1 to `queued`. Unless `is_due`, the last ones may be missing.
-pub fn once_in_order(got: &str, queued: usize, is_due: bool) -> Verdict {
-    let wrong = (1..).zip(got.lines()).find(|&(number, line)| number > queued || line != number.to_string());
-    match (wrong, got.lines().count()) {
-        (Some((number, line)), _) => Err(format!("line {number} of the {queued} that were queued came as {line:?}")),
-        (None, count) if is_due && count < queued => Err(format!("only {count} of {queued} queued lines came")),
-        _ => Ok(()),
+/// The lines are the numbers from 1 to `queued`. The `doubtful` may be missing, and unless `is_due` so may the last.
+pub fn once_in_order(got: &str, queued: usize, doubtful: &[usize], is_due: bool) -> Verdict {
+    let mut due = 1..=queued;
+    for line in got.lines() {
+        match due.find(|number| line == number.to_string() || !doubtful.contains(number)) {
+            Some(number) if line == number.to_string() => {}
+            Some(number) => return Err(format!("line {number} of the {queued} that were queued came as {line:?}")),
+            None => return Err(format!("{line:?} came after the {queued} lines that were queued")),
+        }
+    }
+    match due.find(|number| is_due && !doubtful.contains(number)) {
+        Some(number) => Err(format!("line {number} of the {queued} that were queued never came")),
+        None => Ok(()),
     }
 }
 
@@ -68,9 +74,20 @@ mod tests {
     #[test]
     fn queued_lines_may_be_late_but_not_doubled_swapped_or_lost() {
         for got in ["1\n1\n2\n", "2\n1\n", "2\n", "1\n2\n3\n"] {
-            assert!(once_in_order(got, 2, false).is_err(), "{got}");
+            assert!(once_in_order(got, 2, &[], false).is_err(), "{got}");
         }
-        assert!(once_in_order("1\n", 2, false).is_ok() && once_in_order("1\n", 2, true).is_err());
+        assert!(once_in_order("1\n", 2, &[], false).is_ok() && once_in_order("1\n", 2, &[], true).is_err());
+    }
+
+    #[test]
+    fn a_queued_line_in_doubt_may_be_missing_but_not_doubled_or_late() {
+        for got in ["1\n2\n3\n", "1\n3\n"] {
+            assert_eq!(once_in_order(got, 3, &[2], true), Ok(()));
+        }
+        for got in ["1\n2\n2\n3\n", "1\n3\n2\n", "3\n", "1\n"] {
+            assert!(once_in_order(got, 3, &[2], true).is_err(), "{got}");
+        }
+        assert_eq!(once_in_order("1\n", 2, &[2], true), Ok(()));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 //!
 //! A new promise is a line in [`checks!`], and a function in [`RULES`] that passes its verdicts to the log.
 
+pub mod growth;
 mod input;
 mod leaks;
 mod output;
@@ -48,6 +49,7 @@ checks! {
     Recovery: "the daemons serve again after each fault, and only a fault ends one",
     Update: "an update ends on the new build, and a failed one on the old",
     Leaks: "no process or descriptor is leaked",
+    Growth: "under a steady load, memory, descriptors and disk use stay flat",
     Retention: "a closed session can be undone until its deadline, and is then reaped; one with a view never is",
     Resumes: "concurrent resumes of a conversation launch one process",
     Queue: "queued input arrives once, in order",

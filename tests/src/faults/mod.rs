@@ -8,7 +8,7 @@ mod updates;
 use std::time::Duration;
 
 use clap::ValueEnum;
-pub use player::{Player, Trouble};
+pub use player::{Played, Player, Trouble};
 pub use updates::Releases;
 
 use crate::random::Random;
@@ -77,6 +77,7 @@ pub enum Action {
     /// Deletes the directories of so many workspaces.
     DeleteDirectories(usize),
     Wait(Duration),
+    Churn(Duration),
 }
 
 impl Action {
@@ -89,6 +90,7 @@ impl Action {
             Action::StartSessions(..) => "start-sessions".to_owned(),
             Action::DeleteDirectories(_) => "delete-directories".to_owned(),
             Action::Wait(_) => "wait".to_owned(),
+            Action::Churn(_) => "churn".to_owned(),
         }
     }
 }

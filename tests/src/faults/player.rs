@@ -182,6 +182,7 @@ impl Player {
                 std::thread::sleep(time);
                 Ok(None)
             }
+            Action::Churn(time) => self.churn(time),
             Action::Inject(..) => Ok(None),
         };
         let played: Played = played.and_then(|note| self.recover().map(|()| note));

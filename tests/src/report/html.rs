@@ -82,6 +82,9 @@ pub fn render(report: &Report) -> String {
         )
     });
     page += &format!("<h2>Checks</h2>\n{}", table(["outcome", "check", "looks", "detail"], checks));
+    for rows in text::trends(report) {
+        page += &format!("<h2>Growth</h2>\n{}", table(text::TREND, rows.into_iter().map(|row| (String::new(), row))));
+    }
     let steps = (1..).zip(&report.steps).map(|(number, step)| {
         let note: String =
             format!("{}{}", if step.skipped { "skipped: " } else { "" }, step.note.as_deref().unwrap_or_default());

@@ -11,6 +11,7 @@ use anyhow::Context;
 use serde::Serialize;
 
 use crate::args::{BadUsage, ReportArgs};
+use crate::checks::growth::Stretch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -106,6 +107,7 @@ pub struct Report {
     pub violations: Vec<Violation>,
     pub steps: Vec<Step>,
     pub pauses: Vec<Pause>,
+    pub churns: Vec<Stretch>,
     /// After a violation: the end of the daemons' logs.
     pub logs: Option<String>,
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Figures, Outcome, Report, Step, span};
 use crate::args::ReportArgs;
+use crate::checks::growth::Trend;
 
 const VIOLATIONS_SHOWN: usize = 10;
 
@@ -43,6 +44,19 @@ pub fn tally(report: &Report) -> Vec<(&str, usize, u64, u64)> {
     times.into_iter().map(|(name, times)| (name, times.len(), times[times.len() / 2], times[times.len() - 1])).collect()
 }
 
+/// The heads of [`trends`].
+pub const TREND: [&str; 5] = ["under churn", "early", "late", "allowed", "peak"];
+
+/// A table for each step of `churn`.
+pub fn trends(report: &Report) -> impl Iterator<Item = Vec<[String; 5]>> {
+    let row = |trend: &Trend| {
+        let [early, late, allowed, peak] =
+            [trend.early, trend.late, trend.allowed, trend.peak].map(|value| trend.measure.show(value));
+        [trend.measure.name().to_owned(), early, late, allowed, peak]
+    };
+    report.churns.iter().map(move |stretch| stretch.trends.iter().map(row).collect())
+}
+
 /// The kinds of step that the build could not play, with the reason.
 pub fn skipped_steps(report: &Report) -> BTreeMap<&str, &str> {
     let skipped = report.steps.iter().filter(|step| step.skipped);
@@ -64,6 +78,12 @@ pub fn render(report: &Report, to: &ReportArgs) -> String {
         lines.push(format!("  {:width$}  {:>5}  {:>8}  {:>8}", "step", "times", "median", "longest"));
         for (name, times, median, longest) in tally {
             lines.push(format!("  {name:width$}  {times:>5}  {:>8}  {:>8}", span(median), span(longest)));
+        }
+        lines.push(String::new());
+    }
+    for table in trends(report) {
+        for [name, early, late, allowed, peak] in std::iter::once(TREND.map(str::to_owned)).chain(table) {
+            lines.push(format!("  {name:22}  {early:>10}  {late:>10}  {allowed:>10}  {peak:>10}"));
         }
         lines.push(String::new());
     }

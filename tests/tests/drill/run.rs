@@ -11,10 +11,10 @@ fn steps(report: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn a_short_seeded_drill_tries_every_check_and_breaks_no_promise() {
+fn a_short_seeded_drill_tries_every_check_of_faults_and_breaks_no_promise() {
     let sandbox = Sandbox::new();
     let report = report(&sandbox, 0, &["run", "--seed", "1", "--faults", "50", "--floods", "3"]);
-    assert_eq!(checks(&report, "passed").len(), report["checks"].as_array().unwrap().len(), "{:#}", report["checks"]);
+    assert_eq!(checks(&report, "skipped"), ["growth"], "{:#}", report["checks"]);
     assert!(steps(&report).iter().filter(|name| **name == "kill-host").count() >= 15);
     assert!(report["figures"]["output_bytes"].as_u64().unwrap() > 4 << 20);
     assert_nothing_is_left(&sandbox);
@@ -74,7 +74,7 @@ fn what_a_build_does_not_support_is_skipped_and_not_passed() {
     let file = scenario(&sandbox, "step = [{do = 'rollback'}, {do = 'kill-host'}]");
     let report =
         report(&sandbox, 0, &["run", "--from", "small", "--to", "small", "--scenario", file, "--rate", "1000"]);
-    assert_eq!(checks(&report, "skipped"), ["screens"]);
+    assert_eq!(checks(&report, "skipped"), ["screens", "growth"]);
     assert_eq!((&report["steps"][0]["skipped"], &report["steps"][1]["skipped"]), (&true.into(), &false.into()));
 }
 

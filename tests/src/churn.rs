@@ -1,0 +1,181 @@
+//! The step `churn`: a steady load on daemons that stay, under which nothing of theirs may grow.
+
+use std::time::{Duration, Instant};
+
+use ptykeep_client::api::{self, Method};
+use ptykeep_client::{Client, Dir, Need, Terminal};
+use serde_json::{Value, json};
+
+use crate::checks::Check;
+use crate::checks::growth::{self, Sample};
+use crate::faults::{Played, Player, Trouble};
+use crate::judge::Judge;
+use crate::keeper::Status;
+use crate::stage::Stage;
+use crate::{cast, wait};
+
+const ROUND: Duration = Duration::from_millis(100);
+/// A session is made in one round of so many.
+const SESSION_EVERY: usize = 5;
+const SAMPLES: u32 = 240;
+/// Control keeps the last so many events, and so many receipts of input.
+const EVENTS_KEPT: u64 = 10_000;
+const SENDS_KEPT: usize = 2048;
+/// The app and the names' beginning of the sessions that pass.
+const APP: &str = "churn";
+/// Rings the bell, and prints as much as its first argument says. It ends at the second line of input.
+const PASSING: &str = r#"printf "\a%0$1d\n" 0; read -r line; echo "<$line>"; read -r line"#;
+
+struct Load {
+    client: Client,
+    patience: Duration,
+    /// The ids of the idle shells.
+    shells: Vec<String>,
+    history_size: u64,
+    seq: u64,
+}
+
+impl Load {
+    fn ask<M: Method + serde::de::DeserializeOwned>(&mut self, params: Value) -> Result<M::Reply, String> {
+        let params: M = serde_json::from_value(params).map_err(|error| error.to_string())?;
+        let reply = self.client.call_until(&params, Need::Reconnect, Some(Instant::now() + self.patience));
+        reply.map_err(|error| format!("`{}`: {error}", M::NAME))
+    }
+
+    fn await_text(&mut self, session: &str, text: String, since: u64) -> Result<(), String> {
+        self.ask::<api::Wait>(json!({"session": session, "until": {"text": text}, "since": since})).map(drop)
+    }
+
+    /// Has a shell print so many bytes.
+    fn print(&mut self, shell: &str, bytes: u64) -> Result<(), String> {
+        let text: String = format!(r"printf '%0{bytes}d\n<%s>\n' 0 done");
+        let sent: api::Sent = self.ask::<api::Send>(json!({"session": shell, "text": text, "keys": ["Enter"]}))?;
+        self.await_text(shell, "<done>".to_owned(), sent.offset.0)
+    }
+
+    /// Makes an event.
+    fn label(&mut self, shell: &str) -> Result<(), String> {
+        let labels: Value = json!({"mark": ptykeep_client::ClientId::random()});
+        self.ask::<api::Label>(json!({"session": shell, "labels": labels})).map(drop)
+    }
+
+    fn follow_events(&mut self) -> Result<(), String> {
+        loop {
+            let events: api::Events = self.ask::<api::ListEvents>(json!({"since": self.seq}))?;
+            self.seq = events.next;
+            if !events.more {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Brings to its bound all that grows up to one: the shells' journals, the event log and the receipts.
+    fn fill(&mut self) -> Result<(), String> {
+        let shells: Vec<String> = self.shells.clone();
+        for shell in &shells {
+            let printed: u64 = self.ask::<api::Get>(json!({"session": shell}))?.offset.0;
+            self.print(shell, (self.history_size * 5 / 4).saturating_sub(printed).max(1))?;
+        }
+        self.follow_events()?;
+        if self.seq < EVENTS_KEPT {
+            shells.iter().cycle().take(EVENTS_KEPT as usize).try_for_each(|shell| self.label(shell))?;
+            for shell in shells.iter().cycle().take(SENDS_KEPT) {
+                self.ask::<api::Send>(json!({"session": shell}))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn attach_and_leave(&mut self, shell: &str, read_only: bool) -> Result<(), String> {
+        let which: api::Which = serde_json::from_value(json!({"session": shell})).map_err(|error| error.to_string())?;
+        let request: api::Attach = api::Attach { read_only, ..api::Attach::to(which) };
+        let attached = Terminal::attach(self.client.clone(), &request, false);
+        let turned = attached
+            .and_then(|mut terminal| (0..2).try_for_each(|_| terminal.turn(Some(Instant::now() + ROUND / 10), |_| {})));
+        turned.map_err(|error| format!("attaching: {error}"))
+    }
+
+    /// Makes a session in a workspace of its own. In turn, it is killed, is closed and so reaped, or ends by itself.
+    fn pass_session(&mut self, number: usize) -> Result<(), String> {
+        let name: String = format!("{APP}-{}", ptykeep_client::ClientId::random());
+        let command: Value = json!(["/bin/sh", "-c", PASSING, "sh", (self.history_size / 4).to_string()]);
+        self.ask::<api::New>(json!({"name": name, "app": APP, "workspace": name, "command": command, "cwd": "/"}))?;
+        self.ask::<api::Queue>(json!({"session": name, "text": "queued\n", "id": "first", "idle_ms": 1}))?;
+        self.await_text(&name, "<queued>".to_owned(), 0)?;
+        if number.is_multiple_of(3) {
+            return self.ask::<api::Kill>(json!({"session": name})).map(drop);
+        }
+        if number % 3 == 1 {
+            self.ask::<api::Send>(json!({"session": name, "text": "\n", "id": "last"}))?;
+            self.ask::<api::Wait>(json!({"session": name, "until": "exit"}))?;
+        }
+        self.ask::<api::Close>(json!({"session": name, "app": APP})).map(drop)
+    }
+
+    fn round(&mut self, number: usize) -> Result<(), String> {
+        let shell: String = self.shells[number % self.shells.len()].clone();
+        self.print(&shell, 4000)?;
+        self.label(&shell)?;
+        self.attach_and_leave(&shell, number.is_multiple_of(2))?;
+        self.ask::<api::Read>(json!({"session": shell, "scrollback": true}))?;
+        self.follow_events()?;
+        if number.is_multiple_of(10 * SESSION_EVERY) {
+            self.ask::<api::List>(json!({"all": true}))?;
+        }
+        if number.is_multiple_of(SESSION_EVERY) { self.pass_session(number / SESSION_EVERY) } else { Ok(()) }
+    }
+
+    fn await_deletions(&mut self) -> Result<(), String> {
+        wait::until(cast::WINDOW + self.patience, || {
+            match self.ask::<api::List>(json!({"all": true, "app": APP}))?.first() {
+                Some(session) => Err(format!("{} is closed, and is never deleted", session.name)),
+                None => Ok(()),
+            }
+        })
+    }
+}
+
+/// Keeps up the load for so long, and gives the samples and the number of rounds.
+fn sustain(load: &mut Load, stage: &Stage, time: Duration) -> Result<(Vec<Sample>, usize), String> {
+    let (judge, began): (&Judge, Instant) = (&stage.judge, Instant::now());
+    let (mut samples, mut rounds): (Vec<Sample>, usize) = (Vec::new(), 0);
+    while (began.elapsed() < time || samples.len() < growth::FEWEST_SAMPLES) && !judge.log.has_violations() {
+        let next: Instant = Instant::now() + ROUND;
+        load.round(rounds)?;
+        rounds += 1;
+        if began.elapsed() >= time / SAMPLES * samples.len() as u32 {
+            let sample: Sample = Sample::take(judge.log.now(), stage.root(), &judge.status)?;
+            judge.log.progress(&format!("churn: {sample}"), samples.len().is_multiple_of(SAMPLES as usize / 20));
+            samples.push(sample);
+        }
+        std::thread::sleep(next.saturating_duration_since(Instant::now()));
+    }
+    Ok((samples, rounds))
+}
+
+impl Player {
+    pub fn churn(&mut self, time: Duration) -> Played {
+        let (stage, judge): (&Stage, &Judge) = (&self.stage, &self.stage.judge);
+        let broken = |why: String| Trouble::Broken(Check::Recovery, why);
+        let dir: Dir = Dir::at(stage.root().state()).map_err(|error| broken(error.to_string()))?;
+        let shells = judge.subjects.iter().filter(|subject| subject.workload.is_none());
+        let mut load: Load = Load {
+            client: Client::with_starter(dir, |_, _| Ok(())),
+            patience: judge.patience(),
+            shells: shells.map(|subject| subject.session.id.clone()).collect(),
+            history_size: stage.history_size,
+            seq: 0,
+        };
+        load.fill().map_err(broken)?;
+        let (samples, rounds): (Vec<Sample>, usize) = sustain(&mut load, stage, time).map_err(broken)?;
+        let pids = |status: &Status| status.control.iter().chain(&status.hosts).map(|it| it.pid).collect::<Vec<_>>();
+        if pids(&judge.keeper.ask(&["status"])?) != pids(&judge.status) {
+            return Err(broken("a daemon has ended, which churn should not cause".to_owned()));
+        }
+        if !judge.log.has_violations() {
+            growth::judge(&judge.log, samples);
+        }
+        load.await_deletions().map_err(|why| Trouble::Broken(Check::Retention, why))?;
+        Ok(Some(format!("{rounds} rounds, in which {} sessions came and went", rounds.div_ceil(SESSION_EVERY))))
+    }
+}

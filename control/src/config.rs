@@ -7,8 +7,8 @@ use std::{fs, io};
 
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::keys::Key;
-use ptykeep_shared::ring;
 use ptykeep_shared::size::Size;
+use ptykeep_shared::{limits, ring};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -27,6 +27,8 @@ pub struct Config {
     pub keep_exited: Duration,
     #[serde(deserialize_with = "within::<_, 0, 1_000_000>")]
     pub scrollback_lines: usize,
+    #[serde(deserialize_with = "disk_size")]
+    pub disk_size: usize,
     #[serde(deserialize_with = "history_size")]
     pub history_size: usize,
     #[serde(deserialize_with = "ring_size")]
@@ -60,9 +62,10 @@ impl Default for Config {
             undo_window: Duration::from_secs(3600),
             reap_grace: Duration::from_secs(300),
             keep_exited: Duration::from_secs(24 * 3600),
-            scrollback_lines: 10_000,
-            history_size: 32 << 20,
-            ring_size: 8 << 20,
+            scrollback_lines: limits::SCROLLBACK_LINES.most,
+            disk_size: limits::DISK_SIZE.most,
+            history_size: limits::HISTORY_SIZE.most,
+            ring_size: limits::RING_SIZE.most,
             detach_key: "C-\\".parse().ok(),
             min_pane: Size::clamped(40, 10),
             restore: Restore::default(),
@@ -80,11 +83,12 @@ fn within<'de, D: Deserializer<'de>, const MIN: usize, const MAX: usize>(value: 
     number.ok_or_else(|| Error::custom(format!("give a number from {MIN} to {MAX}")))
 }
 
-fn byte_size<'de, D: Deserializer<'de>>(value: D, most_gib: usize) -> Result<usize, D::Error> {
-    const UNITS: [(&str, usize); 7] = [
+fn byte_size<'de, D: Deserializer<'de>>(value: D, least_kib: usize, most_gib: usize) -> Result<usize, D::Error> {
+    const UNITS: [(&str, usize); 8] = [
         ("KiB", 1 << 10),
         ("MiB", 1 << 20),
         ("GiB", 1 << 30),
+        ("TiB", 1 << 40),
         ("KB", 1000),
         ("MB", 1_000_000),
         ("GB", 1_000_000_000),
@@ -93,9 +97,10 @@ fn byte_size<'de, D: Deserializer<'de>>(value: D, most_gib: usize) -> Result<usi
     let text = String::deserialize(value)?;
     let read =
         |(unit, bytes): &(&str, usize)| text.strip_suffix(unit)?.trim().parse::<usize>().ok()?.checked_mul(*bytes);
-    let size = UNITS.iter().find_map(read).filter(|size| (*ring::SIZES.start()..=most_gib << 30).contains(size));
+    let size = UNITS.iter().find_map(read).filter(|size| (least_kib << 10..=most_gib << 30).contains(size));
+    let least = if least_kib < 1024 { format!("{least_kib}KiB") } else { format!("{}MiB", least_kib >> 10) };
     size.ok_or_else(|| {
-        Error::custom(format!("bad size {text:?}: give one from 64KiB to {most_gib}GiB, such as \"8MiB\""))
+        Error::custom(format!("bad size {text:?}: give one from {least} to {most_gib}GiB, such as \"512MiB\""))
     })
 }
 
@@ -108,12 +113,17 @@ fn kinds<'de, D: Deserializer<'de>>(value: D) -> Result<BTreeMap<String, Kind>, 
     Ok(Kind::built_in().into_iter().chain(BTreeMap::<String, Kind>::deserialize(value)?).collect())
 }
 
+/// Less would not hold the executables and the store.
+fn disk_size<'de, D: Deserializer<'de>>(value: D) -> Result<usize, D::Error> {
+    byte_size(value, 256 << 10, 1 << 20)
+}
+
 fn history_size<'de, D: Deserializer<'de>>(value: D) -> Result<usize, D::Error> {
-    byte_size(value, 1024)
+    byte_size(value, 64, 1024)
 }
 
 fn ring_size<'de, D: Deserializer<'de>>(value: D) -> Result<usize, D::Error> {
-    byte_size(value, ring::SIZES.end() >> 30)
+    byte_size(value, ring::SIZES.start() >> 10, ring::SIZES.end() >> 30)
 }
 
 fn detach_key<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Key>, D::Error> {

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::SessionId;
+use crate::limits;
 
 /// 1 to 255 bytes of UTF-8, without control characters, that do not look like a session id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -18,7 +19,7 @@ pub struct Name(String);
 #[error("bad name {text:?}: {why}")]
 pub struct BadName {
     text: String,
-    why: &'static str,
+    why: String,
 }
 
 impl Name {
@@ -33,13 +34,13 @@ impl TryFrom<String> for Name {
 
     fn try_from(text: String) -> Result<Name, BadName> {
         let why = if text.is_empty() {
-            "it is empty"
-        } else if text.len() > 255 {
-            "it is longer than 255 bytes"
+            "it is empty".to_owned()
+        } else if text.len() > limits::NAME.most {
+            format!("it is too long {}", limits::NAME)
         } else if text.chars().any(char::is_control) {
-            "it has a control character"
+            "it has a control character".to_owned()
         } else if text.parse::<SessionId>().is_ok() {
-            "it looks like a session id"
+            "it looks like a session id".to_owned()
         } else {
             return Ok(Name(text));
         };

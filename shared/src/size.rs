@@ -28,7 +28,7 @@ impl Size {
     /// A wide character needs two columns.
     pub const MIN: Size = Size { cols: 2, rows: 1 };
     /// Bounds the memory of one screen.
-    pub const MAX: Size = Size { cols: 1000, rows: 500 };
+    pub const MAX: Size = Size { cols: crate::limits::COLUMNS.most as u16, rows: crate::limits::ROWS.most as u16 };
     /// The size of a session that was given none.
     pub const DEFAULT: Size = Size { cols: 80, rows: 24 };
 

@@ -4,23 +4,23 @@ use std::time::{Duration, Instant};
 
 use ptykeep_client::api::{self, Method};
 use ptykeep_client::{Client, Dir, Need, Terminal};
+use ptykeep_shared::limits::{EVENTS, KEYS_KEPT};
 use serde_json::{Value, json};
 
 use crate::checks::Check;
-use crate::checks::growth::{self, Sample};
+use crate::checks::growth::{self, Memory, Sample};
 use crate::faults::{Played, Player, Trouble};
 use crate::judge::Judge;
 use crate::keeper::Status;
 use crate::stage::Stage;
 use crate::{cast, wait};
 
-const ROUND: Duration = Duration::from_millis(100);
+const ROUND: Duration = Duration::from_millis(150);
 /// A session is made in one round of so many.
-const SESSION_EVERY: usize = 5;
+const SESSION_EVERY: usize = 4;
+/// With those of the sessions that pass, the event log turns over every four minutes.
+const LABELS_A_ROUND: usize = 4;
 const SAMPLES: u32 = 240;
-/// Control keeps the last so many events, and so many receipts of input.
-const EVENTS_KEPT: u64 = 10_000;
-const SENDS_KEPT: usize = 2048;
 /// The app and the names' beginning of the sessions that pass.
 const APP: &str = "churn";
 /// Rings the bell, and prints as much as its first argument says. It ends at the second line of input.
@@ -77,9 +77,10 @@ impl Load {
             self.print(shell, (self.history_size * 5 / 4).saturating_sub(printed).max(1))?;
         }
         self.follow_events()?;
-        if self.seq < EVENTS_KEPT {
-            shells.iter().cycle().take(EVENTS_KEPT as usize).try_for_each(|shell| self.label(shell))?;
-            for shell in shells.iter().cycle().take(SENDS_KEPT) {
+        if self.seq < EVENTS.most as u64 {
+            // The store's file settles only once events have begun to leave it.
+            shells.iter().cycle().take(EVENTS.most * 3 / 2).try_for_each(|shell| self.label(shell))?;
+            for shell in shells.iter().cycle().take(KEYS_KEPT.most) {
                 self.ask::<api::Send>(json!({"session": shell}))?;
             }
         }
@@ -115,7 +116,7 @@ impl Load {
     fn round(&mut self, number: usize) -> Result<(), String> {
         let shell: String = self.shells[number % self.shells.len()].clone();
         self.print(&shell, 4000)?;
-        self.label(&shell)?;
+        (0..LABELS_A_ROUND).try_for_each(|_| self.label(&shell))?;
         self.attach_and_leave(&shell, number.is_multiple_of(2))?;
         self.ask::<api::Read>(json!({"session": shell, "scrollback": true}))?;
         self.follow_events()?;
@@ -139,12 +140,16 @@ impl Load {
 fn sustain(load: &mut Load, stage: &Stage, time: Duration) -> Result<(Vec<Sample>, usize), String> {
     let (judge, began): (&Judge, Instant) = (&stage.judge, Instant::now());
     let (mut samples, mut rounds): (Vec<Sample>, usize) = (Vec::new(), 0);
+    let mut memory: Memory = Memory::of(&judge.status)?;
     while (began.elapsed() < time || samples.len() < growth::FEWEST_SAMPLES) && !judge.log.has_violations() {
         let next: Instant = Instant::now() + ROUND;
         load.round(rounds)?;
         rounds += 1;
+        let now: Memory = Memory::of(&judge.status)?;
+        memory = memory.least(now);
         if began.elapsed() >= time / SAMPLES * samples.len() as u32 {
-            let sample: Sample = Sample::take(judge.log.now(), stage.root(), &judge.status)?;
+            let sample: Sample = Sample::take(judge.log.now(), stage.root(), &judge.status, memory)?;
+            memory = now;
             judge.log.progress(&format!("churn: {sample}"), samples.len().is_multiple_of(SAMPLES as usize / 20));
             samples.push(sample);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::limits;
 use serde::Deserialize;
 
 const CONVERSATION: &str = "{conversation}";
@@ -85,7 +86,9 @@ pub fn check_conversation(id: &str) -> Result<(), Error> {
         "" => "it is empty",
         _ if id.starts_with('-') => "it looks like a flag",
         _ if id.chars().any(char::is_control) => "it has a control character",
-        _ if id.chars().count() > 512 => "it is longer than 512 characters",
+        _ if id.chars().count() > limits::CONVERSATION.most => {
+            &format!("it has too many characters {}", limits::CONVERSATION)
+        }
         _ => return Ok(()),
     };
     Err(Code::BadInput.error(format!("bad conversation id {:?}: {why}", id.chars().take(80).collect::<String>())))

@@ -7,12 +7,13 @@ use std::time::Instant;
 use ptykeep_client::Need;
 use ptykeep_client::api::{self, Code, Error, Method, Sent, Session, Which};
 use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::limits::{INPUT_ID, SEND_PIECE};
 
 use super::args::SendArgs;
 use super::{Context, display};
 
-/// Longer input goes as several requests. Even as JSON escapes, one fits a line of the API.
-const PIECE: u64 = 2 << 20;
+/// Longer input goes as several requests.
+const PIECE: u64 = SEND_PIECE.most as u64;
 
 pub fn briefly(context: &mut Context, request: &impl Method<Reply = Session>) -> anyhow::Result<()> {
     let session = context.client.call(request)?;
@@ -39,8 +40,8 @@ pub fn keys(context: &mut Context, which: Which, keys: Vec<String>) -> anyhow::R
 }
 
 pub fn send(context: &mut Context, args: SendArgs) -> anyhow::Result<()> {
-    if let Some(id) = args.id.as_ref().filter(|id| id.is_empty() || id.len() > 255) {
-        return Err(Code::BadInput.error(format!("bad --id {id:?}: give 1 to 255 bytes")).into());
+    if let Some(id) = args.id.as_ref().filter(|id| id.is_empty() || id.len() > INPUT_ID.most) {
+        return Err(Code::BadInput.error(format!("bad --id {id:?}: it is empty, or too long {INPUT_ID}")).into());
     }
     let mut input: Box<dyn Read> = match &args.text {
         Some(text) => Box::new(text.as_bytes()),
@@ -51,7 +52,9 @@ pub fn send(context: &mut Context, args: SendArgs) -> anyhow::Result<()> {
     let mut deadline: Option<Instant> = None;
     loop {
         let mut text: Vec<u8> = Vec::new();
-        let is_last = (&mut input).take(PIECE).read_to_end(&mut text)? < PIECE as usize;
+        // Queued input cannot be split, so one byte more tells whether it fits.
+        let most = PIECE + u64::from(args.when_idle.is_some());
+        let is_last = (&mut input).take(most).read_to_end(&mut text)? < most as usize;
         deadline = deadline.or_else(|| Some(Instant::now() + args.timeout?));
         let id = args.id.as_ref().map(|id| if before == 0 { id.clone() } else { format!("{id}\0{before}") });
         let keys = if is_last && args.enter { vec!["Enter".to_owned()] } else { Vec::new() };
@@ -59,7 +62,7 @@ pub fn send(context: &mut Context, args: SendArgs) -> anyhow::Result<()> {
         let request = api::Send { which: which.clone(), text: Bytes(text), paste, keys, id };
         if let Some(idle) = args.when_idle {
             if !is_last {
-                return Err(Code::BadInput.error("queued input must be under 2 MiB").into());
+                return Err(Code::BadInput.error(format!("that is too much to queue at once {SEND_PIECE}")).into());
             }
             let queued = context.client.call_until(
                 &api::Queue { input: request, idle_ms: idle.as_millis() as u64 },

@@ -19,6 +19,8 @@ pub fn output(context: &mut Context, which: Which, since: Option<u64>, follow: b
     let mut request = GetOutput { which, since: since.map(Offset), wait: false };
     let mut output = context.client.call(&request)?;
     let (end, mut status) = (output.head, 0);
+    // To begin with the oldest that is kept is no gap, unless nothing is.
+    request.since = request.since.or(output.bytes.0.is_empty().then_some(Offset(0)));
     request.which = Which { session: output.session.into(), incarnation: Some(output.incarnation) };
     loop {
         if let Some(since) = request.since.filter(|&since| since < output.offset) {

@@ -1,7 +1,8 @@
 //! The event log.
 
 use ptykeep_shared::api::Event;
-use ptykeep_shared::ids::{Offset, SessionId};
+use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
+use ptykeep_shared::limits::DISK_SIZE;
 use serde_json::{Value, json};
 
 use super::Core;
@@ -107,6 +108,15 @@ impl Core {
 
     /// Output was overwritten before it was journaled.
     pub fn handle_gap(&mut self, id: SessionId, from: Offset, to: Offset, now: Now) {
-        self.emit("gap", Some(id), json!({"from": from, "to": to}), now);
+        let reason = "it left the ring before control had read it";
+        self.emit("gap", Some(id), json!({"from": from, "to": to, "reason": reason}), now);
+    }
+
+    /// Output has been dropped from the disk to make room, and perhaps the lines above the screen.
+    pub fn handle_shed(&mut self, incarnation: Incarnation, (from, to): (Offset, Offset), scrollback: bool, now: Now) {
+        let Some(id) = self.session_of(incarnation).map(|record| record.id) else { return };
+        let what = if scrollback { "it was dropped with the scrollback" } else { "it was dropped" };
+        let reason = format!("{what} to make room {}", DISK_SIZE.at(self.config.disk_size));
+        self.emit("gap", Some(id), json!({"from": from, "to": to, "reason": reason}), now);
     }
 }

@@ -15,6 +15,7 @@ use ptykeep_shared::size::Size;
 use ptykeep_shared::sys::ProcessId;
 use serde_json::json;
 
+use super::room::{ENTRY_BYTES, Growth, check_viewer, stored_size};
 use super::sessions::{check_labels, check_tag};
 use super::{CLI, Core, DEFAULT_WORKSPACE, Decision, Effect, Intent};
 use crate::time::Now;
@@ -150,6 +151,14 @@ impl Core {
         record.labels.extend(launch.labels.clone());
         record.labels.retain(|_, value| !value.is_empty());
         check_labels(&record.labels)?;
+        // What was lost comes back, whatever has filled the store since.
+        if !restores {
+            check_viewer(&record, &view.app)?;
+            let growth = self.growth_by_workspace(view.workspace.as_ref().unwrap_or(&record.workspace));
+            let before = starting.before.as_ref().map(stored_size);
+            let bytes = (stored_size(&record) + before.map_or(ENTRY_BYTES, |_| 0)).saturating_sub(before.unwrap_or(0));
+            self.check_room(Growth { sessions: usize::from(before.is_none()), bytes: growth.bytes + bytes, ..growth })?;
+        }
         // It leaves without an event, since it comes back if the start fails.
         if let Some(displaced) = starting.displaces {
             self.change(displaced, |record| record.closed = Some(Default::default()));
@@ -207,7 +216,10 @@ impl Core {
         match starting.before {
             // What has become of its views meanwhile has nothing to do with the start.
             Some(before) => self.put(SessionRecord { name, workspace, views, dropped, closed, ..before }),
-            None => self.effects.push(Effect::Deleted(id)),
+            None => {
+                self.pins.remove(&id);
+                self.effects.push(Effect::Deleted(id));
+            }
         }
         self.effects.extend(starting.restores.then_some(Effect::DiscardScreen(incarnation)));
     }

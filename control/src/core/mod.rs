@@ -13,6 +13,7 @@ mod owners;
 mod policy;
 mod receipts;
 mod recovery;
+mod room;
 mod sessions;
 mod table;
 #[cfg(test)]
@@ -20,6 +21,7 @@ mod tests;
 mod transfer;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Weak;
 use std::time::Duration;
 
 pub use decision::{Decision, Intent};
@@ -29,7 +31,7 @@ use index::Index;
 pub use input::{Encoding, writer_of};
 pub use launch::Program;
 pub use owners::Contact;
-pub use policy::{Arrival, Due, Planned, Reap, Whereabouts, is_shell};
+pub use policy::{Arrival, Due, Pin, Planned, Reap, Whereabouts, is_shell};
 use ptykeep_migration::record::{
     AppRecord, Boot, Deadline, HostRecord, PendingRecord, Receipt, SendRecord, Server, SessionRecord, WorkspaceRecord,
 };
@@ -99,6 +101,10 @@ pub struct Core {
     attention: HashMap<SessionId, [Option<u64>; 2]>,
     /// Control is on its way out, and reaps nothing.
     pub stopping: bool,
+    /// What the store holds of the records that callers can add to, as of the last commit.
+    pub stored_bytes: usize,
+    /// The sessions that requests are about. Their records stay until those are answered.
+    pins: HashMap<SessionId, Weak<()>>,
     /// Gives new ids. A simulation replaces it, so that two runs can be compared.
     random: fn() -> u64,
     /// Above every rank in any record.
@@ -135,6 +141,8 @@ impl Core {
             recency: Recency::default(),
             attention: HashMap::new(),
             stopping: false,
+            stored_bytes: 0,
+            pins: HashMap::new(),
             random: || SessionId::random().0,
             next_order: 1,
             seq: contents.manifest.seq,

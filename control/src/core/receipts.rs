@@ -4,17 +4,12 @@ use std::collections::VecDeque;
 
 use ptykeep_migration::record::Receipt;
 use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::limits::{ANSWERS_KEPT, INPUT_IDS_KEPT, KEYS_KEPT};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Core, writer_of};
 
-/// Idempotency keys serve retries, which come within seconds.
-const KEYS_KEPT: usize = 2048;
-/// The ids that callers give to input are theirs to repeat much later.
-const IDS_KEPT: usize = 20_000;
-/// One answer can list ten thousand views, so these are bounded by size too.
-const REPLY_BYTES_KEPT: usize = 2 << 20;
 pub(super) const BY_REQUEST: &str = "request/";
 
 /// Keys, oldest first.
@@ -72,7 +67,7 @@ impl Core {
             unknown: Default::default(),
         });
         self.recency.receipts.push_back(key.clone());
-        for oldest in self.recency.receipts.drain(..self.recency.receipts.len().saturating_sub(KEYS_KEPT)) {
+        for oldest in self.recency.receipts.drain(..self.recency.receipts.len().saturating_sub(KEYS_KEPT.most)) {
             self.receipts.remove(&oldest);
         }
     }
@@ -90,7 +85,7 @@ impl Core {
 
     /// Whether the receipts are to be stored, even with nothing else.
     pub(super) fn are_receipts_due(&mut self) -> bool {
-        std::mem::take(&mut self.recency.is_due) || self.receipts.untaken() > KEYS_KEPT
+        std::mem::take(&mut self.recency.is_due) || self.receipts.untaken() > KEYS_KEPT.most
     }
 
     /// As [`Core::note_receipt`] is to [`Core::give_receipt`].
@@ -99,7 +94,7 @@ impl Core {
         let (order, reply) = (self.take_order(), serde_json::to_string(reply).expect("an answer is plain data"));
         let replies = &mut self.recency.replies;
         let mut bytes: usize = replies.iter().map(|(_, length)| length).sum();
-        while (replies.len() >= KEYS_KEPT || bytes > REPLY_BYTES_KEPT)
+        while (replies.len() >= KEYS_KEPT.most || bytes > ANSWERS_KEPT.most)
             && let Some((oldest, length)) = replies.pop_front()
         {
             bytes -= length;
@@ -114,8 +109,9 @@ impl Core {
         let by_request = key.starts_with(BY_REQUEST);
         let keys = &mut self.recency.sends[usize::from(by_request)];
         keys.push_back(key.to_owned());
-        for oldest in
-            keys.drain(..keys.len().saturating_sub(if by_request { KEYS_KEPT } else { IDS_KEPT })).collect::<Vec<_>>()
+        for oldest in keys
+            .drain(..keys.len().saturating_sub(if by_request { KEYS_KEPT.most } else { INPUT_IDS_KEPT.most }))
+            .collect::<Vec<_>>()
         {
             match self.sends.get(&oldest) {
                 // It may be on its way this very moment.

@@ -6,35 +6,49 @@ use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{Caller, Code, Colors, Error, Liveness, Which};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, SessionId};
+use ptykeep_shared::limits::{self, Limit};
 use ptykeep_shared::name::{Name, Target};
 use ptykeep_shared::size::Size;
 use serde_json::json;
 
+use super::room::{Growth, stored_size};
 use super::{CLI, Core};
 use crate::time::Now;
 
-const MAX_LABELS: usize = 64;
+/// A caller's text, short enough for a message.
+fn shown(text: &str) -> String {
+    text.chars().take(80).collect()
+}
 
-/// Checks the name of an app, a workspace, a project or a view.
-pub fn check_tag(what: &str, tag: &str) -> Result<(), Error> {
-    if tag.is_empty() || tag.len() > 1024 || tag.chars().any(char::is_control) {
-        let shown: String = tag.chars().take(80).collect();
-        return Err(
-            Code::BadInput.error(format!("bad {what} {shown:?}: give 1 to 1024 bytes without control characters"))
-        );
+pub(super) fn check_length(what: &str, text: &str, limit: Limit) -> Result<(), Error> {
+    if text.len() > limit.most {
+        return Err(Code::BadInput.error(format!("bad {what} {:?}: it is too long {limit}", shown(text))));
     }
     Ok(())
 }
 
+/// Checks the name of an app, a workspace, a project or a view.
+pub fn check_tag(what: &str, tag: &str) -> Result<(), Error> {
+    if tag.is_empty() || tag.chars().any(char::is_control) {
+        return Err(
+            Code::BadInput.error(format!("bad {what} {:?}: it is empty, or has a control character", shown(tag)))
+        );
+    }
+    check_length(what, tag, limits::TAG)
+}
+
 pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), Error> {
     for (key, value) in labels {
-        if key.is_empty() || key.len() > 255 || key.chars().any(|c| c == '=' || c.is_control()) || value.len() > 1024 {
-            let rule = "a key has 1 to 255 bytes without `=` or control characters, and a value at most 1024";
-            return Err(Code::BadInput.error(format!("bad label {key:?}: {rule}")));
+        check_length("label", key, limits::LABEL_KEY)?;
+        if key.is_empty() || key.chars().any(|c| c == '=' || c.is_control()) {
+            return Err(
+                Code::BadInput.error(format!("bad label {key:?}: it is empty, or has `=` or a control character"))
+            );
         }
+        check_length(&format!("label {key:?} ="), value, limits::LABEL_VALUE)?;
     }
-    if labels.len() > MAX_LABELS {
-        return Err(Code::BadInput.error(format!("a session has at most {MAX_LABELS} labels")));
+    if labels.len() > limits::LABELS.most {
+        return Err(Code::BadInput.error(format!("that is too many labels for a session {}", limits::LABELS)));
     }
     Ok(())
 }
@@ -173,6 +187,7 @@ impl Core {
         labels.extend(changes);
         labels.retain(|_, value| !value.is_empty());
         check_labels(&labels)?;
+        self.check_room(Growth::bytes(stored_size(&labels).saturating_sub(stored_size(&self.find_id(id)?.labels))))?;
         if self.change(id, |record| std::mem::replace(&mut record.labels, labels.clone())).as_ref() != Some(&labels) {
             self.emit("labelled", Some(id), json!({"labels": labels}), now);
         }

@@ -43,6 +43,10 @@ impl<R: Record> Table<R> {
         self.rows.values().map(Box::as_ref)
     }
 
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
     pub fn keys(&self) -> Vec<R::Key> {
         self.rows.keys().cloned().collect()
     }

@@ -7,6 +7,7 @@ use ptykeep_migration::record::{AgentRecord, SessionRecord};
 use ptykeep_shared::api::{Code, Colors, Error, Launch};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::ClientId;
+use ptykeep_shared::limits::COMMAND_SIZE;
 use ptykeep_shared::wire::control::Spawn;
 
 use super::pump::color_slot;
@@ -20,8 +21,6 @@ const LANG: &str = "C.UTF-8";
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Most programs assume it, and the host's own is far higher.
 const OPEN_FILES: u64 = 1024;
-/// The system takes less, and a frame to the host must hold it.
-const MOST_BYTES: usize = 2 << 20;
 
 type Environment = BTreeMap<String, Bytes>;
 
@@ -55,8 +54,9 @@ fn check(launch: &Launch) -> Result<(), Error> {
         return bad(format!("bad directory {:?}: give an absolute path", cwd.lossy()));
     }
     let sizes = launch.command.iter().chain(&launch.cwd).chain(&launch.prompt).map(|text| text.0.len() + 8);
-    if sizes.chain(variables().map(|(name, value)| name.len() + value.0.len() + 16)).sum::<usize>() > MOST_BYTES {
-        return bad("the command and its environment are over 2 MiB".to_owned());
+    if sizes.chain(variables().map(|(name, value)| name.len() + value.0.len() + 16)).sum::<usize>() > COMMAND_SIZE.most
+    {
+        return bad(format!("the command and its environment are too large {COMMAND_SIZE}"));
     }
     if launch.agent.is_none() && (launch.conversation.is_some() || launch.prompt.is_some()) {
         return bad("a conversation or a prompt needs an agent: give `--agent KIND`".to_owned());

@@ -1,6 +1,9 @@
 //! The shell around the core: one thread, on which tasks borrow the [`Daemon`] between their waits.
 
+mod budget;
+mod capacity;
 mod clock;
+mod disk;
 mod environment;
 mod files;
 mod holders;
@@ -15,6 +18,7 @@ mod server;
 mod show;
 pub mod ssh;
 mod start;
+mod subjects;
 mod sweep;
 mod terminal;
 mod timers;
@@ -48,6 +52,10 @@ use crate::time::Now;
 
 /// Commits are made safe against a power cut this long after the first of a batch.
 const SYNC_AFTER_MS: u64 = 1000;
+/// Generous guesses at what a commit takes on disk, which only decide when that is measured: a record is in sled more
+/// than once, and in the backup.
+const STORE_SPREAD: usize = 4;
+const EVENT_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -86,8 +94,10 @@ struct Daemon {
     /// The bound agents whose ends a task waits for.
     watched: HashSet<ProcessId>,
     timers: Timers,
-    /// How many sessions this process has descriptors for.
-    capacity: usize,
+    /// How many this process may have open.
+    descriptors: usize,
+    connections: usize,
+    budget: budget::Budget,
     /// For `status`.
     warnings: Vec<String>,
     /// For output on its way from a ring.
@@ -139,6 +149,7 @@ impl Daemon {
     /// Stores what the core has decided, and then does what had to wait for that.
     fn commit(&mut self) -> Result<(), Error> {
         self.changed.notify_waiters();
+        self.bound_disk();
         let changes = self.core.poll_changes();
         if changes.records.is_empty() && changes.events.is_empty() && self.store.failure.is_some() {
             return Ok(());
@@ -152,7 +163,10 @@ impl Daemon {
 
     fn store_changes(&mut self, changes: crate::core::Changes) -> Result<(), Error> {
         let failed_before = self.store.failure.is_some();
+        let sizes = changes.records.iter().map(|(key, json)| key.len() + json.as_ref().map_or(0, Vec::len));
+        self.archive.quota.add((STORE_SPREAD * (sizes.sum::<usize>() + EVENT_BYTES * changes.events.len())) as u64);
         let stored = self.store.commit(changes);
+        self.core.stored_bytes = self.store.record_bytes();
         if self.store.unsynced {
             self.timers.no_later_than(Timer::Store, Now::read().awake + SYNC_AFTER_MS);
         }

@@ -95,6 +95,7 @@ impl Daemon {
             *active_at = now.awake;
             findings.into_iter().for_each(|finding| self.act_on((id, incarnation), finding, (scanned, deadline), now));
             self.terminal(incarnation).publish(now);
+            self.bound_disk();
         }
         if let Some(clients) = self.terminal(incarnation).held.as_ref().map(Held::clients) {
             self.core.handle_clients(incarnation, clients, now);

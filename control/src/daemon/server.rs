@@ -3,28 +3,58 @@
 use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ptykeep_shared::api::{self, Code, LINE_LIMIT, Method};
-use ptykeep_shared::socket;
+use ptykeep_shared::{limits, socket};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::OwnedWriteHalf;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, watch};
 
+use super::budget::{Budget, Share};
 use super::start::spawn;
 use super::{Handle, Phase, methods};
 use crate::rpc::{self, Message, Parsed};
 
-/// A connection's further requests wait in its socket.
-const MAX_UNDER_WAY: u32 = 4096;
+const MAX_UNDER_WAY: u32 = limits::REQUESTS.most as u32;
+/// So much of a line is read before the budget is asked.
+const SMALL_LINE: usize = 64 << 10;
+/// What a request takes while it waits, besides its line.
+const REQUEST_BYTES: usize = 4 << 10;
+/// So many callers that have been turned away get this long to read why.
+const LINGERING: usize = 4;
+const LINGER: Duration = Duration::from_secs(1);
+
+/// A caller whose request meets a closed socket may never look at the answer.
+async fn turn_away(mut stream: UnixStream, why: api::Error, place: Option<OwnedSemaphorePermit>) {
+    let _ = stream.write_all((rpc::refuse_unread(&why) + "\n").as_bytes()).await;
+    if place.is_some() {
+        let _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+    }
+}
 
 pub async fn accept(handle: Handle, listener: std::os::unix::net::UnixListener) {
     let Ok(listener) = UnixListener::from_std(listener) else { return };
+    let lingering = Arc::new(Semaphore::new(LINGERING));
     loop {
         let accepted = listener.accept().await.and_then(|(stream, _)| socket::admit(stream.into_std()?));
         match accepted.and_then(UnixStream::from_std) {
-            Ok(stream) => spawn(serve(handle.clone(), stream)),
+            Ok(stream) => {
+                let (handle, room) = (handle.clone(), handle.get().check_room_for_connection());
+                if let Err(why) = room {
+                    spawn(turn_away(stream, why, Arc::clone(&lingering).try_acquire_owned().ok()));
+                    // Or a crowd would take all descriptors before the first of it is gone.
+                    tokio::task::yield_now().await;
+                    continue;
+                }
+                handle.get().connections += 1;
+                spawn(async move {
+                    serve(handle.clone(), stream).await;
+                    handle.get().connections -= 1;
+                });
+            }
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => tracing::warn!("refused another user"),
             // Out of descriptors. The callers wait in the backlog.
             Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
@@ -36,6 +66,7 @@ pub async fn accept(handle: Handle, listener: std::os::unix::net::UnixListener) 
 struct Caller {
     handle: Handle,
     pid: Option<u32>,
+    budget: Budget,
     writer: Mutex<OwnedWriteHalf>,
     /// Bytes of answers that wait for the caller to read.
     unsent: Cell<usize>,
@@ -47,6 +78,7 @@ impl Caller {
     async fn say(&self, mut line: String) {
         line.reserve_exact(1);
         line.push('\n');
+        let _memory = self.budget.count(line.len());
         self.unsent.update(|bytes| bytes + line.len());
         let _ = self.writer.lock().await.write_all(line.as_bytes()).await;
         self.unsent.update(|bytes| bytes - line.len());
@@ -96,29 +128,76 @@ fn no_such(method: &str) -> api::Error {
     Code::Unsupported.error(format!("control {} has no method {method:?}: {remedy}", crate::VERSION))
 }
 
+/// Reads up to a newline, or one byte past the limit. If the budget has no room for that, it stops early and says so.
+async fn read_line(
+    reader: &mut BufReader<OwnedReadHalf>,
+    budget: &Budget,
+    line: &mut Vec<u8>,
+) -> Result<(), api::Error> {
+    let (mut step, mut shares): (usize, Vec<Share>) = (SMALL_LINE, Vec::new());
+    loop {
+        let read = reader.take(step as u64).read_until(b'\n', line).await.inspect_err(|_| line.clear()).unwrap_or(0);
+        if read < step || line.ends_with(b"\n") || rpc::is_cut(line) {
+            return Ok(());
+        }
+        step = line.len().min(LINE_LIMIT + 1 - line.len());
+        shares.push(budget.take(step)?);
+        line.reserve_exact(step);
+    }
+}
+
+async fn skip_line(reader: &mut BufReader<OwnedReadHalf>) {
+    let mut rest: Vec<u8> = Vec::new();
+    while let Ok(1..) = reader.take(SMALL_LINE as u64).read_until(b'\n', &mut rest).await
+        && !rest.ends_with(b"\n")
+    {
+        rest.clear();
+    }
+}
+
 async fn serve(handle: Handle, stream: UnixStream) {
     let pid = stream.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok());
     let (reader, writer) = stream.into_split();
     let (_presence, present) = watch::channel(());
-    let caller = Rc::new(Caller { handle, pid, writer: Mutex::new(writer), unsent: Cell::new(0), present });
-    let (mut reader, slots) = (BufReader::new(reader), std::sync::Arc::new(Semaphore::new(MAX_UNDER_WAY as usize)));
-    let mut was_cut = false;
+    let budget = handle.get().budget.clone();
+    let caller = Rc::new(Caller { handle, pid, budget, writer: Mutex::new(writer), unsent: Cell::new(0), present });
+    let (mut reader, slots) = (BufReader::new(reader), Arc::new(Semaphore::new(MAX_UNDER_WAY as usize)));
     loop {
         let mut line: Vec<u8> = Vec::new();
-        let Ok(1..) = (&mut reader).take(LINE_LIMIT as u64 + 1).read_until(b'\n', &mut line).await else { break };
+        let read = read_line(&mut reader, &caller.budget, &mut line).await;
+        if line.is_empty() {
+            break;
+        }
         // The caller repeats its request to the next control.
         if matches!(caller.handle.get().phase, Phase::Stopping { .. }) {
             return;
         }
-        // The rest of a line that has been refused.
-        if std::mem::replace(&mut was_cut, rpc::is_cut(&line)) {
+        let is_cut = read.is_err() || rpc::is_cut(&line);
+        let unread = |error: api::Error| Some(Message::One(Err(rpc::refuse_unread(&error))));
+        let (message, length) = (read.map_or_else(unread, |()| rpc::parse(&line)), line.len());
+        drop(line);
+        let Some(message) = message else { continue };
+        if let Message::One(Err(refusal)) = message {
+            caller.say(refusal).await;
+            if is_cut {
+                skip_line(&mut reader).await;
+            }
             continue;
         }
-        let Some(message) = rpc::parse(&line) else { continue };
+        let is_alone = length <= SMALL_LINE && slots.available_permits() == MAX_UNDER_WAY as usize;
+        let take = if is_alone { Budget::take_reserve } else { Budget::take };
+        let memory = match take(&caller.budget, length + REQUEST_BYTES) {
+            Ok(memory) => memory,
+            Err(error) => {
+                if let Some(refusal) = message.refuse(&error) {
+                    caller.say(refusal).await;
+                }
+                continue;
+            }
+        };
         // A long line takes more of the room.
-        let Ok(slot) = slots.clone().acquire_many_owned(1 + (line.len() >> 14) as u32).await else { return };
+        let Ok(slot) = slots.clone().acquire_many_owned(1 + (length >> 14) as u32).await else { return };
         match message {
-            Message::One(Err(refusal)) => caller.say(refusal).await,
             Message::One(Ok(request)) if request.method == api::Hello::NAME => {
                 let (response, agreed) = caller.call(Ok(request)).await;
                 if let Some(response) = response {
@@ -138,7 +217,7 @@ async fn serve(handle: Handle, stream: UnixStream) {
                     if let Some(response) = response {
                         caller.say(response).await;
                     }
-                    drop(slot);
+                    drop((slot, memory));
                 });
             }
         }

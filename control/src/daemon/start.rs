@@ -10,7 +10,7 @@ use ptykeep_migration::record::Boot;
 use ptykeep_shared::dir::{self, Dir};
 use ptykeep_shared::log::LogFile;
 use ptykeep_shared::step;
-use ptykeep_shared::sys::{awake_ms, boot_id, raise_descriptor_limit, session_capacity};
+use ptykeep_shared::sys::{awake_ms, boot_id, raise_descriptor_limit};
 use ptykeep_shared::wire::control::Request;
 use rustix::fs::Mode;
 use serde_json::json;
@@ -41,7 +41,7 @@ pub fn serve(dir: Dir, generation: Generation, launcher: Option<Launcher>) -> an
     tracing_subscriber::fmt().with_target(false).with_writer(move || log.clone()).init();
     // A panic's message may quote terminal content.
     std::panic::set_hook(Box::new(|panic| tracing::error!(at = panic.location().map(ToString::to_string), "panic")));
-    let capacity = session_capacity(raise_descriptor_limit());
+    let descriptors = raise_descriptor_limit();
     let files = Files::make(&dir)?;
     step!("control-locked");
     let (config, config_warning) = Config::take_into_use(&dir);
@@ -59,7 +59,7 @@ pub fn serve(dir: Dir, generation: Generation, launcher: Option<Launcher>) -> an
     }
     let warnings: Vec<String> = config_warning.into_iter().chain(damage).collect();
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let archive = Rc::new(Archive::new(dir.path().to_owned(), config.history_size, config.scrollback_lines));
+    let archive = Rc::new(Archive::new(dir.path().to_owned(), &config));
     let (links, terminals, orphans, host_deaths, sweeps, delivering, watched, timers, buffer, changed) =
         Default::default();
     let handle = Handle(Rc::new_cyclic(|me| {
@@ -81,7 +81,9 @@ pub fn serve(dir: Dir, generation: Generation, launcher: Option<Launcher>) -> an
             delivering,
             watched,
             timers,
-            capacity,
+            descriptors,
+            connections: 0,
+            budget: Default::default(),
             warnings,
             buffer,
             changed,
@@ -207,6 +209,7 @@ impl Daemon {
         let _ = self.store_changes(changes);
         self.core.sessions().for_each(|record| self.write_note(record));
         self.remove_leftovers();
+        self.measure_disk_soon();
     }
 
     fn fire_timers(&mut self, syncing: &mut Option<JoinHandle<()>>) {
@@ -221,6 +224,7 @@ impl Daemon {
                 Timer::Store => self.sync_store(syncing),
                 Timer::Memory => {
                     self.buffer = Vec::new();
+                    self.store.release_memory();
                     crate::sys::release_memory();
                 }
             }

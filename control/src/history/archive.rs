@@ -10,6 +10,8 @@ use ptykeep_migration::{checkpoint, journal};
 use ptykeep_shared::ids::Incarnation;
 
 use super::Journal;
+use super::quota::Quota;
+use crate::config::Config;
 
 /// What all histories of an installation have in common.
 pub struct Archive {
@@ -17,6 +19,7 @@ pub struct Archive {
     pub root: PathBuf,
     pub history_size: usize,
     pub scrollback_lines: usize,
+    pub quota: Quota,
     /// Held while a backup is saved or loaded.
     pub backup: tokio::sync::Mutex<()>,
     /// While a backup is being written: the histories that are to go afterwards.
@@ -43,8 +46,10 @@ pub(super) fn refusal(folder: &Path) -> Option<String> {
 }
 
 impl Archive {
-    pub fn new(root: PathBuf, history_size: usize, scrollback_lines: usize) -> Archive {
-        Archive { root, history_size, scrollback_lines, backup: Default::default(), spared: RefCell::new(None) }
+    pub fn new(root: PathBuf, config: &Config) -> Archive {
+        let Config { history_size, scrollback_lines, disk_size, .. } = *config;
+        let quota = Quota::new(disk_size);
+        Archive { root, history_size, scrollback_lines, quota, backup: Default::default(), spared: RefCell::new(None) }
     }
 
     pub fn folder(&self, incarnation: Incarnation) -> PathBuf {

@@ -1,17 +1,18 @@
 //! Takes output from the ring to the journal, and finds what control must act on.
 
-use ptykeep_migration::journal::MAX_FRAME;
+use ptykeep_migration::journal::{HEADER, MAX_FRAME};
 use ptykeep_shared::escape::Query;
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::{Lost, Mark, Ring};
 
 use super::History;
+use super::quota::NEW_FILE;
 use crate::file;
 use crate::screen::{Notice, Skimmer};
 use crate::time::Now;
 
 /// No whole sequence is longer, so a new control need never go back further to find the start of one.
-const LONGEST_SEQUENCE: usize = 8 << 10;
+const LONGEST_SEQUENCE: usize = ptykeep_shared::limits::ESCAPE_SEQUENCE.most;
 /// Drivers' queries that are remembered, in case the driver leaves without answering.
 const QUERIES_KEPT: usize = 16;
 
@@ -139,7 +140,12 @@ impl History {
             return self.failure = Some(refusal.clone());
         }
         let (root, folder) = (std::rc::Rc::clone(&self.archive), self.folder.clone());
-        let appended = self.journal().append(offset, output, || file::make_folder(&root.root, &folder));
+        let begin_segment = || {
+            root.quota.add(NEW_FILE as u64);
+            file::make_folder(&root.root, &folder)
+        };
+        root.quota.add((HEADER + output.len()) as u64);
+        let appended = self.journal().append(offset, output, begin_segment);
         self.failure = appended.err().map(|error| format!("cannot write history: {error}"));
     }
 

@@ -7,6 +7,7 @@ use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::{MARKS_KEPT, Ring};
 
+use super::quota::NEW_FILE;
 use super::{History, checkpoint_path};
 use crate::file::{self, Durability};
 use crate::screen::Screen;
@@ -18,6 +19,13 @@ const CELL_BYTES: usize = 8 << 20;
 pub const TURN: Duration = Duration::from_millis(40);
 /// For an answer that is given either way, with the screen as far as it has come.
 pub const ANSWER: Duration = Duration::from_millis(400);
+
+/// What a history has given up, to make room on the disk.
+#[derive(Clone, Copy)]
+pub enum Shed {
+    Output(Offset, Offset),
+    Scrollback,
+}
 
 pub(super) struct Emulation {
     screen: Screen,
@@ -165,15 +173,17 @@ impl History {
     /// Writes a checkpoint, and says whether the one on disk is now the screen.
     pub(super) fn save(&mut self) -> bool {
         let summary = self.summarize();
-        if summary == *self.saved() {
-            return true;
-        }
+        summary == *self.saved() || self.write_checkpoint(summary)
+    }
+
+    fn write_checkpoint(&mut self, summary: Summary) -> bool {
         let Some(Emulation { screen, .. }) = self.emulation.as_deref() else { return true };
         if let Some(refusal) = self.refusal() {
             self.failure = Some(refusal.clone());
             return false;
         }
         let bytes = checkpoint::encode(&summary, screen.size(), &screen.snapshot(true));
+        self.archive.quota.add((NEW_FILE + bytes.len()) as u64);
         let written = file::make_folder(&self.archive.root, &self.folder)
             .and_then(|()| file::replace(&checkpoint_path(&self.folder), &bytes, Durability::Cached));
         match written {
@@ -181,6 +191,44 @@ impl History {
             Err(ref error) => self.failure = Some(format!("cannot write a checkpoint: {error}")),
         }
         written.is_ok()
+    }
+
+    /// Gives up the oldest part that is on disk, if any but the screen is left. Until the deadline, the screen gets to see
+    /// output before that goes.
+    pub fn shed(&mut self, ring: Option<&Ring>, deadline: Instant) -> Option<Shed> {
+        if self.refusal().is_some() {
+            return None;
+        }
+        let (was_loaded, oldest) = (self.is_loaded(), self.journal().oldest());
+        let shed = match oldest {
+            Some((from, to)) => {
+                if self.saved().offset < to && Instant::now() < deadline {
+                    self.screen(ring, to, deadline);
+                    self.save();
+                }
+                self.journal().drop_oldest();
+                Some(Shed::Output(from, to))
+            }
+            None => self.shed_scrollback().then_some(Shed::Scrollback),
+        };
+        // There may be thousands of these in a row.
+        self.emulation.take_if(|_| !was_loaded);
+        shed
+    }
+
+    fn shed_scrollback(&mut self) -> bool {
+        if fs::metadata(checkpoint_path(&self.folder)).map_or(0, |found| found.len()) <= NEW_FILE as u64 {
+            return false;
+        }
+        let emulation = self.emulation.take().unwrap_or_else(|| self.load());
+        let screen = &mut self.emulation.insert(emulation).screen;
+        let bare = screen.snapshot(false);
+        if bare.len() >= screen.snapshot(true).len() {
+            return false;
+        }
+        *screen = Screen::from_snapshot(screen.size(), &bare, self.archive.scrollback_lines);
+        let summary = self.summarize();
+        self.write_checkpoint(summary)
     }
 
     /// Whether the screen is in memory.

@@ -189,9 +189,23 @@ impl Journal {
     pub fn prune(&mut self, needed: Offset) {
         while self.segments.iter().map(|segment| segment.length).sum::<u64>() > self.limit as u64
             && self.segments.get(1).is_some_and(|second| second.start <= needed)
-            && let Some(oldest) = self.segments.pop_front()
         {
+            self.drop_oldest();
+        }
+    }
+
+    /// The offsets from the start of the oldest segment to that of the next, or to the end.
+    pub fn oldest(&self) -> Option<(Offset, Offset)> {
+        Some((self.start()?, self.segments.get(1).map_or(self.end, |second| second.start)))
+    }
+
+    /// Drops the oldest segment, even if it is the only one.
+    pub fn drop_oldest(&mut self) {
+        if let Some(oldest) = self.segments.pop_front() {
             let _ = fs::remove_file(self.path(oldest.start));
+        }
+        if self.segments.is_empty() {
+            (self.writer, self.bookmark) = (None, None);
         }
     }
 

@@ -4,6 +4,7 @@ mod archive;
 mod drain;
 mod emulation;
 mod journal;
+mod quota;
 mod seed;
 
 use std::cell::OnceCell;
@@ -15,12 +16,13 @@ pub use archive::Archive;
 pub use drain::Finding;
 use drain::Reading;
 use emulation::Emulation;
-pub use emulation::{ANSWER, TURN};
+pub use emulation::{ANSWER, Shed, TURN};
 use journal::Journal;
 use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::ring::{Lost, Ring};
 use ptykeep_shared::size::Size;
+pub use quota::Usage;
 
 /// Nothing is read from disk until it is needed, and all but a summary is dropped again when the session is quiet.
 pub struct History {

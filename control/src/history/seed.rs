@@ -4,6 +4,7 @@ use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ring::Ring;
 use ptykeep_shared::size::Size;
 
+use super::quota::NEW_FILE;
 use super::{History, checkpoint_path};
 use crate::file::{self, Durability};
 use crate::screen::Screen;
@@ -23,10 +24,8 @@ impl History {
     pub fn begin_with(&mut self, screen: &Screen) -> std::io::Result<()> {
         let summary = Summary { last_line: screen.last_line(), ..Summary::default() };
         file::make_folder(&self.archive.root, &self.folder)?;
-        file::replace(
-            &checkpoint_path(&self.folder),
-            &checkpoint::encode(&summary, screen.size(), &screen.snapshot(true)),
-            Durability::Cached,
-        )
+        let bytes = checkpoint::encode(&summary, screen.size(), &screen.snapshot(true));
+        self.archive.quota.add((NEW_FILE + bytes.len()) as u64);
+        file::replace(&checkpoint_path(&self.folder), &bytes, Durability::Cached)
     }
 }

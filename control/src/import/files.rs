@@ -54,7 +54,7 @@ pub fn open(path: &Path) -> Result<std::io::Take<File>, String> {
         return Err("it is not a regular file".to_owned());
     }
     if found.len() > MOST_BYTES {
-        return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20));
+        return Err(format!("it is too large {}", ptykeep_shared::limits::IMPORT_SIZE));
     }
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path);
     Ok(file.map_err(|error| error.to_string())?.take(MOST_BYTES))

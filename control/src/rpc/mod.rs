@@ -3,14 +3,14 @@
 pub mod params;
 
 use ptykeep_shared::api::{Code, Error, LINE_LIMIT};
+use ptykeep_shared::limits::{BATCH, REQUEST_SIZE};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 const PARSE_ERROR: i64 = -32700;
 const INVALID_REQUEST: i64 = -32600;
-/// The answers to a batch are held until the last is there.
-const LONGEST_BATCH: usize = 1000;
+const LONGEST_BATCH: usize = BATCH.most;
 
 #[derive(Deserialize)]
 pub struct Request {
@@ -40,6 +40,22 @@ fn failure(id: &Value, number: i64, error: &Error) -> String {
 
 fn refusal(id: &Value, number: i64, message: impl ToString) -> String {
     failure(id, number, &Code::BadInput.error(message))
+}
+
+/// The response to what has not been read, and so has no id.
+pub fn refuse_unread(error: &Error) -> String {
+    failure(&Value::Null, error.code.number(), error)
+}
+
+impl Message {
+    /// The response that gives each of its requests this error.
+    pub fn refuse(self, error: &Error) -> Option<String> {
+        let one = |request: Parsed| request.map_or_else(Some, |request| request.respond(Err(error)));
+        match self {
+            Message::One(request) => one(request),
+            Message::Batch(batch) => join(&batch.into_iter().filter_map(one).collect::<Vec<String>>()),
+        }
+    }
 }
 
 impl Request {
@@ -72,13 +88,13 @@ impl Request {
 pub fn parse(line: &[u8]) -> Option<Message> {
     let refuse = |number: i64, message: String| Message::One(Err(refusal(&Value::Null, number, message)));
     if is_cut(line) {
-        return Some(refuse(INVALID_REQUEST, format!("a line is longer than {LINE_LIMIT} bytes")));
+        return Some(refuse(INVALID_REQUEST, format!("a line is too long {REQUEST_SIZE}")));
     }
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
     let parsed = match line.first()? {
         b'[' => serde_json::from_slice(line).map(|batch: Vec<&RawValue>| match batch.len() {
             1..=LONGEST_BATCH => Message::Batch(batch.into_iter().map(Request::parse).collect()),
-            _ => refuse(INVALID_REQUEST, format!("a batch has 1 to {LONGEST_BATCH} requests")),
+            _ => refuse(INVALID_REQUEST, format!("a batch is empty, or has too many requests {BATCH}")),
         }),
         _ => serde_json::from_slice(line).map(|json| Message::One(Request::parse(json))),
     };
@@ -93,7 +109,10 @@ pub fn is_cut(line: &[u8]) -> bool {
 /// The error for the rest of a batch whose answers have grown too large.
 pub fn overflow(responses: &[String]) -> Option<Error> {
     let is_full = responses.iter().map(String::len).sum::<usize>() > LINE_LIMIT;
-    is_full.then(|| Code::Conflict.error("this was not done, as the batch's answers exceed 16 MiB: ask again"))
+    is_full.then(|| {
+        Code::Conflict
+            .error(format!("this was not done, as the batch's answers are too large {REQUEST_SIZE}: ask again"))
+    })
 }
 
 /// The response to a batch.

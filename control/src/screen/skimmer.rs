@@ -8,7 +8,7 @@ use super::title::printable;
 
 const BELL: u8 = 0x07;
 const MAX_TITLE_CHARS: usize = 256;
-const MAX_BODY_CHARS: usize = 1024;
+const MAX_BODY_CHARS: usize = ptykeep_shared::limits::NOTIFICATION.most;
 const MAX_NOTIFICATIONS: usize = 8;
 /// A shortcut can end once in each piece of text, so long ones are divided.
 const PIECE: usize = 4096;

@@ -1,6 +1,6 @@
 //! The window title.
 
-const MAX_CHARS: usize = 512;
+const MAX_CHARS: usize = ptykeep_shared::limits::TITLE.most;
 /// As in xterm.
 const MAX_DEPTH: usize = 10;
 

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use pipes::Output;
 use ptykeep_client::api::{self, Code, Error, Method};
 use ptykeep_client::tokio::Client;
+use ptykeep_shared::limits::{API_REQUESTS, API_STREAMS};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Deserialize;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};
@@ -23,13 +24,11 @@ use tokio::task::{AbortHandle, LocalSet, spawn_local};
 use crate::rpc::{self, Message, Parsed, Request};
 
 /// Further requests wait in the pipe. One takes a slot for each 16 KiB.
-const SLOTS: u32 = 2048;
+const SLOTS: u32 = API_REQUESTS.most as u32;
 /// For a terminal's own requests, which must get through while others wait. One takes a slot for each 256 bytes.
 const TERMINAL_SLOTS: u32 = 1 << 17;
 /// A small request can have a large answer, so only so many are asked for and not yet written.
 const READS: usize = 16;
-/// Subscriptions and terminals together.
-const MOST_STREAMS: usize = 1024;
 
 /// Closed when a request is over.
 type Turn = watch::Receiver<()>;
@@ -80,8 +79,10 @@ fn is_quick_read(request: &Request) -> bool {
 
 impl Server {
     fn next_stream(&self) -> Result<(u64, Rc<()>), Error> {
-        if Rc::strong_count(&self.streams) > MOST_STREAMS {
-            return Err(Code::Conflict.error(format!("{MOST_STREAMS} terminals and subscriptions are open: end one")));
+        if Rc::strong_count(&self.streams) > API_STREAMS.most {
+            return Err(
+                Code::Conflict.error(format!("too many terminals and subscriptions are open {API_STREAMS}: end one"))
+            );
         }
         self.last_stream.update(|last| last + 1);
         Ok((self.last_stream.get(), Rc::clone(&self.streams)))

@@ -88,6 +88,14 @@ pub fn write<'a>(database: &sled::Db, contents: &Contents, keys: impl Iterator<I
     Ok(())
 }
 
+/// sled frees the old versions of its pages only in the course of later operations, a few at a time. After an import they are
+/// half of control's memory, and nothing may come for hours.
+pub fn release_old_pages(database: &sled::Db, keys_written: usize) {
+    for _ in 0..4 * keys_written {
+        let _ = database.contains_key(MANIFEST_KEY);
+    }
+}
+
 /// Removes what a rebuild of the database at `path` makes on its way.
 pub fn remove_spares(path: &Path) {
     let _ = (fs::remove_dir_all(draft_of(path)), fs::remove_dir_all(path.with_added_extension("old")));

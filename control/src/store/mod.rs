@@ -11,14 +11,43 @@ use std::path::PathBuf;
 
 pub use database::{Verdict, check};
 use ptykeep_migration::migrations::Format;
+use ptykeep_migration::record::{AppRecord, PendingRecord, Record, SessionRecord, WorkspaceRecord};
 use ptykeep_migration::store::{Contents, EVENTS};
 use ptykeep_shared::api::Event;
+use ptykeep_shared::limits;
 
 use crate::core::Changes;
 use crate::file::{self, Durability};
+use crate::history::Usage;
 pub use open::{SET_ASIDE, copy, format_of};
 
-const EVENTS_KEPT: u64 = 10_000;
+/// The tables that callers can fill. The others drop their oldest rows.
+const GROWING: [&str; 4] = [SessionRecord::TABLE, PendingRecord::TABLE, WorkspaceRecord::TABLE, AppRecord::TABLE];
+
+/// Bytes of keys and JSON.
+#[derive(Clone, Copy, Default)]
+struct Sizes {
+    growing: usize,
+    events: usize,
+}
+
+impl Sizes {
+    fn replace(&mut self, key: &str, old: Option<&Vec<u8>>, new: Option<&Vec<u8>>) {
+        let sum: &mut usize = match key.split_once('/') {
+            _ if key.starts_with(EVENTS) => &mut self.events,
+            Some((table, _)) if GROWING.contains(&table) => &mut self.growing,
+            _ => return,
+        };
+        let size = |json: Option<&Vec<u8>>| json.map_or(0, |json| key.len() + json.len());
+        *sum = *sum + size(new) - size(old);
+    }
+
+    fn of(contents: &Contents) -> Sizes {
+        let mut sizes = Sizes::default();
+        contents.records().iter().for_each(|(key, json)| sizes.replace(key, None, Some(json)));
+        sizes
+    }
+}
 
 fn event_key(seq: u64) -> String {
     format!("{EVENTS}{seq:020}")
@@ -30,6 +59,9 @@ pub struct Store {
     /// Holds the database and the stamp.
     folder: PathBuf,
     contents: Contents,
+    sizes: Sizes,
+    /// Since [`Store::release_memory`].
+    keys_written: usize,
     /// `None` after a failure. The next commit then writes all of `contents` to a new one.
     database: Option<(sled::Db, File)>,
     /// Why the last commit failed.
@@ -61,22 +93,39 @@ impl Store {
         self.contents.manifest.format.needs = self.contents.manifest.format.needs.max(format.needs);
     }
 
+    /// What counts against the limit `records_size`.
+    pub fn record_bytes(&self) -> usize {
+        self.sizes.growing
+    }
+
+    fn set(&mut self, key: &str, json: Option<Vec<u8>>) -> bool {
+        self.sizes.replace(key, self.contents.records().get(key), json.as_ref());
+        self.contents.set(key, json)
+    }
+
     /// Stores changes in one step. If that fails they are kept, and go with the next commit.
     pub fn commit(&mut self, changes: Changes) -> Result<(), String> {
         let mut records = changes.records;
         self.contents.manifest.seq = changes.events.last().map_or(self.contents.manifest.seq, |event| event.seq);
-        let last_expired = self.contents.manifest.seq.saturating_sub(EVENTS_KEPT);
+        let last_expired = self.contents.manifest.seq.saturating_sub(limits::EVENTS.most as u64);
         let expired = self.contents.records().range(event_key(0)..=event_key(last_expired));
         records.extend(expired.map(|(key, _)| (key.clone(), None)));
         let kept = changes.events.iter().filter(|event| event.seq > last_expired);
         records.extend(kept.map(|event| (event_key(event.seq), serde_json::to_vec(event).ok())));
-        let changed: Vec<String> =
-            records.into_iter().filter_map(|(key, json)| self.contents.set(&key, json).then_some(key)).collect();
+        let mut changed: Vec<String> =
+            records.into_iter().filter_map(|(key, json)| self.set(&key, json).then_some(key)).collect();
+        while self.sizes.events > limits::EVENTS_SIZE.most
+            && let Some((oldest, _)) = self.contents.records().range(event_key(0)..event_key(u64::MAX)).next()
+        {
+            let oldest = oldest.clone();
+            self.set(&oldest, None);
+            changed.push(oldest);
+        }
         if changed.is_empty() && self.database.is_some() {
             return Ok(());
         }
         self.contents.manifest.commits += 1;
-        self.unsynced = true;
+        (self.unsynced, self.keys_written) = (true, self.keys_written + changed.len());
         // sled garbles the text of the errors that it passes on.
         let plain = |error: io::Error| if database::is_no_room(&error) { error.kind().into() } else { error };
         self.failure = self.write(&changed).err().map(|error| format!("cannot write the store: {}", plain(error)));
@@ -111,6 +160,23 @@ impl Store {
             stamp.set_len(0)?;
         }
         Ok(stamp)
+    }
+
+    pub fn release_memory(&mut self) {
+        let keys: usize = std::mem::take(&mut self.keys_written);
+        self.database.iter().for_each(|(database, _)| database::release_old_pages(database, keys));
+    }
+
+    /// Writes the database anew if that would free much: sled's file settles at up to ten times its contents, and stays so
+    /// when they shrink. Gives whether it did.
+    pub fn compact(&mut self) -> bool {
+        let contents: usize = self.contents.records().iter().map(|(key, json)| key.len() + json.len()).sum();
+        let is_due = self.database.is_some() && Usage::of_folder(&self.folder) > 4 * contents as u64 + (8 << 20);
+        if is_due {
+            self.database = None;
+            let _ = self.commit(Changes::default());
+        }
+        is_due
     }
 
     /// Makes the database safe, and leaves the backup to the control that may yet come back.

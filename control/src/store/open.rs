@@ -11,7 +11,7 @@ use ptykeep_migration::migrations::Format;
 use ptykeep_migration::store::{Contents, Manifest, Unusable};
 use ptykeep_shared::ids::ClientId;
 
-use super::{Store, database};
+use super::{Sizes, Store, database};
 use crate::core::Core;
 use crate::file::draft_of;
 use crate::time::Now;
@@ -129,9 +129,17 @@ impl Store {
     pub fn open(root: &Path, folder: PathBuf) -> anyhow::Result<(Store, Option<String>)> {
         let stamp = stamp(&folder).map(|stamp| unless_refused(&folder, stamp)).transpose()?.and_then(Result::ok);
         check_backup(&backup_path(root))?;
-        let (root, contents) = (root.to_owned(), Contents::default());
-        let mut store =
-            Store { root, folder: folder.clone(), contents, database: None, failure: None, unsynced: false };
+        let (root, contents, sizes) = (root.to_owned(), Contents::default(), Sizes::default());
+        let mut store = Store {
+            root,
+            folder: folder.clone(),
+            contents,
+            sizes,
+            keys_written: 0,
+            database: None,
+            failure: None,
+            unsynced: false,
+        };
         let read = read_with_care(&folder)?.and_then(|(database, contents)| {
             // Without a database, the first commit writes a whole new one, and swaps it for the old.
             let is_current = contents.manifest.format == contents.manifest.format.taken_over();
@@ -143,7 +151,7 @@ impl Store {
                 // A crash may have come between a migration's database and its stamp.
                 let is_stamped = stamp.is_none_or(|stamp| stamp.format == contents.manifest.format);
                 store.database = database.filter(|_| is_stamped).zip(store.open_stamp().ok());
-                store.contents = contents;
+                (store.sizes, store.contents) = (Sizes::of(&contents), contents);
                 return Ok((store, None));
             }
             Ok((_, contents)) => ("its last changes are missing".to_owned(), Some(contents)),
@@ -160,6 +168,7 @@ impl Store {
         let backup = backup.and_then(Result::ok);
         store.contents =
             backup.into_iter().chain(older).max_by_key(|contents| contents.manifest.commits).unwrap_or_default();
+        store.sizes = Sizes::of(&store.contents);
         let manifest = &mut store.contents.manifest;
         manifest.seq = stamp.map_or(manifest.seq + SEQ_MARGIN, |stamp| stamp.seq.max(manifest.seq));
         manifest.commits = manifest.commits.max(stamp.map_or(0, |stamp| stamp.commits));

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use ptykeep_shared::api::{Agent, Exit, ImportFormat};
 use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::limits;
 
 use super::Refusal;
 
 /// An import is one step of control, during which it does nothing else.
-pub const MOST_TERMINALS: usize = 50_000;
+pub const MOST_TERMINALS: usize = limits::IMPORT_ENTRIES.most;
 
 /// All that a source lists.
 #[derive(Debug, PartialEq)]
@@ -152,7 +153,9 @@ impl Inventory {
     /// Refuses one that is too large, or of which nothing but faults is left.
     pub fn check(&self) -> Result<(), Refusal> {
         match self.problems.first() {
-            _ if self.overflowed => Err(Refusal::TooLarge(format!("it has more than {MOST_TERMINALS} entries"))),
+            _ if self.overflowed => {
+                Err(Refusal::TooLarge(format!("it has too many entries {}", limits::IMPORT_ENTRIES)))
+            }
             Some(problem) if self.terminals.is_empty() => Err(Refusal::Unreadable(problem.clone())),
             _ => Ok(()),
         }

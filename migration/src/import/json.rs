@@ -5,15 +5,16 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 
+use ptykeep_shared::limits::{IMPORT_DEPTH, IMPORT_VALUES};
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Refusal;
 use super::text::excerpt;
 
-const MOST_DEPTH: usize = 128;
+const MOST_DEPTH: usize = IMPORT_DEPTH.most;
 /// Of the arrays and objects that readers look into, all together.
-const MOST_MEMBERS: usize = 4_000_000;
+const MOST_MEMBERS: usize = IMPORT_VALUES.most;
 /// No directory is longer, and one text may be copied to many terminals.
 const MOST_TEXT: usize = 4096;
 const MOST_PROBLEMS: usize = 1000;
@@ -107,7 +108,7 @@ impl<'de> Visitor<'de> for Members<'_> {
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str) -> Result<Document<'a>, Refusal> {
         if is_too_deep(text) {
-            return Err(Refusal::TooLarge(format!("it is nested more than {MOST_DEPTH} deep")));
+            return Err(Refusal::TooLarge(format!("it is nested too deep {IMPORT_DEPTH}")));
         }
         // The second pass gives the cause. The first takes a cut in a number or an escape for a fault of syntax.
         let refuse = |error: serde_json::Error| match serde_json::from_str::<IgnoredAny>(text) {
@@ -125,7 +126,7 @@ impl<'a> Document<'a> {
     /// What could not be read since the last call.
     pub fn take_problems(&self) -> Result<Vec<String>, Refusal> {
         match self.members_left.get() {
-            0 => Err(Refusal::TooLarge(format!("it has more than {MOST_MEMBERS} values"))),
+            0 => Err(Refusal::TooLarge(format!("it has too many values {IMPORT_VALUES}"))),
             _ => Ok(self.problems.take()),
         }
     }

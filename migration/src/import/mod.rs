@@ -19,7 +19,7 @@ use json::{Document, Object};
 use ptykeep_shared::api::ImportFormat as Format;
 
 /// The largest file that is read.
-pub const MOST_BYTES: u64 = 256 << 20;
+pub const MOST_BYTES: u64 = ptykeep_shared::limits::IMPORT_SIZE.most as u64;
 
 /// Why nothing of a source is taken. The text goes on from the source's name and a colon.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -187,8 +187,8 @@ fn a_refusal_names_its_cause() {
     assert!(of(nested(128)).is_ok());
     let many = format!("{{\"canvases\": [{{\"terminalNodes\": [{}{{}}]}}]}}", "{},".repeat(MOST_TERMINALS));
     let cases = [
-        (nested(129), "nested more than 128 deep"),
-        (many, "more than 50000 entries"),
+        (nested(129), "nested too deep"),
+        (many, "too many entries"),
         (" \n".to_owned(), "empty"),
         (AGENT_CODE_3.replace("\"version\": 3", "\"version\": 4"), "version 4 of the format agent-code"),
         (TERMCANVAS.replace("\"version\": 2", "\"version\": \"3.1.0\""), "version 3.1.0 of the format termcanvas"),

@@ -36,7 +36,7 @@ pub use stdio::*;
 
 /// The longest line that control reads.
 #[doc(hidden)]
-pub const LINE_LIMIT: usize = 16 << 20;
+pub const LINE_LIMIT: usize = crate::limits::REQUEST_SIZE.most;
 
 /// What a method does, and so how it is repeated after a lost connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

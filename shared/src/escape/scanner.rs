@@ -3,7 +3,7 @@
 use super::{BEL, CAN, ESC, ST_8BIT, SUB};
 
 /// The longest sequence that is given out whole, and so the most that a scanner holds.
-const MAX_SEQUENCE: usize = 8 * 1024;
+const MAX_SEQUENCE: usize = crate::limits::ESCAPE_SEQUENCE.most;
 
 /// A piece of the stream. It is never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

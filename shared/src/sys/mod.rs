@@ -36,7 +36,7 @@ pub fn raise_descriptor_limit() -> usize {
 
 /// How many sessions a daemon with so many descriptors can hold. Each takes three, and room is left for connections,
 /// files and one more descriptor a session.
-pub fn session_capacity(descriptors: usize) -> usize {
+pub const fn session_capacity(descriptors: usize) -> usize {
     descriptors.saturating_sub(48) / 4
 }
 

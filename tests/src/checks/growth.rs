@@ -16,6 +16,7 @@ use crate::log::Log;
 pub const FEWEST_SAMPLES: usize = 40;
 /// The share of its level by which a measure may rise.
 const ALLOWED_PERCENT: u64 = 5;
+const ENDED: &str = "a daemon has ended under churn";
 const MIB: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -79,6 +80,25 @@ fn memory(pid: u32) -> Option<u64> {
     Some(bytes("RssAnon:")? + bytes("VmSwap:").unwrap_or(0))
 }
 
+/// A sample has the least since the last one, because control takes megabytes for a moment each time it backs up its store.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    control: u64,
+    hosts: u64,
+}
+
+impl Memory {
+    pub fn of(status: &Status) -> Result<Memory, String> {
+        let control: Option<u64> = status.control.as_ref().and_then(|control| memory(control.pid?));
+        let hosts: Option<u64> = status.hosts.iter().map(|host| memory(host.pid?)).sum();
+        control.zip(hosts).map(|(control, hosts)| Memory { control, hosts }).ok_or_else(|| ENDED.to_owned())
+    }
+
+    pub fn least(self, other: Memory) -> Memory {
+        Memory { control: self.control.min(other.control), hosts: self.hosts.min(other.hosts) }
+    }
+}
+
 fn descriptors(pid: u32) -> Option<Vec<PathBuf>> {
     Some(fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().map(|entry| entry.path()).collect())
 }
@@ -99,14 +119,14 @@ fn disk(folder: &Path, but: &str) -> u64 {
 }
 
 impl Sample {
-    pub fn take(at_ms: u64, root: &Root, status: &Status) -> Result<Sample, String> {
+    pub fn take(at_ms: u64, root: &Root, status: &Status, memory: Memory) -> Result<Sample, String> {
         let take = || -> Option<BTreeMap<Measure, u64>> {
             let control: u32 = status.control.as_ref()?.pid?;
             let hosts: Vec<u32> = status.hosts.iter().map(|host| host.pid).collect::<Option<_>>()?;
             let held: Vec<PathBuf> = hosts.iter().map(|&host| descriptors(host)).collect::<Option<Vec<_>>>()?.concat();
             Some(BTreeMap::from([
-                (Measure::ControlMemory, memory(control)?),
-                (Measure::HostMemory, hosts.iter().map(|&host| memory(host)).sum::<Option<u64>>()?),
+                (Measure::ControlMemory, memory.control),
+                (Measure::HostMemory, memory.hosts),
                 (Measure::RingMemory, rings(&held)),
                 (Measure::ControlDescriptors, descriptors(control)?.len() as u64),
                 (Measure::HostDescriptors, held.len() as u64),
@@ -114,7 +134,7 @@ impl Sample {
                 (Measure::OtherDisk, disk(&root.state(), "history")),
             ]))
         };
-        take().map(|values| Sample { at_ms, values }).ok_or_else(|| "a daemon has ended under churn".to_owned())
+        take().map(|values| Sample { at_ms, values }).ok_or_else(|| ENDED.to_owned())
     }
 }
 

@@ -24,8 +24,8 @@ fn a_refusal_names_its_cause_and_changes_nothing() {
     for (args, cause) in [
         (&["cut.json"][..], "truncated"),
         (&["newer.json"], "version 9"),
-        (&["deep.json"], "nested more than 128"),
-        (&["huge.json"], "larger than 256 MiB"),
+        (&["deep.json"], "`import_depth`: 128"),
+        (&["huge.json"], "`import_size`: 256 MiB"),
         (&["both"], "workspace.json, last"),
         (&["both", "--from", "resurrect"], "last: it is empty"),
         (&["."], "a folder without"),

@@ -274,7 +274,10 @@ impl Attachment {
                 }
                 Some(Step::Closed(Closed::NotMine)) => (broken, self.must_ask) = (true, true),
                 Some(Step::Closed(Closed::Full)) => {
-                    return Err(Code::Conflict.error(format!("{name} has as many clients as a session can have")));
+                    return Err(Code::Conflict.error(format!(
+                        "{name} has as many clients as a session can have {}",
+                        ptykeep_shared::limits::CLIENTS
+                    )));
                 }
                 Some(Step::Closed(Closed::BadOffset)) => {
                     return Err(Code::BadInput.error(format!("{name} has not printed that much")));

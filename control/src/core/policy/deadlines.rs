@@ -36,7 +36,7 @@ pub fn deadlines(record: &SessionRecord) -> impl Iterator<Item = (Due, u64)> {
 impl Core {
     fn may_act(&self, id: SessionId, due: Due) -> bool {
         self.session(id).is_some_and(|record| match due {
-            Due::Reap | Due::Expiry => self.reprieve(record).is_none(),
+            Due::Reap | Due::Expiry => self.reprieve(record).is_none() && !self.is_pinned(record),
             Due::Outlived => true,
             Due::Binding => self.check_live(record).is_ok(),
             // One whose terminal control holds is being settled by what its ring says.

@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use ptykeep_migration::record::{AppRecord, SessionRecord, ViewRecord};
 use ptykeep_shared::api::{Applied, Code, Error, Inventory, ListedView, ListedWorkspace, Verdict};
 use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::limits;
 use serde_json::json;
 
 use super::dedup::{Candidate, Fate, Identity, dedup};
 use super::routing::{Router, window_name, window_number};
+use crate::core::room::{ENTRY_BYTES, Growth, check_viewer, stored_size};
+use crate::core::sessions::check_length;
 use crate::core::{Core, check_tag};
 use crate::time::Now;
 
 /// An inventory that drops more live sessions than this, and more than half of its app's, has to be forced.
 const MASS_DROP: usize = 5;
-const MOST_DATA: usize = 64 << 10;
 
 type Listed<'a> = (&'a ListedWorkspace, &'a ListedView);
 
@@ -59,10 +61,15 @@ fn check(inventory: &Inventory, seq: u64) -> Result<(), Error> {
     }
     for workspace in &inventory.workspaces {
         check_tag("workspace", &workspace.name)?;
+        workspace.project.iter().try_for_each(|project| check_length("project", project, limits::TAG))?;
+        workspace.root.iter().try_for_each(|root| check_length("root", root, limits::ROOT))?;
         for view in &workspace.views {
             check_tag("view key", &view.key)?;
-            if !view.data.is_null() && view.data.to_string().len() > MOST_DATA {
-                return Err(Code::BadInput.error(format!("the `data` of the view {:?} is over 64 KiB", view.key)));
+            view.project.iter().try_for_each(|project| check_length("project", project, limits::TAG))?;
+            view.agent_name.iter().try_for_each(|name| check_length("agent name", name, limits::TAG))?;
+            if !view.data.is_null() && stored_size(&view.data) > limits::VIEW_DATA.most {
+                let limit = limits::VIEW_DATA;
+                return Err(Code::BadInput.error(format!("the `data` of the view {:?} is too large {limit}", view.key)));
             }
         }
     }
@@ -230,10 +237,36 @@ impl Core {
         plan
     }
 
+    /// What an inventory would add to the records. A view that it drops stays in them, for an undo.
+    fn growth_by(&self, inventory: &Inventory, keep: &[(Listed<'_>, SessionId)]) -> Result<Growth, Error> {
+        let length = |texts: [&Option<String>; 2]| texts.into_iter().flatten().map(String::len).sum::<usize>();
+        let data = |data: &serde_json::Value| if data.is_null() { 0 } else { stored_size(data) };
+        let (app, mut names) = (&inventory.app, HashSet::new());
+        let (mut workspaces, mut before, mut after): (usize, usize, usize) = (0, 0, 0);
+        for listed in inventory.workspaces.iter().filter(|listed| names.insert(&listed.name)) {
+            let (stored, fixed) = (self.workspaces.get(&listed.name), ENTRY_BYTES + app.len() + 2 * listed.name.len());
+            workspaces += usize::from(stored.is_none());
+            before += stored.and_then(|it| it.apps.get(app)).map_or(0, |it| fixed + length([&it.project, &it.root]));
+            after += fixed + length([&listed.project, &listed.root]);
+        }
+        for &((workspace, view), id) in keep {
+            let record = self.find_id(id)?;
+            check_viewer(record, app)?;
+            let stored = record.views.get(app).map(Box::as_ref).or(record.dropped.get(app).map(|it| &it.view));
+            before += stored.map_or(0, |it| {
+                ENTRY_BYTES + it.key.len() + it.workspace.len() + length([&it.project, &it.agent_name]) + data(&it.data)
+            });
+            after += ENTRY_BYTES + view.key.len() + workspace.name.len();
+            after += length([&view.project, &view.agent_name]) + data(&view.data);
+        }
+        Ok(Growth { sessions: 0, workspaces, bytes: after.saturating_sub(before) })
+    }
+
     /// Starts and kills nothing. A refusal changes nothing.
     pub fn apply(&mut self, inventory: &Inventory, (dry_run, force): (bool, bool), now: Now) -> Result<Applied, Error> {
         check(inventory, self.seq)?;
         let (app, Plan { keep, drop, mut applied }) = (&inventory.app, self.plan(inventory));
+        self.check_room(self.growth_by(inventory, &keep)?)?;
         applied.needs_force &= !force;
         if applied.needs_force && !dry_run {
             return Err(Code::Conflict.error(format!(

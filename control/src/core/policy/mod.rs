@@ -18,4 +18,4 @@ pub use deadlines::{Due, deadlines};
 pub use import::{Arrival, Whereabouts};
 pub(super) use restore::shell_line;
 pub use restore::{Planned, is_shell};
-pub use retention::Reap;
+pub use retention::{Pin, Reap};

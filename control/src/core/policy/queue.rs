@@ -4,14 +4,14 @@ use ptykeep_migration::record::PendingRecord;
 use ptykeep_shared::api::{Code, Error, Pending, Send};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::limits;
 use ptykeep_shared::name::Target;
 use serde_json::json;
 
+use crate::core::room::{ENTRY_BYTES, Growth, stored_size};
 use crate::core::{Core, Effect, writer_of};
 use crate::time::{Now, rfc3339_seconds};
 
-const MOST_QUEUED: usize = 1000;
-const MOST_BYTES: usize = 16 << 20;
 /// A shell that has just started reads a line even while it prints its prompt; this only keeps the two apart.
 const SHELL_QUIET_MS: u64 = 300;
 
@@ -45,10 +45,16 @@ impl Core {
             return Err(Error { count: Some(0), ..Code::Ended.error(format!("{} has exited", record.name)) });
         }
         let (incarnation, queue) = (record.run.incarnation, self.queue_of(session));
-        if queue.len() >= MOST_QUEUED
-            || queue.iter().map(|it| it.text.0.len()).sum::<usize>() + input.text.0.len() > MOST_BYTES
-        {
-            return Err(Code::Conflict.error(format!("the queue of {} is full: see `ptykeep pending`", record.name)));
+        let size = |text: &Bytes, keys: &[String]| text.0.len() + keys.iter().map(String::len).sum::<usize>();
+        let bytes = queue.iter().map(|it| size(&it.text, &it.keys)).sum::<usize>() + size(&input.text, &input.keys);
+        let needs = [(limits::QUEUED_INPUTS, queue.len() + 1), (limits::QUEUED_SIZE, bytes)];
+        if let Some((limit, _)) = needs.into_iter().find(|(limit, needed)| *needed > limit.most) {
+            let name = &record.name;
+            return Err(Code::Conflict.error(format!("the queue of {name} is full {limit}: see `ptykeep pending`")));
+        }
+        // A restore types its line whatever has filled the store.
+        if id != format!("resume-{incarnation}") {
+            self.check_room(Growth::bytes(ENTRY_BYTES + 3 * key.len() + stored_size(&(&input.text, &input.keys))))?;
         }
         self.emit("input-queued", Some(session), json!({"id": id}), now);
         let (text, paste, keys, order) = (input.text.clone(), input.paste, input.keys.clone(), self.take_order());

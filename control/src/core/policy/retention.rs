@@ -1,5 +1,6 @@
 //! Retention: a session that nothing refers to is closed, and is reaped after the undo window and its grace.
 
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ptykeep_migration::record::{Closed, Deadline, Kill, SessionRecord};
@@ -21,6 +22,9 @@ impl Reap {
     }
 }
 
+/// While this lives, a session's record is not deleted.
+pub struct Pin(#[expect(dead_code, reason = "it counts by being there")] Arc<()>);
+
 fn span(milliseconds: u64) -> humantime::FormattedDuration {
     humantime::format_duration(Duration::from_secs(milliseconds.div_ceil(1000)))
 }
@@ -32,6 +36,19 @@ fn has_nothing_to_reap(record: &SessionRecord) -> bool {
 impl Core {
     fn full_window(&self, now: Now) -> Deadline {
         self.after(now, self.config.undo_window + self.config.reap_grace)
+    }
+
+    pub fn pin(&mut self, id: SessionId) -> Pin {
+        let pin: Arc<()> = self.pins.get(&id).and_then(Weak::upgrade).unwrap_or_default();
+        if self.session(id).is_some() {
+            self.pins.insert(id, Arc::downgrade(&pin));
+        }
+        Pin(pin)
+    }
+
+    /// A pin holds up a deletion, and never the end of a session's processes.
+    pub(super) fn is_pinned(&self, record: &SessionRecord) -> bool {
+        has_nothing_to_reap(record) && self.pins.get(&record.id).is_some_and(|pin| pin.strong_count() > 0)
     }
 
     /// `None` while that is not known.
@@ -179,6 +196,7 @@ impl Core {
         record.views.values().for_each(|view| self.tidy_workspace(&view.workspace));
         self.forget_input(id);
         self.attention.remove(&id);
+        self.pins.remove(&id);
         self.effects.extend([Effect::DeleteHistory(record.run.incarnation), Effect::Deleted(id)]);
     }
 

@@ -180,6 +180,7 @@ impl Core {
 
     pub fn resize_workspace(&mut self, name: &String, size: Size, now: Now) -> Result<(), Error> {
         check_tag("workspace", name)?;
+        self.check_room(self.growth_by_workspace(name))?;
         let record = self.workspaces.get(name).cloned().unwrap_or_default();
         self.workspaces.put(WorkspaceRecord { name: name.clone(), size: Some(size), ..record });
         self.resync(name, now).map(drop)

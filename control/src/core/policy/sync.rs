@@ -8,6 +8,7 @@ use ptykeep_shared::api::{Error, View};
 use ptykeep_shared::ids::SessionId;
 use serde_json::{Value, json};
 
+use crate::core::room::{ENTRY_BYTES, Growth, check_viewer};
 use crate::core::{Core, check_tag};
 use crate::time::Now;
 
@@ -65,7 +66,7 @@ impl Core {
                     (record.awaits_view && record.app == *app) || (home.is_some() && !record.dropped.contains_key(app))
                 }
             };
-            is_due.then(|| (record.id, home.map(|home| (*home).clone())))
+            (is_due && check_viewer(record, app).is_ok()).then(|| (record.id, home.map(|home| (*home).clone())))
         };
         let wanted: Vec<(SessionId, Option<String>)> = sessions.into_iter().filter_map(wanted).collect();
         for (id, workspace) in &wanted {
@@ -95,6 +96,7 @@ impl Core {
     /// A repeat only moves the deadline.
     pub fn begin_barrier(&mut self, app: &String, timeout: Duration, now: Now) -> Result<(), Error> {
         check_tag("app", app)?;
+        self.check_room(Growth::bytes(self.apps.get(app).map_or(ENTRY_BYTES + 2 * app.len(), |_| 0)))?;
         let deadline = self.after(now, timeout);
         if self.change_app(app, |record| record.barrier.replace(deadline)).is_none() {
             self.emit_about_app("barrier-began", app, json!({"reason": "the app is restoring its views"}), now);

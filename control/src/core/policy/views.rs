@@ -7,6 +7,7 @@ use ptykeep_shared::name::Target;
 use serde_json::{Value, json};
 
 use super::routing::{MAIN, window_name};
+use crate::core::room::{ENTRY_BYTES, Growth, check_viewer, stored_size};
 use crate::core::{CLI, Core};
 use crate::time::Now;
 
@@ -127,6 +128,18 @@ impl Core {
         if wanted.focus {
             self.focus(id, app, now);
         }
+    }
+
+    /// Whether [`Core::open_existing`] stays within the limits. An app's way back to its own view always does.
+    pub fn check_opening(&self, id: SessionId, wanted: &WantedView, is_attach: bool) -> Result<(), Error> {
+        let record = self.find_id(id)?;
+        if record.views.contains_key(&wanted.app) || (is_attach && record.closed.is_none()) {
+            return Ok(());
+        }
+        check_viewer(record, &wanted.app)?;
+        let growth = wanted.workspace.as_ref().map(|name| self.growth_by_workspace(name)).unwrap_or_default();
+        let view = if record.dropped.contains_key(&wanted.app) { 0 } else { ENTRY_BYTES + stored_size(wanted) };
+        self.check_room(Growth { bytes: growth.bytes + view, ..growth })
     }
 
     /// The reference that `open` makes, or that an attach makes if it undoes a close.

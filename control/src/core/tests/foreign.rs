@@ -25,7 +25,10 @@ fn import(world: &mut World, name: &str, pane: Option<u32>) {
         Whereabouts::Found(Box::new((id.to_string(), pane, state())))
     };
     let whereabouts = vec![pane.map_or(Whereabouts::Unknown, found)];
-    world.core.import(&Arrival { inventory, whereabouts, app: "cli".to_owned(), shell: "sh".into() }, false, world.now);
+    world
+        .core
+        .import(&Arrival { inventory, whereabouts, app: "cli".to_owned(), shell: "sh".into() }, false, world.now)
+        .unwrap();
     world.commit();
 }
 

@@ -90,6 +90,7 @@ impl Daemon {
         let changes = self.core.admit(transfer, (key, reply), Now::read())?;
         self.store.require(format);
         self.changed.notify_waiters();
+        self.measure_disk_soon();
         self.store_changes(changes)
     }
 }

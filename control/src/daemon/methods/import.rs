@@ -78,7 +78,7 @@ pub async fn import(handle: &Handle, params: Import, key: Key<'_>) -> Result<Imp
     handle.verify_all_panes().await;
     let mut daemon = handle.get();
     let imported = arrival.and_then(|arrival| {
-        let mut imported = daemon.core.import(&arrival, params.dry_run, Now::read());
+        let mut imported = daemon.core.import(&arrival, params.dry_run, Now::read())?;
         // A repeat of one that has changed nothing finds the same by itself.
         if imported.imported > 0 && !params.dry_run {
             let long = (imported.entries.len() > ENTRIES_KEPT).then(|| std::mem::take(&mut imported.entries));

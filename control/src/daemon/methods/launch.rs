@@ -86,9 +86,9 @@ impl Daemon {
         host: HostId,
     ) -> Result<(SessionId, Incarnation, Snapshot), Error> {
         self.check_serving()?;
-        if self.core.running() >= self.capacity {
-            let message = format!("the limit of open files allows only {} sessions: raise `ulimit -Hn`", self.capacity);
-            return Err(Code::Failed.error(message));
+        self.check_room_for_terminal()?;
+        if matches!(decision, Decision::Create { .. }) {
+            self.check_disk()?;
         }
         let record =
             self.core.begin_launch((order.intent, decision), (order.launch, program), host, order.key, Now::read())?;
@@ -99,6 +99,7 @@ impl Daemon {
                 Code::Failed.error(format!("{}. Nothing was started", self.store.failure.clone().unwrap_or_default()))
             );
         }
+        self.keep_for_request(record.id);
         step!("spawn-recorded");
         let snapshot = self.first_screen(&record);
         self.terminal(incarnation).awaits_launch = self.links.get(&host).map(|link| (host, link.epoch));
@@ -111,7 +112,9 @@ impl Daemon {
     fn open_existing(&mut self, order: Order<'_>, id: SessionId) -> Result<Opened, Error> {
         if !matches!(order.intent, Intent::Restore(_)) {
             let wanted = self.core.wanted_view(order.launch)?;
-            self.core.open_existing(id, &wanted, matches!(order.intent, Intent::Attach(_)), Now::read());
+            let is_attach = matches!(order.intent, Intent::Attach(_));
+            self.core.check_opening(id, &wanted, is_attach)?;
+            self.core.open_existing(id, &wanted, is_attach, Now::read());
             self.core.note_receipt(key_of_existing(order.key).as_ref(), id);
             // A full disk keeps nobody from a session that runs.
             self.commit_quietly();

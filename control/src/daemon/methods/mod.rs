@@ -21,6 +21,7 @@ use std::time::Duration;
 use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{self, Code, Error, Kind, Method, Which};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId, stable_hash};
+use ptykeep_shared::limits;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -51,8 +52,8 @@ fn parse<M: Method>(params: &str) -> Result<(M, Option<String>), Error> {
     }
     let Keyed { idempotency_key, app, session, name, workspace, open, inventory } = rpc::params::read(M::NAME, params)?;
     let Some(key) = idempotency_key else { return Ok((parsed, None)) };
-    if key.len() > 255 {
-        return Err(rpc::params::bad(M::NAME, Some("idempotency_key"), "it has more than 255 bytes"));
+    if key.len() > limits::KEY.most {
+        return Err(rpc::params::bad(M::NAME, Some("idempotency_key"), &format!("it is too long {}", limits::KEY)));
     }
     let app =
         app.or(open.map(|open| open["app"].clone())).or(inventory.map(|inventory| json!(views::app_of(&inventory))));
@@ -74,7 +75,7 @@ macro_rules! methods {
                 // Boxed, or each request would be as large as the largest.
                 $(api::$params::NAME => Some(Box::pin(async {
                     let (params, key) = parse::<api::$params>(params)?;
-                    let reply = $function(handle, params, key.as_ref()).await;
+                    let reply = handle.keeping_subjects($function(handle, params, key.as_ref())).await;
                     // Reading a ring on the way may have found an exit.
                     handle.get().commit_quietly();
                     encode::<api::$params>(&reply?)
@@ -170,6 +171,7 @@ impl Handle {
         let mut daemon = self.get();
         let found =
             daemon.core.find(which).map(|record| Found { id: record.id, incarnation: record.run.incarnation })?;
+        daemon.keep_for_request(found.id);
         daemon.catch_up(found.incarnation);
         Ok(found)
     }

@@ -95,7 +95,10 @@ impl Daemon {
 
 pub async fn status(handle: &Handle, _: api::GetStatus, _: Key<'_>) -> Result<Status, Error> {
     handle.verify_all().await;
-    Ok(handle.get().status())
+    let full = handle.get().check_disk().err();
+    let mut status = handle.get().status();
+    status.warnings.extend(full.map(|error| error.message));
+    Ok(status)
 }
 
 pub async fn stop(handle: &Handle, params: api::Stop, key: Key<'_>) -> Result<Done, Error> {

@@ -7,6 +7,7 @@ use ptykeep_shared::api::{Code, Error, Send, Sent, Which};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, HostId};
 use ptykeep_shared::keys::{Key as NamedKey, KeyModes};
+use ptykeep_shared::limits::INPUT_ID;
 use ptykeep_shared::wire::control::{Request, Write};
 use ptykeep_shared::wire::stream::CHUNK;
 use ptykeep_shared::{planted, step};
@@ -117,15 +118,22 @@ impl Daemon {
     }
 }
 
-/// Gives the named keys.
-pub fn check_input(params: &Send) -> Result<Vec<NamedKey>, Error> {
-    if let Some(id) = params.id.as_ref().filter(|id| id.is_empty() || id.len() > 300) {
-        return Err(Code::BadInput.error(format!("bad id {id:?}: give 1 to 255 bytes")));
+pub fn check_input(params: &Send) -> Result<(), Error> {
+    // The CLI marks the later pieces of long input with a NUL and their position.
+    let given = |id: &str| id.split_once('\0').filter(|(_, at)| at.len() <= 20).map_or(id, |(given, _)| given).len();
+    match params.id.as_deref().map(given) {
+        Some(0) => Err(Code::BadInput.error("the id is empty")),
+        Some(length) if length > INPUT_ID.most => Err(Code::BadInput.error(format!("the id is too long {INPUT_ID}"))),
+        _ => named_keys(params).map(drop),
     }
+}
+
+fn named_keys(params: &Send) -> Result<Vec<NamedKey>, Error> {
     params.keys.iter().map(|name| name.parse().map_err(|error| Code::BadInput.error(error))).collect()
 }
 
 pub async fn send(handle: &Handle, params: Send, request: Key<'_>) -> Result<Sent, Error> {
+    check_input(&params)?;
     send_input(handle, &params, request, |_| true).await
 }
 
@@ -136,7 +144,7 @@ pub async fn send_input(
     request: Key<'_>,
     is_wanted: impl Fn(&Daemon) -> bool,
 ) -> Result<Sent, Error> {
-    let keys = check_input(params)?;
+    let keys = named_keys(params)?;
     let by_request = Core::key_of_request(&request.cloned().unwrap_or_else(|| ClientId::random().to_string()));
     let earlier =
         handle.get().core.send(&by_request).map(|send| Which::from(ptykeep_shared::name::Target::Id(send.session)));

@@ -84,7 +84,9 @@ impl Handle {
         key: Key<'_>,
         act: impl FnOnce(&mut Daemon, Found) -> Result<(), Error>,
     ) -> Result<SessionId, Error> {
-        if let Some(id) = self.get().core.receipt(key) {
+        let receipt = self.get().core.receipt(key);
+        if let Some(id) = receipt {
+            self.get().keep_for_request(id);
             return Ok(id);
         }
         let found = self.find_verified(which).await?;

@@ -5,15 +5,19 @@ use std::time::Duration;
 use ptykeep_shared::api::{Code, Error, Until, Wait, Waited};
 use ptykeep_shared::escape::{Scanner, Token};
 use ptykeep_shared::ids::Offset;
+use ptykeep_shared::limits::{COMPILED_PATTERN, PATTERN};
 use regex::bytes::{Regex, RegexBuilder};
 use tokio::time::Instant;
 
 use super::{Found, Key};
+use crate::daemon::budget::{Budget, Share};
 use crate::daemon::{Daemon, Handle, after};
 use crate::time::Now;
 
 /// A match may begin this far back in output that has been searched already.
-const OVERLAP: usize = 16 << 10;
+const OVERLAP: usize = PATTERN.most;
+/// A pattern is compiled within each of these in turn, to learn what memory it takes. The first is not counted.
+const COMPILED_SIZES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, COMPILED_PATTERN.most];
 /// After more output than this at once the screen is not looked at: that would slow a flood to the emulator's pace.
 const FLOOD: usize = 64 << 10;
 
@@ -27,13 +31,20 @@ struct Search {
     pattern: Regex,
     scanner: Scanner,
     text: Vec<u8>,
+    _memory: Option<Share>,
 }
 
 impl Search {
-    fn new(pattern: &str) -> Result<Search, Error> {
-        let pattern = RegexBuilder::new(pattern).multi_line(true).build();
-        let pattern = pattern.map_err(|error| Code::BadInput.error(format!("bad regular expression: {error}")))?;
-        Ok(Search { pattern, scanner: Scanner::default(), text: Vec::new() })
+    fn new(pattern: &str, budget: &Budget) -> Result<Search, Error> {
+        for size in COMPILED_SIZES {
+            let _memory = (size > COMPILED_SIZES[0]).then(|| budget.take(size)).transpose()?;
+            match RegexBuilder::new(pattern).multi_line(true).size_limit(size).build() {
+                Ok(pattern) => return Ok(Search { pattern, scanner: Scanner::default(), text: Vec::new(), _memory }),
+                Err(regex::Error::CompiledTooBig(_)) => {}
+                Err(error) => return Err(Code::BadInput.error(format!("bad regular expression: {error}"))),
+            }
+        }
+        Err(Code::BadInput.error(format!("bad regular expression: it repeats too much {COMPILED_PATTERN}")))
     }
 
     fn finds(&mut self, output: &[u8]) -> bool {
@@ -147,6 +158,10 @@ impl Handle {
 }
 
 pub async fn wait(handle: &Handle, params: Wait, _: Key<'_>) -> Result<Waited, Error> {
+    if matches!(&params.until, Until::Text(pattern) | Until::Regex(pattern) if pattern.len() > PATTERN.most) {
+        return Err(Code::BadInput.error(format!("what is to be waited for is too long {PATTERN}")));
+    }
+    let budget = handle.get().budget.clone();
     let deadline = params.timeout_ms.and_then(|timeout| after(Duration::from_millis(timeout)));
     let found = match params.until {
         Until::Exit => handle.find(&params.which).await?,
@@ -160,9 +175,11 @@ pub async fn wait(handle: &Handle, params: Wait, _: Key<'_>) -> Result<Waited, E
     let happened = match params.until {
         Until::Exit => handle.wait_for_exit(found, deadline).await?,
         Until::Text(text) => {
-            handle.wait_for_text(found, Search::new(&regex::escape(&text.replace('\r', "")))?, from, deadline).await?
+            handle
+                .wait_for_text(found, Search::new(&regex::escape(&text.replace('\r', "")), &budget)?, from, deadline)
+                .await?
         }
-        Until::Regex(pattern) => handle.wait_for_text(found, Search::new(&pattern)?, from, deadline).await?,
+        Until::Regex(pattern) => handle.wait_for_text(found, Search::new(&pattern, &budget)?, from, deadline).await?,
         Until::IdleMs(quiet) => handle.wait_for_quiet(found, quiet, deadline).await?,
     };
     if happened {
@@ -177,7 +194,7 @@ mod tests {
 
     #[test]
     fn text_is_found_across_pieces_and_escape_sequences() {
-        let mut search = Search::new("^all done$").unwrap();
+        let mut search = Search::new("^all done$", &Budget::default()).unwrap();
         let found: Vec<bool> =
             [&b"x\r\n\x1b]0;all done\x07al"[..], b"l \x1b[3", b"2mdone\r\n"].map(|piece| search.finds(piece)).into();
         assert_eq!(found, [false, false, true]);
@@ -185,7 +202,7 @@ mod tests {
 
     #[test]
     fn the_place_where_old_text_was_cut_is_not_the_start_of_a_line() {
-        let mut search = Search::new("^b").unwrap();
+        let mut search = Search::new("^b", &Budget::default()).unwrap();
         assert!(!search.finds(&[&b"a"[..], &[b'b'; 2 * OVERLAP]].concat()));
         assert!(!search.finds(b"b"));
     }

@@ -9,13 +9,14 @@ pub use groups::Whereabouts;
 use groups::{Group, Groups};
 use ptykeep_migration::import::{Inventory, Workspace};
 use ptykeep_migration::record::{Ended, Origin, SessionRecord, ViewRecord};
-use ptykeep_shared::api::{ImportEntry, ImportOutcome, Imported};
+use ptykeep_shared::api::{Error, ImportEntry, ImportOutcome, Imported};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::name::Name;
 use serde_json::json;
 
 use super::routing::Router;
+use crate::core::room::{ENTRY_BYTES, Growth, stored_size};
 use crate::core::{CLI, Core};
 use crate::time::Now;
 
@@ -228,9 +229,24 @@ impl Core {
         entry
     }
 
-    pub fn import(&mut self, arrival: &Arrival, dry_run: bool, now: Now) -> Imported {
+    fn growth_by_arrivals(&self, groups: &Groups<'_>, verdicts: &[Verdict], arrival: &Arrival) -> Growth {
+        let (mut growth, mut entered) = (Growth::default(), HashSet::new());
+        for (group, _) in groups.all.iter().zip(verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::New(_))) {
+            growth.sessions += 1;
+            // The record itself, its view and its origin.
+            growth.bytes += 3 * ENTRY_BYTES + stored_size(&self.imported_run(group, arrival));
+            if entered.insert(group.workspace) {
+                let more = self.growth_by_workspace(&name_of(&arrival.inventory.workspaces[group.workspace]));
+                (growth.workspaces, growth.bytes) = (growth.workspaces + more.workspaces, growth.bytes + more.bytes);
+            }
+        }
+        growth
+    }
+
+    pub fn import(&mut self, arrival: &Arrival, dry_run: bool, now: Now) -> Result<Imported, Error> {
         let (inventory, groups) = (&arrival.inventory, Groups::of(&arrival.inventory, &arrival.whereabouts));
         let verdicts = self.judge_arrivals(&groups, inventory);
+        self.check_room(self.growth_by_arrivals(&groups, &verdicts, arrival))?;
         let mut own: Vec<ImportEntry> =
             groups.all.iter().zip(&verdicts).map(|(it, verdict)| self.entry(it, verdict, inventory)).collect();
         if !dry_run {
@@ -276,7 +292,7 @@ impl Core {
             }
         }));
         let count = |outcome: ImportOutcome| entries.iter().filter(|entry| entry.outcome == outcome).count() as u32;
-        Imported {
+        Ok(Imported {
             format: inventory.format.name().to_owned(),
             read: inventory.terminals.len() as u32,
             imported: count(ImportOutcome::Imported),
@@ -286,6 +302,6 @@ impl Core {
             complete: inventory.problems.is_empty(),
             warnings: [&inventory.problems[..], &inventory.warnings, &self.warnings_about(&groups)].concat(),
             entries,
-        }
+        })
     }
 }

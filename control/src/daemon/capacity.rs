@@ -1,0 +1,37 @@
+//! How control's descriptors are shared out, so that neither sessions nor connections take what the others hold.
+
+use ptykeep_shared::api::{Code, Error};
+use ptykeep_shared::limits::{CONNECTIONS, LIVE_SESSIONS};
+use ptykeep_shared::sys::session_capacity;
+
+use super::Daemon;
+
+/// A master, a process handle and a ring.
+const OF_A_SESSION: usize = 3;
+/// For control's own files, the journals that are being written, and the callers that are being turned away.
+const RESERVE: usize = 40;
+
+impl Daemon {
+    /// How many connections there is room for beside so many sessions.
+    fn connections_beside(&self, sessions: usize) -> usize {
+        self.descriptors.saturating_sub(RESERVE + OF_A_SESSION * sessions)
+    }
+
+    pub(super) fn check_room_for_connection(&self) -> Result<(), Error> {
+        let most: usize = self.connections_beside(self.core.running()).min(CONNECTIONS.most);
+        if self.connections < most {
+            return Ok(());
+        }
+        let remedy: &str = if most < CONNECTIONS.most { ", or raise `ulimit -Hn`" } else { "" };
+        Err(Code::Failed.error(format!("control takes no more connections {}: end some{remedy}", CONNECTIONS.at(most))))
+    }
+
+    pub(super) fn check_room_for_terminal(&self) -> Result<(), Error> {
+        let running: usize = self.core.running();
+        if running < session_capacity(self.descriptors) && self.connections <= self.connections_beside(running + 1) {
+            return Ok(());
+        }
+        let limit = LIVE_SESSIONS.at(running);
+        Err(Code::Failed.error(format!("the limit of open files allows no more sessions {limit}: raise `ulimit -Hn`")))
+    }
+}

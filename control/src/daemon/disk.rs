@@ -1,0 +1,93 @@
+//! Keeps the installation within `disk_size`, at the cost of the largest histories' oldest parts.
+
+use std::collections::{BinaryHeap, HashMap};
+use std::time::Instant;
+
+use ptykeep_shared::api::{Code, Error};
+use ptykeep_shared::ids::{Incarnation, Offset};
+use ptykeep_shared::limits::DISK_SIZE;
+
+use super::start::spawn;
+use super::timers::Timer;
+use super::{Daemon, Phase};
+use crate::history::{ANSWER, Shed, Usage};
+use crate::time::Now;
+
+/// What one history has lost.
+#[derive(Default)]
+struct Loss {
+    output: Option<(Offset, Offset)>,
+    scrollback: bool,
+}
+
+impl Daemon {
+    /// A start does not wait for this.
+    pub(super) fn measure_disk_soon(&self) {
+        let (handle, root) = (self.handle(), self.archive.root.clone());
+        spawn(async move {
+            let Ok(usage) = tokio::task::spawn_blocking(move || Usage::measure(&root)).await else { return };
+            let mut daemon = handle.get();
+            daemon.archive.quota.add(usage.total);
+            daemon.bound_disk();
+            daemon.commit_quietly();
+        });
+    }
+
+    /// Makes room if what has been written may have used it up. Costs nothing otherwise.
+    pub(super) fn bound_disk(&mut self) {
+        if self.archive.quota.is_due() && self.phase == Phase::Serving {
+            self.make_room();
+        }
+    }
+
+    /// An error while that which cannot be dropped leaves no room.
+    pub(super) fn check_disk(&mut self) -> Result<(), Error> {
+        if self.archive.quota.is_full() {
+            self.make_room();
+        }
+        if !self.archive.quota.is_full() {
+            return Ok(());
+        }
+        Err(Code::Failed.error(format!(
+            "{} is full even without history {}, so no history is kept and no session is made: \
+             raise the limit in config.toml, or delete any store.damaged-* there",
+            self.dir.path().display(),
+            DISK_SIZE.at(self.core.config().disk_size)
+        )))
+    }
+
+    fn make_room(&mut self) {
+        let mut usage: Usage = Usage::measure(&self.archive.root);
+        let goal: u64 = self.archive.quota.goal(usage.total);
+        if usage.total > goal && self.store.compact() {
+            self.timers.no_later_than(Timer::Store, Now::read().awake);
+            usage = Usage::measure(&self.archive.root);
+        }
+        let Usage { mut total, histories } = usage;
+        let named = histories.into_iter().filter(|(_, incarnation)| self.core.session_of(*incarnation).is_some());
+        let (mut largest, deadline): (BinaryHeap<(u64, Incarnation)>, Instant) =
+            (named.collect(), Instant::now() + ANSWER);
+        let mut losses: HashMap<Incarnation, Loss> = HashMap::new();
+        while total > goal
+            && let Some((size, incarnation)) = largest.pop()
+        {
+            let (history, ring) = self.terminal(incarnation).parts();
+            let Some(shed) = history.shed(ring, deadline) else { continue };
+            let loss: &mut Loss = losses.entry(incarnation).or_default();
+            match shed {
+                Shed::Output(from, to) => loss.output = Some((loss.output.map_or(from, |(first, _)| first), to)),
+                Shed::Scrollback => loss.scrollback = true,
+            }
+            let left: u64 = Usage::of_folder(&self.archive.folder(incarnation));
+            total = (total + left).saturating_sub(size);
+            // A file that cannot be removed must not be tried for ever.
+            largest.extend((left < size || matches!(shed, Shed::Output(..))).then_some((left, incarnation)));
+        }
+        self.archive.quota.set(total);
+        for (incarnation, Loss { output, scrollback }) in losses {
+            let end: Offset = self.terminal(incarnation).history.end();
+            self.core.handle_shed(incarnation, output.unwrap_or((end, end)), scrollback, Now::read());
+            self.touch(incarnation);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The bound on the whole installation.
+
+use std::fs;
+use std::path::PathBuf;
+
+use ptykeep_shared::limits::{self, Limit};
+use serde_json::{Value, json};
+
+use crate::rig::{MIB, Rig, Setup, USUAL, assert_names, assert_refused, capped};
+use crate::support::until;
+
+const SMALL: Setup = Setup { config: "disk_size = '256MiB'", ..USUAL };
+
+fn limit() -> Limit {
+    limits::DISK_SIZE.at(256 * MIB)
+}
+
+fn used(rig: &Rig<'_>) -> usize {
+    let output = rig.sandbox.program("du").arg("-sk").arg(&rig.sandbox.dir).output().unwrap();
+    String::from_utf8(output.stdout).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10
+}
+
+/// Takes up room with what control never deletes, until so much is used.
+fn fill_to(rig: &mut Rig<'_>, bytes: usize) -> PathBuf {
+    let path = rig.sandbox.dir.join("store.damaged-1");
+    rig.without_control(|rig| {
+        let _ = fs::remove_file(&path);
+        fs::write(&path, vec![1; bytes - used(rig)]).unwrap();
+    });
+    path
+}
+
+fn gaps(rig: &Rig<'_>) -> Vec<Value> {
+    rig.sandbox.events().into_iter().filter(|event| event["type"] == "gap").collect()
+}
+
+#[test]
+fn the_largest_history_gives_way_and_says_so() {
+    capped(SMALL, |rig| {
+        // Room is made from 232 MiB on at the earliest, and from 240 at the latest.
+        fill_to(rig, 212 * MIB);
+        rig.finished("fits", &format!("head -c {} /dev/zero; echo the end", 18 * MIB));
+        assert!(gaps(rig).is_empty() && rig.sandbox.text(&["output", "fits", "--since", "0"]).len() > 18 * MIB);
+        rig.finished("small", "seq 1000");
+        let flood = format!("head -c {} /dev/zero; echo the end; exec sleep 600", 40 * MIB);
+        let floods = ["a", "b"].map(|name| rig.sandbox.script(name, &flood)["pid"].take());
+        until("the floods are over", || {
+            assert!(used(rig) <= limit().most);
+            ["a", "b"].iter().all(|name| rig.sandbox.json(&["show", name])["last_line"] == "the end")
+        });
+        for name in ["fits", "a", "b"] {
+            let gap = gaps(rig).into_iter().find(|gap| gap["name"] == name).unwrap();
+            assert_names(limit(), gap["reason"].as_str().unwrap());
+            assert!(gap["from"] == 0 && gap["to"].as_u64() > Some(0), "{gap}");
+            assert!(rig.sandbox.fails(1, &["output", name, "--since", "0"]).contains("gap"));
+            assert!(rig.sandbox.text(&["read", name]).contains("the end"));
+        }
+        assert_eq!(["a", "b"].map(|name| rig.sandbox.json(&["show", name])["pid"].take()), floods);
+        assert_eq!(rig.sandbox.text(&["output", "small", "--since", "0"]).lines().count(), 1000);
+    });
+}
+
+#[test]
+fn scrollback_goes_after_the_journal_and_the_screen_stays() {
+    capped(SMALL, |rig| {
+        let script = r"printf '\033]2;its title\a'; seq -f '%075g' 10000";
+        let names: Vec<String> = (0..16).map(|number| number.to_string()).collect();
+        names.iter().for_each(|name| drop(rig.finished(name, script)));
+        // Half of the 24 MiB of history are journals, and over three quarters have to go.
+        fill_to(rig, 243 * MIB);
+        until("room is made", || used(rig) <= 224 * MIB);
+        let gap = gaps(rig).into_iter().find(|gap| gap["reason"].as_str().unwrap().contains("scrollback")).unwrap();
+        let name = gap["name"].as_str().unwrap();
+        rig.without_control(|_| {});
+        let screen = rig.sandbox.text(&["read", name, "--scrollback"]);
+        assert!(screen.lines().count() <= 24 && screen.contains("010000"), "{screen}");
+        assert_eq!(rig.sandbox.json(&["show", name])["title"], "its title");
+        assert!(rig.sandbox.fails(1, &["output", name]).contains("gap"));
+        assert_eq!(rig.sandbox.json(&["ls"]).as_array().unwrap().len(), names.len() + 1);
+    });
+}
+
+#[test]
+fn the_stores_spare_room_goes_before_any_history() {
+    capped(Setup { memory: 384 * MIB, ..SMALL }, |rig| {
+        for round in 0..2 {
+            let listing = (0..6000).map(|name| json!({"name": format!("{round}{name:0>1000}"), "views": []}));
+            rig.apply("app", listing.collect()).unwrap();
+            let none = json!({"app": "app", "complete": true, "as_of": 0, "workspaces": []});
+            rig.control.ok("workspace.apply", json!({"inventory": none}));
+        }
+        fill_to(rig, 220 * MIB);
+        // There is room for it only without what those workspaces have left.
+        rig.finished("some", &format!("head -c {} /dev/zero", 21 * MIB));
+        assert!(used(rig) <= 232 * MIB);
+        assert_eq!(gaps(rig), [Value::Null; 0]);
+        rig.without_control(|_| {});
+        assert_eq!(rig.sandbox.json(&["ls"]).as_array().unwrap().len(), 2);
+    });
+}
+
+#[test]
+fn without_any_room_no_session_is_made_and_those_that_run_go_on() {
+    let sandbox = crate::support::Sandbox::with_config("disk_size = '255MiB'");
+    assert!(sandbox.fails(2, &["control", "restart"]).contains("from 256MiB"));
+    capped(SMALL, |rig| {
+        let filler = fill_to(rig, 241 * MIB);
+        until("status warns", || rig.sandbox.json(&["status"])["warnings"].to_string().contains(&limit().to_string()));
+        assert_refused(limit(), "failed", rig.sleeper("more"));
+        assert_eq!(gaps(rig)[0]["name"], "bystander");
+        rig.type_into_bystander();
+        fs::remove_file(filler).unwrap();
+        rig.sleeper("more").unwrap();
+        rig.excuse_history();
+    });
+}

@@ -49,10 +49,10 @@ impl Daemon {
             return Ok(());
         }
         Err(Code::Failed.error(format!(
-            "{} is full even without history {}, so no history is kept and no session is made: \
-             raise the limit in config.toml, or delete any store.damaged-* there",
-            self.dir.path().display(),
-            DISK_SIZE.at(self.core.config().disk_size)
+            "the installation is full even without history {}, so no history is kept and no session is made: \
+             raise the limit in config.toml, or delete any store.damaged-* in {}",
+            DISK_SIZE.at(self.core.config().disk_size),
+            self.dir.path().display()
         )))
     }
 

@@ -63,6 +63,9 @@ impl Core {
             unknown: Default::default(),
         });
         self.unfinished.extend((length > 0).then(|| (writer_of(key), key.to_owned())));
+        if length > 0 {
+            self.count_send(incarnation, Some(key));
+        }
         self.remember_send(key);
     }
 

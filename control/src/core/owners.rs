@@ -192,6 +192,7 @@ impl Core {
 
     /// Control has closed a session's descriptors.
     pub fn handle_dropped(&mut self, incarnation: Incarnation) {
+        self.count_send(incarnation, None);
         self.held.remove(&incarnation);
         self.clients.remove(&incarnation);
     }

@@ -1,9 +1,9 @@
 //! Remembers the latest requests, so that a repeat does nothing twice.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use ptykeep_migration::record::Receipt;
-use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::ids::{Incarnation, SessionId};
 use ptykeep_shared::limits::{ANSWERS_KEPT, INPUT_IDS_KEPT, KEYS_KEPT};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,6 +22,9 @@ pub struct Recency {
     replies: VecDeque<(String, usize)>,
     /// Of input with an id, and of input with only an idempotency key.
     sends: [VecDeque<String>; 2],
+    /// Of the input that each ring counts, with whether its time to be forgotten has come. While the ring counts it, other
+    /// input under that key would lose its beginning.
+    counted: HashMap<Incarnation, (String, bool)>,
 }
 
 impl Core {
@@ -40,6 +43,8 @@ impl Core {
         for (_, key, unfinished) in sends {
             self.recency.sends[usize::from(key.starts_with(BY_REQUEST))].push_back(key.clone());
             self.unfinished.extend(unfinished.then(|| (writer_of(key), key.clone())));
+            let counted = self.sends.get(key).filter(|send| send.length > 0);
+            self.recency.counted.extend(counted.map(|send| (send.incarnation, (key.clone(), false))));
         }
     }
 
@@ -105,6 +110,15 @@ impl Core {
         self.receipts.put(Receipt { key: key.clone(), order, session: None, reply: Some(reply), unknown });
     }
 
+    /// From now on the ring counts the input with this key, or has gone.
+    pub(super) fn count_send(&mut self, incarnation: Incarnation, key: Option<&str>) {
+        let before = self.recency.counted.remove(&incarnation);
+        self.recency.counted.extend(key.map(|key| (incarnation, (key.to_owned(), false))));
+        if let Some((overdue, true)) = before {
+            self.sends.remove(&overdue);
+        }
+    }
+
     pub(super) fn remember_send(&mut self, key: &str) {
         let by_request = key.starts_with(BY_REQUEST);
         let keys = &mut self.recency.sends[usize::from(by_request)];
@@ -113,11 +127,12 @@ impl Core {
             .drain(..keys.len().saturating_sub(if by_request { KEYS_KEPT.most } else { INPUT_IDS_KEPT.most }))
             .collect::<Vec<_>>()
         {
-            match self.sends.get(&oldest) {
+            let held = self.sends.get(&oldest).filter(|send| self.held.contains(&send.incarnation));
+            let counted = held.and_then(|send| self.recency.counted.get_mut(&send.incarnation));
+            match (held, counted.filter(|(key, _)| *key == oldest)) {
                 // It may be on its way this very moment.
-                Some(send) if send.taken < send.length && self.held.contains(&send.incarnation) => {
-                    keys.push_back(oldest)
-                }
+                (Some(send), _) if send.taken < send.length => keys.push_back(oldest),
+                (_, Some((_, is_overdue))) => *is_overdue = true,
                 _ => {
                     self.unfinished.remove(&writer_of(&oldest));
                     self.sends.remove(&oldest);

@@ -31,7 +31,7 @@ pub(super) fn check_length(what: &str, text: &str, limit: Limit) -> Result<(), E
 pub fn check_tag(what: &str, tag: &str) -> Result<(), Error> {
     if tag.is_empty() || tag.chars().any(char::is_control) {
         return Err(
-            Code::BadInput.error(format!("bad {what} {:?}: it is empty, or has a control character", shown(tag)))
+            Code::BadInput.error(format!("bad {what} {:?}: it is empty, or has control characters", shown(tag)))
         );
     }
     check_length(what, tag, limits::TAG)

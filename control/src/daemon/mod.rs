@@ -52,9 +52,9 @@ use crate::time::Now;
 
 /// Commits are made safe against a power cut this long after the first of a batch.
 const SYNC_AFTER_MS: u64 = 1000;
-/// Generous guesses at what a commit takes on disk, which only decide when that is measured: a record is in sled more
-/// than once, and in the backup.
-const STORE_SPREAD: usize = 4;
+/// Generous guesses at what a commit takes on disk, which only decide when that is measured: sled writes a page
+/// again for each few records that it gains.
+const STORE_SPREAD: usize = 16;
 const EVENT_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -62,6 +62,8 @@ pub struct Store {
     sizes: Sizes,
     /// Since [`Store::release_memory`].
     keys_written: usize,
+    /// Since the size of the database was last looked at.
+    bytes_written: usize,
     /// `None` after a failure. The next commit then writes all of `contents` to a new one.
     database: Option<(sled::Db, File)>,
     /// Why the last commit failed.
@@ -99,6 +101,7 @@ impl Store {
     }
 
     fn set(&mut self, key: &str, json: Option<Vec<u8>>) -> bool {
+        self.bytes_written += key.len() + json.as_ref().map_or(0, Vec::len);
         self.sizes.replace(key, self.contents.records().get(key), json.as_ref());
         self.contents.set(key, json)
     }
@@ -167,11 +170,16 @@ impl Store {
         self.database.iter().for_each(|(database, _)| database::release_old_pages(database, keys));
     }
 
-    /// Writes the database anew if that would free much: sled's file settles at up to ten times its contents, and stays so
-    /// when they shrink. Gives whether it did.
+    /// For when the disk is short. Gives whether it has done anything.
     pub fn compact(&mut self) -> bool {
+        self.compact_beyond(4, 8 << 20)
+    }
+
+    /// Writes the database anew if it takes more than so many times its contents, and some bytes. sled settles at up to ten
+    /// times, but never shrinks, and leaves files behind when records are large.
+    fn compact_beyond(&mut self, times: u64, slack: u64) -> bool {
         let contents: usize = self.contents.records().iter().map(|(key, json)| key.len() + json.len()).sum();
-        let is_due = self.database.is_some() && Usage::of_folder(&self.folder) > 4 * contents as u64 + (8 << 20);
+        let is_due = self.database.is_some() && Usage::of_folder(&self.folder) > times * contents as u64 + slack;
         if is_due {
             self.database = None;
             let _ = self.commit(Changes::default());
@@ -184,11 +192,15 @@ impl Store {
         database::sync(&self.folder.join("db"))
     }
 
-    /// Takes what is needed to make the commits so far safe. If the database has been deleted, it is written anew.
+    /// Takes what is needed to make the commits so far safe. If the database has been deleted or is bloated, it is
+    /// written anew.
     pub fn begin_sync(&mut self) -> Sync {
         if !fs::exists(self.folder.join("db")).unwrap_or(true) {
             self.database = None;
             let _ = self.commit(Changes::default());
+        } else if self.bytes_written > 4 << 20 {
+            self.bytes_written = 0;
+            self.compact_beyond(16, 32 << 20);
         }
         self.unsynced = false;
         Sync { database: self.folder.join("db"), backup: (open::backup_path(&self.root), self.contents.to_backup()) }

@@ -136,6 +136,7 @@ impl Store {
             contents,
             sizes,
             keys_written: 0,
+            bytes_written: 0,
             database: None,
             failure: None,
             unsynced: false,

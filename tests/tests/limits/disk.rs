@@ -80,19 +80,37 @@ fn scrollback_goes_after_the_journal_and_the_screen_stays() {
     });
 }
 
+/// Leaves the same records as before, and some megabytes more in sled's folder.
+fn bloat_store(rig: &mut Rig<'_>, round: usize) {
+    let listing = (0..1000).map(|name| json!({"name": format!("{round}{name:0>1000}"), "views": []}));
+    rig.apply("app", listing.collect()).unwrap();
+    let none = json!({"app": "app", "complete": true, "as_of": 0, "workspaces": []});
+    rig.control.ok("workspace.apply", json!({"inventory": none}));
+}
+
+#[test]
+fn a_bloated_store_is_written_anew_long_before_the_disk_is_short() {
+    capped(USUAL, |rig| {
+        let (before, mut peak) = (used(rig), 0);
+        let has_shrunk = (0..60).any(|round| {
+            bloat_store(rig, round);
+            let now = used(rig).saturating_sub(before);
+            peak = peak.max(now);
+            now < peak / 3
+        });
+        assert!(has_shrunk, "it has grown by {peak}");
+        rig.without_control(|_| {});
+    });
+}
+
 #[test]
 fn the_stores_spare_room_goes_before_any_history() {
     capped(Setup { memory: 384 * MIB, ..SMALL }, |rig| {
-        for round in 0..2 {
-            let listing = (0..6000).map(|name| json!({"name": format!("{round}{name:0>1000}"), "views": []}));
-            rig.apply("app", listing.collect()).unwrap();
-            let none = json!({"app": "app", "complete": true, "as_of": 0, "workspaces": []});
-            rig.control.ok("workspace.apply", json!({"inventory": none}));
-        }
-        fill_to(rig, 220 * MIB);
-        // There is room for it only without what those workspaces have left.
-        rig.finished("some", &format!("head -c {} /dev/zero", 21 * MIB));
-        assert!(used(rig) <= 232 * MIB);
+        fill_to(rig, 200 * MIB);
+        // After this there is room for the output only if the store shrinks.
+        (0..4).for_each(|round| bloat_store(rig, round));
+        rig.finished("some", &format!("head -c {} /dev/zero", 20 * MIB));
+        assert!(used(rig) <= 240 * MIB);
         assert_eq!(gaps(rig), [Value::Null; 0]);
         rig.without_control(|_| {});
         assert_eq!(rig.sandbox.json(&["ls"]).as_array().unwrap().len(), 2);

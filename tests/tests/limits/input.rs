@@ -52,14 +52,18 @@ fn the_length_of_an_id_and_how_many_are_remembered() {
         let empty = |id: String| json!({"session": "other", "id": id});
         assert_edge(limits::INPUT_ID, |length| rig.control.call("session.send", empty(text(length))));
         assert_names(limits::INPUT_ID, &rig.sandbox.fails(2, &["send", "other", "", "--id", &text(256)]));
-        let send = |line: &str| rig.sandbox.text(&["send", "typed", line, "--enter", "--id", "first"]);
-        send("once");
-        rig.control.all("session.send", (1..limits::INPUT_IDS_KEPT.most).map(|id| empty(id.to_string())));
-        send("remembered");
-        rig.control.ok("session.send", empty("one more".to_owned()));
-        send("forgotten");
-        rig.sandbox.wait_for("typed", "forgotten\n");
-        assert_eq!(rig.sandbox.text(&["output", "typed"]), "ready\r\nonce\r\nforgotten\r\n");
+        let send = |id: &str, line: &str| rig.sandbox.text(&["send", "typed", line, "--enter", "--id", id]);
+        send("first", "one");
+        send("second", "two");
+        rig.control.all("session.send", (2..limits::INPUT_IDS_KEPT.most).map(|id| empty(id.to_string())));
+        send("first", "remembered");
+        rig.control.all("session.send", ["one more", "two more"].map(|id| empty(id.to_owned())).into_iter());
+        // The id of a session's latest input stays until there is other input.
+        send("second", "remembered");
+        send("first", "three");
+        send("second", "four");
+        rig.sandbox.wait_for("typed", "four\n");
+        assert_eq!(rig.sandbox.text(&["output", "typed"]), "ready\r\none\r\ntwo\r\nthree\r\nfour\r\n");
     });
 }
 

@@ -56,8 +56,9 @@ pub fn metrics(context: &mut Context) -> anyhow::Result<()> {
     if context.json {
         bail!(Code::BadInput.error("`--metrics` prints Prometheus's text format, so it does not go with `--json`"));
     }
-    let text = doctor::metrics::text(&Installation::new(context.dir.clone()));
-    Ok(io::stdout().write_all(text.as_bytes())?)
+    let installation = Installation::new(context.dir.clone());
+    installation.check_access()?;
+    Ok(io::stdout().write_all(doctor::metrics::text(&installation).as_bytes())?)
 }
 
 /// A report for people. Its last line sums it up.

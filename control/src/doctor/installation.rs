@@ -1,6 +1,8 @@
 //! What several checks need to know. Each thing is found out once, when it is first wanted.
 
 use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -36,6 +38,18 @@ impl Installation {
     /// Whether control has ever run here.
     pub fn exists(&self) -> bool {
         ["bin", "store", "control.lock"].iter().any(|name| self.dir.path().join(name).exists())
+    }
+
+    /// In a directory that is closed to this user, everything would seem to be absent, and so to be well.
+    pub fn check_access(&self) -> anyhow::Result<()> {
+        let (path, shown) = (self.dir.path(), self.dir.path().display());
+        match fs::read_dir(path).and_then(|_| path.metadata()) {
+            Ok(found) if found.uid() != rustix::process::geteuid().as_raw() => bail!("{shown} is another user's"),
+            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                bail!("cannot read {shown}: {error}")
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn is_changing(&self) -> bool {

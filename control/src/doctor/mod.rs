@@ -44,6 +44,9 @@ const CHECKS: [(&str, Check); 13] = [
     ("installations", sessions::check_other_installations),
 ];
 
+/// These need nothing that is in the directory.
+const FROM_OUTSIDE: [&str; 4] = ["directory", "disk", "kernel", "ptys"];
+
 /// Each check has a thread, so that a filesystem or a daemon that hangs holds up only those that need it.
 pub fn examine(installation: &Arc<Installation>) -> Report {
     let deadline = Instant::now() + PATIENCE;
@@ -51,7 +54,8 @@ pub fn examine(installation: &Arc<Installation>) -> Report {
         let (installation, (done, result)) = (Arc::clone(installation), mpsc::channel());
         let _ = std::thread::Builder::new().spawn(move || {
             let mut part = Report::default();
-            let outcome = check(&installation, &mut part);
+            let access = if FROM_OUTSIDE.contains(&name) { Ok(()) } else { installation.check_access() };
+            let outcome = access.and_then(|()| check(&installation, &mut part));
             let _ = done.send((part, outcome));
         });
         (name, result)

@@ -18,10 +18,13 @@ fn a_directory_that_others_can_enter() {
     with_mode(0o770).finds("directory-not-private", "danger", &["770"]);
     sandbox.follow(&with_mode(0o755).finds("directory-not-private", "warning", &["755"]), "chmod");
     sandbox.doctor().is_clean();
-    match std::os::unix::fs::chown(&sandbox.dir, Some(65534), None) {
-        Ok(()) => drop(sandbox.doctor().finds("directory-not-private", "danger", &["another user"])),
-        Err(_) => skip("its last part needs root"),
+    if std::os::unix::fs::chown(&sandbox.dir, Some(65534), None).is_err() {
+        return skip("its last part needs root");
     }
+    let report = sandbox.doctor();
+    report.finds("directory-not-private", "danger", &["another user"]);
+    assert!(["daemons", "store", "config"].iter().all(|check| report.unchecked(check).is_some()), "{report:?}");
+    assert!(sandbox.fails(1, &["status", "--metrics"]).contains("another user"));
 }
 
 #[test]

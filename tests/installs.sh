@@ -67,8 +67,10 @@ check_pages() {
 case "$way" in
     archive)
         prefix="$home/.local"
-        as_user mkdir "$prefix"
+        as_user mkdir -m 700 "$prefix" "$prefix/share" "$home/tools"
+        as_user ln -s "$home/tools" "$prefix/bin"
         as_user tar -xzf "$work"/out/ptykeep-*.tar.gz -C "$prefix" --strip-components 1
+        [[ -L "$prefix/bin" && "$(stat -c %a "$prefix/share")" = 700 ]] || fail "the archive changes the user's folders"
         notices=THIRD-PARTY-NOTICES
         ;;
     deb)

@@ -19,7 +19,7 @@ pub fn socket_address(written: &[u8]) -> io::Result<SocketAddr> {
     SocketAddr::from_pathname(OsStr::from_bytes(written))
 }
 
-/// The process that has connected, if it can be seen from here.
+/// The process at the other end, if it can be seen from here.
 pub fn peer_pid(stream: &UnixStream) -> Option<u32> {
     #[cfg(target_os = "linux")]
     {

@@ -101,6 +101,10 @@ impl Read for Connection {
 impl Connection {
     fn open(socket: &Path, deadline: Instant) -> io::Result<Connection> {
         let mut connection = Connection { stream: ptykeep_shared::socket::connect(socket)?, deadline };
+        // It would take our pids for those of other processes.
+        if crate::sys::peer_pid(&connection.stream).is_none() {
+            return Err(io::Error::other("the manager is outside this pid namespace"));
+        }
         connection.stream.set_nonblocking(false)?;
         connection.stream.write_all(b"\0AUTH EXTERNAL\r\nDATA\r\nBEGIN\r\n")?;
         // `DATA`, and then `OK` with an id. Signals may follow at once.

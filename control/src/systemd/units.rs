@@ -6,6 +6,16 @@ use ptykeep_shared::dir::Dir;
 /// What the units take from whoever installs them: where programs and config.toml are.
 const KEPT: [&str; 3] = ["PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME"];
 
+/// The first half of a restart marks control as stopped on purpose. If the second half fails, that has to be taken back,
+/// or nothing would start control. A mark with a reason in it ends the attempts, and stays.
+const FAILED_START: &str = r#"# After a start that failed, control is still wanted.
+ExecStartPre=-/bin/sh -c ': > "$$XDG_RUNTIME_DIR/%n.starting"'
+ExecStartPost=-/bin/sh -c 'rm -f "$$XDG_RUNTIME_DIR/%n.starting"'
+ExecStopPost=-/bin/sh -c 'mark="$$PTYKEEP_DIR/control.stopped"; \
+  if rm "$$XDG_RUNTIME_DIR/%n.starting" 2>/dev/null && [ "$$SERVICE_RESULT" != success ] && [ ! -s "$$mark" ]; \
+  then rm -f "$$mark"; fi'
+"#;
+
 /// What the units of one installation have in common.
 pub struct Units {
     /// Control's unit, without `.service`.
@@ -71,7 +81,7 @@ impl Units {
             self.name
         );
         let service = format!(
-            "Type=notify\n{}\
+            "Type=notify\n{}{FAILED_START}\
              # A start waits for an upgrade that is under way.\nTimeoutStartSec=120\n\
              # Control puts off its end while it alone keeps terminals open.\n\
              KillMode=process\nSendSIGKILL=no\nTimeoutStopSec=15\nOOMPolicy=continue\nTasksMax=infinity\n\n\

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::daemons::assert_says;
-use crate::support::{is_running, pid_of, until};
+use crate::support::{built, is_running, pid_of, until};
 use crate::user_manager::{User, unit_of};
 use crate::witness::Counter;
 
@@ -76,4 +76,14 @@ fn a_manager_that_hangs_keeps_nothing_from_starting() {
     assert_says(&user.sandbox.text(&["logs"]), &["cannot make ptykeep-control-", "cannot make ptykeep-host-"]);
     user.sandbox.signal(user.manager_pid(), libc::SIGCONT);
     counter.finish();
+}
+
+#[test]
+fn pids_of_another_namespace_are_never_given_to_the_manager() {
+    let Some(user) = User::log_in() else { return };
+    let mut command = user.program("unshare");
+    command.args(["--pid", "--fork", "--mount-proc", "sh", "-c", r#""$0" new -- cat && "$0" logs"#]);
+    let output = command.arg(built().join("ptykeep")).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout).matches("outside this pid namespace").count(), 2, "{output:?}");
+    assert_eq!(user.systemctl(&["list-units", "--all", "--no-legend", "ptykeep*"]), "");
 }

@@ -219,6 +219,10 @@ fn without_its_unit_control_starts_all_the_same_and_the_unit_takes_over_later() 
     fs::create_dir(&changes).unwrap();
     fs::write(changes.join("broken.conf"), "[Service]\nExecStartPre=/bin/false\n").unwrap();
     user.systemctl(&["daemon-reload"]);
+    // No command asks for control here: `status` starts nothing.
+    assert!(!user.try_systemctl(&["restart", unit]).status.success());
+    assert!(unit_of(sandbox.pids()[0]).starts_with("ptykeep-control-"));
+    assert_says(&sandbox.text(&["logs"]), &["does not start, so control is started outside"]);
     sandbox.text(&["control", "restart"]);
     assert!(unit_of(sandbox.pids()[0]).starts_with("ptykeep-control-"));
     assert_says(&sandbox.fails(1, &["service", "install"]), &["control runs outside", unit]);

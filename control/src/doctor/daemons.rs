@@ -14,6 +14,7 @@ use crate::install::Generation;
 /// How control's warnings begin. Those of a later release that begin otherwise are passed on as they are.
 const UNPROTECTED: &str = "a crash of the host would not be survived: ";
 const CANNOT_WRITE: &str = "cannot write ";
+const FULL: &str = "the installation is full";
 const LAST_GOOD_CONFIG: &str = "using the last good configuration";
 const STORE_RECOVERED: &str = "the store was damaged";
 
@@ -61,6 +62,8 @@ fn pass_on_warnings(installation: &Installation, status: &Status, lacks_copies: 
             let remedy =
                 "see to any host that does not answer and to the limit of open files; `ptykeep logs` tells more";
             report.danger(Fault::Unprotected, warning, remedy);
+        } else if let Some((message, remedy)) = warning.rsplit_once(": raise").filter(|_| warning.starts_with(FULL)) {
+            report.danger(Fault::DiskSpace, message, format!("raise{remedy}; then run `ptykeep control restart`"));
         } else if warning.starts_with(CANNOT_WRITE) {
             let remedy = "make room on the disk or in your quota, or lift `ulimit -f`; until then do not restart control, \
                           which has what is not stored";

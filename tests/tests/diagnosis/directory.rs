@@ -71,6 +71,16 @@ fn a_directory_that_systemd_cleans_up() {
 }
 
 #[test]
+fn an_installation_that_has_outgrown_its_limit() {
+    let sandbox = Sandbox::with_config("disk_size = \"256MiB\"");
+    fs::write(sandbox.dir.join("store.damaged-1"), vec![1; 257 << 20]).unwrap();
+    sandbox.fails(1, &["new", "a"]);
+    let report = sandbox.doctor();
+    report.finds("disk-space", "danger", &["the installation is full", "raise the limit"]);
+    report.lacks("control-warning");
+}
+
+#[test]
 fn a_disk_that_fills() {
     let sandbox = Sandbox::new();
     let Some(mounts) = Mounts::new(&sandbox) else { return };

@@ -119,7 +119,7 @@ impl Drop for Asker {
 
 /// Whether a process ends within that time.
 pub async fn ends_within(process: ProcessId, patience: Duration) -> bool {
-    if let Some(watcher) = open_process(process).and_then(|handle| crate::sys::register(handle).ok()) {
+    if let Some(watcher) = open_process(process).and_then(|handle| crate::sys::watch(handle).ok()) {
         let _ = tokio::time::timeout(patience, watcher.readable()).await;
     }
     !process.is_running()

@@ -19,7 +19,7 @@ use crate::sys;
 
 pub struct Spawned {
     pub master: OwnedFd,
-    pub leader: OwnedFd,
+    pub leader: sys::Leader,
     pub ring: Ring,
     /// A byte lets the process go. It closes its end when it runs the program or fails to.
     pub gate: UnixStream,
@@ -31,11 +31,14 @@ pub fn set_size(master: impl AsFd, size: Size) {
 }
 
 pub fn spawn(request: &Spawn) -> Result<Spawned, String> {
-    let (master, slave) = sys::open_pty().map_err(|error| match error.kind() {
-        io::ErrorKind::StorageFull => "the system has no more terminals: raise kernel.pty.max".to_owned(),
+    let (master, slave) = ptykeep_shared::sys::open_pty().map_err(|error| match sys::NO_MORE_TERMINALS {
+        (errno, limit) if error.raw_os_error() == Some(errno) => {
+            format!("the system has no more terminals: raise {limit}")
+        }
         _ => format!("cannot open a terminal: {error}"),
     })?;
     let start = || -> io::Result<Spawned> {
+        rustix::io::ioctl_fionbio(&master, true)?;
         let mut settings = termios::tcgetattr(&slave)?;
         settings.input_modes |= InputModes::IUTF8;
         termios::tcsetattr(&slave, OptionalActions::Now, &settings)?;
@@ -44,7 +47,7 @@ pub fn spawn(request: &Spawn) -> Result<Spawned, String> {
         ring.set_note(&request.note.0);
         let (gate, far_end) = UnixStream::pair()?;
         gate.set_nonblocking(true)?;
-        let (process, leader) = sys::fork(|| drop(become_program(request, &ring, &slave, &far_end)))?;
+        let (process, leader) = sys::fork(slave, |slave| drop(become_program(request, &ring, slave, &far_end)))?;
         ring.set_leader(process);
         Ok(Spawned { master, leader, ring, gate })
     };
@@ -77,7 +80,7 @@ fn become_program(request: &Spawn, ring: &Ring, slave: &OwnedFd, mut gate: &Unix
         command.arg0(name.as_os_str()).args(arguments.iter().map(|argument| argument.as_os_str()));
     }
     command.env_clear().envs(request.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())));
-    rustix::process::umask(Mode::from_bits_truncate(request.umask));
+    rustix::process::umask(Mode::from_bits_truncate(request.umask as _));
     for &(resource, soft) in &request.limits {
         sys::set_soft_limit(resource, soft);
     }

@@ -19,7 +19,7 @@ fn with_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> 
     match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) if path.as_os_str().len() > MAX_PATH => {
             let parent = File::open(parent)?;
-            act(&sys::path_of(parent.as_fd()).join(name))
+            sys::within(parent.as_fd(), name.as_ref(), act)
         }
         _ => act(path),
     }

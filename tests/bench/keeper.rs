@@ -13,7 +13,6 @@ use ptykeep_client::Client;
 use ptykeep_client::api::{Code, Method};
 use ptykeep_shared::dir::Dir;
 use rustix::event::PollFlags;
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -157,7 +156,7 @@ impl Keeper {
         command.stdout(output.try_clone()?).stderr(errors.try_clone()?);
         let began = Instant::now();
         let mut child = command.spawn()?;
-        let ended = wait::ready(pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?, PollFlags::IN, PATIENCE);
+        let ended = wait::ready(crate::sys::watch_exit(&child)?, PollFlags::IN, PATIENCE);
         let took = ms_since(began);
         let line = format!("`{} {}`", self.kind.name(), args.join(" "));
         ensure!(ended, "{line} did not end");

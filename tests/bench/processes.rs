@@ -1,21 +1,14 @@
 //! The processes that we started. We are their subreaper, so daemons stay among our descendants.
 
 use std::collections::HashMap;
-use std::fs;
 
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid};
-
-fn parent(pid: u32) -> Option<u32> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
-}
+use ptykeep_shared::sys::{parent_of, pids};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 fn children_by_parent() -> HashMap<u32, Vec<u32>> {
     let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        if let Ok(pid) = entry.file_name().to_string_lossy().parse()
-            && let Some(parent) = parent(pid)
-        {
+    for pid in pids() {
+        if let Some(parent) = parent_of(pid) {
             children.entry(parent).or_default().push(pid);
         }
     }
@@ -44,7 +37,7 @@ pub struct Reaper {
 
 impl Reaper {
     pub fn new() -> anyhow::Result<Reaper> {
-        set_child_subreaper(Some(getpid()))?;
+        crate::sys::become_subreaper()?;
         Ok(Reaper { inherited: children() })
     }
 

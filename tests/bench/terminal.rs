@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use memchr::memmem;
 use rustix::event::PollFlags;
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::sys;
@@ -32,11 +31,8 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(mut command: Command) -> anyhow::Result<Terminal> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master = openpt(flags)?;
-        unlockpt(&master)?;
+        let (master, slave) = ptykeep_shared::sys::open_pty()?;
         tcsetwinsize(&master, Winsize { ws_row: ROWS, ws_col: COLS, ws_xpixel: 0, ws_ypixel: 0 })?;
-        let slave = ioctl_tiocgptpeer(&master, flags)?;
         sys::lead_terminal(command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave));
         rustix::io::ioctl_fionbio(&master, true)?;
         let (child, buffer) = (command.spawn()?, vec![0; OVERLAP + (1 << 16)]);

@@ -1,7 +1,6 @@
 //! A private installation, and the processes that came from it. No other process is ever signalled.
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -9,7 +8,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, ensure};
-use ptykeep_shared::sys::{ProcessId, ProcessInfo, isolate, open_process, signal_process};
+use ptykeep_shared::sys::{ProcessId, ProcessInfo, environment, isolate, open_process, pids};
 
 use crate::{keeper, wait};
 
@@ -56,20 +55,18 @@ impl Root {
     fn owns(&self, pid: u32) -> bool {
         let marks: [Vec<u8>; 2] = [("PTYKEEP_DIR=", self.state()), ("HOME=", self.join("home"))]
             .map(|(name, path)| [name.as_bytes(), path.as_os_str().as_bytes()].concat());
-        let environment: Vec<u8> = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        environment.split(|&byte| byte == 0).any(|variable| marks.iter().any(|mark| mark == variable))
+        environment(pid).iter().any(|variable| marks.contains(&variable.0))
     }
 
     pub fn processes(&self) -> Vec<u32> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&pid| self.owns(pid)).collect()
+        pids().into_iter().filter(|&pid| self.owns(pid)).collect()
     }
 
     /// Signals a process if it is this installation's, whatever ptykeep has said about the pid.
     pub fn signal(&self, pid: u32, signal: i32) -> Option<ProcessId> {
         let process: ProcessId = ProcessInfo::of(pid)?.id;
         let handle = open_process(process).filter(|_| self.owns(pid))?;
-        signal_process(handle.as_fd(), signal).ok().map(|()| process)
+        handle.signal(signal).ok().map(|()| process)
     }
 
     fn clear(&self) {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use ptykeep_shared::version::Range;
-use rustix::pty::OpenptFlags;
 use serde::Deserialize;
 
 use crate::args::{MatrixArgs, replay};
@@ -67,16 +66,13 @@ fn refused(player: &mut Player, failure: Failure, versions: [&str; 2]) -> Result
 fn attach(stage: &Stage, client: &Keeper) -> Result<Option<String>, Trouble> {
     let Some((_, workload)) = stage.judge.workloads().next() else { return Ok(None) };
     let open = || -> std::io::Result<(File, Child)> {
-        let flags: OpenptFlags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master: File = rustix::pty::openpt(flags)?.into();
-        rustix::pty::unlockpt(&master)?;
-        let slave: File = rustix::pty::ioctl_tiocgptpeer(&master, flags)?.into();
+        let (master, slave) = ptykeep_shared::sys::open_pty()?;
         rustix::io::ioctl_fionbio(&master, true)?;
         let size = rustix::termios::Winsize { ws_col: 80, ws_row: 24, ws_xpixel: 0, ws_ypixel: 0 };
         rustix::termios::tcsetwinsize(&master, size)?;
         let mut command: Command = client.command();
         command.args(["attach", &workload.id, "--no-create"]).stdin(slave.try_clone()?).stdout(slave.try_clone()?);
-        Ok((master, keeper::spawn(command.stderr(slave))?))
+        Ok((master.into(), keeper::spawn(command.stderr(slave))?))
     };
     let (mut master, mut child): (File, Child) = open()?;
     let (mut shown, mut wanted): (Vec<u8>, Option<(u64, u64)>) = (Vec::new(), None);

@@ -37,8 +37,9 @@ fn find_workload(keeper: &Keeper, session: &Session, leader: u32) -> Option<Work
         Some(Workload::new(session, ledger, base, crate::arena::HISTORY_SIZE))
     };
     // One that has only just been started has yet to print its first line.
-    let command: Vec<u8> = std::fs::read(format!("/proc/{leader}/cmdline")).unwrap_or_default();
-    let is_one: bool = command.windows(23).any(|words| words == b"ptykeep-drill\0workload\0");
+    let command: Vec<ptykeep_shared::bytes::Bytes> = ptykeep_shared::sys::arguments(leader);
+    let is_one: bool =
+        command.windows(2).any(|words| words[0].0.ends_with(b"ptykeep-drill") && words[1].0 == b"workload");
     if is_one { wait::until(keeper.patience, || look().ok_or(())).ok() } else { look() }
 }
 

@@ -26,7 +26,8 @@ pub fn process() -> Process {
     let env: BTreeMap<String, Bytes> = named.filter(|(name, _)| !name.is_empty() && !name.contains('=')).collect();
     let umask = rustix::process::umask(Mode::empty());
     rustix::process::umask(umask);
-    Process { env, umask: Some(umask.bits()), limits: crate::sys::soft_limits() }
+    #[allow(clippy::useless_conversion, reason = "the type differs between systems")]
+    Process { env, umask: Some(umask.bits().into()), limits: crate::sys::soft_limits() }
 }
 
 impl LaunchArgs {

@@ -1,6 +1,5 @@
 //! Control's lock and socket, and making them and the hosts' again when somebody deletes them.
 
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::time::Duration;
@@ -14,6 +13,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::task::{JoinHandle, spawn_local};
 
 use super::{Handle, Phase, server};
+use crate::sys::{FolderWatcher, Watched};
 
 /// Somebody who is removing the whole directory gets to finish.
 const SETTLE: Duration = Duration::from_millis(300);
@@ -35,11 +35,11 @@ fn take_lock(dir: &Dir) -> anyhow::Result<Option<Lock>> {
 }
 
 /// Waits until names have come or gone, and then until that has stopped.
-async fn changes(watcher: Option<&AsyncFd<OwnedFd>>) {
+async fn changes(watcher: Option<&AsyncFd<Watched<FolderWatcher>>>) {
     let Some(watcher) = watcher else { return tokio::time::sleep(POLL).await };
     let next = async || {
         let Ok(mut ready) = watcher.readable().await else { return };
-        while rustix::io::read(watcher, &mut [0; 4096]).is_ok() {}
+        watcher.get_ref().0.clear();
         ready.clear_ready();
     };
     next().await;
@@ -80,11 +80,11 @@ impl Files {
 
     /// Serves the API, and keeps the files in place.
     pub async fn serve(mut self, handle: Handle) {
-        let (mut watcher, mut accepting): (Option<AsyncFd<OwnedFd>>, Option<JoinHandle<()>>) = (None, None);
+        let (mut watcher, mut accepting): (Option<AsyncFd<Watched<FolderWatcher>>>, Option<JoinHandle<()>>) =
+            (None, None);
         loop {
             if self.dir.path().exists() {
-                watcher =
-                    watcher.or_else(|| crate::sys::watch_folder(self.dir.path()).and_then(crate::sys::register).ok());
+                watcher = watcher.or_else(|| FolderWatcher::new(self.dir.path()).and_then(crate::sys::watch).ok());
                 match self.remake() {
                     Ok(true) => {}
                     Ok(false) => {

@@ -99,7 +99,7 @@ impl Daemon {
 
 impl Handle {
     async fn await_agent(self, id: SessionId, process: ProcessId) {
-        if let Some(watcher) = open_process(process).and_then(|handle| crate::sys::register(handle).ok()) {
+        if let Some(watcher) = open_process(process).and_then(|handle| crate::sys::watch(handle).ok()) {
             let _ = watcher.readable().await;
         }
         let mut daemon = self.get();

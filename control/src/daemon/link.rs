@@ -10,7 +10,7 @@ use std::time::Duration;
 use ptykeep_shared::ids::HostId;
 use ptykeep_shared::lock::{self, Holder};
 use ptykeep_shared::socket;
-use ptykeep_shared::sys::{ProcessInfo, open_process, signal_process};
+use ptykeep_shared::sys::{ProcessInfo, open_process};
 use ptykeep_shared::wire::control::{LIMIT, Notice, Request};
 use ptykeep_shared::wire::handshake::{Hello, Role, Welcome};
 use ptykeep_shared::wire::{Channel, Received};
@@ -135,7 +135,7 @@ impl Daemon {
             open_process(info.id).filter(|_| holder() == Some(info.id.pid))
         };
         if let Some(process) = self.core.host(host).and_then(|record| open_process(record.process?)).or_else(by_lock) {
-            let _ = signal_process(process.as_fd(), signal);
+            let _ = process.signal(signal);
         }
     }
 

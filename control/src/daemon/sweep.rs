@@ -1,10 +1,9 @@
 //! Ends a killed session's whole process session: HUP, after two seconds TERM, and after two more KILL.
 
 use std::collections::{HashMap, HashSet};
-use std::os::fd::AsFd;
 
 use ptykeep_shared::ids::{Incarnation, SessionId};
-use ptykeep_shared::sys::{ProcessId, ProcessInfo, open_process, signal_process};
+use ptykeep_shared::sys::{ProcessId, ProcessInfo, open_process};
 
 use super::timers::Timer;
 use super::{Daemon, Phase};
@@ -54,7 +53,7 @@ impl Sweep {
         self.signalled |= !members.is_empty();
         for &member in members.iter().filter(|_| is_due) {
             if let Some(handle) = open_process(member) {
-                STAGES[self.stage].iter().for_each(|&signal| drop(signal_process(handle.as_fd(), signal)));
+                STAGES[self.stage].iter().for_each(|&signal| drop(handle.signal(signal)));
             }
         }
         self.known = members.into_iter().collect();

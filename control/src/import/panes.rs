@@ -106,7 +106,7 @@ impl Survey {
         };
         // Each server numbers its panes from 0 again.
         let age = ptykeep_shared::sys::ticks().saturating_sub(self.server.process.started)
-            / rustix::param::clock_ticks_per_second();
+            / ptykeep_shared::sys::ticks_per_second();
         let began = (crate::time::Now::read().wall / 1000).saturating_sub(age + 2);
         let look_up = |terminal: &Terminal| {
             terminal.tmux.as_ref().filter(|_| terminal.placed_at.is_none_or(|at| at >= began)).map(find)

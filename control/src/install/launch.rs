@@ -13,7 +13,7 @@ use ptykeep_shared::api::Code;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder, Lock};
 use ptykeep_shared::log::LogFile;
-use ptykeep_shared::sys::{ProcessInfo, awake_ms, open_process, signal_process};
+use ptykeep_shared::sys::{ProcessInfo, awake_ms, open_process};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::{Generation, MAX_FAILURES, same_file, unit, upgrade};
@@ -258,7 +258,7 @@ impl Launcher {
             .filter(|_| holder() == Holder::Alive(pid));
         let is_gone = || (holder() != Holder::Alive(pid)).then_some(());
         // One that is frozen may hold the only descriptors of a host that has died, and has to pass them on first.
-        handle.iter().for_each(|handle| drop(signal_process(handle.as_fd(), libc::SIGCONT)));
+        handle.iter().for_each(|handle| drop(handle.signal(libc::SIGCONT)));
         let asked = match self.ask_to_stop(successor) {
             Err(refusal) if refusal.code == Code::Conflict => bail!(refusal),
             asked => asked,
@@ -266,7 +266,7 @@ impl Launcher {
         if poll_until(if asked.is_ok() { STOP_PATIENCE } else { Duration::ZERO }, is_gone).is_none() {
             // Control is made to be killed at any moment.
             let handle = handle.context("control does not stop, and its process cannot be seen from here")?;
-            signal_process(handle.as_fd(), libc::SIGKILL).context("cannot stop control")?;
+            handle.signal(libc::SIGKILL).context("cannot stop control")?;
             poll_until(READY_PATIENCE, is_gone).context("control does not stop")?;
         }
         Ok(())

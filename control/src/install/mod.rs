@@ -11,7 +11,6 @@ pub mod upgrade;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -92,7 +91,7 @@ pub fn host_beside_us() -> anyhow::Result<PathBuf> {
 /// The executable of the daemon that holds a lock, which is still there when its file has been deleted.
 fn running_executable(lock: &Path) -> Option<File> {
     let Holder::Alive(Some(pid)) = lock::holder(lock) else { return None };
-    File::open(format!("/proc/{pid}/exe")).ok().filter(|_| lock::holder(lock) == Holder::Alive(Some(pid)))
+    File::open(ptykeep_shared::sys::executable_of(pid)?).ok().filter(|_| lock::holder(lock) == Holder::Alive(Some(pid)))
 }
 
 impl Generation {
@@ -116,7 +115,7 @@ impl Generation {
         // With no store yet, they may be the first half of an installation that was given up.
         let is_wanted = |path: &Path| number.is_none() || !path.exists();
         let install = |running: Option<File>, ours: PathBuf, to: PathBuf| -> anyhow::Result<()> {
-            let from = running.as_ref().map_or(ours, |file| format!("/proc/self/fd/{}", file.as_raw_fd()).into());
+            let from = running.as_ref().map_or(ours, crate::sys::path_of);
             let draft = file::draft_of(&to);
             file::make_folder(dir.path(), &generation.folder())?;
             place(&from, &draft, None).inspect_err(|_| drop(fs::remove_file(&draft)))?;

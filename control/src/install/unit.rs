@@ -5,7 +5,7 @@
 //! control, with that connection for standard output. If nobody listens, systemd has started it of its own accord.
 
 use std::io::Write;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use std::{fs, thread};
 use anyhow::Context;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::socket;
-use ptykeep_shared::sys::{ProcessInfo, open_process, signal_process};
+use ptykeep_shared::sys::{ProcessInfo, open_process};
 
 use super::launch::{LOCK_PATIENCE, Launcher, NotReady, READY, READY_PATIENCE, poll_until, read_line, still_locked};
 use super::{Generation, same_file};
@@ -82,7 +82,7 @@ fn direct(mut stream: UnixStream, generation: &Generation) -> Result<(), NotRead
         Some(line) if line.is_empty() => Err(NotReady::Died("the unit's journal says how".to_owned())),
         Some(line) => Err(NotReady::Refused(line)),
         None => {
-            process.inspect(|process| drop(signal_process(process.as_fd(), libc::SIGKILL)));
+            process.inspect(|process| drop(process.signal(libc::SIGKILL)));
             Err(NotReady::Hung)
         }
     }

@@ -53,7 +53,7 @@ type Found = (Option<sled::Db>, Contents);
 
 /// sled writes when it opens a database, so on a full disk a copy in memory is read.
 fn read_in_memory(path: &Path) -> io::Result<Result<Found, Unusable>> {
-    let scratch = Path::new("/dev/shm").join(format!("ptykeep-{}", ClientId::random()));
+    let scratch = crate::sys::spare_folder().join(format!("ptykeep-{}", ClientId::random()));
     fs::DirBuilder::new().mode(0o700).create(&scratch)?;
     let read = copy(path, &scratch).and_then(|()| database::read(&scratch));
     let _ = fs::remove_dir_all(scratch);

@@ -1,10 +1,9 @@
 //! Linux: /proc and inotify.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use ptykeep_shared::bytes::Bytes;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 /// The longest line that a terminal in canonical mode passes on, without its newline.
@@ -24,12 +23,14 @@ pub fn own_executable() -> PathBuf {
     format!("/proc/{}/exe", std::process::id()).into()
 }
 
-/// Every process, with the leader of its process session.
-pub fn processes() -> Vec<(u32, u32)> {
-    let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = pids.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
-    // SAFETY: this takes no pointer.
-    pids.filter_map(|pid| Some((pid, u32::try_from(unsafe { libc::getsid(pid as i32) }).ok()?))).collect()
+/// A path that opens a file again for as long as it is open here.
+pub fn path_of(file: &fs::File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// A folder in memory, for when the state directory's disk is full.
+pub fn spare_folder() -> PathBuf {
+    "/dev/shm".into()
 }
 
 /// A process's directory.
@@ -54,27 +55,25 @@ pub fn name_of(pid: u32) -> Option<String> {
     Some(String::from_utf8_lossy(name[..length].trim_ascii_end()).into_owned())
 }
 
-/// A descriptor that becomes readable when a name in the folder comes or goes.
-pub fn watch_folder(folder: &Path) -> io::Result<OwnedFd> {
-    let watcher = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-    let changes = WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF;
-    inotify::add_watch(&watcher, folder, changes)?;
-    Ok(watcher)
+/// Becomes readable when a name in a folder comes or goes.
+pub struct FolderWatcher(OwnedFd);
+
+impl FolderWatcher {
+    pub fn new(folder: &Path) -> io::Result<FolderWatcher> {
+        let watcher = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let changes = WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF;
+        inotify::add_watch(&watcher, folder, changes)?;
+        Ok(FolderWatcher(watcher))
+    }
+
+    /// Forgets the changes so far.
+    pub fn clear(&self) {
+        while rustix::io::read(&self.0, &mut [0; 4096]).is_ok() {}
+    }
 }
 
-/// A process's arguments, exactly; none if it has ended.
-pub fn arguments(pid: u32) -> Vec<Bytes> {
-    let raw = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let words = raw.split_inclusive(|&byte| byte == 0);
-    words.map(|word| Bytes(word.strip_suffix(b"\0").unwrap_or(word).to_vec())).collect()
-}
-
-/// Whether a process is this user's.
-pub fn is_ours(pid: u32) -> bool {
-    rustix::fs::stat(format!("/proc/{pid}")).is_ok_and(|found| found.st_uid == rustix::process::geteuid().as_raw())
-}
-
-pub fn parent_of(pid: u32) -> Option<u32> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+impl AsFd for FolderWatcher {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
 }

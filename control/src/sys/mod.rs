@@ -1,18 +1,26 @@
 //! What depends on the system, and the calls that need `unsafe`.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
 mod linux;
 pub mod machine;
+#[cfg(target_os = "macos")]
+mod macos;
 mod supervision;
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
+#[cfg(target_os = "linux")]
 pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
 use ptykeep_shared::bytes::Bytes;
+pub use ptykeep_shared::sys::{arguments, is_ours, parent_of};
 pub use supervision::*;
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 /// The resource limits that a session takes from its creator.
@@ -79,7 +87,29 @@ pub fn register(file: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     Ok(unsafe { AsyncFd::register(file) }?)
 }
 
-/// Those that are not empty, as text.
+/// A handle on a process or a folder, as the runtime holds it.
+pub struct Watched<T>(pub T);
+
+impl<T: AsFd> AsRawFd for Watched<T> {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_fd().as_raw_fd()
+    }
+}
+
+/// Has the runtime report when such a handle is readable. A kqueue refuses to be watched for anything else.
+pub fn watch<T: AsFd>(handle: T) -> io::Result<AsyncFd<Watched<T>>> {
+    // SAFETY: these handles own their descriptors, and never change them.
+    Ok(unsafe { AsyncFd::register_with_interest(Watched(handle), Interest::READABLE) }?)
+}
+
+/// Every process, with the leader of its process session.
+pub fn processes() -> Vec<(u32, u32)> {
+    let pids = ptykeep_shared::sys::pids().into_iter();
+    // SAFETY: this takes no pointer.
+    pids.filter_map(|pid| Some((pid, u32::try_from(unsafe { libc::getsid(pid as i32) }).ok()?))).collect()
+}
+
+/// A process's arguments that are not empty, as text.
 pub fn command_line(pid: u32) -> Vec<String> {
     arguments(pid).iter().filter(|word| !word.0.is_empty()).map(Bytes::lossy).collect()
 }

@@ -25,7 +25,7 @@ use reader::Reader;
 
 use crate::source::{Key, Part, Source, unwatch};
 use crate::spawn::{Spawned, set_size};
-use crate::sys;
+use crate::sys::Leader;
 
 /// How long a reader may hold a program up, or have its place held. Just under the promised five seconds.
 const PATIENCE_MS: u64 = 4900;
@@ -46,7 +46,7 @@ pub struct Context {
 pub struct Session {
     key: Key,
     master: OwnedFd,
-    leader: OwnedFd,
+    leader: Leader,
     ring: Ring,
     /// Only until the first process has become the program.
     gate: Option<UnixStream>,
@@ -59,9 +59,9 @@ pub struct Session {
 }
 
 impl Session {
-    fn new(key: Key, master: OwnedFd, leader: OwnedFd, ring: Ring, context: &Context) -> io::Result<Session> {
+    fn new(key: Key, master: OwnedFd, leader: Leader, ring: Ring, context: &Context) -> io::Result<Session> {
         Source::Session(key, Part::Master).watch(&context.registry, &master)?;
-        Source::Session(key, Part::Leader).watch(&context.registry, &leader)?;
+        Source::Session(key, Part::Leader).watch(&context.registry, leader.events())?;
         ring.keep_from_children();
         let (pump, input, readers, away) = Default::default();
         Ok(Session { key, master, leader, ring, gate: None, pump, input, readers, away, changed: true })
@@ -77,7 +77,8 @@ impl Session {
 
     /// Takes over from a host that died or from the last build, wherever it stopped.
     pub fn adopt(key: Key, [master, leader, ring]: Descriptors, context: &Context) -> io::Result<Session> {
-        let mut session = Session::new(key, master, leader, Ring::open(ring)?, context)?;
+        let ring = Ring::open(ring)?;
+        let mut session = Session::new(key, master, Leader::adopt(leader, ring.leader())?, ring, context)?;
         session.ring.recover(context.now);
         step!("host-adopt-recovered");
         session.ring.slots().iter().for_each(|slot| slot.settle());
@@ -95,7 +96,7 @@ impl Session {
     }
 
     pub fn descriptors(&self) -> [BorrowedFd<'_>; 3] {
-        [self.master.as_fd(), self.leader.as_fd(), self.ring.as_fd()]
+        [self.master.as_fd(), self.leader.descriptor(), self.ring.as_fd()]
     }
 
     pub fn has_ended(&self) -> bool {
@@ -148,11 +149,11 @@ impl Session {
     /// The exit is the leader's. An error from the master proves nothing, and a child may hold the terminal for ever.
     fn check_leader(&mut self) {
         if self.ring.status().is_none() {
-            let Some(status) = sys::status(self.leader.as_fd(), self.ring.leader()) else { return };
+            let Some(status) = self.leader.status() else { return };
             self.ring.set_status(status, ptykeep_shared::sys::ticks());
             step!("host-exit-recorded");
         }
-        sys::reap(self.leader.as_fd());
+        self.leader.reap();
         if !self.has_ended() {
             self.pump.begin_last_drain();
         }
@@ -163,14 +164,15 @@ impl Session {
     }
 
     pub fn signal(&self, signal: u8) {
-        let _ = ptykeep_shared::sys::signal_process(self.leader.as_fd(), signal.into());
+        let _ = self.leader.signal(signal.into());
     }
 
     /// Readers that have not had everything get the rest from control's journal.
     pub fn close(mut self, context: &Context) {
         self.tell_readers(context);
         let readers = self.readers.iter().map(|reader| reader.channel.as_fd());
-        for file in readers.chain([self.master.as_fd(), self.leader.as_fd()]).chain(self.gate.as_ref().map(AsFd::as_fd))
+        for file in
+            readers.chain([self.master.as_fd(), self.leader.events()]).chain(self.gate.as_ref().map(AsFd::as_fd))
         {
             unwatch(&context.registry, file);
         }

@@ -1,45 +1,15 @@
 //! Linux: a leader is followed through its pidfd.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use ptykeep_shared::status::Status;
-use ptykeep_shared::sys::{ProcessId, ProcessInfo};
+use ptykeep_shared::sys::{ProcessId, ProcessInfo, signal_process};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions, WaitOptions};
-use rustix::pty::OpenptFlags;
+use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions};
 
-/// A new terminal: its master, which does not block, and its slave.
-pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let master = rustix::pty::openpt(flags)?;
-    rustix::pty::unlockpt(&master)?;
-    let slave = rustix::pty::ioctl_tiocgptpeer(&master, flags)?;
-    rustix::io::ioctl_fionbio(&master, true)?;
-    Ok((master, slave))
-}
-
-/// Runs `child` in a new process, which ends with 127 if it returns. Gives that process and a handle on it.
-pub fn fork(child: impl FnOnce()) -> io::Result<(ProcessId, OwnedFd)> {
-    // SAFETY: the host has one thread, so the child finds no lock held, and may do anything.
-    let pid = match unsafe { libc::fork() } {
-        -1 => return Err(io::Error::last_os_error()),
-        0 => {
-            let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(child));
-            // SAFETY: this ends the child without running the parent's destructors.
-            unsafe { libc::_exit(127) }
-        }
-        pid => pid,
-    };
-    let child = Pid::from_raw(pid).ok_or(io::ErrorKind::InvalidData)?;
-    let handle = rustix::process::pidfd_open(child, PidfdFlags::empty()).inspect_err(|_| {
-        // It is our own child and not yet reaped, so the pid is still its own.
-        let _ = rustix::process::kill_process(child, rustix::process::Signal::KILL);
-        let _ = rustix::process::waitpid(Some(child), WaitOptions::empty());
-    })?;
-    let unknown = ProcessId { pid: pid as u32, started: 0 };
-    Ok((ProcessInfo::of(unknown.pid).map_or(unknown, |info| info.id), handle))
-}
+/// The error when the system has no more terminals, and the setting that limits them.
+pub const NO_MORE_TERMINALS: (i32, &str) = (libc::ENOSPC, "kernel.pty.max");
 
 /// In a new child, which never returns to the descriptors' owners: closes all above the standard three but `keep`.
 pub fn close_all_but(keep: BorrowedFd<'_>) {
@@ -57,20 +27,60 @@ pub fn close_all_but(keep: BorrowedFd<'_>) {
     }
 }
 
-/// The status of a leader that has ended, without reaping it.
-pub fn status(handle: BorrowedFd<'_>, leader: ProcessId) -> Option<Status> {
-    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    if let Ok(ours) = rustix::process::waitid(WaitId::PidFd(handle), peek) {
-        let signal = ours?.terminating_signal().map(|signal| Status::Signal(signal as u8));
-        return ours?.exit_status().map(|code| Status::Code(code as u8)).or(signal);
+/// A session's first process.
+pub struct Leader {
+    id: ProcessId,
+    handle: OwnedFd,
+}
+
+impl Leader {
+    /// For a child that has not been reaped.
+    pub fn of_child(id: ProcessId, _slave: OwnedFd) -> io::Result<Leader> {
+        let pid = Pid::from_raw(id.pid as i32).ok_or(io::ErrorKind::InvalidData)?;
+        Leader::adopt(rustix::process::pidfd_open(pid, PidfdFlags::empty())?, id)
     }
-    // An adopted leader is init's child. Until init reaps it, /proc has its status; afterwards the handle does.
-    let mut ended = [PollFd::new(&handle, PollFlags::IN)];
-    if rustix::io::retry_on_intr(|| rustix::event::poll(&mut ended, Some(&Timespec::default()))) != Ok(1) {
-        return None;
+
+    /// From the [`Leader::descriptor`] of another host or build.
+    pub fn adopt(handle: OwnedFd, id: ProcessId) -> io::Result<Leader> {
+        Ok(Leader { id, handle })
     }
-    let zombie = ProcessInfo::of(leader.pid).filter(|info| info.id == leader).and_then(|info| info.wait_status);
-    Some(zombie.or_else(|| status_after_reaping(handle)).map_or(Status::Unknown, Status::from_wait))
+
+    /// The second of the session's descriptors.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.handle.as_fd()
+    }
+
+    /// Becomes readable when it ends.
+    pub fn events(&self) -> BorrowedFd<'_> {
+        self.handle.as_fd()
+    }
+
+    pub fn signal(&self, signal: i32) -> io::Result<()> {
+        signal_process(self.handle.as_fd(), signal)
+    }
+
+    /// Its status if it has ended, without reaping it.
+    pub fn status(&self) -> Option<Status> {
+        let (handle, peek) =
+            (self.handle.as_fd(), WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT);
+        if let Ok(ours) = rustix::process::waitid(WaitId::PidFd(handle), peek) {
+            let signal = ours?.terminating_signal().map(|signal| Status::Signal(signal as u8));
+            return ours?.exit_status().map(|code| Status::Code(code as u8)).or(signal);
+        }
+        // An adopted leader is init's child. Until init reaps it, /proc has its status; afterwards the handle does.
+        let mut ended = [PollFd::new(&handle, PollFlags::IN)];
+        if rustix::io::retry_on_intr(|| rustix::event::poll(&mut ended, Some(&Timespec::default()))) != Ok(1) {
+            return None;
+        }
+        let zombie = ProcessInfo::of(self.id.pid).filter(|info| info.id == self.id).and_then(|info| info.wait_status);
+        Some(zombie.or_else(|| status_after_reaping(handle)).map_or(Status::Unknown, Status::from_wait))
+    }
+
+    /// Reaps it if it has ended and is our child.
+    pub fn reap(&self) {
+        let _ =
+            rustix::process::waitid(WaitId::PidFd(self.handle.as_fd()), WaitIdOptions::EXITED | WaitIdOptions::NOHANG);
+    }
 }
 
 /// Needs Linux 6.15.
@@ -81,9 +91,4 @@ fn status_after_reaping(handle: BorrowedFd<'_>) -> Option<i32> {
     // SAFETY: the request names the size of the struct that it fills.
     let result = unsafe { libc::ioctl(handle.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info) };
     (result == 0 && info.mask & u64::from(libc::PIDFD_INFO_EXIT) != 0).then_some(info.exit_code)
-}
-
-/// Reaps a leader that has ended, if it is our child.
-pub fn reap(handle: BorrowedFd<'_>) {
-    let _ = rustix::process::waitid(WaitId::PidFd(handle), WaitIdOptions::EXITED | WaitIdOptions::NOHANG);
 }

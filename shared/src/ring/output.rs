@@ -135,7 +135,9 @@ impl Ring {
             sys::free_pages(self.as_fd(), DATA_AT + (from.0 % self.capacity as u64) as usize, length)?;
             from += length;
         }
-        self.zeroed = end;
+        if sys::FREED_PAGES_ARE_ZERO {
+            self.zeroed = end;
+        }
         Ok(())
     }
 

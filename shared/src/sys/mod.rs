@@ -1,13 +1,19 @@
 //! What depends on the system, and the few calls that need `unsafe`.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+#[cfg(target_os = "linux")]
 pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +26,23 @@ pub struct ProcessId {
     pub started: u64,
 }
 
+/// What the system says about a process.
+#[derive(Clone, Debug)]
+pub struct ProcessInfo {
+    /// Which process this is.
+    pub id: ProcessId,
+    /// The short name of its program.
+    pub name: String,
+    /// Whether it has ended and waits to be reaped.
+    pub ended: bool,
+    /// The pid of its process session's leader.
+    pub session: u32,
+    /// The process group in the foreground of its terminal.
+    pub foreground: Option<u32>,
+    /// The status of one that has ended, as `wait` gives it, if we may see it.
+    pub wait_status: Option<i32>,
+}
+
 impl ProcessId {
     /// Whether that very process is running. A zombie is not.
     pub fn is_running(self) -> bool {
@@ -30,14 +53,13 @@ impl ProcessId {
 /// Raises this process's limit of descriptors as far as it may, and gives the result.
 pub fn raise_descriptor_limit() -> usize {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most_descriptors(maximum), maximum });
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
 }
 
-/// How many sessions a daemon with so many descriptors can hold. Each takes three, and room is left for connections,
-/// files and one more descriptor a session.
+/// How many sessions a daemon with so many descriptors can hold. Room is left for connections and files.
 pub const fn session_capacity(descriptors: usize) -> usize {
-    descriptors.saturating_sub(48) / 4
+    descriptors.saturating_sub(48) / DESCRIPTORS_A_SESSION
 }
 
 /// Undoes every signal disposition and the signal mask, which a new program would otherwise inherit.

@@ -14,7 +14,7 @@ use rustix::net::{
 use super::Inbox;
 use crate::sys;
 
-/// A session's descriptors: the PTY master, the leader's process handle and the ring.
+/// A session's descriptors: the PTY master, the leader's pidfd (on macOS, the PTY slave) and the ring.
 pub type Descriptors = [OwnedFd; 3];
 
 /// Descriptors arrive with the frame that names them, so only a peer that breaks the protocol has more waiting.
@@ -79,7 +79,7 @@ impl Channel {
         let mut descriptors: Vec<OwnedFd> = Vec::new();
         for item in extra.drain() {
             if let RecvAncillaryMessage::ScmRights(rights) = item {
-                descriptors.extend(rights);
+                descriptors.extend(rights.map(sys::received));
             }
         }
         if !descriptors.is_empty() || message.flags.contains(ReturnFlags::CTRUNC) {
@@ -96,7 +96,8 @@ impl Channel {
     fn send(&self, more: &[u8], extra: &mut SendAncillaryBuffer<'_, '_, '_>) -> io::Result<usize> {
         let parts = [IoSlice::new(&self.outbox), IoSlice::new(more)];
         match rustix::io::retry_on_intr(|| rustix::net::sendmsg(&self.socket, &parts, extra, sys::SEND)) {
-            Err(Errno::AGAIN) => Ok(0),
+            // The second is how macOS says that there is no room for descriptors.
+            Err(Errno::AGAIN | Errno::MSGSIZE) => Ok(0),
             sent => Ok(sent?),
         }
     }

@@ -1,13 +1,19 @@
 //! What depends on the system, and the calls that need `unsafe`.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+#[cfg(target_os = "linux")]
 pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 

@@ -1,33 +1,29 @@
-//! That nothing piles up: counted in `/proc`, in the drill's own installation.
+//! That nothing piles up: counted in the drill's own installation.
 
 use std::collections::HashSet;
-use std::fs;
+
+use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::sys::{arguments, environment};
 
 use super::{Check, Depth, Look};
 use crate::arena::Root;
 use crate::judge::Judge;
 use crate::keeper::{Daemon, Status};
+use crate::sys::{PROCESS_HANDLE, descriptors};
 use crate::{cast, wait};
 
 /// For a daemon's own files, sockets and handles.
 const SPARE: usize = 32;
-
-fn descriptors(pid: u32) -> Vec<String> {
-    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    entries.filter_map(|entry| Some(fs::read_link(entry.path()).ok()?.to_string_lossy().into_owned())).collect()
-}
 
 fn no_stray_process(judge: &Judge, root: &Root, status: &Status) -> Result<(), String> {
     let daemons = status.control.iter().chain(&status.hosts).filter_map(|daemon| daemon.pid);
     let known: HashSet<u32> =
         daemons.chain(judge.subjects.iter().map(|subject| subject.leader.pid)).chain(cast::processes(root)).collect();
     for pid in root.processes().into_iter().filter(|pid| !known.contains(pid)) {
-        let read = |file: &str| {
-            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
-        };
         // What an updater leaves running, such as its app, is its own affair. A daemon does not inherit this variable.
-        if !read("environ").contains("PTYKEEP_DRILL_NEW=") {
-            return Err(format!("process {pid} is left over: {}", read("cmdline").replace('\0', " ").trim()));
+        if !environment(pid).iter().any(|variable| variable.0.starts_with(b"PTYKEEP_DRILL_NEW=")) {
+            let command: Vec<String> = arguments(pid).iter().map(Bytes::lossy).collect();
+            return Err(format!("process {pid} is left over: {}", command.join(" ")));
         }
     }
     match status.hosts.iter().rev().skip(1).find(|host| host.sessions == Some(0)) {
@@ -40,8 +36,8 @@ fn no_spare_descriptor(name: &str, daemon: &Daemon, sessions: usize, clients: us
     let open: Vec<String> = daemon.pid.map(descriptors).unwrap_or_default();
     let limits: [(&str, &str, usize); 5] = [
         ("terminals", "ptmx", sessions),
-        ("rings", "memfd:ptykeep-ring", sessions),
-        ("process handles", "pidfd", sessions + 4),
+        ("rings", "ptykeep-ring", sessions),
+        ("process handles", PROCESS_HANDLE, sessions + 4),
         ("sockets", "socket:", clients + SPARE / 2),
         ("descriptors", "", 4 * sessions + clients + SPARE),
     ];

@@ -1,9 +1,8 @@
 //! Kills, freezes and stops.
 
-use std::fs;
 use std::time::{Duration, Instant};
 
-use ptykeep_shared::sys::ProcessId;
+use ptykeep_shared::sys::{ProcessId, is_stopped};
 
 use super::player::{Played, Player, Trouble};
 use crate::checks::{self, Check, Depth};
@@ -13,10 +12,6 @@ use crate::wait;
 
 /// A freeze of this length is long enough to ask about the sessions meanwhile.
 const WORTH_A_LOOK: Duration = Duration::from_secs(2);
-
-fn is_stopped(pid: u32) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| status.contains("State:\tT"))
-}
 
 impl Player {
     /// Signals a daemon that `status` has named, and waits until that has taken effect.

@@ -1,4 +1,4 @@
-//! Upgrades, rollbacks and bad builds. What runs is told from `/proc/PID/exe`, not from what it calls itself.
+//! Upgrades, rollbacks and bad builds. What runs is told from its executable, not from what it calls itself.
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
@@ -45,7 +45,7 @@ impl Releases {
     }
 
     fn fingerprint(&mut self, daemon: &Daemon) -> Option<u32> {
-        let path: PathBuf = format!("/proc/{}/exe", daemon.pid?).into();
+        let path: PathBuf = ptykeep_shared::sys::executable_of(daemon.pid?)?;
         let file = path.metadata().map(|file| (file.ino(), file.mtime(), file.mtime_nsec())).ok()?;
         if let Some((_, known)) = self.known.iter().find(|(known, _)| *known == file) {
             return *known;

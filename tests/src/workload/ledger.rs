@@ -1,6 +1,6 @@
 //! A file that a workload shares with its judge, and that ptykeep never sees: a few numbers, then all its input.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -64,9 +64,7 @@ impl Ledger {
 
     /// The ledger in a process's memory, if that process is a workload.
     pub fn of_process(pid: u32) -> Option<Ledger> {
-        let name: String = format!("/memfd:{IN_MEMORY} (deleted)");
-        let mut paths = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().map(|entry| entry.path());
-        Ledger::open(&paths.find(|path| fs::read_link(path).is_ok_and(|target| target == Path::new(&name)))?, pid)
+        Ledger::open(&crate::sys::memory_file_of(pid, IN_MEMORY)?, pid)
     }
 
     pub fn get(&self, field: Field) -> u64 {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use ptykeep_shared::sys::{ProcessInfo, open_process, signal_process};
+use ptykeep_shared::sys::{ProcessInfo, open_process};
 use serde_json::Value;
 
 /// Only a failing test waits this long.
@@ -173,7 +173,7 @@ impl Sandbox {
     /// Signals a process, if it is this sandbox's, and says whether it was.
     pub fn signal(&self, pid: u32, signal: i32) -> bool {
         let handle = ProcessInfo::of(pid).and_then(|info| open_process(info.id)).filter(|_| self.owns(pid));
-        handle.is_some_and(|handle| signal_process(std::os::fd::AsFd::as_fd(&handle), signal).is_ok())
+        handle.is_some_and(|handle| handle.signal(signal).is_ok())
     }
 
     /// SIGKILLs a process of this sandbox, and waits until it is gone.

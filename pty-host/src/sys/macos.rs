@@ -1,0 +1,71 @@
+//! macOS: a leader is followed through a kqueue, which each host makes anew from the pid and start time in the ring.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use ptykeep_shared::status::Status;
+use ptykeep_shared::sys::{ProcessHandle, ProcessId, descriptor_table_size};
+use rustix::process::{Pid, WaitOptions};
+
+/// The error when the system has no more terminals, and the setting that limits them.
+pub const NO_MORE_TERMINALS: (i32, &str) = (libc::ENXIO, "kern.tty.ptmx_max");
+
+/// In a new child, which never returns to the descriptors' owners: closes all above the standard three but `keep`.
+pub fn close_all_but(keep: BorrowedFd<'_>) {
+    for descriptor in (3..descriptor_table_size()).filter(|&descriptor| descriptor != keep.as_raw_fd()) {
+        // SAFETY: nothing in this process uses these descriptors again.
+        unsafe { libc::close(descriptor) };
+    }
+}
+
+/// A session's first process.
+pub struct Leader {
+    /// Goes from host to host in a pidfd's place. The kernel drops unread output when a slave is closed for the last time.
+    slave: OwnedFd,
+    process: ProcessHandle,
+}
+
+impl Leader {
+    /// For a child that has not been reaped.
+    pub fn of_child(id: ProcessId, slave: OwnedFd) -> io::Result<Leader> {
+        Leader::adopt(slave, id)
+    }
+
+    /// From the [`Leader::descriptor`] of another host or build.
+    pub fn adopt(slave: OwnedFd, id: ProcessId) -> io::Result<Leader> {
+        Ok(Leader { slave, process: ProcessHandle::watch(id)? })
+    }
+
+    /// The second of the session's descriptors.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.slave.as_fd()
+    }
+
+    /// Becomes readable when it ends.
+    pub fn events(&self) -> BorrowedFd<'_> {
+        self.process.as_fd()
+    }
+
+    pub fn signal(&self, signal: i32) -> io::Result<()> {
+        self.process.signal(signal)
+    }
+
+    /// Its status if it has ended, without reaping it. That is given once.
+    pub fn status(&self) -> Option<Status> {
+        Some(self.process.take_exit()?.map_or(Status::Unknown, Status::from_wait))
+    }
+
+    /// Reaps it if it has ended and is our child.
+    pub fn reap(&self) {
+        if let Some(pid) = self.process.info().and_then(|info| Pid::from_raw(info.id.pid as i32)) {
+            let _ = rustix::process::waitpid(Some(pid), WaitOptions::NOHANG);
+        }
+    }
+}
+
+/// An exit is reported a moment before the process can be reaped, and the host must not wait for that.
+impl Drop for Leader {
+    fn drop(&mut self) {
+        self.reap();
+    }
+}

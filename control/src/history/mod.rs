@@ -17,7 +17,7 @@ pub use drain::Finding;
 use drain::Reading;
 use emulation::Emulation;
 pub use emulation::{ANSWER, Shed, TURN};
-use journal::Journal;
+pub use journal::Journal;
 use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::ring::{Lost, Ring};

@@ -18,6 +18,8 @@ mod page;
 mod palette;
 mod reader;
 mod resize;
+#[cfg(any(test, fuzzing))]
+mod sameness;
 mod scrollback;
 mod settings;
 mod shortcut;
@@ -35,6 +37,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use ptykeep_shared::size::Size;
 
 use reader::Reader;
+#[cfg(any(test, fuzzing))]
+pub use sameness::assert_same;
 pub use skimmer::{Notice, Skimmer};
 use terminal::Terminal;
 

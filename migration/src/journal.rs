@@ -36,5 +36,6 @@ pub fn header(offset: Offset, output: &[u8]) -> [u8; HEADER] {
 /// The length of the frame that a header announces, if it is a header for `offset`.
 pub fn length(header: &[u8; HEADER], offset: Offset) -> Option<usize> {
     let length = u32::from_le_bytes([header[8], header[9], header[10], header[11]]) as usize;
-    (header[..8] == offset.0.to_le_bytes() && (1..=MAX_FRAME).contains(&length)).then_some(length)
+    let is_possible = (1..=MAX_FRAME).contains(&length) && offset.0.checked_add(length as u64).is_some();
+    (header[..8] == offset.0.to_le_bytes() && is_possible).then_some(length)
 }

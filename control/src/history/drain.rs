@@ -128,6 +128,7 @@ impl History {
         while from < until
             && self.failure.is_none()
             && ring.copy(from, until.since(from).min(MAX_FRAME), buffer).is_ok()
+            && !buffer.is_empty()
         {
             self.append(from, buffer);
             from += buffer.len();

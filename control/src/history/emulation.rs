@@ -122,7 +122,7 @@ impl History {
         const HOPELESS: usize = 48 << 20;
         let (end, most) = (self.end(), (self.archive.history_size / 2).clamp(1 << 20, 16 << 20));
         let marks = self.reading.as_ref().map_or(0, |reading| reading.mark.0);
-        let has_many_marks = marks > self.saved().next_mark + MARKS_KEPT / 2;
+        let has_many_marks = marks.saturating_sub(self.saved().next_mark) > MARKS_KEPT / 2;
         if has_many_marks || end.since(self.saved().offset) > most {
             let slack = if has_many_marks { 0 } else { most / 2 };
             let emulation = self.advance(Some(ring), (end, slack), Instant::now() + TURN);
@@ -256,5 +256,29 @@ impl History {
         self.prune();
         self.journal.iter_mut().for_each(|journal| journal.close());
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ptykeep_shared::ids::Incarnation;
+    use ptykeep_shared::size::Size;
+
+    use super::*;
+    use crate::history::Archive;
+    use crate::time::Now;
+
+    #[test]
+    fn a_checkpoint_with_impossible_numbers_still_gives_its_screen() {
+        let (folder, ring) =
+            (tempfile::tempdir().unwrap(), Ring::create(Incarnation(1), 0, Size::DEFAULT, None).unwrap());
+        let archive = Archive::new(folder.path().to_owned(), 1 << 20, 10);
+        let mut history = History::new(archive.into(), Incarnation(1), Size::DEFAULT);
+        let summary = Summary { offset: Offset(u64::MAX), next_mark: u64::MAX, ..Summary::default() };
+        fs::create_dir_all(&history.folder).unwrap();
+        fs::write(checkpoint_path(&history.folder), checkpoint::encode(&summary, Size::DEFAULT, b"kept")).unwrap();
+        history.follow(&ring, Now::read());
+        assert!(!history.bound_lag(&ring));
+        assert_eq!(history.current_screen(Some(&ring), TURN).0.last_line(), "kept");
     }
 }

@@ -276,6 +276,15 @@ mod tests {
     }
 
     #[test]
+    fn a_frame_that_would_end_beyond_the_last_offset_is_not_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut journal = Journal::open(folder.path(), 1 << 20);
+        append(&mut journal, u64::MAX - 30..u64::MAX - 10);
+        journal.append(Offset(u64::MAX - 10), &[0; 20], || Ok(())).unwrap();
+        assert_eq!(kept(&mut journal), [(u64::MAX - 30, u64::MAX - 10)]);
+    }
+
+    #[test]
     fn the_bound_holds_but_for_what_the_screen_still_needs() {
         let folder = tempfile::tempdir().unwrap();
         let mut journal = Journal::open(folder.path(), 64 << 10);

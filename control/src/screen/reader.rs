@@ -9,26 +9,20 @@ pub(super) struct Reader {
     scanner: Scanner,
     /// The start of a UTF-8 character.
     partial: Vec<u8>,
-    /// The first two bytes of the latest sequence that came in fragments.
-    fragment_start: Vec<u8>,
 }
 
 impl Reader {
     pub fn read(&mut self, bytes: &[u8], terminal: &mut Terminal) {
-        let Reader { scanner, partial, fragment_start } = self;
+        let Reader { scanner, partial } = self;
         scanner.scan(bytes, |token, _| match token {
             Token::Text(text) => read_text(text, partial, terminal),
             Token::Sequence(sequence) => {
                 abandon(partial, terminal);
                 terminal.obey_sequence(sequence);
             }
-            Token::Fragment(fragment) => {
+            Token::Fragment(_) => {
                 abandon(partial, terminal);
                 terminal.repeatable = None;
-                if fragment.starts_with(b"\x1b") {
-                    fragment_start.clear();
-                }
-                fragment_start.extend(fragment.iter().take(2 - fragment_start.len()));
             }
         });
     }
@@ -36,17 +30,7 @@ impl Reader {
     /// Appends what leaves another terminal's parser where this one is.
     pub fn write_unfinished(&self, out: &mut Vec<u8>) {
         out.extend(&self.partial);
-        if self.scanner.in_fragment() {
-            // The start is gone, so a meaningless sequence of the same kind swallows the rest.
-            out.extend(match self.fragment_start.get(1) {
-                Some(b']') => &b"\x1b]99999;"[..],
-                Some(b'P') => b"\x1bP99999z",
-                Some(b'X' | b'^' | b'_') => b"\x1b^",
-                Some(b'[') => b"\x1b[0?",
-                _ => b"\x1b///",
-            });
-        }
-        out.extend(self.scanner.held());
+        self.scanner.write_unfinished(out);
     }
 }
 

@@ -95,6 +95,28 @@ impl Scanner {
         self.in_fragment
     }
 
+    /// Appends what leaves another parser where this one is.
+    pub fn write_unfinished(&self, out: &mut Vec<u8>) {
+        if self.in_fragment {
+            // The start is gone, so a meaningless sequence in the same state swallows the rest. Where the rest could
+            // still give it a meaning, it is made too long as well, with bytes that every parser ignores.
+            let (start, padding): (&[u8], usize) = match self.state {
+                State::Osc => (b"\x1b]99999;", 0),
+                State::DcsData => (b"\x1bP99999z", 0),
+                State::OtherString | State::StringEscape => (b"\x1b^", 0),
+                State::DcsEntry => (b"\x1bP", MAX_SEQUENCE),
+                State::DcsParam => (b"\x1bP99999", MAX_SEQUENCE),
+                State::DcsIntermediate => (b"\x1bP///", MAX_SEQUENCE),
+                State::Csi => (b"\x1b[0?", MAX_SEQUENCE),
+                State::EscapeIntermediate => (b"\x1b///", MAX_SEQUENCE),
+                State::Escape | State::Ground => (b"\x1b", MAX_SEQUENCE),
+            };
+            out.extend(start);
+            out.resize(out.len() + padding, 0x7f);
+        }
+        out.extend(&self.held);
+    }
+
     /// Forgets any unfinished sequence, as after a gap.
     pub fn reset(&mut self) {
         *self = Scanner::default();

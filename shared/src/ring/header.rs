@@ -1,5 +1,6 @@
 //! The layout of a session's file. An idle session with a usual note touches its first page, and perhaps one of marks.
 
+use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use super::marks::{MARKS_KEPT, StoredMark};
@@ -11,6 +12,11 @@ pub(super) const LARGEST_PAGE: usize = 64 << 10;
 /// Where the output area begins.
 pub(super) const DATA_AT: usize = 2 * LARGEST_PAGE;
 pub(super) const SECONDS: usize = 8;
+
+/// Reads an offset, a count or a time. None gets near the top bits, so without them it can be added to and still grow.
+pub(super) fn counter(field: &AtomicU64) -> u64 {
+    field.load(Acquire) & (u64::MAX >> 2)
+}
 
 #[repr(C)]
 pub(super) struct Header {

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use super::Ring;
+use super::header::counter;
 use crate::ids::{ClientId, Offset};
 use crate::size::Size;
 use crate::status::Status;
@@ -40,10 +41,11 @@ impl StoredMark {
         self.exit.store(Status::pack(mark.exit).into(), Relaxed);
     }
 
-    fn load(&self) -> Mark {
+    /// No mark lies beyond `latest`.
+    fn load(&self, latest: Offset) -> Mark {
         let size = self.size.load(Relaxed);
         Mark {
-            offset: Offset(self.offset.load(Relaxed)),
+            offset: Offset(self.offset.load(Relaxed)).min(latest),
             size: Size::clamped((size >> 16) as u16, size as u16),
             driver: ClientId::from_raw(self.driver.load(Relaxed)),
             exit: Status::unpack(self.exit.load(Relaxed) as u16),
@@ -54,13 +56,13 @@ impl StoredMark {
 impl Ring {
     /// The number of the latest mark. Mark 0 is the state in which the session began.
     pub fn last_mark(&self) -> u64 {
-        self.header().mark_count.load(Acquire)
+        counter(&self.header().mark_count)
     }
 
     /// The first mark that is still kept from `number` on, with its own number.
     pub fn mark_from(&self, number: u64) -> Option<(u64, Mark)> {
         if number == 0 {
-            return Some((0, self.header().first.load()));
+            return Some((0, self.header().first.load(Offset(0))));
         }
         // The place after the latest mark may be half written.
         let oldest = |last: u64| (last + 2).saturating_sub(MARKS_KEPT);
@@ -70,7 +72,7 @@ impl Ring {
                 return None;
             }
             let number = number.max(oldest(last));
-            let mark = self.header().marks[((number - 1) % MARKS_KEPT) as usize].load();
+            let mark = self.header().marks[((number - 1) % MARKS_KEPT) as usize].load(self.head());
             fence(Acquire);
             if number >= oldest(self.last_mark()) {
                 return Some((number, mark));
@@ -80,7 +82,7 @@ impl Ring {
 
     /// The terminal's state now.
     pub fn state(&self) -> Mark {
-        self.mark_from(self.last_mark()).map_or_else(|| self.header().first.load(), |(_, mark)| mark)
+        self.mark_from(self.last_mark()).map_or_else(|| self.header().first.load(Offset(0)), |(_, mark)| mark)
     }
 
     /// The mark that applies to the byte at `offset`, with its number.
@@ -89,7 +91,7 @@ impl Ring {
         loop {
             match self.mark_from(wanted) {
                 Some((number, mark)) if mark.offset <= offset || number > wanted => return (number, mark),
-                _ => wanted = wanted.saturating_sub(1),
+                _ => wanted = wanted.saturating_sub(1).min(self.last_mark()),
             }
         }
     }

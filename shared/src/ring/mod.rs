@@ -2,6 +2,9 @@
 //!
 //! The host writes it and control reads it; the few fields that go the other way say so. Either may die between any
 //! two stores, so every change becomes visible with its last store.
+//!
+//! The header has no checksum, and refusing a ring would lose its session. So each number is brought within its bounds
+//! as it is read: damage can cost that session output, but cannot make a daemon panic, spin or fill the disk.
 #![allow(unsafe_code)]
 
 mod header;
@@ -9,6 +12,8 @@ mod marks;
 mod note;
 mod output;
 mod slots;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -168,12 +173,12 @@ impl Ring {
 
     /// Up to where control has copied the output.
     pub fn journaled(&self) -> Offset {
-        Offset(self.header().journaled.load(Acquire))
+        Offset(self.header().journaled.load(Acquire)).min(self.head())
     }
 
     /// Up to where control has acted on queries and bells.
     pub fn scanned(&self) -> Offset {
-        Offset(self.header().scanned.load(Acquire))
+        Offset(self.header().scanned.load(Acquire)).min(self.head())
     }
 
     /// For control: publishes how far it has come.

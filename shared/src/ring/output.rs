@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
 use super::Ring;
-use super::header::{DATA_AT, LARGEST_PAGE, SECONDS};
+use super::header::{DATA_AT, LARGEST_PAGE, SECONDS, counter};
 use crate::ids::Offset;
 use crate::sys;
 
@@ -23,12 +23,13 @@ pub struct Lost {
 impl Ring {
     /// The offset of the next byte of output.
     pub fn head(&self) -> Offset {
-        Offset(self.header().head.load(Acquire))
+        Offset(counter(&self.header().head))
     }
 
     /// The oldest offset that the ring has.
     pub fn tail(&self) -> Offset {
-        Offset(self.header().tail.load(Acquire))
+        let (tail, head) = (Offset(self.header().tail.load(Acquire)), self.head());
+        tail.clamp(head.back(self.capacity), head)
     }
 
     /// How far the head may be ahead of a reader before the next read would overwrite that reader's output.
@@ -50,8 +51,9 @@ impl Ring {
         let head = self.head();
         let (start, length) = self.span(head, WINDOW);
         let end = head + length;
-        if end.back(self.capacity) > self.tail() {
-            self.header().tail.store(end.back(self.capacity).0, Relaxed);
+        let tail = self.tail().max(end.back(self.capacity));
+        if tail.0 != self.header().tail.load(Relaxed) {
+            self.header().tail.store(tail.0, Relaxed);
             fence(SeqCst);
         }
         // SAFETY: `span` stays within the mapping. The window is outside tail..head, so no slice from `slice` covers
@@ -121,7 +123,7 @@ impl Ring {
 
     /// For the host: gives up the output below `offset`, and the memory that holds nothing else.
     pub fn trim(&mut self, offset: Offset) -> io::Result<()> {
-        let (head, tail) = (self.head(), offset.clamp(self.tail().min(self.head()), self.head()));
+        let (head, tail) = (self.head(), offset.clamp(self.tail(), self.head()));
         self.header().tail.store(tail.0, Relaxed);
         fence(SeqCst);
         let mut from = head;
@@ -143,13 +145,13 @@ impl Ring {
 
     /// When the last output came, in milliseconds awake.
     pub fn last_output(&self) -> Option<u64> {
-        Some(self.header().last_output.load(Relaxed)).filter(|&time| time != 0)
+        Some(counter(&self.header().last_output)).filter(|&time| time != 0)
     }
 
     /// The offset from which all output is younger than five seconds.
     pub fn recent(&self, now: u64) -> Offset {
         let head = self.head();
-        let young = self.header().seconds.iter().filter(|[second, _]| second.load(Acquire) + 5 > now / 1000);
+        let young = self.header().seconds.iter().filter(|[second, _]| counter(second) + 5 > now / 1000);
         young.map(|[_, began]| Offset(began.load(Relaxed))).fold(head, Offset::min)
     }
 }

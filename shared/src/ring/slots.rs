@@ -9,6 +9,11 @@ use crate::ids::{ClientId, Incarnation, Offset};
 /// Slot 0 is control's; the others are for attached clients.
 pub const SLOTS: usize = 33;
 
+/// Reads a count of input, which the protocol keeps within `i64`.
+fn position(field: &AtomicU64) -> u64 {
+    field.load(Acquire).min(i64::MAX as u64)
+}
+
 /// One client's entry. Only the host writes it.
 #[repr(C)]
 pub struct Slot {
@@ -31,7 +36,7 @@ impl Ring {
 
     /// The sequence of the last reply that the terminal was given.
     pub fn replied(&self) -> Offset {
-        Offset(self.header().replied.load(Acquire))
+        Offset(self.header().replied.load(Acquire)).min(self.head())
     }
 
     /// For the host: records a reply.
@@ -56,12 +61,12 @@ impl Slot {
 
     /// The position in the client's input below which nothing will be written again.
     pub fn taken(&self) -> u64 {
-        self.taken.load(Acquire)
+        position(&self.taken)
     }
 
     /// How many of those bytes were being written when a host died, and may not have arrived.
     pub fn doubtful(&self) -> u64 {
-        self.doubtful.load(Acquire)
+        position(&self.doubtful)
     }
 
     /// Announces a write to the terminal that would end at this position.
@@ -77,7 +82,7 @@ impl Slot {
 
     /// At adoption: a write that was under way counts as done, so that it arrives at most once, and as doubtful.
     pub fn settle(&self) {
-        let (pending, taken) = (self.pending.load(Acquire), self.taken());
+        let (pending, taken) = (position(&self.pending), self.taken());
         if pending > taken {
             self.doubtful.store(self.doubtful() + (pending - taken), Release);
             self.taken.store(pending, Release);

@@ -39,6 +39,11 @@ impl<'a> Fields<'a> {
         self.take().map(u64::from_le_bytes)
     }
 
+    /// A position in a client's input. It leaves room for what is added to it.
+    pub fn position(&mut self) -> Result<u64, WireError> {
+        Some(self.u64()?).filter(|&position| position <= i64::MAX as u64).ok_or(self.malformed())
+    }
+
     /// Columns, then rows. Zero in either means that the sender has no size.
     pub fn size(&mut self) -> Result<Option<Size>, WireError> {
         let (cols, rows) = (self.u16()?, self.u16()?);

@@ -120,6 +120,17 @@ fn a_huge_length_is_refused_before_anything_is_allocated() {
     assert_eq!(Request::decode(Frame { kind: 76, payload: &[0xff; 9] }), Err(WireError::Malformed(76)));
 }
 
+#[test]
+fn a_position_that_could_overflow_is_refused_in_both_directions() {
+    for (position, is_taken) in [(i64::MAX as u64, true), (1 << 63, false)] {
+        let payload = &[position.to_le_bytes(), [0; 8]].concat();
+        assert_eq!(FromClient::decode(Frame { kind: 17, payload }).is_ok(), is_taken);
+        for kind in [32, 35] {
+            assert_eq!(FromHost::decode(Frame { kind, payload }).is_ok(), is_taken);
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),

@@ -161,10 +161,7 @@ impl<'a> FromClient<'a> {
                 FromClient::Attach(Attach { incarnation, client, offset, inside, size, interactive, resume, hold })
             }
             INPUT => {
-                let (position, flags) = (fields.u64()?, fields.u8()?);
-                if position > i64::MAX as u64 {
-                    return Err(fields.malformed());
-                }
+                let (position, flags) = (fields.position()?, fields.u8()?);
                 FromClient::Input { position, typed: flags & 1 != 0, confirm: flags & 2 != 0, bytes: fields.rest() }
             }
             REPLY => FromClient::Reply { sequence: Offset(fields.u64()?), bytes: fields.rest() },
@@ -206,8 +203,8 @@ impl<'a> FromHost<'a> {
         let mut fields = Fields::of(frame);
         Ok(match frame.kind {
             OUTPUT => FromHost::Output { offset: Offset(fields.u64()?), bytes: fields.rest() },
-            ATTACHED => FromHost::Attached(Taken { position: fields.u64()?, doubtful: fields.u64()? }),
-            TAKEN => FromHost::Taken(Taken { position: fields.u64()?, doubtful: fields.u64()? }),
+            ATTACHED => FromHost::Attached(Taken { position: fields.position()?, doubtful: fields.u64()? }),
+            TAKEN => FromHost::Taken(Taken { position: fields.position()?, doubtful: fields.u64()? }),
             STATE => FromHost::State {
                 size: fields.size()?.ok_or(fields.malformed())?,
                 driver: ClientId::from_raw(fields.u64()?),

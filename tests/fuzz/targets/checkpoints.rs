@@ -8,7 +8,7 @@ use std::time::Duration;
 use ptykeep::fuzzing::{Archive, History, Now, Screen, assert_same};
 use ptykeep_fuzz::{OUTPUTS, SCROLLBACK, plant, restored};
 use ptykeep_migration::checkpoint::{self, Summary};
-use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::ring::Ring;
 use ptykeep_shared::size::Size;
 
@@ -39,7 +39,9 @@ fn split(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
 fn seeds() -> Vec<Vec<u8>> {
     let seed = |(number, output): (usize, &str)| {
         let screen = Screen::from_snapshot(Size::clamped(12, 4), output.as_bytes(), SCROLLBACK);
-        let summary = Summary { next_mark: number as u64 % 2, last_output_at: Some(5), ..Summary::default() };
+        // A fuzzer is slow to spell a large number in decimal.
+        let [offset, next_mark] = [number / 3, number % 3].map(|choice| [0, 1, u64::MAX][choice]);
+        let summary = Summary { offset: Offset(offset), next_mark, last_output_at: Some(offset), ..Summary::default() };
         let file = checkpoint::encode(&summary, screen.size(), &screen.snapshot(true));
         let (line, snapshot) = split(&file[checkpoint::TAG.bytes().len() + 8..], b'\n');
         let (head, _) = str::from_utf8(line).unwrap().rsplit_once(r#","crc32""#).unwrap();

@@ -7,6 +7,7 @@ use ptykeep::fuzzing::{Notice, Screen, Skimmer, assert_same};
 use ptykeep_client::fuzzing::Relay;
 use ptykeep_fuzz::{OUTPUTS, SCROLLBACK, Script, pieces, plant, restored};
 use ptykeep_shared::escape::{Query, Scanner, Token};
+use ptykeep_shared::ids::Offset;
 use ptykeep_shared::size::Size;
 
 const COMMAND: u8 = 0xff;
@@ -90,7 +91,7 @@ fn check_relay(stream: &[u8], seed: u8) {
     let relayed = |pieces: &mut dyn Iterator<Item = &[u8]>| {
         let (mut relay, mut out, mut offset) = (Relay::new(None), Vec::new(), 0);
         for piece in pieces {
-            relay.output(Some(offset), piece, driver, &mut out);
+            relay.output(Some(Offset(offset)), piece, driver, &mut out);
             offset += piece.len() as u64;
         }
         (out, relay.restore(24))

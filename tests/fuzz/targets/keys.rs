@@ -3,6 +3,7 @@
 
 use ptykeep_client::fuzzing::{Input, Relay};
 use ptykeep_fuzz::{OUTPUTS, Script, pieces, plant};
+use ptykeep_shared::ids::Offset;
 use ptykeep_shared::keys::{Key, KeyModes};
 
 libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
@@ -47,14 +48,15 @@ fn check_key(key: Key, seed: u8) {
 /// What a relay that awaits every kind of reply makes of the input, with neighbouring typing joined.
 fn split<'a>(key: Option<Key>, pieces: impl IntoIterator<Item = &'a [u8]>, flushes: bool) -> Vec<(String, Vec<u8>)> {
     let (mut relay, mut found) = (Relay::new(key), Vec::<(String, Vec<u8>)>::new());
-    relay.output(Some(0), OUTPUTS[7..].concat().as_bytes(), true, &mut Vec::new());
+    relay.output(Some(Offset(0)), OUTPUTS[7..].concat().as_bytes(), true, &mut Vec::new());
     let mut note = |input: Input<'_>| match (input, found.last_mut()) {
         (Input::Typed(bytes), Some((kind, typed))) if kind == "typed" => typed.extend(bytes),
         (Input::Typed(bytes), _) => found.push(("typed".to_owned(), bytes.into())),
         (Input::Passive(bytes), _) => found.push(("passive".to_owned(), bytes.into())),
-        (Input::Reply { sequence, bytes }, _) => found.push((format!("reply {sequence}"), bytes.into())),
+        (Input::Reply { sequence, bytes, .. }, _) => found.push((format!("reply {sequence}"), bytes.into())),
         (Input::Color { slot, value }, _) => found.push((format!("{slot:?} {value}"), Vec::new())),
         (Input::Detach, _) => found.push(("detach".to_owned(), Vec::new())),
+        (other, _) => panic!("{other:?} is new to this target"),
     };
     for piece in pieces {
         relay.input(piece, &mut note);

@@ -40,7 +40,7 @@ libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
                 ring = adopted;
             }
             4 => read(&ring, ring.head().back(script.number(2) as usize), is_sound),
-            5 => control.get_or_insert_with(Control::new).drain(&ring, script.byte() & 1 != 0),
+            5 => control.get_or_insert_with(Control::new).drain(&ring, script.byte()),
             6 => {
                 // Any length will do for an opener. No page goes that a mapping has, which would be a SIGBUS.
                 file.set_len(file.metadata().unwrap().len() + script.number(1)).unwrap();
@@ -56,11 +56,11 @@ libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
     }
     read(&ring, ring.tail(), is_sound);
     ring.push_mark(ring.state().size, None, Some(Status::Code(0)));
-    control.iter_mut().for_each(|control| control.drain(&ring, false));
+    control.iter_mut().for_each(|control| control.drain(&ring, 0));
 });
 
 fn seeds() -> Vec<Vec<u8>> {
-    let work: &[u8] = &[0, 200, 0, 0, 1, 0x6a, 1, 5, 0, 3, 9, 2, 50, 0, 4, 20, 0, 5, 1];
+    let work: &[u8] = &[0, 200, 0, 0, 1, 0x6a, 1, 5, 0, 3, 9, 2, 50, 0, 4, 20, 0, 5, 3];
     let damaged = (1..WORDS.0 + WORDS.1).map(|word| [work, &[7, word as u8, 100, 0, 0, 0, 0, 0, 0, 0], work].concat());
     damaged.chain([[&[0, 0, 0x70, 1], work].concat()]).collect()
 }
@@ -126,7 +126,8 @@ impl Control {
     }
 
     /// It catches up in a bounded number of steps, so that it would neither spin nor fill the disk.
-    fn drain(&mut self, ring: &Ring, restarts: bool) {
+    fn drain(&mut self, ring: &Ring, flags: u8) {
+        let (restarts, emulates) = (flags & 1 != 0, flags < 16 && flags & 2 != 0);
         self.history.take_if(|_| restarts);
         let history = self.history.get_or_insert_with(|| {
             let mut history = History::new(Rc::clone(&self.archive), Incarnation(1), Size::clamped(20, 4));
@@ -137,8 +138,10 @@ impl Control {
             history.drain(ring, NOW, &mut Vec::new());
             if !history.is_behind(ring) {
                 ring.set_progress(history.end(), history.scanned());
-                history.current_screen(Some(ring), Duration::ZERO);
-                history.bound_lag(ring);
+                if emulates {
+                    history.current_screen(Some(ring), Duration::ZERO);
+                    history.bound_lag(ring);
+                }
                 return;
             }
         }

@@ -57,7 +57,7 @@ proptest! {
 
 #[test]
 fn the_rest_of_an_overlong_sequence_is_swallowed_after_a_snapshot() {
-    for (start, end) in [("\x1b]52;c;", "\x07"), ("\x1bPq", "\x1b\\"), ("\x1b_G", "\x1b\\"), ("\x1b[", "m")] {
+    for (start, end) in [("\x1b]52;c;", "\x07"), ("\x1bPq", "\x1b\\"), ("\x1b_G", "\x1b\\"), ("\x1b\u{e9}]", "\x07")] {
         let mut screen = Screen::new(size(10, 2), SCROLLBACK);
         feed(&mut screen, format!("a{start}{}", "1".repeat(20_000)).as_bytes());
         assert!(screen.snapshot(true).len() < 30);
@@ -67,5 +67,18 @@ fn the_rest_of_an_overlong_sequence_is_swallowed_after_a_snapshot() {
         }
         assert_same(&screen, &copy);
         assert_eq!(copy.text(true, true), "ab");
+    }
+}
+
+#[test]
+fn a_snapshot_inside_an_overlong_sequence_keeps_the_state_of_the_parser() {
+    for start in ["\x1b", "\x1b(", "\x1b[", "\x1b\n]", "\x1bP", "\x1bP1", "\x1bP$", "\x1bP1?", "\x1bPq"] {
+        for rest in [&b"[2Cb"[..], b"\nmb", b"?q\x9cb", b"1q\x9cb", b"x\x07b", b"\x1b\\b"] {
+            let mut screen = screen_after(10, 2, &format!("a{start}{}", "\x7f".repeat(9_000)));
+            let mut copy = Screen::new(screen.size(), 100);
+            feed(&mut copy, &screen.snapshot(true));
+            [&mut screen, &mut copy].into_iter().for_each(|screen| feed(screen, rest));
+            assert_same(&screen, &copy);
+        }
     }
 }

@@ -6,6 +6,9 @@ use ptykeep_shared::escape::{Query, Scanner, Skimmed, Token};
 
 use super::changes::{Changes, Edit};
 
+/// CAN discards a sequence. ST ends it in terminals that ignore CAN in a string, but alone it would make a query whole.
+const ABORT: &[u8] = b"\x18\x1b\\";
+
 #[derive(Debug, Default)]
 pub(super) struct OutputFilter {
     scanner: Scanner,
@@ -63,8 +66,7 @@ impl OutputFilter {
     pub(super) fn abandon_sequence(&mut self, out: &mut Vec<u8>) {
         // With bytes held after it, the fragment was cut short by an ESC that the terminal has not been given.
         if self.scanner.in_fragment() || self.after_fragment && !self.scanner.held().is_empty() {
-            // CAN discards the sequence. ST ends it in terminals that ignore CAN in a string.
-            out.extend_from_slice(b"\x18\x1b\\");
+            out.extend_from_slice(ABORT);
         }
         self.scanner.reset();
         self.after_fragment = false;
@@ -82,9 +84,9 @@ impl OutputFilter {
     }
 }
 
-/// The side effects of a removed sequence: its ESC ended the fragment before it, and controls inside a CSI are executed.
+/// The side effects of a removed sequence: its ESC cut off the fragment before it, and controls inside a CSI are executed.
 fn residue(sequence: &[u8], after_fragment: bool) -> Vec<u8> {
-    let mut residue = if after_fragment { b"\x1b\\".to_vec() } else { Vec::new() };
+    let mut residue = if after_fragment { ABORT.to_vec() } else { Vec::new() };
     if let Some(body) = sequence.strip_prefix(b"\x1b[") {
         residue.extend(body.iter().filter(|&&byte| byte < b' '));
     }

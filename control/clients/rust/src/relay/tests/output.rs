@@ -21,8 +21,8 @@ fn a_query_belongs_to_the_driver_at_its_end() {
 }
 
 #[test]
-fn a_removed_query_still_ends_the_sequence_before_it_and_runs_its_controls() {
-    assert_eq!(show(&mut relay(), Some(0), "\x1b]7;x\x1b[ctext", false), "\x1b]7;x\x1b\\text");
+fn a_removed_query_still_aborts_the_sequence_before_it_and_runs_its_controls() {
+    assert_eq!(show(&mut relay(), Some(0), "\x1b]11;?\x1b[ctext", false), "\x1b]11;?\x18\x1b\\text");
     assert_eq!(show(&mut relay(), Some(0), "a\x1b[6\nnb", false), "a\nb");
 }
 

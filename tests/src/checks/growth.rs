@@ -1,8 +1,8 @@
-//! That memory, descriptors and disk use stay flat under a steady load: sampled in `/proc` and on the disk.
+//! That memory, descriptors and disk use stay flat under a steady load: sampled in the system and on the disk.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fmt, fs};
 
 use serde::Serialize;
@@ -11,6 +11,7 @@ use super::Check;
 use crate::arena::Root;
 use crate::keeper::Status;
 use crate::log::Log;
+use crate::sys::{descriptors, memory, ring_bytes};
 
 /// Each quarter needs a few, for its median to mean something.
 pub const FEWEST_SAMPLES: usize = 40;
@@ -70,16 +71,6 @@ pub struct Sample {
     values: BTreeMap<Measure, u64>,
 }
 
-/// What is a process's own: neither its executable nor the rings, which have a measure to themselves.
-fn memory(pid: u32) -> Option<u64> {
-    let status: String = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let bytes = |name: &str| -> Option<u64> {
-        let kib: &str = status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?;
-        Some(kib.parse::<u64>().ok()? << 10)
-    };
-    Some(bytes("RssAnon:")? + bytes("VmSwap:").unwrap_or(0))
-}
-
 /// A sample has the least since the last one, because control takes megabytes for a moment each time it backs up its store.
 #[derive(Clone, Copy)]
 pub struct Memory {
@@ -99,15 +90,6 @@ impl Memory {
     }
 }
 
-fn descriptors(pid: u32) -> Option<Vec<PathBuf>> {
-    Some(fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().map(|entry| entry.path()).collect())
-}
-
-fn rings(descriptors: &[PathBuf]) -> u64 {
-    let is_ring = |path: &&PathBuf| fs::read_link(path).is_ok_and(|it| it.to_string_lossy().contains("ptykeep-ring"));
-    descriptors.iter().filter(is_ring).filter_map(|path| Some(fs::metadata(path).ok()?.blocks() * 512)).sum()
-}
-
 /// As `du` counts it, without the entry that is called `but`.
 fn disk(folder: &Path, but: &str) -> u64 {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.file_name() != but);
@@ -123,13 +105,14 @@ impl Sample {
         let take = || -> Option<BTreeMap<Measure, u64>> {
             let control: u32 = status.control.as_ref()?.pid?;
             let hosts: Vec<u32> = status.hosts.iter().map(|host| host.pid).collect::<Option<_>>()?;
-            let held: Vec<PathBuf> = hosts.iter().map(|&host| descriptors(host)).collect::<Option<Vec<_>>>()?.concat();
+            // A daemon that has none has ended.
+            let held = |&pid: &u32| Some(descriptors(pid).len() as u64).filter(|&count| count > 0);
             Some(BTreeMap::from([
                 (Measure::ControlMemory, memory.control),
                 (Measure::HostMemory, memory.hosts),
-                (Measure::RingMemory, rings(&held)),
-                (Measure::ControlDescriptors, descriptors(control)?.len() as u64),
-                (Measure::HostDescriptors, held.len() as u64),
+                (Measure::RingMemory, hosts.iter().copied().map(ring_bytes).sum()),
+                (Measure::ControlDescriptors, held(&control)?),
+                (Measure::HostDescriptors, hosts.iter().map(held).sum::<Option<u64>>()?),
                 (Measure::HistoryDisk, disk(&root.state().join("history"), "")),
                 (Measure::OtherDisk, disk(&root.state(), "history")),
             ]))

@@ -272,7 +272,7 @@ mod tests {
     fn a_checkpoint_with_impossible_numbers_still_gives_its_screen() {
         let (folder, ring) =
             (tempfile::tempdir().unwrap(), Ring::create(Incarnation(1), 0, Size::DEFAULT, None).unwrap());
-        let archive = Archive::new(folder.path().to_owned(), 1 << 20, 10);
+        let archive = Archive::new(folder.path().to_owned(), &Default::default());
         let mut history = History::new(archive.into(), Incarnation(1), Size::DEFAULT);
         let summary = Summary { offset: Offset(u64::MAX), next_mark: u64::MAX, ..Summary::default() };
         fs::create_dir_all(&history.folder).unwrap();

@@ -5,7 +5,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use ptykeep::fuzzing::{Archive, History, Now, Screen, assert_same};
+use ptykeep::fuzzing::{History, Now, Screen, archive, assert_same};
 use ptykeep_fuzz::{OUTPUTS, SCROLLBACK, plant, restored};
 use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ids::{Incarnation, Offset};
@@ -54,7 +54,7 @@ fn seeds() -> Vec<Vec<u8>> {
 /// can carry it over to a new program.
 fn go_on(file: &[u8], size: Size, output: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
-    let archive = Rc::new(Archive::new(folder.path().to_owned(), 1 << 20, SCROLLBACK));
+    let archive = archive(folder.path(), SCROLLBACK);
     std::fs::create_dir_all(archive.folder(Incarnation(1))).unwrap();
     std::fs::write(archive.folder(Incarnation(1)).join(checkpoint::NAME), file).unwrap();
     let [mut history, mut next] = [(); 2].map(|()| History::new(Rc::clone(&archive), Incarnation(1), size));

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ptykeep::fuzzing::{Archive, History, Now};
+use ptykeep::fuzzing::{Archive, History, Now, archive};
 use ptykeep_fuzz::{SCROLLBACK, Script, pattern, plant};
 use ptykeep_shared::ids::{ClientId, Incarnation, Offset};
 use ptykeep_shared::ring::{MARKS_KEPT, Ring, WINDOW};
@@ -121,7 +121,7 @@ struct Control {
 impl Control {
     fn new() -> Control {
         let folder = tempfile::tempdir().unwrap();
-        let archive = Rc::new(Archive::new(folder.path().to_owned(), 1 << 20, SCROLLBACK));
+        let archive = archive(folder.path(), SCROLLBACK);
         Control { archive, history: None, _folder: folder }
     }
 

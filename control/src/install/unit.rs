@@ -16,7 +16,7 @@ use std::{fs, thread};
 use anyhow::Context;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::socket;
-use ptykeep_shared::sys::{ProcessInfo, open_process};
+use ptykeep_shared::sys::{ProcessHandle, ProcessInfo, open_process};
 
 use super::launch::{LOCK_PATIENCE, Launcher, NotReady, READY, READY_PATIENCE, poll_until, read_line, still_locked};
 use super::{Generation, same_file};
@@ -76,7 +76,7 @@ fn summon(manager: &Manager, unit: &str, listener: &UnixListener) -> Option<(Job
 fn direct(mut stream: UnixStream, generation: &Generation) -> Result<(), NotReady> {
     // It waits for our line, so its pid is still its own if that can be written.
     let process = sys::peer_pid(&stream).and_then(ProcessInfo::of).and_then(|info| open_process(info.id));
-    let process: Option<OwnedFd> = writeln!(stream, "{}", generation.number).ok().and(process);
+    let process: Option<ProcessHandle> = writeln!(stream, "{}", generation.number).ok().and(process);
     match read_line(&stream, Instant::now() + READY_PATIENCE) {
         Some(line) if line == READY => Ok(()),
         Some(line) if line.is_empty() => Err(NotReady::Died("the unit's journal says how".to_owned())),

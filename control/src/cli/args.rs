@@ -204,11 +204,7 @@ pub enum Command {
     Link,
     /// The near end of `--ssh`, for a client library
     #[command(hide = true)]
-    Bridge {
-        /// Never let ssh ask for anything
-        #[arg(long)]
-        batch: bool,
-    },
+    Bridge,
     /// Print a script that completes commands and session names
     #[command(after_help = "Examples:\n  ptykeep completions fish | source\n  source <(ptykeep completions bash)")]
     Completions(super::completions::CompletionsArgs),
@@ -391,6 +387,9 @@ pub struct UpgradeArgs {
     /// Bring back the previous executables
     #[arg(long, conflicts_with_all = ["host", "downgrade"])]
     pub rollback: bool,
+    /// With several machines: how long each must stay well before the next; by default 5s
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub watch: Option<Duration>,
 }
 
 fn pair(text: &str) -> Result<(String, String), String> {

@@ -65,7 +65,13 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
     let launch = if is_remote { args.launch.resolve_there() } else { args.launch.resolve() }?;
     if is_remote {
         // A login may take as long as its password does.
-        context.client.call_until(&api::Hello::new(Range::API, crate::VERSION), Need::Command, None)?;
+        while let Err(error) =
+            context.client.call_until(&api::Hello::new(Range::API, crate::VERSION), Need::Command, None)
+        {
+            if error.code != api::Code::Unverifiable || context.client.outage().is_some() {
+                return Err(error.into());
+            }
+        }
     }
     let request = api::Attach {
         which: args.which.into(),
@@ -239,11 +245,12 @@ impl Attached {
         loop {
             let Err(error) = client.call_until(&send, Need::Command, None) else { return Ok(()) };
             // Nothing was sent, so it can be sent again.
-            let why = client.outage().filter(|why| error.code == api::Code::Unverifiable && *why == error.message);
+            let why = client.outage().filter(|_| error.code == api::Code::Unverifiable);
             match self.outage.as_mut().filter(|_| why.is_some()) {
                 Some(outage) => outage.note(why).map_err(|why| unverifiable(&why))?,
                 None => return if error.code == api::Code::Ended { Ok(()) } else { Err(error) },
             }
+            std::thread::sleep(PARTING);
         }
     }
 
@@ -307,7 +314,7 @@ impl Attached {
             }
         }
         if std::io::stdout().is_terminal() {
-            let erased = self.outage.as_mut().map(Outage::erase).unwrap_or_default();
+            let erased = self.outage.as_mut().map(Outage::finish).unwrap_or_default();
             let _ = tty::write(&[erased, self.relay.restore(rows())].concat());
         }
         self.raw = None;

@@ -74,10 +74,10 @@ pub fn on_each<T: 'static>(
     all.iter().cloned().map(start).collect()
 }
 
-/// A machine's name, with the text below it.
-pub fn print_block(name: &str, text: &str) -> io::Result<()> {
+/// A machine's name, with the text below it. A reader that has gone stops nothing, and changes no status.
+pub fn print_block(name: &str, text: &str) {
     let lines = text.lines().map(|line| format!("{}\n", format!("{INDENT}{}", printable(line)).trim_end()));
-    write!(io::stdout(), "{name}\n{}", lines.collect::<String>())
+    let _ = write!(io::stdout(), "{name}\n{}", lines.collect::<String>());
 }
 
 pub fn words(error: &Error) -> String {
@@ -103,11 +103,11 @@ pub async fn survey(all: &[Destination], json: bool) -> anyhow::Result<u8> {
         } else {
             let text =
                 |Ran { printed, .. }| String::from_utf8_lossy(&[printed.stdout, printed.stderr].concat()).into_owned();
-            print_block(&to.name, &ran.map_or_else(|error| words(&error), text))?;
+            print_block(&to.name, &ran.map_or_else(|error| words(&error), text));
         }
     }
     if json {
-        writeln!(io::stdout(), "{}", serde_json::to_string(&lines)?)?;
+        let _ = writeln!(io::stdout(), "{}", serde_json::to_string(&lines)?);
     }
     Ok(worst(&statuses))
 }

@@ -54,7 +54,9 @@ impl LaunchArgs {
             Some(cwd) if cwd.is_relative() => {
                 let here =
                     here().ok_or_else(|| Code::BadInput.error(format!("bad --cwd {cwd:?}: this directory is gone")))?;
-                let cwd = here.join(cwd);
+                // The caller's shell could not expand this machine's home, which is where a link begins.
+                let cwd = here
+                    .join(cwd.strip_prefix("~").ok().filter(|_| super::remote::LINKED.get().is_some()).unwrap_or(&cwd));
                 Some(cwd.canonicalize().unwrap_or(cwd))
             }
             cwd => cwd.or_else(here),

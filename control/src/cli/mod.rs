@@ -136,7 +136,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Api { schema: false } => {
             crate::stdio::serve(context.client.clone(), context.dir.clone(), context.ssh.take())
         }
-        Command::Link | Command::Bridge { .. } => Err(Code::BadInput.error("that command needs one --ssh").into()),
+        Command::Link | Command::Bridge => Err(Code::BadInput.error("that command needs one --ssh").into()),
         Command::Completions(args) => completions::completions(context, args),
         Command::ManPages { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::Logs { lines } => operating::logs(context, lines),

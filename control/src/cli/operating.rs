@@ -117,7 +117,9 @@ fn start_up_warnings(dir: &Dir) -> Vec<String> {
 }
 
 pub fn upgrade(context: &mut Context, args: UpgradeArgs) -> anyhow::Result<()> {
-    let UpgradeArgs { host, downgrade, dry_run, rollback } = args;
+    let UpgradeArgs { host, downgrade, dry_run, rollback, watch: None } = args else {
+        return Err(Code::BadInput.error("--watch needs several --ssh, or --fleet").into());
+    };
     let report = upgrade::upgrade(&launcher(&context.dir)?, Upgrade { host, downgrade, rollback, dry_run })
         .context(if rollback { "cannot roll back" } else { "cannot upgrade" })?;
     if !dry_run && (report.control.replaced || report.host.replaced) {

@@ -57,8 +57,13 @@ impl Outage {
         self.why().filter(|_| is_hopeless).map_or(Ok(()), |why| Err(why.to_owned()))
     }
 
+    /// Gives the last bytes that the terminal is owed.
+    pub fn finish(&mut self) -> Vec<u8> {
+        [self.erase(), std::mem::take(&mut self.held)].concat()
+    }
+
     /// Gives the bytes that put the top row back.
-    pub fn erase(&mut self) -> Vec<u8> {
+    fn erase(&mut self) -> Vec<u8> {
         let Some(screen) = self.drawn.take().and(self.screen.as_ref()) else { return Vec::new() };
         format!("{ENTER}{}{LEAVE}", screen.text(false, true).lines().next().unwrap_or_default()).into_bytes()
     }

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use clap::Args;
+use clap::{Args, CommandFactory};
 use ptykeep_client::Ssh;
 use ptykeep_client::api::Code;
 use ptykeep_shared::bytes::Bytes;
@@ -30,10 +31,16 @@ pub struct RemoteArgs {
     /// Give a result for each machine, even if there is only one
     #[arg(long, global = true, hide_short_help = true)]
     pub fleet: bool,
+    /// Never let ssh ask for a password, or anything else
+    #[arg(long, global = true, hide_short_help = true)]
+    pub batch: bool,
     /// This is the other machine, so the flags above have done their work. The value is the terminal's width, or 0.
     #[arg(long, hide = true)]
     pub linked: Option<u16>,
 }
+
+/// Set if this command was given on another machine: to the width of the terminal there, or 0.
+pub static LINKED: OnceLock<u16> = OnceLock::new();
 
 pub enum Route {
     Here,
@@ -47,14 +54,19 @@ fn destination(text: &str) -> Result<String, String> {
     if is_bad { Err("give HOST, USER@HOST or ssh://USER@HOST:PORT".to_owned()) } else { Ok(text.to_owned()) }
 }
 
-/// The destinations before the command's name. clap drops those if there are more after it.
+/// The destinations before the command's last name. clap drops those if there are more after it.
 fn leading(mut args: impl Iterator<Item = OsString>) -> Vec<String> {
-    let mut names: Vec<String> = Vec::new();
-    while let Some(flag) = args.next().filter(|arg| arg.as_bytes().starts_with(b"--")) {
-        match flag.to_str().unwrap_or_default() {
+    let (mut names, mut root): (Vec<String>, clap::Command) = (Vec::new(), Cli::command());
+    root.build();
+    let mut command = &root;
+    while let Some(word) = args.next().filter(|_| command.has_subcommands()) {
+        match word.to_str().unwrap_or_default() {
             "--ssh" => names.extend(args.next().and_then(|name| name.into_string().ok())),
             "--remote-bin" | "--remote-dir" => drop(args.next()),
-            flag => names.extend(flag.strip_prefix("--ssh=").map(str::to_owned)),
+            word => {
+                names.extend(word.strip_prefix("--ssh=").map(str::to_owned));
+                command = command.find_subcommand(word).unwrap_or(command);
+            }
         }
     }
     names
@@ -95,24 +107,26 @@ impl Output for Standard {
     }
 }
 
-async fn run_there(to: &Destination, command: &Command) -> anyhow::Result<u8> {
+async fn run_there(to: &Destination, prompts: Prompts, command: &Command) -> anyhow::Result<u8> {
     let input = reads_input(command).then(io::stdin);
     let finishes = input.is_none() && !waits(command);
     let request = remote::Command { args: own_args(), columns: table::edge(), finishes };
-    Link::open(to, Prompts::Allowed).await?.run(request, input, &mut Standard).await
+    Link::open(to, prompts).await?.run(request, input, &mut Standard).await
 }
 
 /// Says where the command runs, and runs it if that is on other machines.
 pub fn route(cli: &Cli) -> anyhow::Result<Route> {
-    let RemoteArgs { ssh, remote_bin: bin, remote_dir: dir, fleet, linked } = &cli.remote;
+    let RemoteArgs { ssh, remote_bin: bin, remote_dir: dir, fleet, batch, linked } = &cli.remote;
     let bad = |message: &str| -> anyhow::Result<Route> { Err(Code::BadInput.error(message).into()) };
     if let Some(columns) = *linked {
-        let _ = (columns > 0).then(|| table::FAR_EDGE.set(columns));
+        let _ = LINKED.set(columns);
         return Ok(Route::Here);
     }
     if ssh.is_empty() {
         return match cli.command {
-            _ if bin.is_some() || dir.is_some() || *fleet => bad("--remote-bin, --remote-dir and --fleet need --ssh"),
+            _ if bin.is_some() || dir.is_some() || *fleet || *batch => {
+                bad("--remote-bin, --remote-dir, --fleet and --batch need --ssh")
+            }
             Some(Command::Link) => remote::serve().map(|()| Route::Done(0)),
             _ => Ok(Route::Here),
         };
@@ -134,6 +148,7 @@ pub fn route(cli: &Cli) -> anyhow::Result<Route> {
         }
     }
     let (is_fleet, first) = (*fleet || all.len() > 1 || ssh.len() > 1, &all[0]);
+    let prompts = if *batch { Prompts::Never } else { Prompts::Allowed };
     let status = match &cli.command {
         Some(Command::Upgrade(args)) if is_fleet => remote::block_on(rollout::upgrade(&all, args, cli.json))??,
         Some(Command::Ls(_) | Command::Status { metrics: false } | Command::Doctor(_)) if is_fleet => {
@@ -141,13 +156,11 @@ pub fn route(cli: &Cli) -> anyhow::Result<Route> {
         }
         _ if is_fleet => return bad("only ls, status, doctor and upgrade take several machines, and not --metrics"),
         None | Some(Command::Attach(_) | Command::Api { schema: false }) => {
-            let ssh = bin.iter().fold(Ssh::new(&first.name), Ssh::remote_bin);
+            let ssh = bin.iter().fold(Ssh::new(&first.name).batch(*batch), Ssh::remote_bin);
             return Ok(Route::Client(dir.iter().fold(ssh, Ssh::remote_dir)));
         }
-        Some(Command::Bridge { batch }) => {
-            remote::bridge(first.clone(), if *batch { Prompts::Never } else { Prompts::Allowed }).map(|()| 0)?
-        }
-        Some(command) => remote::block_on(run_there(first, command))??,
+        Some(Command::Bridge) => remote::bridge(first.clone(), prompts).map(|()| 0)?,
+        Some(command) => remote::block_on(run_there(first, prompts, command))??,
     };
     Ok(Route::Done(status))
 }

@@ -1,21 +1,21 @@
 //! `upgrade` on many machines: all are checked, and then they go one at a time until one fails.
 
-use std::cmp::Ordering;
 use std::io::{self, Write};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use ptykeep_client::api::{Code, Error, Replacement, Status, Upgraded};
+use ptykeep_client::api::{Code, Error, HostStatus, Status, Upgraded};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::args::UpgradeArgs;
 use super::fleet::{self, Line, Ran};
 use super::{display, warn};
-use crate::install::compare_versions;
 use crate::remote::Destination;
 
-/// For a machine to be as well as it was before its upgrade.
+/// For a machine to be well again after its upgrade.
 const RECOVERY: Duration = Duration::from_secs(15);
+const WATCH: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -33,13 +33,29 @@ struct Machine<'a> {
     #[serde(flatten)]
     line: Line<'a, Upgraded>,
     action: Action,
-    #[serde(skip)]
-    was_protected: bool,
+}
+
+/// What each machine is to do.
+struct Order {
+    words: Vec<&'static str>,
+    rollback: bool,
+    watch: Duration,
+}
+
+struct Checked {
+    /// There is none for a rollback with nothing to go back to.
+    plan: Option<Upgraded>,
+    is_due: bool,
+    status: Status,
 }
 
 async fn ask<T: DeserializeOwned>(to: &Destination, words: &[&str]) -> Result<T, Error> {
     let args = ["--json"].iter().chain(words).map(|&word| word.into()).collect();
     Ran::on(to, args, None).await?.json(&to.name)
+}
+
+fn unwell(fault: &str, status: &Status) -> Error {
+    Code::Failed.error([&[fault.to_owned()], &status.warnings[..]].concat().join("; "))
 }
 
 fn check_hosts(status: &Status) -> Result<(), Error> {
@@ -49,32 +65,75 @@ fn check_hosts(status: &Status) -> Result<(), Error> {
     }
 }
 
-fn is_done(plan: &Upgraded, rollback: bool) -> bool {
-    let both = [&plan.control, &plan.host];
-    let is_forward =
-        |it: &&Replacement| it.from.as_ref().is_some_and(|from| compare_versions(&it.to, from) == Ordering::Greater);
-    // A second rollback would undo the first.
-    both.iter().all(|it| it.identical || !it.replaced) || (rollback && both.iter().any(is_forward))
+fn check_well(status: &Status) -> Result<(), Error> {
+    check_hosts(status)?;
+    if status.control.as_ref().is_some_and(|control| !control.answering) {
+        Err(unwell("its control does not answer", status))
+    } else if !status.protected && status.hosts.iter().any(|host| host.sessions != Some(0)) {
+        Err(unwell("its sessions are not protected", status))
+    } else {
+        Ok(())
+    }
 }
 
-async fn await_health(to: &Destination, report: &Upgraded, was_protected: bool) -> Result<(), Error> {
-    let (began, wanted) = (Instant::now(), Some(&report.control.to).filter(|_| report.control.replaced));
-    loop {
-        let health = ask(to, &["status"]).await.and_then(|status: Status| {
+/// A host keeps its id through an upgrade, and an empty one may go. So only a new id beside a lost one is a crash.
+fn check_same_hosts(before: &Status, now: &Status) -> Result<(), Error> {
+    let lacks = |status: &Status, host: &HostStatus| status.hosts.iter().all(|it| it.incarnation != host.incarnation);
+    let is_replaced = before.hosts.iter().any(|it| lacks(now, it)) && now.hosts.iter().any(|it| lacks(before, it));
+    if is_replaced { Err(unwell("its host has crashed", now)) } else { Ok(()) }
+}
+
+impl Order {
+    async fn check(&self, to: &Destination) -> Result<Checked, Error> {
+        let plan: Option<Upgraded> = match ask(to, &[&self.words[..], &["--dry-run"]].concat()).await {
+            Err(error) if self.rollback && error.code == Code::NotFound => None,
+            plan => Some(plan?),
+        };
+        let status: Status = ask(to, &["status"]).await?;
+        // A rollback is the way out of trouble.
+        if !self.rollback {
             check_hosts(&status)?;
-            let running = status.control.filter(|it| it.answering).map(|it| it.version.unwrap_or_default());
-            let fault = match running {
-                None => "control does not answer".to_owned(),
-                Some(version) if wanted.is_some_and(|wanted| *wanted != version) => format!("control {version} runs"),
-                _ if was_protected && !status.protected => "it is no longer protected".to_owned(),
-                _ => return Ok(()),
-            };
-            Err(Code::Failed.error([vec![format!("after the upgrade, {fault}")], status.warnings].concat().join("; ")))
-        });
-        if health.is_ok() || began.elapsed() > RECOVERY {
-            return health;
         }
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        let is_due = plan.as_ref().is_some_and(|plan| {
+            let changes = [&plan.control, &plan.host].iter().any(|it| it.replaced && !it.identical);
+            changes && !(self.rollback && plan.was_rolled_back)
+        });
+        Ok(Checked { plan, is_due, status })
+    }
+
+    /// Sees that a machine is well, and stays so with the same daemons.
+    async fn watch(&self, to: &Destination, first: &Status) -> Result<(), Error> {
+        check_well(first)?;
+        let (began, pid) = (Instant::now(), |status: &Status| status.control.as_ref().map(|control| control.pid));
+        let runs = first.control.is_some() || !first.hosts.is_empty();
+        while let Some(left) = self.watch.checked_sub(began.elapsed()).filter(|_| runs) {
+            tokio::time::sleep(left.min((began.elapsed() / 4).max(Duration::from_secs(1)))).await;
+            let status: Status = ask(to, &["status"]).await?;
+            check_same_hosts(first, &status).and_then(|()| check_well(&status))?;
+            if pid(first).is_some() && pid(&status) != pid(first) {
+                return Err(unwell("its control has crashed, or was stopped", &status));
+            }
+        }
+        Ok(())
+    }
+
+    async fn verify(&self, to: &Destination, report: &Upgraded, before: &Status) -> Result<(), Error> {
+        let (began, wanted) = (Instant::now(), Some(&report.control.to).filter(|_| report.control.replaced));
+        let is_back = |status: Status| match status.control.as_ref().map(|control| control.version.as_ref()) {
+            None => Err(unwell("its control does not run", &status)),
+            Some(version) if wanted.is_some() && version != wanted => Err(unwell("another control runs", &status)),
+            Some(_) => check_well(&status).map(|()| status),
+        };
+        let status = loop {
+            match ask(to, &["status"]).await.and_then(is_back) {
+                Err(_) if began.elapsed() < RECOVERY => tokio::time::sleep(Duration::from_millis(500)).await,
+                status => break status?,
+            }
+        };
+        if !self.rollback {
+            check_same_hosts(before, &status)?;
+        }
+        self.watch(to, &status).await
     }
 }
 
@@ -83,48 +142,57 @@ impl Machine<'_> {
         (self.action, self.line.error) = (Action::Failed, Some(error));
     }
 
-    async fn upgrade(&mut self, to: &Destination, words: &[&str]) -> Result<(), Error> {
-        self.line.result = None;
-        let report = self.line.result.insert(ask(to, words).await?);
-        await_health(to, report, self.was_protected).await?;
-        self.action = Action::Upgraded;
+    /// Gives its status.
+    fn take(&mut self, Checked { plan, is_due, status }: Checked) -> Status {
+        (self.line.result, self.action) = (plan, if is_due { Action::Pending } else { Action::Skipped });
+        status
+    }
+
+    async fn upgrade(&mut self, to: &Destination, order: &Order) -> Result<(), Error> {
+        // Its turn may come long after the check, or after its turn under another name.
+        let before = self.take(order.check(to).await?);
+        if self.action == Action::Pending {
+            self.line.result = None;
+            let report = self.line.result.insert(ask(to, &order.words).await?);
+            let verified = order.verify(to, report, &before).await;
+            verified.map_err(|error| error.code.error(format!("after the change, {error}")))?;
+            self.action = Action::Upgraded;
+        }
         Ok(())
     }
 
     fn words(&self) -> String {
-        let report = self.line.result.as_ref().filter(|_| self.action != Action::Skipped).map(display::upgrade);
-        let skipped = self.line.result.as_ref().filter(|_| self.action == Action::Skipped).map(|plan| {
-            let [control, host] = [&plan.control, &plan.host].map(|it| it.from.as_deref().unwrap_or("unknown"));
-            format!("skipped: there is nothing to do for control {control} and host {host}")
-        });
-        [report, skipped, self.line.error.as_ref().map(fleet::words)]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<String>>()
-            .join("\n")
+        let result = match (&self.line.result, self.action) {
+            (None, Action::Skipped) => Some("skipped: there is nothing to go back to".to_owned()),
+            (Some(plan), Action::Skipped) => {
+                let [control, host] = [&plan.control, &plan.host].map(|it| it.from.as_deref().unwrap_or("unknown"));
+                Some(format!("skipped: it is done, with control {control} and host {host}"))
+            }
+            (result, _) => result.as_ref().map(display::upgrade),
+        };
+        result.into_iter().chain(self.line.error.as_ref().map(fleet::words)).collect::<Vec<String>>().join("\n")
     }
 }
 
 pub async fn upgrade(all: &[Destination], args: &UpgradeArgs, json: bool) -> anyhow::Result<u8> {
-    let &UpgradeArgs { host, downgrade, dry_run, rollback } = args;
+    let &UpgradeArgs { host, downgrade, dry_run, rollback, watch } = args;
     let flags = [(true, "upgrade"), (host, "--host"), (downgrade, "--downgrade"), (rollback, "--rollback")];
-    let words: Vec<&str> = flags.into_iter().filter_map(|(given, flag)| given.then_some(flag)).collect();
-    let trial = [&words[..], &["--dry-run"]].concat();
+    let words = flags.into_iter().filter_map(|(given, flag)| given.then_some(flag)).collect();
+    let order = Rc::new(Order { words, rollback, watch: watch.unwrap_or(WATCH) });
+    let same = Rc::clone(&order);
     let check = async move |to: &Destination| {
-        let (plan, status): (Upgraded, Status) = (ask(to, &trial).await?, ask(to, &["status"]).await?);
-        // A rollback is the way out of trouble.
-        check_hosts(&status).or_else(|error| if rollback { Ok(()) } else { Err(error) })?;
-        Ok((plan, status.protected))
+        let checked = same.check(to).await?;
+        // It may be the one at which the last roll-out stopped.
+        if !checked.is_due && !rollback {
+            same.watch(to, &checked.status).await?;
+        }
+        Ok(checked)
     };
     let mut machines: Vec<Machine<'_>> = Vec::new();
     for (to, checked) in all.iter().zip(fleet::on_each(all, check)) {
-        let line = Line { ssh: &to.name, result: None, error: None };
-        let mut machine = Machine { line, action: Action::Pending, was_protected: false };
+        let mut machine = Machine { line: Line { ssh: &to.name, result: None, error: None }, action: Action::Pending };
         match checked.await {
-            Ok((plan, was_protected)) => {
-                machine.action = if is_done(&plan, rollback) { Action::Skipped } else { Action::Pending };
-                (machine.line.result, machine.was_protected) = (Some(plan), was_protected);
-            }
+            Ok(checked) => drop(machine.take(checked)),
             Err(error) => machine.fail(error),
         }
         machines.push(machine);
@@ -134,19 +202,19 @@ pub async fn upgrade(all: &[Destination], args: &UpgradeArgs, json: bool) -> any
     for (to, machine) in all.iter().zip(&mut machines) {
         if goes_on
             && machine.action == Action::Pending
-            && let Err(error) = machine.upgrade(to, &words).await
+            && let Err(error) = machine.upgrade(to, &order).await
         {
             machine.fail(error);
             goes_on = false;
         }
         if !json {
-            fleet::print_block(&to.name, &machine.words())?;
+            fleet::print_block(&to.name, &machine.words());
         }
     }
     let failures: Vec<u8> = machines.iter().filter_map(|it| Some(it.line.error.as_ref()?.code.exit_status())).collect();
     let pending = machines.iter().filter(|machine| machine.action == Action::Pending).count();
     if json {
-        writeln!(io::stdout(), "{}", serde_json::to_string(&machines)?)?;
+        let _ = writeln!(io::stdout(), "{}", serde_json::to_string(&machines)?);
     } else if !is_sound {
         warn("the check failed, so no machine was changed");
     } else if !failures.is_empty() {

@@ -1,7 +1,5 @@
 //! Columns for people.
 
-use std::sync::OnceLock;
-
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::display::printable;
@@ -18,13 +16,10 @@ pub fn cut(text: &str, width: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
-/// The width of the terminal at the other end of a link, which shows this command's output.
-pub static FAR_EDGE: OnceLock<u16> = OnceLock::new();
-
 /// The width of the terminal that shows standard output, if one does.
 pub fn edge() -> Option<u16> {
     let own = || super::tty::size().filter(|_| rustix::termios::isatty(std::io::stdout())).map(|size| size.cols());
-    FAR_EDGE.get().copied().or_else(own)
+    super::remote::LINKED.get().copied().filter(|&columns| columns > 0).or_else(own)
 }
 
 /// Aligns rows under a heading. On a terminal each is cut at the right edge, so the columns go from most to least

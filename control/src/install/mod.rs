@@ -40,6 +40,8 @@ pub struct Release {
     pub upgraded_at: Option<u64>,
     /// For `status`: why this generation is not the one that was asked for.
     pub notice: Option<String>,
+    /// `upgrade --rollback` made it, so the previous one is the later release.
+    pub by_rollback: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -148,8 +148,11 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
         // There is nothing to go back to, so the new control starts hosts from it.
         staged.replace_host(&staged.next_host())?;
     }
-    staged.set_release(&lineage(current, staged, !options.rollback && old_control.is_some()))?;
-    Ok(Upgraded { control, host, dry_run: options.dry_run })
+    let was_rolled_back = current.release().by_rollback;
+    let mut release = lineage(current, staged, !options.rollback && old_control.is_some());
+    release.by_rollback = if options.rollback { !was_rolled_back } else { release.by_rollback };
+    staged.set_release(&release)?;
+    Ok(Upgraded { control, host, was_rolled_back, dry_run: options.dry_run })
 }
 
 /// What `staged` goes back to. An app may upgrade at each launch, and a repeat must not displace the release before.
@@ -159,7 +162,11 @@ fn lineage(current: &Generation, staged: &Generation, on_probation: bool) -> Rel
     if is_repeat && current.previous().is_some() {
         return Release { notice: None, ..current.release() };
     }
-    Release { previous: Some(current.number), upgraded_at: on_probation.then(|| Now::read().wall), notice: None }
+    Release {
+        previous: Some(current.number),
+        upgraded_at: on_probation.then(|| Now::read().wall),
+        ..Release::default()
+    }
 }
 
 /// Stops the running control, and starts that of `staged`; if that fails, the current one again.

@@ -3,6 +3,7 @@
 //! A connection to the socket there names its purpose in a line of JSON, and is then control's or a host's. When the
 //! link breaks, all are closed, and the file `outage` says why. Clients resume as they do after a daemon's restart.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -18,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::near::{Destination, Link, Prompts, Succession};
+use super::near::{Destination, Link, Prompts, Succession, is_refusal};
 use super::{Purpose, block_on, refusal};
 
 const SILENCE: Duration = Duration::from_secs(10);
@@ -26,6 +27,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Servers ban those whom they have to refuse often.
 const PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(60);
+/// Before a client gives up on its own, and so cannot tell that nothing was sent.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const PARTING: Duration = Duration::from_secs(1);
 
 struct Caller {
@@ -82,7 +85,7 @@ impl Bridge {
             None => fs::remove_file(&self.outage_file),
         };
         if let Some(error) = &outage {
-            let is_refused = ["Permission denied", "Host key verification"].iter().any(|it| error.message.contains(it));
+            let is_refused = is_refusal(&error.message);
             let is_unattended = self.prompts == Prompts::Never;
             self.retry_at = Instant::now() + if is_refused && is_unattended { PAUSE_WHEN_REFUSED } else { self.pause };
             self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
@@ -93,29 +96,37 @@ impl Bridge {
     /// Logs in once somebody calls. Gives the link and those who wait for it, or nothing if the client has gone.
     async fn connect(&mut self) -> Option<(Link, Vec<Caller>)> {
         loop {
-            let (mut next, mut waiting) = (self.callers.recv().await?, Vec::new());
-            let prompts = if next.only_reconnects() { Prompts::Never } else { self.prompts };
+            let (first, mut waiting) = (self.callers.recv().await?, VecDeque::<(Instant, Caller)>::new());
+            let prompts = if first.only_reconnects() { Prompts::Never } else { self.prompts };
+            let slow = Code::Unverifiable.error(format!("cannot reach {}: the login has not finished", self.to.name));
+            let (mut next, why) = (Some(first), self.outage.clone().unwrap_or(slow));
             let result = {
                 let mut attempt = std::pin::pin!(async {
                     sleep_until(self.retry_at).await;
                     Link::succeed(&self.to, prompts, &mut self.succession).await
                 });
                 loop {
-                    // A terminal that asks control has a keyboard to get back to.
-                    match self.outage.as_ref().filter(|_| next.only_reconnects()) {
-                        Some(error) => next.refuse(error),
-                        None => waiting.push(next),
+                    let gives_up_at = Instant::now() + LONGEST_WAIT;
+                    match next.take() {
+                        // A terminal that asks control has a keyboard to get back to.
+                        Some(caller) if self.outage.is_some() && caller.only_reconnects() => caller.refuse(&why),
+                        Some(caller) if self.retry_at > gives_up_at => caller.refuse(&why),
+                        caller => waiting.extend(caller.map(|caller| (gives_up_at, caller))),
                     }
                     tokio::select! {
                         result = &mut attempt => break result,
-                        caller = self.callers.recv() => next = caller?,
+                        caller = self.callers.recv() => next = Some(caller?),
+                        () = sleep_until(waiting.front().map_or(gives_up_at, |(at, _)| *at)) => {
+                            waiting.pop_front().into_iter().for_each(|(_, caller)| caller.refuse(&why));
+                        }
                     }
                 }
             };
             self.set_outage(result.as_ref().err().cloned());
+            let waiting = waiting.into_iter().map(|(_, caller)| caller);
             match result {
-                Ok(link) => return Some((link, waiting)),
-                Err(error) => waiting.into_iter().for_each(|caller| caller.refuse(&error)),
+                Ok(link) => return Some((link, waiting.collect())),
+                Err(error) => waiting.for_each(|caller| caller.refuse(&error)),
             }
         }
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use ptykeep_client::api::{Code, Error};
 use ptykeep_shared::bytes::Bytes;
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedReadHalf;
@@ -30,7 +31,7 @@ const SSH_FAILED: i32 = 255;
 /// For a login. A person gets as long as sshd gives them.
 const PATIENCE: Duration = Duration::from_secs(20);
 const PERSONS_PATIENCE: Duration = Duration::from_secs(120);
-/// For ssh to end and say why. A master that it has left running holds its standard error open for good.
+/// For ssh to end and say why. A proxy that it has left running may hold its standard error open.
 const LAST_WORDS: Duration = Duration::from_millis(300);
 const LINES_KEPT: usize = 20;
 
@@ -61,6 +62,8 @@ pub struct Succession {
 
 struct Ssh {
     child: Option<Child>,
+    /// It has last words to deliver, and ends with its input.
+    may_finish: bool,
     /// The last lines of its standard error that the user has not seen.
     said: Rc<RefCell<Vec<String>>>,
     listener: JoinHandle<()>,
@@ -79,6 +82,11 @@ fn far_path(path: &std::path::Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| PathBuf::from(".").join(rest))
 }
 
+/// Whether ssh's words say that it, or the server, has refused the other's key.
+pub(super) fn is_refusal(said: &str) -> bool {
+    ["Permission denied", "Host key verification"].iter().any(|words| said.contains(words))
+}
+
 fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     ours.set_nonblocking(true)?;
@@ -90,7 +98,10 @@ impl Ssh {
         let program = std::env::var_os("PTYKEEP_SSH").filter(|it| !it.is_empty()).unwrap_or_else(|| "ssh".into());
         let ((link, theirs), (errors, their_errors)) = (socket_pair()?, socket_pair()?);
         let mut command = Command::new(&program);
-        command.args(["-T", "-o", "RemoteCommand=none"]).args(was_silent.then_some("-oControlPath=none"));
+        // As a master it could not be ended without the user's other logins.
+        command
+            .args(["-T", "-oRemoteCommand=none", "-oControlMaster=no"])
+            .args(was_silent.then_some("-oControlPath=none"));
         if prompts == Prompts::Never {
             // A jump host's ssh does not get the option, but without a terminal it cannot ask either.
             ptykeep_shared::sys::isolate(command.arg("-oBatchMode=yes"));
@@ -111,7 +122,7 @@ impl Ssh {
                 line.clear();
             }
         });
-        Ok((Ssh { child: Some(child), said, listener }, link))
+        Ok((Ssh { child: Some(child), may_finish: false, said, listener }, link))
     }
 
     /// Shows what it says while a login takes its time, since that may be a request to touch a key or open a page.
@@ -139,17 +150,16 @@ impl Ssh {
         };
         (timeout(LAST_WORDS, ended).await.ok().flatten(), self.said.take().join("\n"))
     }
-
-    fn kill(&mut self) {
-        self.child.iter_mut().for_each(|child| _ = child.kill());
-    }
 }
 
-/// It is left to end by itself, as other logins of the user's may share its connection.
 impl Drop for Ssh {
     fn drop(&mut self) {
         self.listener.abort();
         if let Some(mut child) = self.child.take() {
+            // Until it is reaped the pid is its own. At a prompt, it has the terminal's settings to put back.
+            if !self.may_finish && child.try_wait().is_ok_and(|status| status.is_none()) {
+                let _ = kill_process(Pid::from_child(&child), Signal::TERM);
+            }
             let _ = std::thread::Builder::new().spawn(move || child.wait());
         }
     }
@@ -162,8 +172,7 @@ impl Link {
 
     pub(super) async fn succeed(to: &Destination, prompts: Prompts, last: &mut Succession) -> Result<Link, Error> {
         let failed = |why: &dyn std::fmt::Display| Code::Unverifiable.error(format!("cannot reach {}: {why}", to.name));
-        let (mut ssh, socket) =
-            Ssh::start(&to.name, prompts, std::mem::take(&mut last.was_silent)).map_err(|it| failed(&it))?;
+        let (mut ssh, socket) = Ssh::start(&to.name, prompts, last.was_silent).map_err(|it| failed(&it))?;
         let ((input, mut output), bin) = (socket.into_split(), to.bin.as_deref().map_or("ptykeep".into(), far_path));
         let mut input = BufReader::with_capacity(64 << 10, input);
         let _ = output.write_all(&[bin.as_os_str().as_bytes(), b"\n"].concat()).await;
@@ -184,12 +193,12 @@ impl Link {
                     (_, said) if said.is_empty() => format!("its {} did not start", bin.display()),
                     (_, said) => format!("its {} did not start: {said}", bin.display()),
                 };
-                ssh.kill();
+                // Perhaps only a shared connection can get in.
+                last.was_silent &= !is_refusal(&why);
                 return Err(failed(&why));
             }
             Err(_) => {
                 last.was_silent = true;
-                ssh.kill();
                 return Err(failed(&format!("no answer in {} s", patience.as_secs())));
             }
         };
@@ -229,16 +238,16 @@ impl Link {
         format!("the link to {} is broken: {}", self.name, why.trim_end_matches('.'))
     }
 
-    pub(super) fn abandon(mut self, error: &io::Error, next: &mut Succession) {
-        next.was_silent = error.kind() == io::ErrorKind::TimedOut;
+    pub(super) fn abandon(self, error: &io::Error, next: &mut Succession) {
+        next.was_silent |= error.kind() == io::ErrorKind::TimedOut;
         self.mux.end();
         self.writer.abort();
-        self.ssh.kill();
     }
 
     /// Gives ssh what is still to be sent, and then the end of its input.
     pub(super) async fn close(self, within: Duration) {
-        let Link { mux, writer, ssh: _ssh, input: _input, .. } = self;
+        let Link { mux, writer, mut ssh, input: _input, .. } = self;
+        ssh.may_finish = true;
         drop(mux);
         let _ = timeout(within, writer).await;
     }

@@ -209,7 +209,8 @@ pub fn serve(
     let server = Rc::new(Server {
         client: client.into(),
         dir,
-        ssh,
+        // By the time of a later login, the keyboard may be a session's.
+        ssh: ssh.map(|ssh| ssh.batch(true)),
         output,
         last_stream: Cell::new(0),
         streams: Rc::default(),

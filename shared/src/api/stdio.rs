@@ -310,6 +310,9 @@ pub struct Upgraded {
     pub control: Replacement,
     /// With the host.
     pub host: Replacement,
+    /// The executables that were in use had been brought back by a rollback, which another would undo.
+    #[serde(default)]
+    pub was_rolled_back: bool,
     /// Nothing was changed.
     pub dry_run: bool,
 }

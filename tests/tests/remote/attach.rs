@@ -202,3 +202,44 @@ fn a_session_that_attach_starts_belongs_to_the_other_machine_and_follows_the_for
     window.expect("second 256 SHA256");
     window.detach();
 }
+
+#[test]
+fn only_the_first_login_asks_for_a_passphrase() {
+    let desk = Desk::new();
+    let machine = desk.machine("box");
+    assert!(
+        desk.program("ssh-keygen")
+            .args(["-q", "-p", "-a", "1", "-N", "sesame", "-f", "identity"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    machine.script("a", "echo ready; exec cat > got");
+    let mut window = Window::sized(&desk, &["--ssh", "box", "attach", "a"], (200, 24));
+    window.expect("passphrase");
+    window.press("sesame\r");
+    window.expect("ready");
+    machine.cut();
+    window.expect("Permission denied");
+    window.press("\x1c");
+    assert_eq!((window.status(), count(&window.shown(), "passphrase")), (5, 1));
+    let mut batch = Window::open(&desk, &["--ssh", "box", "--batch", "ls"]);
+    assert_eq!((batch.status(), count(&batch.shown(), "passphrase")), (5, 0));
+    assert_eq!(machine.file("got"), b"");
+}
+
+#[test]
+fn it_never_becomes_the_master_of_other_logins_and_shows_a_last_byte_that_is_no_character() {
+    let desk = Desk::new();
+    let machine = desk.machine("box");
+    let config = String::from_utf8(desk.file("ssh_config")).unwrap();
+    std::fs::write(desk.home.join("ssh_config"), config + "ControlMaster auto\nControlPath ./master\n").unwrap();
+    machine.script("a", &format!(r"echo ready; {}; printf 'caf\351'", gate("end")));
+    let mut window = Window::open(&desk, &["--ssh", "box", "attach", "a"]);
+    window.expect("ready");
+    assert!(!desk.home.join("master").exists());
+    machine.release("end");
+    assert_eq!(window.status(), 0);
+    window.expect(b"caf\xe9");
+}

@@ -60,7 +60,7 @@ fn a_command_has_the_other_machines_output_status_and_environment() {
     assert_eq!(desk.run(&["--ssh", "box", "--json", "new", "a"]).stdout, machine.run(&["--json", "new", "a"]).stdout);
     assert!(desk.json(&["status"])["control"].is_null(), "nothing was started here");
 
-    desk.text(&["--ssh", "box", "--remote-dir", "~/second", "new", "b", "--", "cat"]);
+    desk.text(&["--ssh", "box", "--remote-dir", "~/second", "new", "b", "--cwd", "~/second", "--", "cat"]);
     assert!(machine.home.join("second/control.sock").exists());
     assert_eq!(machine.list(&[]).len(), 1);
 
@@ -156,6 +156,7 @@ fn what_is_wrong_with_the_other_end_is_named() {
     desk.fails(2, &["--ssh=-oProxyCommand=touch", "ls"]);
     desk.fails(2, &["--ssh", "", "ls"]);
     desk.fails(2, &["--ssh", "box", "--remote-bin", "a\nb", "ls"]);
+    desk.fails(2, &["control", "--ssh", "other", "stop", "--ssh", "box"]);
     desk.fails(2, &["--remote-bin", "x", "ls"]);
     desk.fails(2, &["--ssh", "box", "kill", "a", "--ssh", "other"]);
     desk.fails(2, &["--ssh", "box", "--fleet", "status", "--metrics"]);

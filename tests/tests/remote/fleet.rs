@@ -23,7 +23,8 @@ fn column(lines: &[Value], pointer: &str) -> Value {
 
 #[track_caller]
 fn roll_out(desk: &Desk, args: &[&str], status: i32, actions: [&str; 3]) -> Vec<Value> {
-    let (ended, lines) = on_all(desk, &[&["upgrade"], args].concat());
+    let (ended, lines) =
+        on_all(desk, &[&["upgrade", "--watch", if args.contains(&"--host") { "1s" } else { "0s" }], args].concat());
     assert_eq!((ended, column(&lines, "/action")), (status, json!(actions)), "{lines:#?}");
     lines
 }
@@ -78,6 +79,7 @@ fn three_machines_under_load_are_upgraded_in_turn_and_a_bad_build_stops_the_roll
     machines[1].install(&newer.folder);
     desk.text(&["--ssh", "b", "upgrade", "--rollback"]);
     roll_out(&desk, &["--rollback"], 0, ["upgraded", "skipped", "upgraded"]);
+    roll_out(&desk, &["--rollback"], 0, ["skipped"; 3]);
     assert_eq!(majors(&machines), "00 00 00");
 
     for ((machine, sessions), (name, mut watcher)) in
@@ -127,4 +129,52 @@ fn a_machine_whose_host_is_silent_is_not_counted_as_done() {
     machines[0].script("kept", "exec cat");
     machines[0].stop(machines[0].host_pid());
     roll_out(&desk, &[], 5, ["failed", "skipped", "skipped"]);
+}
+
+#[test]
+fn a_build_that_crashes_only_later_stops_the_roll_out_and_its_repeat() {
+    let desk = Desk::new();
+    let machines = ["a", "b", "c"].map(|name| desk.machine(name));
+    let (newer, bad) = (Build::newer(&desk), Build::with_major(&desk, 6));
+    let host = format!(
+        r#"case "$*" in *probe) ;; *) perl -e 'close $_ for STDIN, STDOUT; select undef, undef, undef, 0.05 until unlink "$ENV{{PTYKEEP_DIR}}/crash"; kill 9, getppid' & ;; esac; exec '{}' "$@""#,
+        newer.folder.join("ptykeep-host").display()
+    );
+    write_script(&bad.folder.join("ptykeep-host"), &host);
+    for machine in &machines {
+        machine.script("kept", "exec cat");
+        machine.install(&bad.folder);
+    }
+    for _ in 0..2 {
+        let logins = machines[0].logins();
+        let rolling = desk.spawn(&[&ALL[..], &["--json", "upgrade", "--watch", "50s"]].concat());
+        until("it is being watched", || machines[0].logins() > logins + 6);
+        std::fs::write(machines[0].dir.join("crash"), "").unwrap();
+        let output = rolling.wait_with_output().unwrap();
+        let lines: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(
+            (output.status.code(), column(&lines, "/action")),
+            (Some(1), json!(["failed", "pending", "pending"]))
+        );
+        assert_eq!(majors(&machines[1..]), "00 00");
+        until("it has recovered", || machines[0].json(&["status"])["protected"] == true);
+    }
+}
+
+#[test]
+fn a_machine_with_two_names_is_rolled_back_once_and_a_closed_pipe_hides_no_failure() {
+    let desk = Desk::new();
+    let machines = [desk.machine("a")];
+    machines[0].script("kept", "exec cat");
+    Build::newer(&machines[0]).json(&["upgrade"]);
+    let port = std::fs::read_to_string(desk.home.join("ssh_config")).unwrap();
+    std::fs::write(desk.home.join("ssh_config"), port.replace("Host a\n", "Host a alias\n")).unwrap();
+    let lines = desk.json(&["--ssh", "a", "--ssh", "alias", "upgrade", "--rollback", "--watch", "0s"]);
+    assert_eq!(column(lines.as_array().unwrap(), "/action"), json!(["upgraded", "skipped"]));
+    assert_eq!(majors(&machines), "00");
+    for command in ["ls", "upgrade"] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let status = desk.command(&["--ssh", "unknown", "--fleet", command]).stdout(closed).status().unwrap();
+        assert_eq!(status.code(), Some(5));
+    }
 }

@@ -57,7 +57,7 @@ fn a_change_whose_answer_is_lost_is_made_once() {
 
     machine.unplug();
     until("it is known", || client.outage().is_some());
-    assert_eq!(client.clone().call(&api::Kill::new(&session)).unwrap_err().code, Code::Unverifiable);
+    assert_eq!(client.call(&api::Kill::new(&session)).unwrap_err().code, Code::Unverifiable);
     machine.plug_in();
     assert_eq!(client.call(&api::Get::new(&session)).unwrap().liveness, api::Liveness::Live);
 }
@@ -110,4 +110,17 @@ fn the_stdio_api_goes_on_through_a_cut() {
     drop(input);
     assert!(api.wait().unwrap().success());
     assert!(desk.json(&["status"])["control"].is_null(), "nothing was started here");
+}
+
+#[test]
+fn a_server_that_never_speaks_is_unverifiable_and_its_ssh_ends_with_the_client() {
+    let desk = Desk::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = format!("HostName 127.0.0.1\nPort {}\n", listener.local_addr().unwrap().port());
+    std::fs::write(desk.home.join("ssh_config"), config).unwrap();
+    let mut client = Client::ssh(Ssh::new("mute"), &desk.executable);
+    assert_eq!(client.call(&api::Kill::new(named("a"))).unwrap_err().code, Code::Unverifiable);
+    assert_eq!(desk.processes_with(&["mute"]).len(), 1);
+    drop(client);
+    until("all has ended", || desk.processes().is_empty());
 }

@@ -101,8 +101,9 @@ impl Desk {
         assert!(keygen.expect("these tests need openssh-client").success());
         let key = fs::read_to_string(sandbox.home.join("key.pub")).unwrap();
         fs::write(sandbox.home.join("known_hosts"), format!("* {key}[127.0.0.1]:* {key}")).unwrap();
+        fs::copy(sandbox.home.join("key"), sandbox.home.join("identity")).unwrap();
         let config = format!(
-            "Host *\nProxyCommand false\nIdentityFile {home}/key\nIdentitiesOnly yes\nUserKnownHostsFile {home}/known_hosts\n\
+            "Host *\nProxyCommand false\nIdentityFile {home}/identity\nIdentitiesOnly yes\nUserKnownHostsFile {home}/known_hosts\n\
              GlobalKnownHostsFile /dev/null\nKexAlgorithms curve25519-sha256\nForwardAgent yes\nRequestTTY force\n"
         );
         fs::write(sandbox.home.join("ssh_config"), config).unwrap();

@@ -17,6 +17,8 @@ export interface SshOptions {
   remoteBin?: string;
   /** The installation's directory there, if it is not the account's own. */
   remoteDir?: string;
+  /** Forbids even the first login to ask for a password, or anything else. Later ones never do. */
+  batch?: boolean;
 }
 
 interface Bridge {
@@ -38,15 +40,23 @@ function tidy(folder: string): void {
 export class SshTransport implements Transport {
   readonly isRemote = true;
   readonly #executable: string;
-  readonly #flags: string[];
+  readonly #place: string[];
   #bridge: Promise<Bridge> | undefined;
-  #hasRun = false;
+  #mayAsk: boolean;
   #closed = false;
 
-  constructor({ destination, remoteBin, remoteDir }: SshOptions, executable: string) {
+  constructor({ destination, remoteBin, remoteDir, batch }: SshOptions, executable: string) {
+    this.#mayAsk = !batch;
     this.#executable = locate(executable);
     const flags = Object.entries({ ssh: destination, 'remote-bin': remoteBin, 'remote-dir': remoteDir });
-    this.#flags = flags.flatMap(([flag, value]) => (flag === 'ssh' || value ? [`--${flag}=${value ?? ''}`] : []));
+    this.#place = flags.flatMap(([flag, value]) => (flag === 'ssh' || value ? [`--${flag}=${value ?? ''}`] : []));
+  }
+
+  /** For one more login. After the first, the keyboard may be a session's. */
+  #flags(): string[] {
+    const flags = this.#mayAsk ? this.#place : [...this.#place, '--batch'];
+    this.#mayAsk = false;
+    return flags;
   }
 
   control(need: Need): Promise<Channel | undefined> {
@@ -73,7 +83,7 @@ export class SshTransport implements Transport {
   }
 
   #start(): Promise<Bridge> {
-    const args = ['--json', ...this.#flags, 'bridge', ...(this.#hasRun ? ['--batch'] : [])];
+    const args = ['--json', ...this.#flags(), 'bridge'];
     const child = spawn(this.#executable, args, { stdio: ['pipe', 'pipe', 'inherit'] });
     const [input, output] = [child.stdin as Socket, child.stdout];
     return new Promise((resolve, reject) => {
@@ -86,7 +96,7 @@ export class SshTransport implements Transport {
         const folder = /^\{.*"folder":("(?:[^"\\]|\\.)*").*\n/.exec(stdout)?.[1];
         if (!folder) return;
         const bridge = { folder: JSON.parse(folder) as string, input };
-        this.#hasRun = true;
+
         output.destroy();
         input.unref();
         child.on('exit', () => tidy(bridge.folder)).unref();
@@ -101,7 +111,7 @@ export class SshTransport implements Transport {
   }
 
   query(command: string[]): Promise<unknown> {
-    return run(this.#executable, [...this.#flags, ...command], process.env);
+    return run(this.#executable, [...this.#flags(), ...command], process.env);
   }
 
   install(command: string[]): Promise<unknown> {
@@ -109,7 +119,7 @@ export class SshTransport implements Transport {
   }
 
   exchangeSync(lines: string): string {
-    return exchangeSync(this.#executable, this.#flags, process.env, lines);
+    return exchangeSync(this.#executable, this.#flags(), process.env, lines);
   }
 
   close(): void {

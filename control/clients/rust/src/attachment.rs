@@ -320,6 +320,15 @@ impl Attachment {
     }
 }
 
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        if let Some(channel) = self.channel.as_mut().filter(|_| !self.lossless) {
+            self.stream.release(&mut channel.outbox);
+            let _ = channel.flush();
+        }
+    }
+}
+
 /// The methods of a terminal that are the same in both fronts. None of them waits.
 macro_rules! terminal_methods {
     () => {

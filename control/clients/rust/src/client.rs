@@ -99,7 +99,12 @@ impl Client {
     }
 
     fn connect(&mut self, need: Need) -> Result<Option<Connection>, Error> {
-        match self.connection.take().map_or_else(|| self.access.dial(need), |kept| Ok(Dialled::Connected(kept)))? {
+        match self
+            .connection
+            .take()
+            .filter(Connection::stands)
+            .map_or_else(|| self.access.dial(need), |kept| Ok(Dialled::Connected(kept)))?
+        {
             Dialled::Connected(connection) => Ok(Some(connection)),
             Dialled::Away => Ok(None),
             Dialled::Down => self.access.start(need),

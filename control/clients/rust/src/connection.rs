@@ -66,6 +66,11 @@ impl Connection {
         }
     }
 
+    /// For one that is idle: whether it still stands. A request that is sent on one that does not is in doubt for nothing.
+    pub fn stands(&self) -> bool {
+        !wait_for(&self.socket, false, Some(Instant::now()))
+    }
+
     /// The socket, and whether to wait for room in it too.
     pub fn interest(&self) -> (BorrowedFd<'_>, bool) {
         (self.socket.as_fd(), !self.exchange.outbox.is_empty())

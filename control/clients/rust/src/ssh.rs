@@ -17,12 +17,13 @@ pub struct Ssh {
     destination: String,
     remote_bin: Option<PathBuf>,
     remote_dir: Option<PathBuf>,
+    batch: bool,
 }
 
 impl Ssh {
     /// A destination as `ssh` takes it: `host`, `user@host` or `ssh://user@host:port`.
     pub fn new(destination: impl Into<String>) -> Ssh {
-        Ssh { destination: destination.into(), remote_bin: None, remote_dir: None }
+        Ssh { destination: destination.into(), remote_bin: None, remote_dir: None, batch: false }
     }
 
     /// The path of `ptykeep` there, if it is not on the `PATH`.
@@ -35,6 +36,11 @@ impl Ssh {
         Ssh { remote_dir: Some(path.into()), ..self }
     }
 
+    /// Forbids even the first login to ask for a password, or anything else. Later ones never do.
+    pub fn batch(self, batch: bool) -> Ssh {
+        Ssh { batch, ..self }
+    }
+
     /// The flags that name it to the CLI.
     #[doc(hidden)]
     pub fn flags(&self) -> Vec<OsString> {
@@ -42,7 +48,10 @@ impl Ssh {
         let paths = paths.into_iter().filter_map(|(flag, path)| {
             Some([flag.as_ref(), path.as_ref()?.as_os_str()].into_iter().collect::<OsString>())
         });
-        paths.chain([format!("--ssh={}", self.destination).into()]).collect()
+        paths
+            .chain([format!("--ssh={}", self.destination).into()])
+            .chain(self.batch.then(|| "--batch".into()))
+            .collect()
     }
 }
 
@@ -97,7 +106,7 @@ impl Bridge {
             Code::Failed.error(format!("cannot run {}: {why}", self.executable.display()))
         };
         let mut command = Command::new(&self.executable);
-        command.arg("--json").args(self.ssh.flags()).arg("bridge").args(running.is_some().then_some("--batch"));
+        command.arg("--json").args(self.ssh.clone().batch(self.ssh.batch || running.is_some()).flags()).arg("bridge");
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(|error| failed(&error))?;
         let (mut next, mut line) = (Running { child, folder: PathBuf::new() }, String::new());
         next.child.stdout.take().into_iter().for_each(|stdout| drop(BufReader::new(stdout).read_line(&mut line)));

@@ -122,6 +122,14 @@ impl Stream {
         self.phase = Phase::Attaching;
     }
 
+    /// Says that this client will not be back, so that the program does not wait for it.
+    pub fn release(&mut self, out: &mut Vec<u8>) {
+        // A new attach would drop the input that the host still holds.
+        if self.input.is_empty() && self.phase == Phase::Streaming && std::mem::take(&mut self.attach.hold) {
+            self.seek(out);
+        }
+    }
+
     /// Queues input. Only what a person `typed` makes this client the driver.
     pub fn write(&mut self, bytes: &[u8], typed: bool) {
         if self.attach.interactive {

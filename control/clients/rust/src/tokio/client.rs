@@ -119,8 +119,10 @@ impl Client {
     }
 
     async fn connect(&self, need: Need) -> Result<Option<Line>, Error> {
-        if let Some(line) = self.idle().pop() {
-            return Ok(Some(line));
+        while let Some(line) = self.idle().pop() {
+            if line.0.stands() {
+                return Ok(Some(line));
+            }
         }
         let mut turn = None;
         let connection = loop {

@@ -70,16 +70,21 @@ export class SshTransport implements Transport {
   async #open(purpose: object): Promise<Channel | undefined> {
     if (this.#closed) return undefined;
     const started = (this.#bridge ??= this.#start());
-    let channel: Channel | undefined;
-    try {
-      const { folder, input } = await started;
-      channel = await connectIn(folder, 'socket');
-      if (channel) channel.write(`${JSON.stringify(purpose)}\n`);
-      else if (this.#bridge === started) input.destroy();
-      return channel;
-    } finally {
-      if (!channel && this.#bridge === started) this.#bridge = undefined;
+    const forget = (): void => {
+      if (this.#bridge === started) this.#bridge = undefined;
+    };
+    const { folder, input } = await started.catch((error: unknown) => {
+      forget();
+      throw error;
+    });
+    const channel = await connectIn(folder, 'socket');
+    if (channel) {
+      channel.write(`${JSON.stringify(purpose)}\n`);
+    } else {
+      input.destroy();
+      forget();
     }
+    return channel;
   }
 
   #start(): Promise<Bridge> {

@@ -28,6 +28,8 @@ use crate::install::launch::{Launcher, READY, READY_PATIENCE};
 use crate::store::{self, Store};
 use crate::time::Now;
 
+/// Less than systemd waits for a stop. After it has given a restart up, nothing would follow this control.
+const SIGNAL_PATIENCE: Duration = Duration::from_secs(10);
 /// Timers get so long before requests have their turn.
 const SLICE: Duration = Duration::from_millis(2);
 
@@ -164,14 +166,19 @@ impl Handle {
         Ok(())
     }
 
-    /// A signal to stop is put off while this process alone keeps terminals open.
+    /// A signal to stop is put off while this process alone keeps terminals open, and dropped if that lasts.
     async fn await_signal(&self, signal: &mut Signal) {
-        signal.recv().await;
-        self.look_for_dead_hosts().await;
-        if !self.get().orphans.is_empty() {
-            tracing::warn!("not stopping until a host has taken over the terminals of the one that died");
+        loop {
+            signal.recv().await;
+            self.look_for_dead_hosts().await;
+            if !self.get().orphans.is_empty() {
+                tracing::warn!("not stopping until a host has taken over the terminals of the one that died");
+            }
+            if self.until(after(SIGNAL_PATIENCE), |daemon| daemon.orphans.is_empty().then_some(())).await.is_some() {
+                return;
+            }
+            tracing::warn!("the signal to stop is dropped: no host has taken the terminals over");
         }
-        self.until(None, |daemon| daemon.orphans.is_empty().then_some(())).await;
     }
 
     async fn run_timers(&self, syncing: &mut Option<JoinHandle<()>>) {

@@ -155,9 +155,12 @@ fn warnings(dir: &Dir) -> Vec<String> {
         if let Holder::Alive(Some(pid)) = lock::holder(&dir.host_lock(host))
             && !crate::sys::cgroups_of(pid).contains(&host_name(host))
         {
+            let after_logout =
+                ". If they outlast your last logout, they are unprotected until the next login or command";
+            let after_logout: &str = if is_lingering() { "" } else { after_logout };
             warnings.push(format!(
                 "the host (pid {pid}) and its terminals stay in the cgroup of whatever started them: after \
-                 `ptykeep shutdown`, the next host has a scope of its own"
+                 `ptykeep shutdown`, the next host has a scope of its own{after_logout}"
             ));
         }
     }

@@ -16,6 +16,11 @@ ExecStopPost=-/bin/sh -c 'mark="$$PTYKEEP_DIR/control.stopped"; \
   then rm -f "$$mark"; fi'
 "#;
 
+/// The current executable may be what fails. That of any generation starts it, or brings the previous one back.
+const REVIVE: &str = r#"ExecStart=/bin/sh -c 'for generation in "$$PTYKEEP_DIR"/bin/current "$$PTYKEEP_DIR"/bin/[0-9]*; \
+  do "$$generation/ptykeep" control start --unless-stopped && exit; done'
+"#;
+
 /// What the units of one installation have in common.
 pub struct Units {
     /// Control's unit, without `.service`.
@@ -93,7 +98,7 @@ impl Units {
 
     /// What a host runs when control has died, for when the host has died too.
     pub fn revive(&self) -> String {
-        let service = format!("Type=oneshot\n{}KillMode=process\n", command("control start --unless-stopped"));
+        let service = format!("Type=oneshot\n{REVIVE}KillMode=process\n");
         self.unit("restart of control after a crash", "StartLimitIntervalSec=10\nStartLimitBurst=20\n", &service)
     }
 

@@ -48,6 +48,19 @@ fn a_host_that_dies_during_a_shutdown_is_replaced_so_that_it_can_finish() {
 }
 
 #[test]
+fn a_sigterm_that_is_put_off_for_long_is_dropped() {
+    let sandbox = Sandbox::new();
+    let (pid, control, host) = (pid_of(&sandbox.script("a", "cat")), sandbox.control_pid(), sandbox.host_pid());
+    sandbox.fault("host-starting", "crash always");
+    sandbox.kill(host);
+    sandbox.signal(control, libc::SIGTERM);
+    until("control drops it", || fs::read_to_string(sandbox.dir.join("control.log")).unwrap().contains("is dropped"));
+    fs::remove_file(sandbox.dir.join("faults/host-starting")).unwrap();
+    assert_eq!(sandbox.pids()[0], control);
+    assert!(is_running(pid));
+}
+
+#[test]
 fn sigterm_waits_while_control_alone_holds_terminals() {
     let sandbox = Sandbox::new();
     let (pid, control, host) = (pid_of(&sandbox.script("a", "cat")), sandbox.control_pid(), sandbox.host_pid());

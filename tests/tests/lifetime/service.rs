@@ -194,6 +194,17 @@ fn a_release_that_cannot_start_gives_way_to_the_previous_in_the_unit() {
 }
 
 #[test]
+fn the_previous_release_comes_back_with_no_host_to_ask_for_it() {
+    let Some(user) = User::log_in() else { return };
+    let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
+    user.upgrade(&Build::newer(sandbox), &[], 0);
+    write_script(&sandbox.current().join(CONTROL), "kill -KILL $$");
+    sandbox.kill_both_daemons();
+    user.served_by(unit);
+    assert_says(&sandbox.warnings(), &["rolled back"]);
+}
+
+#[test]
 fn five_failed_starts_end_the_attempts() {
     let Some(user) = User::log_in() else { return };
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
@@ -280,7 +291,7 @@ fn install_warns_of_what_the_service_cannot_keep() {
     user.linger(false);
     let counter = Counter::start(&user.sandbox, "count");
     let warnings = || user.sandbox.json(&["service", "install"])["warnings"].to_string();
-    assert_says(&warnings(), &["loginctl enable-linger", "stay in the cgroup"]);
+    assert_says(&warnings(), &["loginctl enable-linger", "stay in the cgroup", "unprotected"]);
     counter.finish();
     user.sandbox.text(&["shutdown"]);
     user.linger(true);

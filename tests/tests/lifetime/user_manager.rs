@@ -69,6 +69,7 @@ impl User {
             () if !Path::new(SYSTEMD).exists() => Err("systemd is not installed".to_owned()),
             () => Cgroup::make(sandbox.root().file_name().unwrap().to_str().unwrap()),
         };
+        assert!(cgroup.is_ok() || std::env::var_os("PTYKEEP_NO_SKIP").is_none(), "{:?}", cgroup.as_ref().err());
         // Not `eprintln!`, which the harness hides.
         let test = std::thread::current().name().unwrap().to_owned();
         let cgroup = cgroup.inspect_err(|why| drop(writeln!(std::io::stderr(), "SKIPPED {test}: {why}"))).ok()?;

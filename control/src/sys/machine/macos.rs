@@ -18,8 +18,10 @@ pub fn pty_supplies() -> io::Result<Vec<PtySupply>> {
 }
 
 pub fn filesystem_of(path: &Path) -> io::Result<Filesystem> {
-    let flags = rustix::fs::statfs(path)?.f_flags;
-    let kind = if flags & libc::MNT_LOCAL as u32 == 0 { Storage::Remote } else { Storage::Disk };
+    let found = rustix::fs::statfs(path)?;
+    let (flags, name) = (found.f_flags, found.f_fstypename.map(|byte| byte as u8));
+    let local = if name.starts_with(b"tmpfs\0") { Storage::Memory } else { Storage::Disk };
+    let kind = if flags & libc::MNT_LOCAL as u32 == 0 { Storage::Remote } else { local };
     Ok(Filesystem { kind, runs_programs: flags & libc::MNT_NOEXEC as u32 == 0 })
 }
 

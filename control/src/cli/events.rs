@@ -64,13 +64,15 @@ pub fn events(context: &mut Context, args: EventsArgs) -> anyhow::Result<()> {
     if piece.gap && since.is_none() && session.is_some() && !is_whole {
         warn("the oldest events are no longer kept, so some of this session's may be missing");
     }
+    if let Some(since) = since.filter(|&since| since > piece.next) {
+        warn(format!("gap: this log ends at {}, before {since}", piece.next));
+    }
     piece.gap &= since.is_some_and(|since| since < piece.next);
     loop {
         if piece.gap {
             warn(format!("gap: some events after {} are no longer kept", request.since));
         }
-        let mut wanted = piece.events.iter().filter(|event| Some(event.seq) > since);
-        wanted.try_for_each(|event| context.print(event, |event| line(event, session.is_some())))?;
+        piece.events.iter().try_for_each(|event| context.print(event, |event| line(event, session.is_some())))?;
         (request.since, request.wait) = (piece.next, follow);
         piece = match (follow, piece.more) {
             (true, _) => context.client.call_until(&request, Need::Reconnect, None)?,

@@ -213,12 +213,15 @@ pub fn gather(installation: &Arc<Installation>, report: &Report) -> Value {
         "findings": Vec::from_iter(report.findings.iter().map(|finding| allowed(finding, "/id /severity"))),
         "unchecked": Vec::from_iter(report.unchecked.iter().map(|it| &it.check)),
     });
-    let (installation, (done, parts)) = (Arc::clone(installation), mpsc::channel::<Value>());
-    let _ = std::thread::Builder::new()
-        .spawn(move || PARTS.iter().try_for_each(|(_, part)| done.send(part(&installation))));
+    // A thread each, so that a part which hangs costs no other.
+    let begun = PARTS.map(|(name, part)| {
+        let (installation, (done, result)) = (Arc::clone(installation), mpsc::channel::<Value>());
+        let _ = std::thread::Builder::new().spawn(move || done.send(part(&installation)));
+        (name, result)
+    });
     let deadline = Instant::now() + PATIENCE;
-    for (name, _) in PARTS {
-        bundle[name] = parts.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or_default();
+    for (name, result) in begun {
+        bundle[name] = result.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or_default();
     }
     bundle
 }

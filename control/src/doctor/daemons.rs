@@ -1,15 +1,14 @@
 //! Whether each daemon is there to be the other's safety net.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 
 use ptykeep_client::api::{Code, Hello, HostStatus, Status};
 use ptykeep_shared::version::Range;
 
 use super::{Fault, Installation, Report, Severity};
 use crate::config::Config;
-use crate::install::Generation;
+use crate::install::launch::has_dead_host;
+use crate::install::{Generation, is_usable};
 
 /// How control's warnings begin. Those of a later release that begin otherwise are passed on as they are.
 const UNPROTECTED: &str = "a crash of the host would not be survived: ";
@@ -20,7 +19,7 @@ const STORE_RECOVERED: &str = "the store was damaged";
 
 pub fn check(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
     let status = installation.settled_status()?;
-    let may_hold = status.hosts.iter().any(|host| host.sessions != Some(0));
+    let may_hold = status.hosts.iter().any(|host| host.sessions != Some(0)) || installation.has_unseen_terminals();
     let lacks_copies = check_copies(installation, may_hold, report);
     match &status.control {
         Some(control) if control.answering => pass_on_warnings(installation, status, lacks_copies, report),
@@ -35,8 +34,9 @@ pub fn check(installation: &Installation, report: &mut Report) -> anyhow::Result
 fn check_copies(installation: &Installation, may_hold: bool, report: &mut Report) -> bool {
     let current = installation.dir.current_cli();
     let copies = [current.with_file_name("ptykeep-host"), current];
-    let is_missing = |path: &&PathBuf| !path.metadata().is_ok_and(|found| found.mode() & 0o100 != 0 && found.len() > 0);
-    let missing: Vec<String> = copies.iter().filter(is_missing).map(|path| path.display().to_string()).collect();
+
+    let missing: Vec<String> =
+        copies.iter().filter(|path| !is_usable(path)).map(|path| path.display().to_string()).collect();
     // With no daemon running, the next start copies the executables of the command that asks for it.
     let matters = !missing.is_empty() && !installation.daemons().is_empty();
     if matters {
@@ -83,6 +83,12 @@ fn check_silent_control(installation: &Installation, status: &Status, report: &m
             let (message, remedy) =
                 error.message.rsplit_once(": ").unwrap_or((&error.message, "run `ptykeep upgrade`"));
             report.warning(Fault::IncompatibleVersions, message, remedy);
+        }
+        _ if has_dead_host(&installation.dir) => {
+            let message = "control does not answer and a host has died, so control alone may hold its terminals";
+            let remedy = "do not kill it: remove what blocks it, such as a disk that hangs; `ptykeep control restart` wakes \
+                          one that was stopped, and otherwise refuses";
+            report.danger(Fault::ControlSilent, message, remedy);
         }
         _ => {
             let message = "control runs but does not answer, so commands fail and a crash of the host is not mended";

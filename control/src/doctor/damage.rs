@@ -44,6 +44,9 @@ pub fn check_store(installation: &Installation, report: &mut Report) -> anyhow::
         Some(Err(newer)) => bail!("only a newer ptykeep can read it: {newer}"),
         // No control has got as far as its first commit.
         None if stamp.is_none() => return Ok(()),
+        None if !is_down && !installation.control_answers() => {
+            bail!("control, which does not answer, may be writing its first backup")
+        }
         None => Some("it is missing"),
     };
     if let Some(why) = backup_damage {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, bail};
 use ptykeep_client::api::{Code, Error, Event, List, ListEvents, Method, Session, Status};
 use ptykeep_client::{Client, Need};
-use ptykeep_migration::record::Record;
+use ptykeep_migration::record::{Record, SessionRecord};
 use ptykeep_migration::store::{Contents, Manifest, Unusable};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder};
@@ -59,7 +59,7 @@ impl Installation {
     fn look(&self) -> &(Status, bool) {
         self.status.get_or_init(|| {
             poll_until(SETTLING, || (!self.is_changing()).then_some(()));
-            let (was_changing, status) = (self.is_changing(), ptykeep_client::status(&self.dir));
+            let (was_changing, status) = (self.is_changing(), crate::cli::full_status(&self.dir));
             (status, was_changing || self.is_changing())
         })
     }
@@ -99,6 +99,15 @@ impl Installation {
     /// How many terminals the hosts are known to hold.
     pub fn terminals(&self) -> u64 {
         self.status().hosts.iter().filter_map(|host| host.sessions).map(u64::from).sum()
+    }
+
+    /// Whether, with no control to ask, a recorded program runs whose host cannot be found.
+    pub fn has_unseen_terminals(&self) -> bool {
+        let is_unseen = |record: &SessionRecord| {
+            let is_listed = |host| self.status().hosts.iter().any(|listed| listed.incarnation == host);
+            record.run.host().is_some_and(|host| !is_listed(host)) && super::sessions::running_leader(record).is_some()
+        };
+        !self.control_answers() && self.records().is_ok_and(|records| records.iter().any(is_unseen))
     }
 
     /// Asks the control that runs, and starts none.

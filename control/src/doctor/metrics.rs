@@ -45,7 +45,7 @@ impl Page {
         let versions: BTreeMap<&str, u64> =
             status.hosts.iter().filter_map(|it| Some((it.version.as_deref()?, 1))).collect();
         self.gauges("host_info", "Each version that a running host has.", "version", versions);
-        if status.hosts.iter().all(|host| host.sessions.is_some()) {
+        if status.hosts.iter().all(|host| host.sessions.is_some()) && !installation.has_unseen_terminals() {
             self.gauge("terminals", "Terminals that the hosts hold.", installation.terminals());
         }
         self.gauge("protected", "Whether a crash of a host would be survived.", u8::from(status.protected));

@@ -19,7 +19,7 @@ pub fn check_owners(installation: &Installation, report: &mut Report) -> anyhow:
     if status.control.is_none() && status.hosts.is_empty() && installation.records::<SessionRecord>()?.is_empty() {
         return Ok(());
     }
-    let sessions = installation.sessions()?;
+    let sessions = installation.sessions().inspect_err(|_| note_the_gone(installation, report))?;
     // A host that is silent has a finding of its own, and one that answers is only in the middle of a start.
     let has_host =
         |session: &Session| status.hosts.iter().any(|host| Some(host.incarnation) == session.owner.incarnation);
@@ -44,7 +44,21 @@ pub fn check_owners(installation: &Installation, report: &mut Report) -> anyhow:
     Ok(())
 }
 
-fn running_leader(record: &SessionRecord) -> Option<ProcessId> {
+/// With no control to ask: the sessions that were running, and have neither their program nor their host any more.
+fn note_the_gone(installation: &Installation, report: &mut Report) {
+    let is_listed = |host| installation.status().hosts.iter().any(|listed| listed.incarnation == host);
+    let is_gone = |it: &SessionRecord| {
+        it.run.ended.is_none() && it.run.host().is_some_and(|host| !is_listed(host)) && running_leader(it).is_none()
+    };
+    let records: Vec<SessionRecord> = installation.records().unwrap_or_default();
+    let gone: Vec<String> =
+        records.iter().filter(|it| is_gone(it) && !Core::is_killed(it)).map(|it| it.name.to_string()).collect();
+    if !gone.is_empty() {
+        report.notes.push(format!("`ptykeep restore --all-apps` brings back what seems lost: {}", some_of(&gone)));
+    }
+}
+
+pub fn running_leader(record: &SessionRecord) -> Option<ProcessId> {
     record.run.leader.filter(|leader| record.run.ended.is_none() && !Core::is_killed(record) && leader.is_running())
 }
 

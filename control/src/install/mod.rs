@@ -54,6 +54,11 @@ fn numbers_in(folder: &Path) -> impl Iterator<Item = u64> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+/// Whether a private copy is there, and could be run.
+pub fn is_usable(executable: &Path) -> bool {
+    executable.metadata().is_ok_and(|found| found.mode() & 0o100 != 0 && found.len() > 0)
+}
+
 /// Whether two paths are one file. Equal executables are, since they are linked and not copied.
 pub fn same_file(one: &Path, other: &Path) -> bool {
     matches!((one.metadata(), other.metadata()), (Ok(one), Ok(other)) if (one.dev(), one.ino()) == (other.dev(), other.ino()))

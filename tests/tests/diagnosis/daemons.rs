@@ -196,3 +196,52 @@ fn a_control_that_speaks_another_protocol() {
     report.finds("incompatible-versions", "warning", &["900 to 901", "\nrun `ptykeep upgrade`"]);
     report.lacks("control-silent");
 }
+
+/// Has control wait in a read, as it would on a disk that hangs, until the result is dropped.
+fn block_control(sandbox: &Sandbox) -> fs::File {
+    let path = sandbox.dir.join("bin/current/release.json");
+    let _ = fs::remove_file(&path);
+    assert!(sandbox.program("mkfifo").arg(&path).status().unwrap().success());
+    let mut caller = std::os::unix::net::UnixStream::connect(sandbox.dir.join("control.sock")).unwrap();
+    writeln!(caller, r#"{{"jsonrpc": "2.0", "id": 1, "method": "control.status"}}"#).unwrap();
+    let writer = fs::File::options().write(true).open(&path).unwrap();
+    fs::remove_file(path).unwrap();
+    writer
+}
+
+#[test]
+fn a_blocked_control_that_alone_holds_the_terminals_is_not_killed() {
+    let sandbox = Sandbox::with_a_session();
+    sandbox.doctor().is_clean();
+    let (host, program) = (sandbox.host_pid(), sandbox.json(&["show", "a"])["pid"].take());
+    let blocker = block_control(&sandbox);
+    sandbox.kill(host);
+    sandbox.doctor().finds("control-silent", "danger", &["do not kill it"]);
+    assert!(!sandbox.text(&["status", "--metrics"]).contains("ptykeep_terminals"));
+    assert!(sandbox.fails(4, &["control", "restart"]).contains("control alone may hold"));
+    drop(blocker);
+    until("a host has it", || sandbox.json(&["show", "a"])["liveness"] == "live");
+    assert_eq!(sandbox.json(&["show", "a"])["pid"], program);
+}
+
+#[test]
+fn with_control_down_the_records_tell_of_an_unseen_host_and_of_a_loss() {
+    let sandbox = Sandbox::with_a_session();
+    sandbox.doctor().is_clean();
+    let (dir, program) = (Dir::at(&sandbox.dir).unwrap(), crate::support::pid_of(&sandbox.json(&["show", "a"])));
+    let (host, id) = (sandbox.host_pid(), dir.hosts()[0]);
+    sandbox.text(&["control", "stop"]);
+    sandbox.stop(host);
+    [dir.host_lock(id), dir.host_socket(id)].into_iter().for_each(|path| fs::remove_file(path).unwrap());
+    sandbox.doctor().finds("unprotected", "danger", &["not running"]);
+    sandbox.kill(host);
+    until("the program ends", || !crate::support::is_running(program));
+    assert!(sandbox.doctor().0["notes"].to_string().contains("seems lost: a"));
+}
+
+#[test]
+fn an_empty_copy_of_the_host_is_no_protection() {
+    let sandbox = Sandbox::with_a_session();
+    crate::build::write_executable(&sandbox.dir.join("bin/current/ptykeep-host"), b"");
+    assert_eq!(sandbox.json(&["status"])["protected"], false);
+}

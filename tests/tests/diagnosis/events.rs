@@ -131,3 +131,16 @@ fn the_manual_has_every_type_and_no_other() {
     documented.sort();
     assert_eq!(documented, known);
 }
+
+#[test]
+fn a_follower_from_beyond_the_log_is_told_and_goes_on() {
+    let sandbox = Sandbox::with_a_session();
+    let said = std::fs::File::create(sandbox.home.join("said")).unwrap();
+    let mut follower = sandbox.command(&["events", "--since", "500", "--follow"]);
+    let mut follower = follower.stdout(said.try_clone().unwrap()).stderr(said).spawn().unwrap();
+    let has_said = |text: &str| std::fs::read_to_string(sandbox.home.join("said")).unwrap().contains(text);
+    crate::support::until("it warns", || has_said("gap: this log ends at"));
+    sandbox.text(&["rename", "a", "later"]);
+    crate::support::until("it goes on", || has_said("later"));
+    follower.kill().and_then(|()| follower.wait()).unwrap();
+}

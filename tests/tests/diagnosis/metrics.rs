@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::machine::skip;
 use crate::support::{Sandbox, until};
 
 /// Each sample, without the prefix of its name.
@@ -12,10 +11,9 @@ use crate::support::{Sandbox, until};
 fn metrics(sandbox: &Sandbox) -> BTreeMap<String, u64> {
     let (text, page) = (sandbox.text(&["status", "--metrics"]), sandbox.home.join("page"));
     fs::write(&page, &text).unwrap();
-    match sandbox.program("promtool").args(["check", "metrics"]).stdin(fs::File::open(page).unwrap()).output() {
-        Ok(judged) => assert!(judged.status.success() && judged.stderr.is_empty(), "{judged:?}\n{text}"),
-        Err(_) => skip("the format is not judged without promtool"),
-    }
+    let judged = sandbox.program("promtool").args(["check", "metrics"]).stdin(fs::File::open(page).unwrap()).output();
+    let judged = judged.expect("these tests need promtool");
+    assert!(judged.status.success() && judged.stderr.is_empty(), "{judged:?}\n{text}");
     let samples = text.lines().filter_map(|line| line.strip_prefix("ptykeep_")?.rsplit_once(' '));
     samples.map(|(name, value)| (name.replace('"', ""), value.parse().unwrap())).collect()
 }
@@ -76,4 +74,15 @@ fn what_cannot_be_known_is_left_out() {
     let found = metrics(&sandbox);
     assert_eq!((found["hosts{state=silent}"], found.get("terminals")), (1, None));
     assert_eq!(sandbox.run(&["status", "--metrics", "--json"]).status.code(), Some(2));
+}
+
+#[test]
+fn the_warnings_are_those_of_status_also_when_control_cannot_start() {
+    let sandbox = Sandbox::new();
+    fs::create_dir_all(sandbox.dir.join("control.sock/in-the-way")).unwrap();
+    sandbox.fails(1, &["control", "start"]);
+    assert_eq!(
+        (metrics(&sandbox)["warnings"], sandbox.json(&["status"])["warnings"].as_array().unwrap().len()),
+        (1, 1)
+    );
 }

@@ -10,7 +10,7 @@ use ptykeep_shared::api::{Backup, Code, Error, Event};
 use ptykeep_shared::ids::Incarnation;
 use serde_json::json;
 
-use super::room::{Growth, stored_size};
+use super::room::Growth;
 use super::sessions::check_labels;
 use super::{Changes, Core, check_tag};
 use crate::config::Config;
@@ -127,9 +127,8 @@ impl Core {
     ) -> Result<Changes, Error> {
         self.check_empty()?;
         let Transfer { core: mut other, events, unknown, origin } = transfer;
-        let sizes = other.sessions().map(stored_size).chain(other.pending.rows().map(stored_size));
-        let bytes = sizes.chain(other.workspaces.rows().map(stored_size)).sum();
-        self.check_room(Growth { sessions: other.sessions.len(), workspaces: other.workspaces.len(), bytes })?;
+        // Records can outgrow `records_size`, and their backup must still load.
+        self.check_room(Growth { sessions: other.sessions.len(), workspaces: other.workspaces.len(), bytes: 0 })?;
         other.sessions.keys().into_iter().filter_map(|id| other.sessions.remove(&id)).for_each(|row| self.put(row));
         other.workspaces.rows().for_each(|row| self.workspaces.put(row.clone()));
         other.sends.rows().for_each(|row| self.sends.put(row.clone()));

@@ -22,6 +22,10 @@ impl Budget {
         Share { budget: self.clone(), bytes }
     }
 
+    pub fn is_spent(&self) -> bool {
+        self.0.get() > REQUEST_MEMORY.most
+    }
+
     pub fn take(&self, bytes: usize) -> Result<Share, Error> {
         self.take_within(bytes, REQUEST_MEMORY.most)
     }

@@ -13,6 +13,9 @@ use super::{Daemon, Phase};
 use crate::history::{ANSWER, Shed, Usage};
 use crate::time::Now;
 
+/// Between two turns of making room, for everybody else.
+const PAUSE_MS: u64 = 50;
+
 /// What one history has lost.
 #[derive(Default)]
 struct Loss {
@@ -56,34 +59,48 @@ impl Daemon {
         )))
     }
 
-    fn make_room(&mut self) {
+    /// Takes one turn.
+    pub(super) fn make_room(&mut self) {
         let mut usage: Usage = Usage::measure(&self.archive.root);
-        let goal: u64 = self.archive.quota.goal(usage.total);
+        let fixed = |usage: &Usage| usage.total - usage.histories.iter().map(|(size, _)| size).sum::<u64>();
+        let mut goal: u64 = self.archive.quota.goal(usage.total, fixed(&usage));
         if usage.total > goal && self.store.compact() {
             self.timers.no_later_than(Timer::Store, Now::read().awake);
             usage = Usage::measure(&self.archive.root);
+            goal = goal.min(self.archive.quota.goal(u64::MAX, fixed(&usage)));
         }
         let Usage { mut total, histories } = usage;
         let named = histories.into_iter().filter(|(_, incarnation)| self.core.session_of(*incarnation).is_some());
         let (mut largest, deadline): (BinaryHeap<(u64, Incarnation)>, Instant) =
             (named.collect(), Instant::now() + ANSWER);
         let mut losses: HashMap<Incarnation, Loss> = HashMap::new();
+        let mut is_under_way: bool = false;
         while total > goal
             && let Some((size, incarnation)) = largest.pop()
         {
+            let is_urgent: bool = self.archive.quota.is_urgent(total);
             let (history, ring) = self.terminal(incarnation).parts();
-            let Some(shed) = history.shed(ring, deadline) else { continue };
-            let loss: &mut Loss = losses.entry(incarnation).or_default();
+            let is_late: bool = Instant::now() >= deadline && !is_urgent;
+            let Some(shed) = (if is_late { Some(Shed::Later) } else { history.shed(ring, deadline, is_urgent) }) else {
+                continue;
+            };
             match shed {
-                Shed::Output(from, to) => loss.output = Some((loss.output.map_or(from, |(first, _)| first), to)),
-                Shed::Scrollback => loss.scrollback = true,
+                Shed::Output(from, to) => {
+                    losses.entry(incarnation).or_default().output.get_or_insert((from, to)).1 = to
+                }
+                Shed::Scrollback => losses.entry(incarnation).or_default().scrollback = true,
+                Shed::Later => {
+                    is_under_way = true;
+                    self.timers.set(Timer::Disk, Now::read().awake + PAUSE_MS);
+                    break;
+                }
             }
             let left: u64 = Usage::of_folder(&self.archive.folder(incarnation));
             total = (total + left).saturating_sub(size);
             // A file that cannot be removed must not be tried for ever.
             largest.extend((left < size || matches!(shed, Shed::Output(..))).then_some((left, incarnation)));
         }
-        self.archive.quota.set(total);
+        self.archive.quota.set(total, is_under_way);
         for (incarnation, Loss { output, scrollback }) in losses {
             let end: Offset = self.terminal(incarnation).history.end();
             self.core.handle_shed(incarnation, output.unwrap_or((end, end)), scrollback, Now::read());

@@ -72,6 +72,8 @@ struct Caller {
     unsent: Cell<usize>,
     /// Closed when the caller has gone.
     present: watch::Receiver<()>,
+    /// It does not read, and the memory of its answers is needed.
+    is_dropped: watch::Sender<bool>,
 }
 
 impl Caller {
@@ -80,8 +82,20 @@ impl Caller {
         line.push('\n');
         let _memory = self.budget.count(line.len());
         self.unsent.update(|bytes| bytes + line.len());
-        let _ = self.writer.lock().await.write_all(line.as_bytes()).await;
+        if self.unsent.get() > line.len() + LINE_LIMIT && self.budget.is_spent() && !self.is_dropped.send_replace(true)
+        {
+            tracing::warn!("hung up on a caller that does not read its answers {}", limits::REQUEST_MEMORY);
+        }
+        tokio::select! {
+            biased;
+            () = self.dropped() => {}
+            _ = async { self.writer.lock().await.write_all(line.as_bytes()).await } => {}
+        }
         self.unsent.update(|bytes| bytes - line.len());
+    }
+
+    async fn dropped(&self) {
+        let _ = self.is_dropped.subscribe().wait_for(|&is_dropped| is_dropped).await;
     }
 
     /// Gives the response, and whether it is a success.
@@ -100,6 +114,7 @@ impl Caller {
         };
         let result = tokio::select! {
             biased;
+            () = self.dropped(), if methods::outlives_caller_by(method).is_some() => return (None, false),
             result = super::requester::PEER.scope(self.pid, methods::call(&self.handle, method, params)) => result,
             Some(()) = given_up => return (None, false),
         };
@@ -160,7 +175,22 @@ async fn serve(handle: Handle, stream: UnixStream) {
     let (reader, writer) = stream.into_split();
     let (_presence, present) = watch::channel(());
     let budget = handle.get().budget.clone();
-    let caller = Rc::new(Caller { handle, pid, budget, writer: Mutex::new(writer), unsent: Cell::new(0), present });
+    let caller = Rc::new(Caller {
+        handle,
+        pid,
+        budget,
+        writer: Mutex::new(writer),
+        unsent: Cell::new(0),
+        present,
+        is_dropped: watch::Sender::new(false),
+    });
+    tokio::select! {
+        () = hear(&caller, reader) => {}
+        () = caller.dropped() => {}
+    }
+}
+
+async fn hear(caller: &Rc<Caller>, reader: OwnedReadHalf) {
     let (mut reader, slots) = (BufReader::new(reader), Arc::new(Semaphore::new(MAX_UNDER_WAY as usize)));
     loop {
         let mut line: Vec<u8> = Vec::new();
@@ -208,7 +238,7 @@ async fn serve(handle: Handle, stream: UnixStream) {
                 }
             }
             message => {
-                let caller = Rc::clone(&caller);
+                let caller = Rc::clone(caller);
                 spawn(async move {
                     let response = match message {
                         Message::One(request) => caller.call(request).await.0,

@@ -229,6 +229,8 @@ impl Daemon {
                 Timer::Terminal(incarnation) => self.poll_terminal(incarnation, Now::read()),
                 Timer::Sweep => self.sweep(Now::read()),
                 Timer::Store => self.sync_store(syncing),
+                Timer::Disk if self.phase == Phase::Serving => self.make_room(),
+                Timer::Disk => {}
                 Timer::Memory => {
                     self.buffer = Vec::new();
                     self.store.release_memory();

@@ -16,6 +16,8 @@ pub enum Timer {
     Store,
     /// Give freed memory back.
     Memory,
+    /// Go on making room.
+    Disk,
 }
 
 /// Times are milliseconds awake. Timers for the same time fire in the order in which they were set.

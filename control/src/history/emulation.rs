@@ -25,6 +25,8 @@ pub const ANSWER: Duration = Duration::from_millis(400);
 pub enum Shed {
     Output(Offset, Offset),
     Scrollback,
+    /// Nothing yet: its screen needs another turn first.
+    Later,
 }
 
 pub(super) struct Emulation {
@@ -193,9 +195,9 @@ impl History {
         written.is_ok()
     }
 
-    /// Gives up the oldest part that is on disk, if any but the screen is left. Until the deadline, the screen gets to see
-    /// output before that goes.
-    pub fn shed(&mut self, ring: Option<&Ring>, deadline: Instant) -> Option<Shed> {
+    /// Gives up the oldest part that is on disk, if any but the screen is left. The screen gets to see output before that
+    /// goes: until the deadline, and unless it `is_urgent`, in later turns too.
+    pub fn shed(&mut self, ring: Option<&Ring>, deadline: Instant, is_urgent: bool) -> Option<Shed> {
         if self.refusal().is_some() {
             return None;
         }
@@ -205,6 +207,9 @@ impl History {
                 if self.saved().offset < to && Instant::now() < deadline {
                     self.screen(ring, to, deadline);
                     self.save();
+                }
+                if self.saved().offset < to && Instant::now() >= deadline && !is_urgent {
+                    return Some(Shed::Later);
                 }
                 self.journal().drop_oldest();
                 Some(Shed::Output(from, to))

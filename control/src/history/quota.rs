@@ -10,8 +10,9 @@ use ptykeep_shared::ids::Incarnation;
 /// A new file or folder takes whole blocks.
 pub const NEW_FILE: usize = 8 << 10;
 
-/// The beginnings of the names that take room. `PTYKEEP_DIR` may also hold files that are not ours.
-const OURS: [&str; 7] = ["bin", "store", "scratch", "ssh", "import.draft", "control.log", "host.log"];
+/// The beginnings of the names that take room. `PTYKEEP_DIR` may also hold files that are not ours, and no history is given
+/// up for a backup or an import that is only passing through.
+const OURS: [&str; 5] = ["bin", "store", "ssh", "control.log", "host.log"];
 
 /// What is on the disk, as `du` counts it.
 pub struct Usage {
@@ -56,35 +57,54 @@ pub struct Quota {
     measured: Cell<u64>,
     /// Since then, with nothing taken off for what has been deleted.
     written: Cell<u64>,
+    /// Room is being made, a turn at a time.
+    is_under_way: Cell<bool>,
 }
 
 impl Quota {
     pub fn new(disk_size: usize) -> Quota {
         let sixteenth: u64 = disk_size as u64 / 16;
-        Quota { high: 15 * sixteenth, low: 14 * sixteenth, measured: Cell::new(0), written: Cell::new(0) }
+        Quota {
+            high: 15 * sixteenth,
+            low: 14 * sixteenth,
+            measured: Cell::new(0),
+            written: Cell::new(0),
+            is_under_way: Cell::new(false),
+        }
     }
 
     pub fn add(&self, bytes: u64) {
         self.written.update(|written| written + bytes);
     }
 
-    pub fn set(&self, measured: u64) {
+    pub fn set(&self, measured: u64, is_under_way: bool) {
+        self.is_under_way.set(is_under_way);
         self.measured.set(measured);
         self.written.set(0);
     }
 
-    /// What is to be left of so much. Close below `high`, the next look would be due at once.
-    pub fn goal(&self, used: u64) -> u64 {
-        if used > self.low.midpoint(self.high) { self.low } else { used }
+    /// What is to be left of so much. Close below `high`, the next look would be due at once. Where little but what is
+    /// `fixed` fits, history keeps half of the rest.
+    pub fn goal(&self, used: u64, fixed: u64) -> u64 {
+        let goal: u64 = if fixed < self.high { self.low.max(fixed.midpoint(self.high)) } else { self.low };
+        if used > self.low.midpoint(self.high) || self.is_under_way.get() { goal } else { used }
+    }
+
+    /// Whether so much is close enough to `disk_size` for room to be made at any cost.
+    pub fn is_urgent(&self, used: u64) -> bool {
+        used > self.high + (self.high - self.low) / 2
     }
 
     /// Whether the disk has to be looked at.
     pub fn is_due(&self) -> bool {
+        if self.is_under_way.get() {
+            return self.is_urgent(self.measured.get() + self.written.get());
+        }
         self.measured.get().min(self.low.midpoint(self.high)) + self.written.get() > self.high
     }
 
     /// Whether the last attempt to make room has failed.
     pub fn is_full(&self) -> bool {
-        self.measured.get() > self.high
+        self.measured.get() > self.high && !self.is_under_way.get()
     }
 }

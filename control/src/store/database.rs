@@ -101,21 +101,30 @@ pub fn remove_spares(path: &Path) {
     let _ = (fs::remove_dir_all(draft_of(path)), fs::remove_dir_all(path.with_added_extension("old")));
 }
 
+/// Writes a database of these contents beside the one at `path`, which it does not touch.
+pub fn write_draft(path: &Path, contents: &Contents) -> io::Result<()> {
+    let draft = draft_of(path);
+    remove_spares(path);
+    let written = open(&draft).and_then(|database| write(&database, contents, contents.records().keys()));
+    written.and_then(|()| sync(&draft)).inspect_err(|_| remove_spares(path))
+}
+
+/// Puts that draft in the place of a database that is closed.
+pub fn swap(path: &Path) -> io::Result<sled::Db> {
+    step!("rebuild-written");
+    // One of the two is whole at any moment.
+    fs::rename(path, path.with_added_extension("old"))?;
+    step!("rebuild-old-aside");
+    fs::rename(draft_of(path), path)?;
+    step!("rebuild-swapped");
+    remove_spares(path);
+    open(path)
+}
+
 /// Replaces whatever is at `path` with a database of these contents, once that has been written whole.
 pub fn rebuild(path: &Path, contents: &Contents) -> io::Result<sled::Db> {
     if path.exists() {
-        let draft = draft_of(path);
-        remove_spares(path);
-        let written = open(&draft).and_then(|database| write(&database, contents, contents.records().keys()));
-        written.and_then(|()| sync(&draft)).inspect_err(|_| remove_spares(path))?;
-        step!("rebuild-written");
-        // One of the two is whole at any moment.
-        fs::rename(path, path.with_added_extension("old"))?;
-        step!("rebuild-old-aside");
-        fs::rename(draft, path)?;
-        step!("rebuild-swapped");
-        remove_spares(path);
-        return open(path);
+        return write_draft(path, contents).and_then(|()| swap(path));
     }
     let database = open(path)?;
     write(&database, contents, contents.records().keys())?;

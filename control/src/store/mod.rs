@@ -180,11 +180,14 @@ impl Store {
     fn compact_beyond(&mut self, times: u64, slack: u64) -> bool {
         let contents: usize = self.contents.records().iter().map(|(key, json)| key.len() + json.len()).sum();
         let is_due = self.database.is_some() && Usage::of_folder(&self.folder) > times * contents as u64 + slack;
-        if is_due {
-            self.database = None;
-            let _ = self.commit(Changes::default());
+        // Without room for a second copy, the one that works stays open.
+        let path = self.folder.join("db");
+        if !is_due || database::write_draft(&path, &self.contents).is_err() {
+            return false;
         }
-        is_due
+        self.database = None;
+        (self.database, self.unsynced) = (database::swap(&path).ok().zip(self.open_stamp().ok()), true);
+        true
     }
 
     /// Makes the database safe, and leaves the backup to the control that may yet come back.

@@ -67,8 +67,9 @@ fn scrollback_goes_after_the_journal_and_the_screen_stays() {
         let names: Vec<String> = (0..16).map(|number| number.to_string()).collect();
         names.iter().for_each(|name| drop(rig.finished(name, script)));
         // Half of the 24 MiB of history are journals, and over three quarters have to go.
-        fill_to(rig, 243 * MIB);
-        until("room is made", || used(rig) <= 224 * MIB);
+        fill_to(rig, 253 * MIB);
+        until("room is made", || used(rig) <= 235 * MIB);
+        assert!(used(rig) > 232 * MIB, "what fits is kept");
         let gap = gaps(rig).into_iter().find(|gap| gap["reason"].as_str().unwrap().contains("scrollback")).unwrap();
         let name = gap["name"].as_str().unwrap();
         rig.without_control(|_| {});
@@ -104,6 +105,19 @@ fn a_bloated_store_is_written_anew_long_before_the_disk_is_short() {
 }
 
 #[test]
+fn a_store_that_cannot_be_written_anew_goes_on_as_it_is() {
+    capped(Setup { memory: 384 * MIB, ..SMALL }, |rig| {
+        fill_to(rig, 200 * MIB);
+        fs::write(rig.sandbox.dir.join("store/1/db.draft"), "in the way").unwrap();
+        (0..4).for_each(|round| bloat_store(rig, round));
+        rig.finished("some", &format!("head -c {} /dev/zero", 30 * MIB));
+        assert!(!gaps(rig).is_empty());
+        rig.sandbox.text(&["label", "some", "still=stored"]);
+        rig.excuse_history();
+    });
+}
+
+#[test]
 fn the_stores_spare_room_goes_before_any_history() {
     capped(Setup { memory: 384 * MIB, ..SMALL }, |rig| {
         fill_to(rig, 200 * MIB);
@@ -130,5 +144,26 @@ fn without_any_room_no_session_is_made_and_those_that_run_go_on() {
         fs::remove_file(filler).unwrap();
         rig.sleeper("more").unwrap();
         rig.excuse_history();
+    });
+}
+
+#[test]
+fn a_busy_screen_sees_its_output_before_that_goes() {
+    capped(SMALL, |rig| {
+        fill_to(rig, 230 * MIB);
+        // Drawn in place, which cannot be skipped, and never quiet enough for a checkpoint.
+        let script = r#"perl -e '$| = 1; print "header\n"; print "\e[5;1H\e[1mstep $_\e[m\e[K" for 1..70000;
+            print "\e[6;1Hdone"; while (1) { print "\e[7;1H."; select undef, undef, undef, 0.05 }'"#;
+        let names = ["a", "b", "c", "d", "e", "f"];
+        names.iter().for_each(|name| drop(rig.sandbox.script(name, script)));
+        until("room is made", || !gaps(rig).is_empty());
+        for name in names {
+            until("it is drawn", || rig.sandbox.text(&["read", name]).contains("done"));
+        }
+        rig.without_control(|_| {});
+        for name in names {
+            let screen = rig.sandbox.text(&["read", name]);
+            assert!(screen.starts_with("header") && screen.contains("step 70000"), "{name}: {screen}");
+        }
     });
 }

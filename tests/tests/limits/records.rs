@@ -100,14 +100,21 @@ fn all_records_together() {
             rig.control.call("session.queue", input)
         };
         rig.sleeper("full").unwrap();
-        queue(rig, 8 * MIB).and_then(|_| queue(rig, 8 * MIB - 8000)).unwrap();
-        assert_refused(limit, "failed", queue(rig, 7000));
+        let back = json!({"session": "back", "app": "ide", "workspace": "own", "command": ["/bin/cat"]});
+        rig.control.ok("session.open", back.clone());
+        queue(rig, 8 * MIB).and_then(|_| queue(rig, 8 * MIB - 10_000)).unwrap();
+        assert_refused(limit, "failed", queue(rig, 9000));
         while queue(rig, 1).is_ok() {}
         // It is the store that knows.
         rig.without_control(|_| {});
         assert_refused(limit, "failed", rig.sleeper("more"));
         let view = json!({"key": "k", "session": "full", "data": text(1000)});
         assert_refused(limit, "failed", rig.apply("app", json!([{"name": "w", "views": [view]}])));
+        assert_eq!(rig.sandbox.events().last().unwrap()["type"], "reaping-withheld");
+        // Its workspace goes with its view, and has to come back.
+        rig.control.ok("session.close", json!({"session": "back"}));
+        while queue(rig, 1).is_ok() {}
+        assert_eq!(rig.control.ok("session.open", back)["closed"], false);
         for (method, params) in [
             ("session.label", json!({"session": "full", "labels": {"k": text(1000)}})),
             ("barrier.begin", json!({"app": text(1000)})),

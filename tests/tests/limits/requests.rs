@@ -176,3 +176,25 @@ fn the_answers_that_are_remembered() {
         assert_eq!(apply("first", 2)["unknown"].as_array().unwrap().len(), 2);
     });
 }
+
+#[test]
+fn a_caller_that_does_not_read_is_hung_up_on_when_the_memory_is_needed() {
+    capped(Setup { memory: limits::REQUEST_MEMORY.most + 192 * MIB, ..USUAL }, |rig| {
+        rig.sleeper("later").unwrap();
+        let labels: Value = (0..limits::LABELS.most).map(|key| (key.to_string(), text(1024))).collect();
+        rig.control.ok("session.label", json!({"session": "later", "labels": labels}));
+        // Each answer has the session with its 64 KiB of labels, and all are due at once.
+        let waiting = |_| {
+            let mut stream = connect(&rig.dir.control_socket());
+            let wait = json!({"session": "later", "until": "exit"});
+            (0..4000).for_each(|id| writeln!(stream, "{}", request(id, "session.wait", wait.clone())).unwrap());
+            writeln!(stream, "{}", request(4000, "workspace.list", json!({}))).unwrap();
+            assert_eq!(first_line(&stream)["id"], 4000);
+            stream
+        };
+        let _deaf: Vec<_> = (0..2).map(waiting).collect();
+        rig.sandbox.text(&["kill", "later"]);
+        until("one is hung up on", || rig.sandbox.text(&["logs"]).contains("does not read its answers"));
+        rig.sleeper("more").unwrap();
+    });
+}

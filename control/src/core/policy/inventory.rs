@@ -262,11 +262,16 @@ impl Core {
         Ok(Growth { sessions: 0, workspaces, bytes: after.saturating_sub(before) })
     }
 
-    /// Starts and kills nothing. A refusal changes nothing.
+    /// Starts and kills nothing. A refusal changes no view.
     pub fn apply(&mut self, inventory: &Inventory, (dry_run, force): (bool, bool), now: Now) -> Result<Applied, Error> {
         check(inventory, self.seq)?;
         let (app, Plan { keep, drop, mut applied }) = (&inventory.app, self.plan(inventory));
-        self.check_room(self.growth_by(inventory, &keep)?)?;
+        let room = self.growth_by(inventory, &keep).and_then(|growth| self.check_room(growth));
+        // The app may have views that could not be recorded.
+        if room.is_err() && !dry_run {
+            self.withhold(app, Some("its inventory did not fit"), now);
+        }
+        room?;
         applied.needs_force &= !force;
         if applied.needs_force && !dry_run {
             return Err(Code::Conflict.error(format!(

@@ -137,9 +137,13 @@ impl Core {
             return Ok(());
         }
         check_viewer(record, &wanted.app)?;
+        // Refusing this would let it be reaped.
+        if record.closed.is_some() || record.dropped.contains_key(&wanted.app) {
+            return Ok(());
+        }
         let growth = wanted.workspace.as_ref().map(|name| self.growth_by_workspace(name)).unwrap_or_default();
-        let view = if record.dropped.contains_key(&wanted.app) { 0 } else { ENTRY_BYTES + stored_size(wanted) };
-        self.check_room(Growth { bytes: growth.bytes + view, ..growth })
+
+        self.check_room(Growth { bytes: growth.bytes + ENTRY_BYTES + stored_size(wanted), ..growth })
     }
 
     /// The reference that `open` makes, or that an attach makes if it undoes a close.

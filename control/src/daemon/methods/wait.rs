@@ -17,7 +17,7 @@ use crate::time::Now;
 /// A match may begin this far back in output that has been searched already.
 const OVERLAP: usize = PATTERN.most;
 /// A pattern is compiled within each of these in turn, to learn what memory it takes. The first is not counted.
-const COMPILED_SIZES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, COMPILED_PATTERN.most];
+const COMPILED_SIZES: [usize; 7] = [16 << 10, 64 << 10, 256 << 10, 1 << 20, 2 << 20, 4 << 20, COMPILED_PATTERN.most];
 /// After more output than this at once the screen is not looked at: that would slow a flood to the emulator's pace.
 const FLOOD: usize = 64 << 10;
 

@@ -2,8 +2,9 @@
 
 import { spawn } from 'node:child_process';
 import { rmSync, rmdirSync } from 'node:fs';
-import type { Socket } from 'node:net';
+import { Socket } from 'node:net';
 import { join } from 'node:path';
+import type { Writable } from 'node:stream';
 
 import { exchangeSync, failure, locate, run } from './cli.js';
 import { connectIn } from './local.js';
@@ -24,7 +25,7 @@ export interface SshOptions {
 interface Bridge {
   folder: string;
   /** Its end ends the bridge, which therefore also goes when this process is killed. */
-  input: Socket;
+  input: Writable;
 }
 
 /** One that was killed has left its files. */
@@ -90,7 +91,7 @@ export class SshTransport implements Transport {
   #start(): Promise<Bridge> {
     const args = ['--json', ...this.#flags(), 'bridge'];
     const child = spawn(this.#executable, args, { stdio: ['pipe', 'pipe', 'inherit'] });
-    const [input, output] = [child.stdin as Socket, child.stdout];
+    const [input, output] = [child.stdin, child.stdout];
     return new Promise((resolve, reject) => {
       let stdout = '';
       const fail = (error?: Error): void => reject(failure(this.#executable, { error, stdout, stderr: '' }));
@@ -103,7 +104,7 @@ export class SshTransport implements Transport {
         const bridge = { folder: JSON.parse(folder) as string, input };
 
         output.destroy();
-        input.unref();
+        if (input instanceof Socket) input.unref();
         child.on('exit', () => tidy(bridge.folder)).unref();
         resolve(bridge);
       });

@@ -138,9 +138,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         }
         Command::Link | Command::Bridge => Err(Code::BadInput.error("that command needs one --ssh").into()),
         Command::Completions(args) => completions::completions(context, args),
-        Command::ManPages { folder } => {
-            Ok(clap_mangen::generate_to(Cli::command().mut_args(|arg| arg.hide_short_help(false)), folder)?)
-        }
+        Command::ManPages { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::Logs { lines } => operating::logs(context, lines),
     }
     .map(|()| 0)

@@ -23,16 +23,16 @@ pub struct RemoteArgs {
     #[arg(long, global = true, value_name = "DEST", value_parser = destination)]
     pub ssh: Vec<String>,
     /// Where ptykeep is there, if not on the PATH
-    #[arg(long, global = true, value_name = "PATH", hide_short_help = true)]
+    #[arg(long, global = true, value_name = "PATH")]
     pub remote_bin: Option<PathBuf>,
     /// The installation there, if not the account's own
-    #[arg(long, global = true, value_name = "DIR", hide_short_help = true)]
+    #[arg(long, global = true, value_name = "DIR")]
     pub remote_dir: Option<PathBuf>,
     /// Give a result for each machine, even if there is only one
-    #[arg(long, global = true, hide_short_help = true)]
+    #[arg(long, global = true)]
     pub fleet: bool,
     /// Never let ssh ask for a password, or anything else
-    #[arg(long, global = true, hide_short_help = true)]
+    #[arg(long, global = true)]
     pub batch: bool,
     /// This is the other machine, so the flags above have done their work. The value is the terminal's width, or 0.
     #[arg(long, hide = true)]

@@ -71,13 +71,16 @@ impl Daemon {
         }
         let Usage { mut total, histories } = usage;
         let named = histories.into_iter().filter(|(_, incarnation)| self.core.session_of(*incarnation).is_some());
-        let (mut largest, deadline): (BinaryHeap<(u64, Incarnation)>, Instant) =
-            (named.collect(), Instant::now() + ANSWER);
+        let (mut largest, mut deadline): (BinaryHeap<(u64, Incarnation)>, Instant) = (named.collect(), Instant::now());
         let mut losses: HashMap<Incarnation, Loss> = HashMap::new();
         let mut is_under_way: bool = false;
         while total > goal
             && let Some((size, incarnation)) = largest.pop()
         {
+            // Histories with nothing left to give must not use up every turn.
+            if losses.is_empty() {
+                deadline = Instant::now() + ANSWER;
+            }
             let is_urgent: bool = self.archive.quota.is_urgent(total);
             let (history, ring) = self.terminal(incarnation).parts();
             let is_late: bool = Instant::now() >= deadline && !is_urgent;

@@ -86,6 +86,7 @@ struct Daemon {
     /// Terminals whose host has died, each with the host that has been asked to adopt it.
     orphans: HashMap<Incarnation, Option<HostId>>,
     recovering: bool,
+    dead_locks: Vec<std::path::PathBuf>,
     /// When the last few hosts died, in milliseconds awake.
     host_deaths: VecDeque<u64>,
     sweeps: HashMap<Incarnation, Sweep>,

@@ -21,13 +21,15 @@ const PAUSE: Duration = Duration::from_millis(500);
 impl Daemon {
     fn bury(&mut self, host: HostId, now: Now) {
         let ending = self.links.remove(&host).and_then(|link| link.child?.try_wait().ok()?);
-        let _ = (std::fs::remove_file(self.dir.host_socket(host)), std::fs::remove_file(self.dir.host_lock(host)));
+        let _ = std::fs::remove_file(self.dir.host_socket(host));
         for (incarnation, terminal) in &self.terminals {
             if terminal.held.as_ref().is_some_and(|held| held.host == host) {
                 self.orphans.entry(*incarnation).or_default();
             }
         }
         self.orphans.values_mut().filter(|heir| **heir == Some(host)).for_each(|heir| *heir = None);
+        self.dead_locks.push(self.dir.host_lock(host));
+        self.remove_dead_locks();
         let crashed = self.phase == Phase::Serving && self.core.serving_host() == Some(host);
         self.core.handle_host_dead(host, Cause::HostLost, now);
         if crashed {
@@ -35,6 +37,13 @@ impl Daemon {
             self.count_crash(now);
         }
         self.commit_quietly();
+    }
+
+    /// Until its terminals have an heir, a dead host's lock tells others that control must not be killed.
+    fn remove_dead_locks(&mut self) {
+        if self.orphans.is_empty() {
+            self.dead_locks.drain(..).for_each(|lock| drop(std::fs::remove_file(lock)));
+        }
     }
 
     fn count_crash(&mut self, now: Now) {
@@ -98,6 +107,7 @@ impl Handle {
                 (needed || daemon.orphans.is_empty()).then_some(needed)
             };
             if self.until(None, is_needed).await != Some(true) {
+                self.get().remove_dead_locks();
                 return self.get().recovering = false;
             }
             if failures >= MAX_FAILURES || self.get().deaths_within(1000) >= 3 * MAX_FAILURES {

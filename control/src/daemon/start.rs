@@ -78,6 +78,7 @@ pub fn serve(dir: Dir, generation: Generation, launcher: Option<Launcher>) -> an
             terminals,
             orphans,
             recovering: false,
+            dead_locks: Vec::new(),
             host_deaths,
             sweeps,
             delivering,

@@ -115,7 +115,7 @@ pub fn is_running(dir: &Dir) -> bool {
         || ptykeep_shared::socket::connect(&dir.control_socket()).is_ok()
 }
 
-/// Whether a host has died and control has not dealt with that, which removes its lock.
+/// Whether a host has died whose terminals no other has adopted yet. Control removes its lock after that.
 pub fn has_dead_host(dir: &Dir) -> bool {
     dir.hosts().into_iter().any(|host| lock::holder(&dir.host_lock(host)) == Holder::Free)
 }
@@ -271,7 +271,7 @@ impl Launcher {
         if poll_until(if asked.is_ok() { STOP_PATIENCE } else { Duration::ZERO }, is_gone).is_none() {
             // Control is made to be killed at any moment, but for one.
             if asked.is_err() && has_dead_host(&self.dir) {
-                bail!(Code::Conflict.error(format!(
+                bail!(Code::Unverifiable.error(format!(
                     "control does not answer and a host has died, so control alone may hold its terminals. Remove what \
                      blocks control, such as a disk that hangs; `kill -KILL {}` would end them",
                     pid.map_or_else(|| "PID".to_owned(), |pid| pid.to_string())

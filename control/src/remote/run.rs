@@ -137,7 +137,9 @@ pub async fn serve(channel: Channel, dir: &Dir, command: Command) {
 }
 
 async fn execute(channel: &Channel, dir: &Dir, command: Command) -> io::Result<Option<u8>> {
-    let mut process = Process::new(crate::sys::own_executable());
+    // By its own name where it can be, since events say which program asked.
+    let named = std::env::current_exe().ok().filter(|path| path.exists());
+    let mut process = Process::new(named.unwrap_or_else(crate::sys::own_executable));
     process.arg(format!("--linked={}", command.columns.unwrap_or(0)));
     process.args(command.args.iter().map(|arg| arg.as_os_str())).env("PTYKEEP_DIR", dir.path());
     let mut child = process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;

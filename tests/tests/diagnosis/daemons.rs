@@ -218,10 +218,30 @@ fn a_blocked_control_that_alone_holds_the_terminals_is_not_killed() {
     sandbox.kill(host);
     sandbox.doctor().finds("control-silent", "danger", &["do not kill it"]);
     assert!(!sandbox.text(&["status", "--metrics"]).contains("ptykeep_terminals"));
-    assert!(sandbox.fails(4, &["control", "restart"]).contains("control alone may hold"));
+    let host_copy = fs::read(sandbox.dir.join("bin/current/ptykeep-host")).unwrap();
+    Build::newer(&sandbox).fails(5, &["upgrade"]);
+    assert!(fs::read(sandbox.dir.join("bin/current/ptykeep-host")).unwrap() == host_copy);
+    assert!(sandbox.fails(5, &["control", "restart"]).contains("control alone may hold"));
     drop(blocker);
     until("a host has it", || sandbox.json(&["show", "a"])["liveness"] == "live");
     assert_eq!(sandbox.json(&["show", "a"])["pid"], program);
+}
+
+#[test]
+fn nor_is_one_that_blocks_while_it_deals_with_the_death() {
+    let (sandbox, log) = (Sandbox::with_a_session(), "control.log");
+    sandbox.doctor().is_clean();
+    let (host, program) = (sandbox.host_pid(), sandbox.json(&["show", "a"])["pid"].take());
+    fs::remove_file(sandbox.dir.join(log)).unwrap();
+    assert!(sandbox.program("mkfifo").arg(sandbox.dir.join(log)).status().unwrap().success());
+    sandbox.kill(host);
+    let status = sandbox.run(&["control", "restart"]).status.code();
+    let _reader = fs::File::options().read(true).write(true).open(sandbox.dir.join(log)).unwrap();
+    fs::remove_file(sandbox.dir.join(log)).unwrap();
+    assert_eq!(status, Some(5));
+    until("a host has it", || sandbox.json(&["show", "a"])["liveness"] == "live");
+    assert_eq!(sandbox.json(&["show", "a"])["pid"], program);
+    until("the dead host's lock has gone", || Dir::at(&sandbox.dir).unwrap().hosts().len() == 1);
 }
 
 #[test]

@@ -64,6 +64,10 @@ fn a_command_has_the_other_machines_output_status_and_environment() {
     assert!(machine.home.join("second/control.sock").exists());
     assert_eq!(machine.list(&[]).len(), 1);
 
+    desk.text(&["--ssh", "box", "close", "a"]);
+    assert!(desk.text(&["--ssh", "box", "events", "--session", "a"]).contains("by ptykeep (pid"));
+    machine.text(&["undo", "a"]);
+
     let mut window = Window::sized(&desk, &["--ssh", "box", "ls"], (30, 10));
     assert_eq!(window.status(), 0);
     window.expect("…\r\n");

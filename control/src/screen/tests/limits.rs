@@ -21,7 +21,9 @@ fn floods_of_each_kind_stay_small() {
         ("", "\x1b]4;1;red;2;#123\x07"),
     ] {
         let screen = screen_after(20, 5, &(start.to_owned() + &repeated.repeat(20_000)));
-        assert!(screen.snapshot(true).len() < 3_000, "{repeated:?}");
+        // What stands in for an overlong CSI has to be overlong too.
+        let stand_in = if start == "\x1b[" { ptykeep_shared::limits::ESCAPE_SEQUENCE.most } else { 0 };
+        assert!(screen.snapshot(true).len() < 3_000 + stand_in, "{repeated:?}");
     }
 }
 

@@ -162,6 +162,24 @@ test('agents are a tree, and a call for attention lasts until somebody goes ther
   await tab.group('Agents').getByText('exited: code').waitFor();
 });
 
+test('a dialog that is opened just after another was left stays open', async (t) => {
+  const tab = await open(t, (await install(t)).link);
+  await tab.page.getByText('No terminals here yet').waitFor();
+  await tab.press('?');
+  await tab.page.getByRole('dialog').waitFor();
+  const title = await tab.page.evaluate(async () => {
+    const first = document.querySelector('dialog');
+    const closed = new Promise((done) => first.addEventListener('close', done));
+    first.requestClose();
+    await Promise.resolve();
+    document.activeElement.dispatchEvent(new KeyboardEvent('keydown', { key: 'n', bubbles: true }));
+    await closed;
+    await new Promise((done) => setTimeout(done));
+    return document.querySelector('dialog[open]')?.ariaLabel;
+  });
+  assert.match(String(title), /^New/);
+});
+
 test('it works by keyboard alone, from an empty installation on', async (t) => {
   const keep = await install(t);
   const tab = await open(t, keep.link);

@@ -16,8 +16,14 @@ function Dialog({
 }): JSX.Element {
   const element = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => element.current?.showModal(), []);
+  // The event `close` comes a frame late, when the next key may have opened another dialog.
+  const leave = (): void => {
+    if (!element.current) return;
+    element.current.close();
+    onClose();
+  };
   return (
-    <dialog ref={element} aria-label={title} onClose={onClose}>
+    <dialog ref={element} aria-label={title} onCancel={leave} onClose={leave}>
       <h2>{title}</h2>
       {children}
     </dialog>

@@ -69,7 +69,7 @@ impl Default for Config {
             detach_key: "C-\\".parse().ok(),
             min_pane: Size::clamped(40, 10),
             restore: Restore::default(),
-            agents: Kind::built_in(),
+            agents: Kind::built_in().clone(),
         }
     }
 }
@@ -110,7 +110,7 @@ fn pane_size<'de, D: Deserializer<'de>>(value: D) -> Result<Size, D::Error> {
 
 /// A configured kind replaces the built-in one of its name.
 fn kinds<'de, D: Deserializer<'de>>(value: D) -> Result<BTreeMap<String, Kind>, D::Error> {
-    Ok(Kind::built_in().into_iter().chain(BTreeMap::<String, Kind>::deserialize(value)?).collect())
+    Ok(Kind::built_in().clone().into_iter().chain(BTreeMap::<String, Kind>::deserialize(value)?).collect())
 }
 
 /// Less would not hold the executables and the store.

@@ -1,83 +1,64 @@
-//! A kind of agent, as templates of its commands.
+//! A kind of agent: one description, which reads the same in kinds.toml and in config.toml.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::limits;
 use serde::Deserialize;
 
-const CONVERSATION: &str = "{conversation}";
-const PROMPT: &str = "{prompt}";
+use super::stores::Store;
+use super::template::{CONVERSATION, PROMPT, Template};
 
-/// A command with placeholders.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Vec<String>")]
-struct Template(Vec<String>);
+/// Programs whose first argument is the script that really runs. A version may follow the name.
+const INTERPRETERS: [&str; 13] =
+    ["bash", "bun", "dash", "deno", "fish", "ksh", "node", "nodejs", "perl", "python", "ruby", "sh", "zsh"];
+
+pub type Kinds = BTreeMap<String, Kind>;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Templates")]
-pub struct Kind(Templates);
+#[serde(try_from = "Description")]
+pub struct Kind(Description);
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Templates {
+struct Description {
+    /// The version that the description has been tried with.
+    tried: Option<String>,
     start: Template,
-    resume: Template,
+    /// A kind without it has no conversations that can be named.
+    resume: Option<Template>,
     /// The arguments that give a prompt. By default it is the last argument.
     prompt: Option<Template>,
+    /// Variables for each launch.
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    store: Option<Store>,
 }
 
-/// The words in braces. `${NAME}` is a shell's, and stays as it is.
-fn placeholders(word: &str) -> impl Iterator<Item = &str> {
-    word.match_indices('{').filter(|(at, _)| !word[..*at].ends_with('$')).filter_map(|(at, _)| {
-        let found = &word[at..=at + word[at..].find('}')?];
-        let name = &found[1..found.len() - 1];
-        (!name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')).then_some(found)
-    })
-}
-
-impl TryFrom<Vec<String>> for Template {
+impl TryFrom<Description> for Kind {
     type Error = String;
 
-    fn try_from(words: Vec<String>) -> Result<Template, String> {
-        let unknown =
-            words.iter().flat_map(|word| placeholders(word)).find(|found| ![CONVERSATION, PROMPT].contains(found));
-        match unknown {
-            Some(unknown) => Err(format!("unknown placeholder {unknown}: there are {CONVERSATION} and {PROMPT}")),
-            None if words.is_empty() => Err("a template needs at least one word".to_owned()),
-            None => Ok(Template(words)),
+    fn try_from(description: Description) -> Result<Kind, String> {
+        match &description.resume {
+            Some(resume) if !resume.has(CONVERSATION) => {
+                return Err(format!("`resume` must have {CONVERSATION}, or it would start a fresh one"));
+            }
+            None if description.start.has(CONVERSATION) => {
+                return Err(format!("`resume` is missing, although `start` has {CONVERSATION}"));
+            }
+            _ => {}
         }
-    }
-}
-
-impl Template {
-    fn has(&self, placeholder: &str) -> bool {
-        self.0.iter().any(|word| word.contains(placeholder))
-    }
-
-    /// In one pass, so that a value which looks like a placeholder stays text. Without a prompt, its word is left out.
-    fn fill(&self, conversation: &str, prompt: Option<&Bytes>) -> Vec<Bytes> {
-        let fill = |word: &String| {
-            let parts: Vec<Vec<u8>> =
-                word.split(PROMPT).map(|part| part.replace(CONVERSATION, conversation).into_bytes()).collect();
-            if parts.len() == 1 { Some(Bytes(parts.concat())) } else { Some(Bytes(parts.join(&prompt?.0[..]))) }
-        };
-        self.0.iter().filter_map(fill).collect()
-    }
-}
-
-impl TryFrom<Templates> for Kind {
-    type Error = String;
-
-    fn try_from(templates: Templates) -> Result<Kind, String> {
-        if !templates.resume.has(CONVERSATION) {
-            return Err(format!("`resume` must have {CONVERSATION}, or it would start a fresh one"));
-        }
-        if templates.prompt.as_ref().is_some_and(|prompt| !prompt.has(PROMPT)) {
+        if description.prompt.as_ref().is_some_and(|prompt| !prompt.has(PROMPT)) {
             return Err(format!("`prompt` must have {PROMPT}"));
         }
-        Ok(Kind(templates))
+        let is_bad =
+            |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+        if let Some((name, _)) = description.env.iter().find(is_bad) {
+            return Err(format!("bad variable {name:?} in `env`: its name is empty or has `=`, or it has a NUL"));
+        }
+        Ok(Kind(description))
     }
 }
 
@@ -98,28 +79,41 @@ fn file_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
 }
 
+/// A program's name without its folder and its extension. A leading dot only hides a file.
+fn stem(word: &str) -> &str {
+    file_name(word).trim_start_matches('.').split('.').next().unwrap_or_default()
+}
+
+/// The npm package that a file is in, without its scope.
+fn package_of(path: &str) -> Option<&str> {
+    path.rsplit_once("node_modules/")?.1.split('/').find(|part| !part.starts_with('@'))
+}
+
 impl Kind {
-    pub fn built_in() -> BTreeMap<String, Kind> {
-        let template = |words: &str| Template(words.split(' ').map(str::to_owned).collect());
-        let kind = |(name, start, resume, prompt): (&str, &str, &str, Option<&str>)| {
-            (
-                name.to_owned(),
-                Kind(Templates { start: template(start), resume: template(resume), prompt: prompt.map(template) }),
-            )
-        };
-        [
-            ("claude", "claude --session-id {conversation}", "claude --resume {conversation}", None),
-            ("codex", "codex", "codex resume {conversation}", None),
-            ("opencode", "opencode", "opencode --session {conversation}", Some("--prompt={prompt}")),
-            (
-                "gemini",
-                "gemini --session-id {conversation}",
-                "gemini --resume {conversation}",
-                Some("--prompt-interactive={prompt}"),
-            ),
-        ]
-        .map(kind)
-        .into()
+    pub fn built_in() -> &'static Kinds {
+        static KINDS: LazyLock<Kinds> =
+            LazyLock::new(|| toml::from_str(include_str!("kinds.toml")).expect("the tests read kinds.toml"));
+        &KINDS
+    }
+
+    pub fn tried(&self) -> Option<&str> {
+        self.0.tried.as_deref()
+    }
+
+    pub fn env(&self) -> &BTreeMap<String, String> {
+        &self.0.env
+    }
+
+    pub fn store(&self) -> Option<&Store> {
+        self.0.store.as_ref()
+    }
+
+    pub fn can_resume(&self) -> bool {
+        self.0.resume.is_some()
+    }
+
+    fn template(&self, resume: bool) -> &Template {
+        self.0.resume.as_ref().filter(|_| resume).unwrap_or(&self.0.start)
     }
 
     /// Whether a new conversation's id is ours to choose.
@@ -128,7 +122,7 @@ impl Kind {
     }
 
     pub fn command(&self, resume: bool, conversation: &str, arguments: &[Bytes], prompt: Option<&Bytes>) -> Vec<Bytes> {
-        let template = if resume { &self.0.resume } else { &self.0.start };
+        let template = self.template(resume);
         let mut command = [template.fill(conversation, prompt), arguments.to_vec()].concat();
         match (prompt.filter(|_| !template.has(PROMPT)), &self.0.prompt) {
             (None, _) => {}
@@ -145,23 +139,31 @@ impl Kind {
 
     /// The file name of its program.
     pub fn program(&self) -> &str {
-        file_name(&self.0.resume.0[0])
+        file_name(&self.template(true).words()[0])
     }
 
     /// Whether a command line is that of this kind's program, perhaps behind an interpreter or in its npm package.
     pub fn is_program_of(&self, argv: &[String]) -> bool {
         // For a template such as `python3 agent.py`, the script tells the agent from the interpreter's other uses.
-        let fixed =
-            self.0.resume.0.iter().zip(&self.0.start.0).take_while(|(one, other)| one == other && !one.contains('{'));
+        let both = self.template(true).words().iter().zip(self.0.start.words());
+        let fixed = both.take_while(|(one, other)| one == other && !one.contains('{'));
         let mut script = fixed.skip(1).map(|(word, _)| word).filter(|word| !word.starts_with('-'));
-        let names_it = |word: &String| {
-            let package = word.split_once("node_modules/").map(|(_, package)| package);
-            file_name(word).split('.').next() == self.program().split('.').next()
-                || package.is_some_and(|package| package.contains(self.program()))
-        };
-        let is_inline = argv.get(1).is_some_and(|flag| flag == "-c");
-        let mut named = argv.iter().filter(|word| !word.starts_with('-')).take(if is_inline { 1 } else { 2 });
-        named.any(names_it) && script.all(|word| argv.iter().any(|argument| file_name(argument) == file_name(word)))
+        self.is_named_by(argv) && script.all(|word| argv.iter().any(|argument| file_name(argument) == file_name(word)))
+    }
+
+    fn is_named_by(&self, argv: &[String]) -> bool {
+        let (name, Some((first, rest))) = (stem(self.program()), argv.split_first()) else { return false };
+        if stem(first) == name {
+            return true;
+        }
+        let is_interpreter = INTERPRETERS.contains(&stem(first).trim_end_matches(|c: char| c.is_ascii_digit()));
+        if !is_interpreter || rest.first().is_some_and(|flag| flag == "-c") {
+            return false;
+        }
+        let is_its_package =
+            |package: &str| package.strip_prefix(name).is_some_and(|end| end.is_empty() || end.starts_with('-'));
+        let script = rest.iter().find(|word| !word.starts_with('-'));
+        script.is_some_and(|script| stem(script) == name || package_of(script).is_some_and(is_its_package))
     }
 
     /// Whether a command line is this kind's, and names the conversation.
@@ -169,9 +171,9 @@ impl Kind {
         let names_it = |word: &String| {
             word == conversation || word.strip_suffix(conversation).is_some_and(|flag| flag.ends_with('='))
         };
-        let filled: Vec<String> = [&self.0.start, &self.0.resume]
+        let filled: Vec<String> = [false, true]
             .into_iter()
-            .flat_map(|template| &template.0)
+            .flat_map(|resume| self.template(resume).words())
             .filter(|word| word.contains(CONVERSATION))
             .map(|word| word.replace(CONVERSATION, conversation))
             .collect();
@@ -196,7 +198,7 @@ mod tests {
             "claude|--session-id|ID|fix {conversation}"
         );
         assert_eq!(command("claude", false, &[], Some("--help")), "claude|--session-id|ID|--|--help");
-        assert_eq!(command("codex", true, &["--search"], Some("go")), "codex|resume|ID|--search|--|go");
+        assert_eq!(command("codex", true, &["--search"], Some("go")), "codex|resume|--no-daemon|ID|--search|--|go");
         assert_eq!(command("opencode", false, &[], Some("-x {prompt}")), "opencode|--prompt=-x {prompt}");
         assert_eq!(command("gemini", true, &["-y"], None), "gemini|--resume|ID|-y");
     }
@@ -209,6 +211,20 @@ mod tests {
         assert!(parse("{converstion}").unwrap_err().contains("unknown placeholder {converstion}"));
         assert!(parse("--last").unwrap_err().contains("must have {conversation}"));
         assert!(parse("${HOME} {\"a\": 1} {conversation}").is_ok());
+    }
+
+    #[test]
+    fn a_file_or_a_package_that_only_resembles_an_agent_is_none() {
+        let kind_of = |line: &str| {
+            let argv: Vec<String> = line.split(' ').map(str::to_owned).collect();
+            Kind::built_in().iter().find(|(_, kind)| kind.is_program_of(&argv)).map(|(name, _)| name.as_str())
+        };
+        assert_eq!(kind_of("/x/node_modules/opencode-ai/bin/.opencode"), Some("opencode"));
+        assert_eq!(kind_of("node --no-warnings /x/node_modules/@google/gemini-cli/dist/index.js"), Some("gemini"));
+        assert_eq!(kind_of("python3.12 /x/bin/aider"), Some("aider"));
+        for other in ["vim claude.md", "man codex", "node /x/node_modules/pino/api.js", "sh -c gemini"] {
+            assert_eq!(kind_of(other), None, "{other}");
+        }
     }
 
     #[test]

@@ -72,7 +72,7 @@ mod tests {
     fn found(lines: &[&str]) -> (Option<String>, u32, bool) {
         let process =
             |(pid, line): (u32, &&str)| (ProcessId { pid, started: 0 }, line.split(' ').map(str::to_owned).collect());
-        let reporter = reporter(&(0..).zip(lines).map(process).collect::<Vec<_>>(), &Kind::built_in()).unwrap();
+        let reporter = reporter(&(0..).zip(lines).map(process).collect::<Vec<_>>(), Kind::built_in()).unwrap();
         (reporter.kind, reporter.process.pid, reporter.nested)
     }
 

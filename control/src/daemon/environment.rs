@@ -1,6 +1,5 @@
 //! What a new program is started with: what its creator gave, and defaults for what is missing.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ptykeep_migration::record::{AgentRecord, SessionRecord};
@@ -12,7 +11,7 @@ use ptykeep_shared::wire::control::Spawn;
 
 use super::pump::color_slot;
 use super::{Daemon, ssh};
-use crate::agents::{Kind, check_conversation};
+use crate::agents::{Environment, Kind, Kinds, check_conversation};
 use crate::core::Program;
 use crate::sys;
 
@@ -21,8 +20,6 @@ const LANG: &str = "C.UTF-8";
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Most programs assume it, and the host's own is far higher.
 const OPEN_FILES: u64 = 1024;
-
-type Environment = BTreeMap<String, Bytes>;
 
 pub fn check_colors(colors: &Colors) -> Result<(), Error> {
     let is_part = |part: &str| (1..=4).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -65,13 +62,19 @@ fn check(launch: &Launch) -> Result<(), Error> {
     check_colors(&launch.colors)
 }
 
-pub fn kind<'a>(kinds: &'a BTreeMap<String, Kind>, name: &str) -> Result<&'a Kind, Error> {
-    let known = || kinds.keys().map(String::as_str).collect::<Vec<&str>>().join(", ");
+pub fn kind<'a>(kinds: &'a Kinds, name: &str) -> Result<&'a Kind, Error> {
+    let known = || {
+        let describe = |(name, kind): (&String, &Kind)| match kind.tried() {
+            Some(version) => format!("{name} (tried with {version})"),
+            None => name.clone(),
+        };
+        kinds.iter().map(describe).collect::<Vec<String>>().join(", ")
+    };
     kinds.get(name).ok_or_else(|| Code::BadInput.error(format!("bad agent kind {name:?}: there are {}", known())))
 }
 
 /// Checks a request, and fills in the program and the directory.
-pub fn program(launch: &Launch, kinds: &BTreeMap<String, Kind>) -> Result<Program, Error> {
+pub fn program(launch: &Launch, kinds: &Kinds) -> Result<Program, Error> {
     check(launch)?;
     let variable = |name: &str| {
         launch.stored_env.get(name).or(launch.process.env.get(name)).filter(|value| value.0.starts_with(b"/")).cloned()
@@ -83,6 +86,9 @@ pub fn program(launch: &Launch, kinds: &BTreeMap<String, Kind>) -> Result<Progra
         Program { command: launch.command.clone(), cwd, env: launch.stored_env.clone(), ..Program::default() };
     if let Some(name) = &launch.agent {
         let (kind, resumes) = (kind(kinds, name)?, launch.conversation.is_some());
+        if resumes && !kind.can_resume() {
+            return Err(Code::BadInput.error(format!("{name} has no conversations that can be resumed by their ids")));
+        }
         let conversation =
             launch.conversation.clone().or_else(|| kind.takes_an_id().then(|| uuid::Uuid::new_v4().to_string()));
         let command =
@@ -124,6 +130,11 @@ impl Daemon {
             env.insert("TERM".to_owned(), TERM.into());
         }
         env.insert("PWD".to_owned(), record.run.cwd.clone());
+        if let Some(agent) = record.agent.as_ref().filter(|agent| agent.by_hand.is_none())
+            && let Some(kind) = self.core.config().agents.get(&agent.kind)
+        {
+            env.extend(kind.env().iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+        }
         env.extend(record.run.env.clone());
         if !["LC_ALL", "LC_CTYPE", "LANG"].iter().any(|name| env.get(*name).is_some_and(|value| !value.0.is_empty())) {
             env.insert("LANG".to_owned(), LANG.into());

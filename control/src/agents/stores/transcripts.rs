@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use ptykeep_shared::api::{Conversation, Conversations};
 use serde_json::Value;
 
-use super::{UNREADABLE, title_of};
+use super::{Format, UNREADABLE, title_of};
 use crate::time::rfc3339_seconds;
 
 /// Of a longer file, only so much of each end is read.
@@ -16,10 +16,10 @@ const END: u64 = 256 << 10;
 const MOST_WARNINGS: usize = 20;
 
 /// How many folders lie between a kind's root and its transcripts, and how their names begin.
-fn layout(kind: &str) -> (usize, &'static str) {
-    match kind {
-        "claude" => (1, ""),
-        "codex" => (3, "rollout-"),
+fn layout(format: Format) -> (usize, &'static str) {
+    match format {
+        Format::Claude => (1, ""),
+        Format::Codex => (3, "rollout-"),
         _ => (2, "session-"),
     }
 }
@@ -38,11 +38,12 @@ fn walk(folder: &Path, (depth, prefix): (usize, &str), files: &mut Vec<PathBuf>,
 }
 
 /// Whether a transcript is named for a conversation, which saves reading them all.
-pub fn names_a_file(kind: &str, root: &Path, id: &str) -> bool {
+pub fn names_a_file(format: Format, root: &Path, id: &str) -> bool {
     let mut files: Vec<PathBuf> = Vec::new();
-    walk(root, layout(kind), &mut files, &mut Vec::new());
-    let is_named =
-        |stem: &str| stem == id || (kind == "codex" && stem.strip_suffix(id).is_some_and(|start| start.ends_with('-')));
+    walk(root, layout(format), &mut files, &mut Vec::new());
+    let is_named = |stem: &str| {
+        stem == id || (format == Format::Codex && stem.strip_suffix(id).is_some_and(|start| start.ends_with('-')))
+    };
     files.iter().filter_map(|path| path.file_stem()?.to_str()).any(is_named)
 }
 
@@ -77,7 +78,7 @@ fn text_of(content: &Value) -> Option<&str> {
     content.as_str().or_else(|| content.as_array()?.iter().find_map(|part| part["text"].as_str()))
 }
 
-fn conversation(kind: &str, path: &Path, lines: &[Value]) -> Option<Conversation> {
+fn conversation(format: Format, path: &Path, lines: &[Value]) -> Option<Conversation> {
     let all = |pointer: &'static str| {
         lines.iter().filter_map(move |line| line.pointer(pointer)?.as_str()).filter(|text| !text.is_empty())
     };
@@ -86,10 +87,12 @@ fn conversation(kind: &str, path: &Path, lines: &[Value]) -> Option<Conversation
         pointers.iter().find_map(|pointer| all(pointer).rfind(|text| !text.starts_with('<')))
     };
     let stem = path.file_stem()?.to_str()?;
-    let (id, cwd) = match kind {
-        "claude" => (stem.to_owned(), first(&["/cwd"])),
+    let (id, cwd) = match format {
+        Format::Claude => (stem.to_owned(), first(&["/cwd"])),
         // `rollout-`, a time of 19 characters and a dash come before the id.
-        "codex" => (first(&["/payload/id"]).or_else(|| Some(stem.get(28..)?.to_owned()))?, first(&["/payload/cwd"])),
+        Format::Codex => {
+            (first(&["/payload/id"]).or_else(|| Some(stem.get(28..)?.to_owned()))?, first(&["/payload/cwd"]))
+        }
         _ => {
             let root = fs::read_to_string(path.parent()?.with_file_name(".project_root")).ok();
             (first(&["/sessionId"])?, root.map(|root| root.trim_end_matches(['\r', '\n']).to_owned()))
@@ -123,11 +126,11 @@ fn conversation(kind: &str, path: &Path, lines: &[Value]) -> Option<Conversation
     })
 }
 
-pub fn read(kind: &str, root: &Path, found: &mut Conversations) {
+pub fn read(format: Format, root: &Path, found: &mut Conversations) {
     let (mut files, mut warnings) = (Vec::new(), Vec::new());
-    walk(root, layout(kind), &mut files, &mut warnings);
+    walk(root, layout(format), &mut files, &mut warnings);
     for path in files {
-        match lines(&path).map(|(lines, amiss)| (conversation(kind, &path, &lines), amiss)) {
+        match lines(&path).map(|(lines, amiss)| (conversation(format, &path, &lines), amiss)) {
             Ok((Some(conversation), amiss)) => {
                 found.conversations.push(conversation);
                 warnings.extend(amiss.map(|amiss| format!("{} {amiss}", path.display())));

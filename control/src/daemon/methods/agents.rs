@@ -1,12 +1,14 @@
 //! `agent.report` and `agent.find`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use ptykeep_shared::api::{Code, Conversation, Conversations, Done, Error, FindConversations, Report};
 use ptykeep_shared::sys::ProcessId;
 
 use super::Key;
-use crate::agents::{check_conversation, processes, stores};
+use crate::agents::stores::Store;
+use crate::agents::{Kind, check_conversation, processes};
 use crate::core::Core;
 use crate::daemon::{Handle, environment};
 use crate::sys;
@@ -53,15 +55,25 @@ fn matches(conversation: &Conversation, params: &FindConversations) -> bool {
 }
 
 pub async fn find(handle: &Handle, params: FindConversations, _: Key<'_>) -> Result<Conversations, Error> {
-    if let Some(kind) = params.kind.as_ref().filter(|kind| !stores::KINDS.contains(&kind.as_str())) {
-        return Err(
-            Code::BadInput.error(format!("bad kind {kind:?}: the stores of {} can be read", stores::KINDS.join(", ")))
-        );
+    let mut stores: BTreeMap<String, Store> = BTreeMap::new();
+    // A configured kind that replaces a built-in one, and names no store, is searched in the built-in one's.
+    for (name, kind) in Kind::built_in().iter().chain(&handle.get().core.config().agents) {
+        stores.extend(kind.store().map(|store| (name.clone(), store.clone())));
     }
+    if let Some(kind) = params.kind.as_ref().filter(|kind| !stores.contains_key(*kind)) {
+        let known = stores.into_keys().collect::<Vec<String>>().join(", ");
+        return Err(Code::BadInput.error(format!("bad kind {kind:?}: the stores of {known} can be read")));
+    }
+    stores.retain(|kind, _| params.kind.as_ref().is_none_or(|wanted| wanted == kind));
     let search = move || {
         let mut found = Conversations::default();
-        let kinds = stores::KINDS.iter().filter(|kind| params.kind.as_deref().is_none_or(|wanted| wanted == **kind));
-        kinds.for_each(|kind| stores::read(kind, &params.env, &mut found));
+        for (kind, store) in stores {
+            let read = store.read(&params.env);
+            found
+                .conversations
+                .extend(read.conversations.into_iter().map(|it| Conversation { kind: kind.clone(), ..it }));
+            found.warnings.extend(read.warnings);
+        }
         found.conversations.retain(|it| matches(it, &params) && check_conversation(&it.conversation).is_ok());
         found
             .conversations

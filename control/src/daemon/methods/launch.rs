@@ -9,7 +9,6 @@ use ptykeep_shared::step;
 use ptykeep_shared::wire::control::Request;
 
 use super::Key;
-use crate::agents::{Kind, stores};
 use crate::core::{Decision, Intent, Program};
 use crate::daemon::{Daemon, Handle, Phase, after, environment};
 use crate::time::Now;
@@ -239,17 +238,17 @@ impl Handle {
         refusal.map_or(Ok(None), Err)
     }
 
-    /// The error for a conversation that a built-in kind's own store does not have.
+    /// The error for a conversation that a kind's own store does not have.
     async fn missing(&self, conversation: Option<(String, String)>, launch: &Launch) -> Option<Error> {
-        let (kind, id) =
-            conversation.filter(|(kind, _)| self.get().core.config().agents.get(kind) == Kind::built_in().get(kind))?;
+        let (kind, id) = conversation?;
+        let store = self.get().core.config().agents.get(&kind)?.store()?.clone();
         let mut env = launch.process.env.clone();
         let stored =
             self.get().core.with_conversation((kind.clone(), id.clone())).map(|record| record.run.env.clone()).next();
         env.extend(stored.into_iter().flatten().chain(launch.stored_env.clone()));
         let error = Code::NotFound
             .error(format!("{kind} has no conversation {id:?}, and a fresh one is not started in its place"));
-        tokio::task::spawn_blocking(move || stores::lacks(&kind, &env, &id)).await.unwrap_or(false).then_some(error)
+        tokio::task::spawn_blocking(move || store.lacks(&env, &id)).await.unwrap_or(false).then_some(error)
     }
 
     /// A program whose terminal has only just gone is probably on its way out.

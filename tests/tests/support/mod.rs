@@ -52,6 +52,10 @@ pub struct Sandbox {
     pub home: PathBuf,
     /// The `ptykeep` that commands run.
     pub executable: PathBuf,
+    /// Where commands run: at first the home.
+    pub cwd: PathBuf,
+    /// Further variables for commands.
+    pub env: Vec<(String, String)>,
 }
 
 impl Sandbox {
@@ -59,7 +63,7 @@ impl Sandbox {
         let root = tempfile::tempdir().unwrap();
         let (dir, home) = (root.path().join("state"), root.path().join("home"));
         fs::create_dir(&dir).and_then(|()| fs::create_dir(&home)).unwrap();
-        Sandbox { root, dir, home, executable: built().join("ptykeep") }
+        Sandbox { root, dir, cwd: home.clone(), home, executable: built().join("ptykeep"), env: Vec::new() }
     }
 
     pub fn with_config(config: &str) -> Sandbox {
@@ -72,12 +76,13 @@ impl Sandbox {
         self.root.path()
     }
 
-    /// Any program, in the sandbox's home and with its environment alone.
+    /// Any program, in the sandbox's directory and with its environment alone.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().current_dir(&self.home).stdin(Stdio::null());
+        command.env_clear().current_dir(&self.cwd).stdin(Stdio::null());
         command.env("PTYKEEP_DIR", &self.dir).env("HOME", &self.home).env("PATH", "/usr/local/bin:/usr/bin:/bin");
         command.env("SHELL", "/bin/sh").env("TERM", "xterm-256color").env("LANG", "C.UTF-8");
+        command.envs(self.env.iter().cloned());
         command
     }
 

@@ -9,7 +9,7 @@ use ptykeep_shared::sys::ProcessId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::record::Unknown;
+use crate::record::{MessageRecord, Unknown};
 
 /// A time in milliseconds awake since boot, which neither sleep nor the wall clock moves.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -189,8 +189,15 @@ pub struct PendingRecord {
     pub paste: bool,
     /// The named keys that follow it.
     pub keys: Vec<String>,
-    /// The quiet that it waits for, in milliseconds.
+    /// The quiet that it waits for, in milliseconds. For an agent it is years, so that a release which knows nothing of
+    /// dialogs never sends it.
     pub idle_ms: u64,
+    /// It is a command of the agent's own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub command: bool,
+    /// Set if it is for an agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<MessageRecord>,
     /// When it was queued.
     pub queued_at: u64,
     /// Why it could not be sent.

@@ -12,6 +12,7 @@ use ptykeep_shared::sys::ProcessId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use crate::activity::*;
 pub use crate::owner::*;
 pub use crate::policy::*;
 
@@ -98,6 +99,9 @@ pub struct SessionRecord {
     /// The agent that it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<Box<AgentRecord>>,
+    /// What its program is doing, once it has given any sign.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Box<ActivityRecord>>,
     /// Set if an import made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub imported: Option<Box<Origin>>,
@@ -312,6 +316,9 @@ pub struct SendRecord {
     pub taken: u64,
     /// How much of that was in flight when a host was killed.
     pub doubtful: u64,
+    /// Set for a message. Its paste and its Enter have records of their own, and this one has no length.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submission: Option<Submission>,
     /// Kept as found.
     #[serde(flatten)]
     pub unknown: Unknown,

@@ -158,6 +158,10 @@ limits! {
     TITLE: Count = 512;
     /// The characters of a notification's body.
     NOTIFICATION: Count = 1024;
+    /// An OSC 7501 report, as the protocol has it.
+    STATUS_REPORT: Bytes = 4 * KIB;
+    /// The OSC 7501 records of one session.
+    STATUS_RECORDS: Count = 64;
     /// The event log.
     EVENTS: Count = 10_000;
     /// Likewise, as JSON.

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::stores::Store;
 use super::template::{CONVERSATION, PROMPT, Template};
+use crate::activity::Signals;
 
 /// Programs whose first argument is the script that really runs. A version may follow the name.
 const INTERPRETERS: [&str; 13] =
@@ -26,6 +27,8 @@ pub struct Kind(Description);
 struct Description {
     /// The version that the description has been tried with.
     tried: Option<String>,
+    #[serde(default)]
+    signals: Signals,
     start: Template,
     /// A kind without it has no conversations that can be named.
     resume: Option<Template>,
@@ -94,6 +97,10 @@ impl Kind {
         static KINDS: LazyLock<Kinds> =
             LazyLock::new(|| toml::from_str(include_str!("kinds.toml")).expect("the tests read kinds.toml"));
         &KINDS
+    }
+
+    pub fn signals(&self) -> &Signals {
+        &self.0.signals
     }
 
     pub fn tried(&self) -> Option<&str> {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use ptykeep_shared::api::Which;
 use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::name::{Name, Target};
@@ -70,11 +70,11 @@ pub enum Command {
     /// Show one session
     #[command(after_help = "Example:\n  ptykeep show api --json")]
     Show(WhichArgs),
-    /// Type text, or standard input, into a session
+    /// Type text, or standard input, into a session; with --enter, give an agent a message
     #[command(
-        after_help = "Examples:\n  ptykeep send api 'make test' --enter\n  ptykeep send agent --paste --enter --id prompt-7 < prompt.txt\n  ptykeep send api -- --starts-with-a-dash"
+        after_help = "Examples:\n  ptykeep send api 'make test' --enter\n  ptykeep send agent --enter --wait --id prompt-7 < prompt.txt\n  ptykeep send api -- --starts-with-a-dash"
     )]
-    Send(SendArgs),
+    Send(super::send::SendArgs),
     /// Press named keys in a session
     #[command(after_help = "Example:\n  ptykeep keys api C-c Up Enter")]
     Keys {
@@ -108,11 +108,14 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
-    /// Wait for a session's end, for text or for quiet
+    /// Wait for a session's end, for a state, for text or for quiet
     #[command(
-        after_help = "Examples:\n  ptykeep wait build --exit --timeout 10m\n  ptykeep wait api --text Listening --since \"$(ptykeep send api 'npm start' --enter | jq .offset)\""
+        after_help = "Examples:\n  ptykeep wait build --exit --check --timeout 10m\n  ptykeep wait agent --state blocked,done\n  ptykeep wait --children lead --any\n  ptykeep wait api --text Listening --since \"$(ptykeep send api 'npm start' --enter | jq .offset)\""
     )]
-    Wait(WaitArgs),
+    Wait(super::wait::WaitArgs),
+    /// Clear a session's call for attention
+    #[command(after_help = "Example:\n  ptykeep seen agent")]
+    Seen(WhichArgs),
     /// Set the size of a session that no terminal drives
     #[command(after_help = "Example:\n  ptykeep resize api 120x40")]
     Resize {
@@ -323,54 +326,6 @@ pub struct ListArgs {
     /// The closed ones too
     #[arg(long, short)]
     pub all: bool,
-}
-
-#[derive(Args)]
-pub struct SendArgs {
-    #[command(flatten)]
-    pub which: WhichArgs,
-    /// Written as it is; by default standard input
-    pub text: Option<OsString>,
-    /// Press Enter after it
-    #[arg(long)]
-    pub enter: bool,
-    /// Mark it as a paste, if the program has asked for that
-    #[arg(long)]
-    pub paste: bool,
-    /// Send nothing if input with this key has been sent to the session before
-    #[arg(long, value_name = "KEY")]
-    pub id: Option<String>,
-    /// Queue it, durably, until the output has been quiet for so long
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    pub when_idle: Option<Duration>,
-    /// End with 124 after so long; the input may still arrive, so repeat it with its --id
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    pub timeout: Option<Duration>,
-}
-
-#[derive(Args)]
-#[command(group(ArgGroup::new("until").required(true)))]
-pub struct WaitArgs {
-    #[command(flatten)]
-    pub which: WhichArgs,
-    /// Until the program has ended
-    #[arg(long, group = "until")]
-    pub exit: bool,
-    /// Until this text is on the screen or in new output
-    #[arg(long, group = "until", value_name = "S", allow_hyphen_values = true)]
-    pub text: Option<String>,
-    /// Likewise, for a regular expression
-    #[arg(long, group = "until", value_name = "R", allow_hyphen_values = true)]
-    pub regex: Option<String>,
-    /// Until there has been no output for so long
-    #[arg(long, group = "until", value_name = "D", value_parser = parse_duration)]
-    pub idle: Option<Duration>,
-    /// Look only in the output from this offset on
-    #[arg(long, value_name = "OFFSET")]
-    pub since: Option<u64>,
-    /// End with 124 after so long
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    pub timeout: Option<Duration>,
 }
 
 #[derive(Args)]

@@ -240,7 +240,7 @@ impl Attached {
             self.terminal.client().post(&api::SetColors { which: which(), colors: learnt });
         }
         let Some(client) = self.piped.as_mut().filter(|_| !piped.is_empty()) else { return Ok(()) };
-        let send = api::Send { which: which(), text: Bytes(piped), paste: false, keys: Vec::new(), id: None };
+        let send = api::Send::new(which()).text(Bytes(piped));
         // As with any pipe, the program may take as long as it likes to read.
         loop {
             let Err(error) = client.call_until(&send, Need::Command, None) else { return Ok(()) };
@@ -280,6 +280,7 @@ impl Attached {
             Event::Detached => self.ending = Some(Ending::Detached),
             _ => {}
         });
+        self.relay.own_replies(|sequence, bytes| self.terminal.reply(sequence, bytes));
         let mut given_up = Ok(());
         if let Some(outage) = self.outage.as_mut().filter(|_| !is_parting) {
             let is_through = self.terminal.is_connected() || self.ending.is_some();

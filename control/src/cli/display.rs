@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use ptykeep_client::api::{Agent, Cause, Exit, Liveness, Owner, Session, Status};
 use ptykeep_shared::dir::Dir;
 
+use super::doing::{Doing, attention};
 use super::table;
 
 /// Text with its control characters spelled out, so that it cannot act on the terminal.
@@ -81,7 +82,8 @@ pub fn command_line(words: &[String]) -> String {
 
 pub fn brief(session: &Session) -> String {
     let pid = session.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
-    format!("{}: {}{pid} ({})", session.name, state(session), session.id)
+    let doing = Doing::of(session).text().map(|text| format!("; {}", printable(&text))).unwrap_or_default();
+    format!("{}: {}{pid} ({}){doing}", session.name, state(session), session.id)
 }
 
 pub fn agent(agent: &Agent) -> String {
@@ -96,6 +98,10 @@ pub fn session(session: &Session) -> String {
         ("name", Some(session.name.to_string())),
         ("state", Some(state(session))),
         ("reason", session.reason.clone()),
+        ("activity", Doing::of(session).text()),
+        ("message", session.activity.message.clone()),
+        ("turns", (session.turns > 0).then(|| session.turns.to_string())),
+        ("attention", session.attention.as_ref().map(|it| format!("{}, {}", attention(it), ago(&it.time)))),
         ("retention", Some(session.retention.clone())),
         ("agent", session.agent.as_ref().map(agent)),
         ("command", Some(command_line(&session.command))),

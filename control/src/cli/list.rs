@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use ptykeep_client::api::{self, Exit, Liveness, Owner};
+use ptykeep_client::api::{self, Activity, Attention, Exit, Liveness, Owner};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::args::ListArgs;
+use super::doing::Doing;
 use super::{Context, display, table};
 
 /// A part of [`api::Session`].
@@ -26,13 +27,36 @@ struct Row {
     closed: bool,
     reap_in_ms: Option<u64>,
     lost: bool,
+    #[serde(default)]
+    activity: Activity,
+    #[serde(default)]
+    attention: Option<Attention>,
+    #[serde(default)]
+    queued: u32,
+    #[serde(default)]
+    held: Option<String>,
 }
 
-fn cells(row: Row, home: Option<&Path>) -> Vec<String> {
+impl Row {
+    fn doing(&self) -> Doing<'_> {
+        Doing {
+            activity: &self.activity,
+            attention: self.attention.as_ref(),
+            queued: self.queued,
+            held: self.held.as_ref(),
+        }
+    }
+}
+
+/// It is left out while no session has anything to show there.
+const ACTIVITY_COLUMN: usize = 2;
+
+fn cells(row: Row, home: Option<&Path>, has_activity: bool) -> Vec<String> {
+    let doing = row.doing().text().unwrap_or_else(|| "-".to_owned());
     let program = || row.command.first()?.rsplit('/').next().map(str::to_owned);
     let below_home = home.and_then(|home| Path::new(&row.cwd).strip_prefix(home).ok());
     let directory = below_home.map(|rest| format!("~/{}", rest.display()).trim_end_matches('/').to_owned());
-    vec![
+    let mut cells = vec![
         row.name,
         display::state_of((row.liveness, row.exit.as_ref(), &row.owner), row.closed, row.reap_in_ms, row.lost),
         row.clients.to_string(),
@@ -40,7 +64,11 @@ fn cells(row: Row, home: Option<&Path>) -> Vec<String> {
         row.foreground.or_else(program).unwrap_or_else(|| "-".to_owned()),
         directory.unwrap_or(row.cwd),
         row.reason.unwrap_or_else(|| row.last_line.trim().to_owned()),
-    ]
+    ];
+    if has_activity {
+        cells.insert(ACTIVITY_COLUMN, doing);
+    }
+    cells
 }
 
 pub fn list(context: &mut Context, args: ListArgs) -> anyhow::Result<()> {
@@ -52,7 +80,11 @@ pub fn list(context: &mut Context, args: ListArgs) -> anyhow::Result<()> {
     }
     let rows: Vec<Row> = context.client.call_as(&request)?;
     let home = std::env::home_dir().filter(|home| home.parent().is_some());
-    let head = ["NAME", "STATE", "CLIENTS", "OUTPUT", "PROGRAM", "DIRECTORY", "LAST LINE"];
-    context
-        .print(&(), |()| table::headed(&head, rows.into_iter().map(|row| cells(row, home.as_deref())), "No sessions."))
+    let mut head = vec!["NAME", "STATE", "CLIENTS", "OUTPUT", "PROGRAM", "DIRECTORY", "LAST LINE"];
+    let has_activity = rows.iter().any(|row| row.doing().text().is_some());
+    if has_activity {
+        head.insert(ACTIVITY_COLUMN, "ACTIVITY");
+    }
+    let rows = rows.into_iter().map(|row| cells(row, home.as_deref(), has_activity));
+    context.print(&(), |()| table::headed(&head, rows, "No sessions."))
 }

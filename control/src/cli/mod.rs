@@ -7,6 +7,7 @@ mod backup;
 mod completions;
 mod display;
 mod doctor;
+mod doing;
 mod events;
 mod fleet;
 mod import;
@@ -21,11 +22,13 @@ mod released;
 mod remote;
 mod restore;
 mod rollout;
+mod send;
 mod service;
 mod sessions;
 mod streams;
 mod table;
 mod tty;
+mod wait;
 
 use std::io::{self, Write};
 use std::process::{Command as Process, ExitCode, Stdio};
@@ -110,12 +113,13 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         ),
         Command::Ls(args) => list::list(context, args),
         Command::Show(which) => sessions::show(context, which.into()),
-        Command::Send(args) => sessions::send(context, args),
+        Command::Send(args) => send::send(context, args),
         Command::Keys { which, keys } => sessions::keys(context, which.into(), keys),
         Command::Read { which, scrollback, ansi } => {
             sessions::read(context, &api::Read { which: which.into(), scrollback, ansi })
         }
-        Command::Wait(args) => streams::wait(context, args),
+        Command::Wait(args) => return wait::wait(context, args),
+        Command::Seen(which) => sessions::silently(context, &api::Seen::new(which)),
         Command::Resize { which, size } => sessions::silently(context, &api::Resize { which: which.into(), size }),
         Command::Rename { which, new } => sessions::silently(context, &api::Rename { which: which.into(), name: new }),
         Command::Label { which, labels } => {

@@ -7,6 +7,7 @@ use std::path::Path;
 use ptykeep_client::api::{self, Applied, Branch, Code, Pending, Session, View, Workspace};
 use ptykeep_shared::ids::SessionId;
 
+use super::doing::Doing;
 use super::policy_args::{BarrierCommand, CallerArgs, PolicyCommand, WorkspaceCommand};
 use super::{Context, agents, display, restore, sessions, table};
 
@@ -153,6 +154,9 @@ fn applied(result: &Applied, dry_run: bool) -> String {
 fn pending(queue: &[Pending]) -> String {
     let row = |input: &Pending| {
         let waits = || {
+            if input.idle_ms == 0 {
+                return "on its way".to_owned();
+            }
             format!(
                 "waits for {} of quiet",
                 humantime::format_duration(std::time::Duration::from_millis(input.idle_ms))
@@ -184,6 +188,7 @@ fn tree(roots: &[Branch]) -> String {
         rows.push(vec![
             format!("{own}{}", session.name),
             display::state(session),
+            Doing::of(session).text().unwrap_or_else(|| "-".to_owned()),
             session.agent.as_ref().map(display::agent).unwrap_or_default(),
         ]);
         for (index, child) in children.iter().enumerate() {
@@ -193,5 +198,5 @@ fn tree(roots: &[Branch]) -> String {
     }
     let mut rows: Vec<Vec<String>> = Vec::new();
     roots.iter().for_each(|root| add(root, Default::default(), &mut rows));
-    table::headed(&["NAME", "STATE", "AGENT"], rows.into_iter(), "No sessions.")
+    table::headed(&["NAME", "STATE", "ACTIVITY", "AGENT"], rows.into_iter(), "No sessions.")
 }

@@ -13,6 +13,7 @@ const ATTENTION_EVERY_MS: u64 = 1000;
 
 /// Every type, so that a filter for any other can be refused.
 pub const EVENT_TYPES: &[&str] = &[
+    "activity",
     "agent-ended",
     "agent-reported",
     "assumed-stopped",
@@ -49,6 +50,7 @@ pub const EVENT_TYPES: &[&str] = &[
     "reparented",
     "restored",
     "rolled-back",
+    "seen",
     "signalled",
     "started",
     "store-recovered",
@@ -93,7 +95,7 @@ impl Core {
     }
 
     /// A program has rung the bell, or sent a notification with this title and body.
-    pub fn handle_attention(&mut self, id: SessionId, notification: Option<(String, String)>, now: Now) {
+    pub(super) fn handle_attention(&mut self, id: SessionId, notification: Option<(String, String)>, now: Now) {
         let last = &mut self.attention.entry(id).or_default()[usize::from(notification.is_some())];
         if last.is_some_and(|last| now.awake < last + ATTENTION_EVERY_MS) {
             return;
@@ -110,6 +112,9 @@ impl Core {
     pub fn handle_gap(&mut self, id: SessionId, from: Offset, to: Offset, now: Now) {
         let reason = "it left the ring before control had read it";
         self.emit("gap", Some(id), json!({"from": from, "to": to, "reason": reason}), now);
+        if self.is_tracked(id) {
+            self.track_at_once(id, now, |tracker| tracker.handle_gap(to, now));
+        }
     }
 
     /// Output has been dropped from the disk to make room, and perhaps the lines above the screen.

@@ -60,6 +60,7 @@ impl Core {
             length,
             taken: 0,
             doubtful: 0,
+            submission: None,
             unknown: Default::default(),
         });
         self.unfinished.extend((length > 0).then(|| (writer_of(key), key.to_owned())));

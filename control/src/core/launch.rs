@@ -55,6 +55,7 @@ impl Core {
             awaits_view: false,
             parent: None,
             agent: None,
+            activity: None,
             imported: None,
             run,
             starting: None,
@@ -192,6 +193,7 @@ impl Core {
             json!({"pid": leader.pid, "agent": agent}),
             now,
         );
+        self.restart_activity(id, now);
         if let Some(view) = starting.view {
             self.place_new_session(id, view, now);
         }

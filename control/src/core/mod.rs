@@ -3,6 +3,7 @@
 //! The shell calls a method, stores what [`Core::poll_changes`] gives, and only then acts or answers. So a check and
 //! the action that it allows are one step, and a restart at any point finds either all of a step or none of it.
 
+mod activity;
 mod decision;
 mod events;
 mod foreign;
@@ -24,6 +25,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Weak;
 use std::time::Duration;
 
+pub use activity::Stored;
 pub use decision::{Decision, Intent};
 pub use events::{EVENT_TYPES, is_about_daemons};
 pub use foreign::{Answer, PaneState, attach_command};
@@ -31,7 +33,7 @@ use index::Index;
 pub use input::{Encoding, writer_of};
 pub use launch::Program;
 pub use owners::Contact;
-pub use policy::{Arrival, Due, Pin, Planned, Reap, Whereabouts, is_shell};
+pub use policy::{Arrival, Due, Part, Pin, Planned, Reap, Whereabouts, is_shell, is_shell_name};
 use ptykeep_migration::record::{
     AppRecord, Boot, Deadline, HostRecord, PendingRecord, Receipt, SendRecord, Server, SessionRecord, WorkspaceRecord,
 };
@@ -43,6 +45,7 @@ pub use sessions::check_tag;
 use table::Table;
 pub use transfer::Transfer;
 
+use crate::activity::{Hold, Tracker};
 use crate::config::Config;
 use crate::time::Now;
 
@@ -99,6 +102,10 @@ pub struct Core {
     recency: Recency,
     /// When each session last asked for attention, in milliseconds awake: by a bell, and by a notification.
     attention: HashMap<SessionId, [Option<u64>; 2]>,
+    /// Of the sessions that have given a sign since this control began. Each may be ahead of its record.
+    trackers: HashMap<SessionId, Box<Tracker>>,
+    /// Why a session's next input is held, with that input's rank.
+    holds: HashMap<SessionId, (u64, Hold)>,
     /// Control is on its way out, and reaps nothing.
     pub stopping: bool,
     /// What the store holds of the records that callers can add to, as of the last commit.
@@ -140,6 +147,8 @@ impl Core {
             unfinished: HashMap::new(),
             recency: Recency::default(),
             attention: HashMap::new(),
+            trackers: HashMap::new(),
+            holds: HashMap::new(),
             stopping: false,
             stored_bytes: 0,
             pins: HashMap::new(),

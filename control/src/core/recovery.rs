@@ -44,6 +44,7 @@ impl Core {
         }
         let (id, was_known) = (record.id, self.session_of(incarnation).is_some());
         record.views.iter().for_each(|(app, view)| self.enter_workspace(&view.workspace, app, None));
+        self.trackers.remove(&id);
         self.put(record);
         if !was_known {
             self.emit("recovered", Some(id), json!({"reason": "its host holds it, and the store had no record"}), now);

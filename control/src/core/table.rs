@@ -51,6 +51,10 @@ impl<R: Record> Table<R> {
         self.rows.keys().cloned().collect()
     }
 
+    pub fn is_touched(&self, key: &R::Key) -> bool {
+        self.touched.contains(key)
+    }
+
     pub fn untaken(&self) -> usize {
         self.touched.len()
     }

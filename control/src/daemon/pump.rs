@@ -14,6 +14,7 @@ use super::terminal::{Held, Terminal};
 use super::timers::Timer;
 use super::{Daemon, Phase};
 use crate::history::{ANSWER, Finding};
+use crate::screen::Sign;
 use crate::time::Now;
 
 /// Without output for so long, a session's screen is saved and its memory given back.
@@ -57,6 +58,7 @@ impl Terminal {
         let settled = ring.replied().max(ring.recent(now.awake));
         self.replies.retain(|reply| reply.sequence > settled);
         let scanned = self.replies.front().map_or(self.history.scanned(), |oldest| oldest.scanned_before);
+        let scanned = self.unstored_signs.map_or(scanned, |from| from.min(scanned));
         ring.set_progress(self.history.end().max(ring.journaled()), scanned);
     }
 }
@@ -85,6 +87,7 @@ impl Daemon {
         }
         let Some(id) = self.core.session_of(incarnation).map(|record| record.id) else { return 0 };
         let (mut taken, deadline): (usize, Instant) = (0, Instant::now() + ANSWER);
+        self.release_stored_signs(incarnation);
         while taken < most
             && let Some(Terminal { held: Some(held), history, active_at, .. }) = self.terminals.get_mut(&incarnation)
             && history.is_behind(&held.ring)
@@ -93,13 +96,17 @@ impl Daemon {
             let findings = history.drain(&held.ring, now, &mut self.buffer);
             taken += history.end().since(from);
             *active_at = now.awake;
-            findings.into_iter().for_each(|finding| self.act_on((id, incarnation), finding, (scanned, deadline), now));
+            self.act_on((id, incarnation), findings, (scanned, deadline), now);
             self.terminal(incarnation).publish(now);
+            if self.terminal(incarnation).unstored_signs.is_some() {
+                step!("signs-taken");
+            }
             self.bound_disk();
         }
         if let Some(clients) = self.terminal(incarnation).held.as_ref().map(Held::clients) {
             self.core.handle_clients(incarnation, clients, now);
         }
+        self.review_activity(id, incarnation, now);
         self.check_exit(incarnation, now);
         taken
     }
@@ -107,15 +114,22 @@ impl Daemon {
     fn act_on(
         &mut self,
         (id, incarnation): (SessionId, Incarnation),
-        finding: Finding,
+        findings: Vec<Finding>,
         (scanned, deadline): (Offset, Instant),
         now: Now,
     ) {
-        match finding {
-            Finding::Query(query, end) => self.answer(incarnation, &query, (scanned, end), deadline, now),
-            Finding::Bell => self.core.handle_attention(id, None, now),
-            Finding::Notification { title, body } => self.core.handle_attention(id, Some((title, body)), now),
-            Finding::Gap(from, to) => self.core.handle_gap(id, from, to, now),
+        let mut signs: Vec<(Sign, Offset)> = Vec::new();
+        for finding in findings {
+            match finding {
+                Finding::Query(query, end) => self.answer(incarnation, &query, (scanned, end), deadline, now),
+                Finding::Unfocused(end) => self.report_unfocused(incarnation, end, now),
+                Finding::Driven(mark) => self.report_focus(id, incarnation, mark),
+                Finding::Sign(sign, end) => signs.push((sign, end)),
+                Finding::Gap(from, to) => self.core.handle_gap(id, from, to, now),
+            }
+        }
+        if !signs.is_empty() {
+            self.take_signs(incarnation, signs, scanned, now);
         }
     }
 

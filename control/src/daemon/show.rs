@@ -6,7 +6,7 @@ use ptykeep_shared::api::{Cause, Code, Error, Liveness, Owner, Session};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 
-use super::Daemon;
+use super::{Daemon, foreground};
 use crate::core::{Core, attach_command};
 use crate::time::{Now, rfc3339_seconds};
 
@@ -56,6 +56,10 @@ impl Daemon {
         let may_outlive =
             exit.as_ref().is_some_and(|exit| exit.cause == Cause::HostLost) && self.core.is_this_boot(&run.boot);
         let (leader, now) = (run.leader.or(run.pane().and_then(|pane| pane.process)), Now::read());
+        let (activity, turns, attention) =
+            self.core.with_tracker(record, now, |tracker| (tracker.activity(), tracker.turns(), tracker.attention()));
+        let recipient = whereabouts.occupant.as_ref().and_then(|it| foreground::recipient(&self.core, record, it));
+        let (queued, held_because) = self.core.queue_summary(id);
         Ok(Session {
             id,
             name: record.name.clone(),
@@ -87,6 +91,12 @@ impl Daemon {
             lost: run.ended.as_ref().is_some_and(|ended| ended.lost),
             views: record.views.keys().filter_map(|app| self.core.view(id, app)).collect(),
             agent: Core::agent(record),
+            activity,
+            turns,
+            attention,
+            takes_messages: recipient.is_some(),
+            queued,
+            held: held_because,
             parent: self.core.parent_of(record).map(|parent| parent.id),
             labels: record.labels.clone(),
         })

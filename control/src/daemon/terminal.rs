@@ -8,7 +8,7 @@ use std::rc::Rc;
 use ptykeep_migration::note;
 use ptykeep_migration::record::{Owner, SessionRecord};
 use ptykeep_shared::api::{Code, Error};
-use ptykeep_shared::ids::{HostId, Incarnation};
+use ptykeep_shared::ids::{HostId, Incarnation, Offset};
 use ptykeep_shared::ring::{Launch, Ring};
 use ptykeep_shared::size::Size;
 use ptykeep_shared::step;
@@ -46,6 +46,10 @@ pub struct Terminal {
     pub too_new: Option<String>,
     /// Replies that the terminal is not known to have had.
     pub replies: VecDeque<Reply>,
+    /// Where a new control has to begin, to find the signs of activity that are not stored yet.
+    pub unstored_signs: Option<Offset>,
+    /// When its program was last told that nobody drives, in milliseconds awake.
+    pub unfocused_at: Option<u64>,
     /// When it last printed or its screen was last needed, in milliseconds awake.
     pub active_at: u64,
     /// When its ring's pages were last freed.
@@ -102,6 +106,8 @@ impl Daemon {
                 awaits_launch,
                 refusal,
                 too_new: None,
+                unstored_signs: None,
+                unfocused_at: None,
                 whereabouts: Default::default(),
                 replies,
                 active_at,

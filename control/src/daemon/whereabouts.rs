@@ -7,6 +7,7 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::Incarnation;
 
 use super::Daemon;
+use super::foreground::Occupant;
 use super::terminal::Held;
 use crate::sys;
 
@@ -17,6 +18,7 @@ type Stamp = (u32, u64);
 pub struct Whereabouts {
     pub cwd: Option<Bytes>,
     pub foreground: Option<String>,
+    pub occupant: Option<Occupant>,
     /// Of the leader, and of the foreground's.
     stamps: Option<[Stamp; 2]>,
 }
@@ -48,7 +50,8 @@ impl Daemon {
         if is_list && stamps.is_some() && stamps == terminal.whereabouts.stamps {
             return terminal.whereabouts.clone();
         }
-        let found = Whereabouts { cwd: self.directory(incarnation), foreground: group.and_then(sys::name_of), stamps };
+        let (cwd, occupant) = (self.directory(incarnation), self.occupant(incarnation));
+        let found = Whereabouts { cwd, foreground: group.and_then(sys::name_of), occupant, stamps };
         self.terminal(incarnation).whereabouts = found.clone();
         found
     }

@@ -8,7 +8,7 @@ use ptykeep_shared::ring::{Lost, Mark, Ring};
 use super::History;
 use super::quota::NEW_FILE;
 use crate::file;
-use crate::screen::{Notice, Skimmer};
+use crate::screen::{Notice, Sign, Skimmer};
 use crate::time::Now;
 
 /// No whole sequence is longer, so a new control need never go back further to find the start of one.
@@ -20,11 +20,12 @@ const QUERIES_KEPT: usize = 16;
 pub enum Finding {
     /// A query that no terminal will answer, which ends at this offset.
     Query(Query, Offset),
-    Bell,
-    Notification {
-        title: String,
-        body: String,
-    },
+    /// The program has turned focus reports on while nobody drove, with a sequence that ends at this offset.
+    Unfocused(Offset),
+    /// The mark with this number has brought the first driver, or taken the last.
+    Driven(u64),
+    /// A sign of activity, which ends at this offset.
+    Sign(Sign, Offset),
     /// This output left the ring before the journal had it.
     Gap(Offset, Offset),
 }
@@ -91,6 +92,9 @@ impl History {
             }
             if mark.driver.is_none() {
                 findings.extend(reading.left_to_driver.drain(..).map(|(query, end)| Finding::Query(query, end)));
+            }
+            if mark.driver.is_some() != reading.mark.1.driver.is_some() && mark.exit.is_none() {
+                findings.push(Finding::Driven(number));
             }
             reading.mark = (number, mark);
         }
@@ -164,8 +168,9 @@ impl History {
                     reading.left_to_driver.drain(..reading.left_to_driver.len().saturating_sub(QUERIES_KEPT));
                 }
                 Notice::Query { query, end } => findings.push(Finding::Query(query, Offset(end))),
-                Notice::Bell => findings.push(Finding::Bell),
-                Notice::Notification { title, body } => findings.push(Finding::Notification { title, body }),
+                Notice::FocusReports(_) if reading.mark.1.driver.is_some() => {}
+                Notice::FocusReports(end) => findings.push(Finding::Unfocused(Offset(end))),
+                Notice::Sign(sign, end) => findings.push(Finding::Sign(sign, Offset(end))),
             }
         }
     }

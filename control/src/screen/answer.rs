@@ -51,6 +51,7 @@ impl Screen {
                 let name = names.iter().take_while(|byte| byte.is_ascii_hexdigit()).take(64);
                 format!("\x1bP0+r{}\x1b\\", name.copied().map(char::from).collect::<String>())
             }
+            Query::ProgramStatus => Query::PROGRAM_STATUS_REPLY.to_owned(),
             Query::Other => return None,
         };
         (!reply.is_empty()).then(|| reply.into_bytes())

@@ -10,10 +10,12 @@ mod answer;
 mod cell;
 mod checkpoint;
 mod cursor;
+mod cursor_text;
 mod dispatch;
 mod keyboard;
 mod line;
 mod link;
+mod notification;
 mod page;
 mod palette;
 mod reader;
@@ -25,6 +27,7 @@ mod settings;
 mod shortcut;
 mod skimmer;
 mod snapshot;
+mod status;
 mod style;
 mod terminal;
 #[cfg(test)]
@@ -36,10 +39,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ptykeep_shared::size::Size;
 
+pub use cursor_text::CursorText;
 use reader::Reader;
 #[cfg(any(test, fuzzing))]
 pub use sameness::assert_same;
-pub use skimmer::{Notice, Skimmer};
+pub use skimmer::{Notice, Sign, Skimmer};
+pub use status::StatusReport;
 use terminal::Terminal;
 
 /// An emulated terminal with scrollback. No input makes it panic, or grow beyond a limit set by its size.
@@ -58,6 +63,8 @@ pub struct Modes {
     pub application_cursor: bool,
     /// The kitty keyboard flags of the screen in view.
     pub kitty_flags: u8,
+    /// The program wants to hear when its terminal gains or loses the focus.
+    pub focus_reports: bool,
 }
 
 impl Screen {
@@ -119,6 +126,7 @@ impl Screen {
             bracketed_paste: self.terminal.settings.is_on(settings::BRACKETED_PASTE),
             application_cursor: self.terminal.settings.is_on(settings::APPLICATION_CURSOR),
             kitty_flags: self.terminal.keyboard().flags(),
+            focus_reports: self.terminal.settings.is_on(settings::FOCUS_REPORTS),
         }
     }
 

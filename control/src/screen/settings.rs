@@ -6,6 +6,7 @@ pub(super) const APPLICATION_CURSOR: u16 = 1;
 pub(super) const AUTOWRAP: u16 = 7;
 pub(super) const CURSOR_VISIBLE: u16 = 25;
 pub(super) const APPLICATION_KEYPAD: u16 = 66;
+pub(super) const FOCUS_REPORTS: u16 = 1004;
 pub(super) const BRACKETED_PASTE: u16 = 2004;
 
 /// The DEC modes that are simply on or off, in the order of replay.
@@ -17,7 +18,7 @@ const SWITCHES: [u16; 17] = [
     12, // blinking cursor
     CURSOR_VISIBLE,
     APPLICATION_KEYPAD,
-    1004, // focus reports
+    FOCUS_REPORTS,
     1005, // mouse encodings: UTF-8, urxvt, SGR, SGR in pixels
     1015,
     1006,

@@ -1,15 +1,16 @@
 //! A quick pass over all output, for what cannot wait until the screen catches up.
 
-use ptykeep_shared::escape::{Query, Scanner, Skimmed, Token, osc_body};
+use ptykeep_shared::escape::{Csi, Query, Scanner, Skimmed, Token, osc_body};
+use ptykeep_shared::limits::STATUS_REPORT;
 
 use super::dispatch::{SHIFT_IN, SHIFT_OUT, split_osc};
+use super::notification::{Notification, Notifications};
+use super::settings::FOCUS_REPORTS;
 use super::shortcut::{Run, Shortcut};
-use super::title::printable;
+use super::status::StatusReport;
+use super::title::Title;
 
 const BELL: u8 = 0x07;
-const MAX_TITLE_CHARS: usize = 256;
-const MAX_BODY_CHARS: usize = ptykeep_shared::limits::NOTIFICATION.most;
-const MAX_NOTIFICATIONS: usize = 8;
 /// A shortcut can end once in each piece of text, so long ones are divided.
 const PIECE: usize = 4096;
 /// Below this length, one loop is quicker than two searches.
@@ -25,15 +26,23 @@ pub enum Notice {
         /// The offset just past the query.
         end: u64,
     },
+    /// The program has turned focus reports on, with a sequence that ends at this offset.
+    FocusReports(u64),
+    /// The program says something about itself, which ends at this offset.
+    Sign(Sign, u64),
+}
+
+/// What a program shows of its activity. Its text has no controls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sign {
     /// The bell rang, once or more.
     Bell,
-    /// A desktop notification: OSC 9 or 777. Its text has no controls.
-    Notification {
-        /// Empty for OSC 9.
-        title: String,
-        /// The message.
-        body: String,
-    },
+    /// OSC 9, 99 or 777.
+    Notification(Notification),
+    /// OSC 7501.
+    Status(StatusReport),
+    /// OSC 0 or 2.
+    Title(String),
 }
 
 /// Finds queries, calls for attention and shortcuts in a session's output, without emulating it.
@@ -46,19 +55,20 @@ pub struct Skimmer {
     run: Run,
     /// Through the latest finished run that had one.
     earlier: Option<Shortcut>,
+    notifications: Notifications,
 }
 
 impl Skimmer {
     /// Begins at `offset`, which is between sequences, for a screen with that much scrollback.
     pub fn new(offset: u64, scrollback_lines: usize) -> Skimmer {
         let run = Run::new(offset, scrollback_lines);
-        Skimmer { scanner: Scanner::default(), offset, fragment_start: offset, run, earlier: None }
+        let (scanner, notifications) = Default::default();
+        Skimmer { scanner, offset, fragment_start: offset, run, earlier: None, notifications }
     }
 
-    /// Reads the next bytes. One call adds every query to `notices`, but at most one bell and a few notifications.
+    /// Reads the next bytes. Bells with no other notice between them count as one, the last.
     pub fn skim(&mut self, bytes: &[u8], notices: &mut Vec<Notice>) {
-        let Skimmer { scanner, offset, fragment_start, run, earlier } = self;
-        let (mut rang, mut notifications) = (false, 0);
+        let Skimmer { scanner, offset, fragment_start, run, earlier, notifications } = self;
         scanner.skim(bytes, |skimmed, end| {
             let end = *offset + end as u64;
             let token = match skimmed {
@@ -67,9 +77,10 @@ impl Skimmer {
             };
             let run_goes_on = match token {
                 Token::Text(text) => {
-                    let bell = skim_text(text, end, run, earlier);
-                    if bell && !std::mem::replace(&mut rang, true) {
-                        notices.push(Notice::Bell);
+                    if skim_text(text, end, run, earlier) {
+                        let after_bell = text.iter().rev().take_while(|&&byte| byte != BELL).count();
+                        notices.pop_if(|last| matches!(last, Notice::Sign(Sign::Bell, _)));
+                        notices.push(Notice::Sign(Sign::Bell, end - after_bell as u64));
                     }
                     true
                 }
@@ -77,11 +88,10 @@ impl Skimmer {
                 Token::Sequence(sequence) => {
                     if let Some(query) = Query::parse(sequence) {
                         notices.push(Notice::Query { query, end });
-                    } else if notifications < MAX_NOTIFICATIONS
-                        && let Some(notice) = notification(sequence)
-                    {
-                        notifications += 1;
-                        notices.push(notice);
+                    } else if let Some(sign) = sign(sequence, notifications) {
+                        notices.push(Notice::Sign(sign, end));
+                    } else if turns_on_focus_reports(sequence) {
+                        notices.push(Notice::FocusReports(end));
                     }
                     false
                 }
@@ -166,16 +176,15 @@ fn stays_in_row(sequence: &[u8]) -> bool {
     matches!(sequence, [_, b'[', count @ .., b'K' | b'G' | b'C' | b'D' | b'X'] if count.iter().all(u8::is_ascii_digit))
 }
 
-fn notification(sequence: &[u8]) -> Option<Notice> {
-    let (title, body) = match split_osc(osc_body(sequence)?)? {
-        // ConEmu's commands, such as `9;4;1;50` for progress, are numbered from 1 to 12.
-        (9, body) if body.is_empty() || matches!(split_osc(body), Some((1..=12, _))) => return None,
-        (9, body) => (&b""[..], body),
-        (777, arguments) => {
-            let mut fields = arguments.strip_prefix(b"notify;")?.splitn(2, |&byte| byte == b';');
-            (fields.next()?, fields.next().unwrap_or_default())
-        }
-        _ => return None,
-    };
-    Some(Notice::Notification { title: printable(title, MAX_TITLE_CHARS), body: printable(body, MAX_BODY_CHARS) })
+fn sign(sequence: &[u8], notifications: &mut Notifications) -> Option<Sign> {
+    match split_osc(osc_body(sequence)?)? {
+        (0 | 2, text) => Some(Sign::Title(Title::printable(text))),
+        (7501, body) if sequence.len() <= STATUS_REPORT.most => StatusReport::parse(body).map(Sign::Status),
+        (command, arguments) => notifications.read(command, arguments).map(Sign::Notification),
+    }
+}
+
+fn turns_on_focus_reports(sequence: &[u8]) -> bool {
+    matches!(sequence, [_, b'[', b'?', _, _, _, _, .., b'h'])
+        && Csi::parse(sequence).is_some_and(|csi| csi.params().any(|mode| mode == FOCUS_REPORTS))
 }

@@ -70,6 +70,10 @@ pub(super) struct Style {
 }
 
 impl Style {
+    pub fn is_dim(self) -> bool {
+        self.attributes & DIM != 0
+    }
+
     /// The style that erasing with this pen leaves behind.
     pub fn erased(self) -> Style {
         Style { background: self.background, ..Style::default() }

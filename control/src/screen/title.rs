@@ -17,7 +17,12 @@ impl Title {
     }
 
     pub fn set(&mut self, text: &[u8]) {
-        self.text = printable(text, MAX_CHARS);
+        self.text = Title::printable(text);
+    }
+
+    /// The title that these bytes set.
+    pub fn printable(text: &[u8]) -> String {
+        printable(text, MAX_CHARS)
     }
 
     pub fn push(&mut self) {

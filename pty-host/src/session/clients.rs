@@ -165,6 +165,7 @@ impl Session {
                     if typed {
                         reader.active_at = context.now;
                         context.note_typing(self.key);
+                        self.ring.set_typing(bytes, context.now);
                         self.drive(&client);
                     }
                     if !self.offer(Writer::Slot(slot), position, bytes) {

@@ -95,10 +95,17 @@ constructors! {
     Resize(which: impl Into<Which>, size: Size) {}
     ResizeWorkspace(workspace: impl Into<String>, size: Size) {}
     SaveBackup(path: impl Into<Bytes>) { force: plain bool }
-    Send(which: impl Into<Which>) { text: into Bytes, paste: plain bool, keys: plain Vec<String>, id: into String }
+    Seen(which: impl Into<Which>) {}
+    Send(which: impl Into<Which>) {
+        text: into Bytes, paste: plain bool, keys: plain Vec<String>, id: into String, now: plain bool, command: plain bool
+    }
     SetColors(which: impl Into<Which>, colors: impl Into<Colors>) {}
     Signal(which: impl Into<Which>, signal: impl Into<String>) {}
     Wait(which: impl Into<Which>, until: Until) { since: plain Offset, screen: plain bool, timeout_ms: plain u64 }
+    WaitMany(until: Until) {
+        sessions: plain Vec<WaitTarget>, children_of: into Target, any: plain bool, screen: plain bool, timeout_ms: plain u64
+    }
+    WaitTarget(which: impl Into<Which>) { since: plain Offset }
 }
 
 setters! {

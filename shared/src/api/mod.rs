@@ -4,6 +4,7 @@
 //! one can be written out or matched in full: make a request with its `new` or `default`, and set the rest by
 //! chained methods or through its fields.
 
+mod activity;
 mod agents;
 mod backup;
 mod constructors;
@@ -17,7 +18,9 @@ mod requests;
 mod schema;
 mod session;
 mod stdio;
+mod wait;
 
+pub use activity::*;
 pub use agents::*;
 pub use backup::*;
 pub use error::{Code, Error};
@@ -33,6 +36,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use session::*;
 pub use stdio::*;
+pub use wait::*;
 
 /// The longest line that control reads.
 #[doc(hidden)]
@@ -125,6 +129,8 @@ methods! {
     "session.snapshot" Reads GetSnapshot => Snapshot;
     "session.output" Reads GetOutput => Output;
     "session.wait" Reads Wait => Waited;
+    "session.wait_many" Reads WaitMany => WaitedMany;
+    "session.seen" Changes Seen => Session;
     "session.resize" Changes Resize => Session;
     "session.rename" Changes Rename => Session;
     "session.label" Changes Label => Session;

@@ -401,8 +401,11 @@ pub struct Pending {
     pub idle_ms: u64,
     /// When it was queued, in RFC 3339.
     pub queued_at: String,
-    /// Why it will not be sent unless it is queued again.
+    /// Why it is not sent now, unless it only waits for quiet.
     pub held: Option<String>,
+    /// It will not be sent unless it is queued again.
+    #[serde(default)]
+    pub needs_requeue: bool,
 }
 
 /// Changes a session's parent.

@@ -249,7 +249,7 @@ pub struct Get {
     pub which: Which,
 }
 
-/// Types into a session, and answers once the terminal has taken it all.
+/// Types into a session, and answers once the terminal has taken it all. In a session that takes messages, text with the one key `Enter` is a message: it is submitted whole when the program is ready, and is a conflict while that is blocked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
@@ -269,9 +269,15 @@ pub struct Send {
     /// The session gets the input with this id once, however often it is sent.
     #[serde(default)]
     pub id: Option<String>,
+    /// Writes at once, in any state, and never as a message.
+    #[serde(default)]
+    pub now: bool,
+    /// A message that begins with `/` or `!` is a command of the agent's own, and not text for its model.
+    #[serde(default)]
+    pub command: bool,
 }
 
-/// Input has been taken.
+/// Input has been taken, or a message has been queued.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
@@ -280,6 +286,12 @@ pub struct Sent {
     pub offset: Offset,
     /// The incarnation that took it.
     pub incarnation: Incarnation,
+    /// It waits in the session's queue.
+    #[serde(default)]
+    pub queued: bool,
+    /// For a message: its id, for `session.pending` and `session.wait`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
 }
 
 /// Asks for the screen as text.
@@ -342,56 +354,6 @@ pub struct Output {
     pub head: Offset,
     /// Set if the program has ended and no output follows this.
     pub exit: Option<Exit>,
-}
-
-/// What to wait for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-#[cfg_attr(not(feature = "internal"), non_exhaustive)]
-pub enum Until {
-    /// The program's end.
-    Exit,
-    /// This text, in output without its escape sequences.
-    Text(String),
-    /// A match of this regular expression, likewise.
-    Regex(String),
-    /// So many milliseconds without output.
-    IdleMs(u64),
-}
-
-/// Waits.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[cfg_attr(not(feature = "internal"), non_exhaustive)]
-pub struct Wait {
-    /// Which.
-    #[serde(flatten)]
-    pub which: Which,
-    /// For what.
-    pub until: Until,
-    /// Looks in the output from here on; by default in new output.
-    #[serde(default)]
-    pub since: Option<Offset>,
-    /// Looks on the screen too; by default only if there is no `since`.
-    #[serde(default)]
-    pub screen: Option<bool>,
-    /// Answers after so long even if it has not happened.
-    #[serde(default)]
-    pub timeout_ms: Option<u64>,
-}
-
-/// The end of a wait.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[cfg_attr(not(feature = "internal"), non_exhaustive)]
-pub struct Waited {
-    /// False if the time ran out.
-    pub happened: bool,
-    /// Where the search of the output began, for a later wait to miss nothing.
-    pub since: Offset,
-    /// The session now.
-    pub session: Session,
 }
 
 /// Sets the size. A conflict while a client drives.

@@ -168,6 +168,24 @@ pub struct Session {
     pub views: Vec<super::View>,
     /// The agent that it runs.
     pub agent: Option<Agent>,
+    /// What its program is doing.
+    #[serde(default)]
+    pub activity: super::Activity,
+    /// How often work has ended. It never goes down.
+    #[serde(default)]
+    pub turns: u64,
+    /// The latest call for attention that nobody has seen.
+    #[serde(default)]
+    pub attention: Option<super::Attention>,
+    /// Whether text with Enter is submitted as a message.
+    #[serde(default)]
+    pub takes_messages: bool,
+    /// How many pieces of input are in its queue.
+    #[serde(default)]
+    pub queued: u32,
+    /// Why queued input is held.
+    #[serde(default)]
+    pub held: Option<String>,
     /// The session that it was opened from.
     pub parent: Option<SessionId>,
     /// Its user's own tags.

@@ -61,11 +61,16 @@ pub enum Query {
     Setting(Vec<u8>),
     /// XTGETTCAP, with the names as sent, in hex and separated by `;`: `DCS + q names ST`.
     Capability(Vec<u8>),
+    /// Whether OSC 7501 status reports are read: `OSC 7501 ; ?`. They are, whatever the terminal.
+    ProgramStatus,
     /// One that only a real terminal can answer, such as for its clipboard, pixel sizes or graphics.
     Other,
 }
 
 impl Query {
+    /// The reply to [`Query::ProgramStatus`].
+    pub const PROGRAM_STATUS_REPLY: &str = "\x1b]7501;?\x1b\\";
+
     /// The query that one whole sequence is, if any.
     #[inline]
     pub fn parse(sequence: &[u8]) -> Option<Query> {
@@ -140,6 +145,7 @@ fn osc_query(sequence: &[u8]) -> Option<Query> {
         21 => fields.any(|field| field.ends_with(b"=?")),
         99 => fields.next()?.split(|&byte| byte == b':').any(|key| matches!(key, b"p=?" | b"p=alive")),
         1337 => fields.next().is_some_and(|field| field.starts_with(b"Report") || field == b"Capabilities"),
+        7501 => return fields.eq([b"?"]).then_some(Query::ProgramStatus),
         _ => false,
     };
     asks.then(|| match slots.into_iter().collect::<Option<Vec<_>>>() {
@@ -190,6 +196,7 @@ mod tests {
             ("[?u", Query::KeyboardFlags),
             ("[?4m", Query::ModifyOtherKeys),
             ("[18t", Query::TextAreaCells),
+            ("]7501;?\x07", Query::ProgramStatus),
             ("P$q q\x1b\\", Query::Setting(b" q".to_vec())),
             ("P+q544e;436f\x1b\\", Query::Capability(b"544e;436f".to_vec())),
         ] {

@@ -48,7 +48,11 @@ pub(super) struct Header {
     pub first: StoredMark,
     /// For each of the last seconds with output: that second, and the offset at which its output began.
     pub seconds: [[AtomicU64; 2]; SECONDS],
-    _spare: [AtomicU64; 29],
+    /// The head when a client last typed.
+    pub typed_offset: AtomicU64,
+    /// When that was, in milliseconds awake, shifted left by eight; the low byte is the last key if it was a control key.
+    pub typed_at: AtomicU64,
+    _spare: [AtomicU64; 27],
     pub slots: [Slot; SLOTS],
     pub note: [AtomicU8; NOTE_LIMIT],
     pub marks: [StoredMark; MARKS_KEPT as usize],

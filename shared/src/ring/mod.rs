@@ -14,6 +14,7 @@ mod output;
 mod slots;
 #[cfg(test)]
 mod tests;
+mod typing;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -26,6 +27,7 @@ pub use note::NOTE_LIMIT;
 pub use output::{Lost, WINDOW};
 use rustix::mm::{MapFlags, ProtFlags};
 pub use slots::{SLOTS, Slot};
+pub use typing::Typing;
 
 use crate::ids::{ClientId, Incarnation, Offset};
 use crate::size::Size;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use ptykeep::fuzzing::{Notice, Screen, Skimmer, assert_same};
+use ptykeep::fuzzing::{Notice, Screen, Sign, Skimmer, assert_same};
 use ptykeep_client::fuzzing::Relay;
 use ptykeep_fuzz::{OUTPUTS, SCROLLBACK, Script, pieces, plant, restored};
 use ptykeep_shared::escape::{Query, Scanner, Token};
@@ -135,11 +135,16 @@ fn check_screens(stretches: &[(Size, Vec<u8>)], queries: &[(Query, u64)], seed: 
     }
     let skimmed = notices.into_iter().filter_map(|notice| match notice {
         Notice::Query { query, end } => Some((query, end)),
-        Notice::Notification { title, body } => {
-            assert!(!(title + &body).contains(char::is_control));
+        Notice::Sign(Sign::Notification(it), _) => {
+            assert!(!(it.title + &it.body).contains(char::is_control));
             None
         }
-        Notice::Bell => None,
+        Notice::Sign(Sign::Status(report), _) => {
+            let mut texts = report.status.into_iter().flat_map(|status| [status.title, status.message]).flatten();
+            assert!(!texts.any(|text| text.contains(char::is_control)));
+            None
+        }
+        Notice::Sign(..) | Notice::FocusReports(_) => None,
     });
     assert_eq!(skimmed.collect::<Vec<(Query, u64)>>(), queries);
     whole

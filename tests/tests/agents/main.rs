@@ -31,8 +31,11 @@ macro_rules! rig_test {
     };
 }
 
+mod messages;
 mod mock;
 mod resume;
 mod rig;
+mod states;
 #[path = "../support/mod.rs"]
 mod support;
+mod team;

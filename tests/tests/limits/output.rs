@@ -82,6 +82,22 @@ fn a_title_a_notification_and_any_escape_sequence() {
 }
 
 #[test]
+fn status_reports() {
+    capped(USUAL, |rig| {
+        let state = |pairs: String| rig.finished("osc", &format!(r"printf '\033]7501;{pairs}\a'"))["activity"].take();
+        let padding = limits::STATUS_REPORT.most - "e]7501;state=done:x=a".len();
+        assert_eq!(state(format!("state=done:x={}", text(padding)))["state"], "done");
+        assert_eq!(state(format!("state=done:x={}", text(padding + 1)))["state"], "unknown");
+        // The record that goes is one that says least. Here it is the first, and the only one with progress.
+        for (records, progress) in [(limits::STATUS_RECORDS.most, Some(1)), (limits::STATUS_RECORDS.most + 1, None)] {
+            let more = (1..records).map(|number| format!(r"\a\033]7501;state=done:id=b/{number}"));
+            let pairs = format!(r"state=done:id=a:progress=1{}\a\033]7501;state=clear:id=b", String::from_iter(more));
+            assert_eq!(state(pairs)["progress"].as_u64(), progress);
+        }
+    });
+}
+
+#[test]
 fn plain_output_says_so_when_nothing_is_kept() {
     capped(USUAL, |rig| {
         let session = rig.finished("lost", "echo words");

@@ -1,5 +1,6 @@
 //! Sessions as their users meet them: the real CLI and client library, on real terminals, against real daemons.
 
+mod activity;
 mod attach;
 mod bad_frames;
 mod bad_input;
@@ -9,6 +10,7 @@ mod conventions;
 mod daemons;
 mod floods;
 mod input;
+mod messages;
 mod processes;
 mod programs;
 mod queries;
@@ -17,3 +19,4 @@ mod restarts;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;
+mod waits;

@@ -57,6 +57,7 @@ function oscTopics(body: string): Topic[] {
     (command >= 60 && command <= 62) ||
     (command === 21 && fields.some((field) => field.endsWith('=?'))) ||
     (command === 99 && /(?:^|:)p=(?:\?|alive)(?::|$)/.test(first)) ||
+    (command === 7501 && body.endsWith(';?') && fields.length === 1) ||
     (command === 1337 && /^Report|^Capabilities$/.test(first));
   return asks ? [`osc ${command}`] : [];
 }

@@ -9,6 +9,10 @@ const MAX_REPLY = 65_536;
 /** The bit of a mouse report's button that says that the mouse only moved; also the older encodings' bias. */
 const MOTION = 32;
 
+/** Control reads OSC 7501 status reports whatever the terminal is, so the query for them is answered here. */
+const PROGRAM_STATUS: Topic = 'osc 7501';
+const PROGRAM_STATUS_REPLY = Buffer.from('\x1b]7501;?\x1b\\');
+
 /** Whole sequences that begin as reports do. `ESC ]` and `ESC P` alone are keys with Alt. */
 const SEQUENCE = /\x1b(?:\[M[\0 -\xff]{3}|\[[ -?]*[@-~]|(?:\][\dlL]|P[\d>!]|_G)[^\0-\x1f]*(?:\x07|\x1b\\))/g;
 /** Focus, a resize, a mouse button's release, and kitty's releases and its lock and modifier keys on their own. */
@@ -82,6 +86,7 @@ export class InputSorter {
   expect(topics: Topic[], end: number): void {
     this.#awaited.push(...topics.map((topic, at) => ({ topic, sequence: end + 1 - topics.length + at })));
     if (this.#awaited.length > 2 * MAX_AWAITED) this.#awaited = this.#awaited.slice(-MAX_AWAITED);
+    this.#giveOwnReplies();
   }
 
   sort(bytes: Buffer): void {
@@ -92,13 +97,21 @@ export class InputSorter {
       if (given < index) this.#sink.input(bytes.subarray(given, index), true);
       given = index + sequence.length;
       if (meaning === 'passive') this.#sink.input(bytes.subarray(index, given), false);
-      else this.#sink.reply(meaning, Buffer.from(sequence, 'latin1'));
+      else if (meaning !== 'dropped') this.#sink.reply(meaning, Buffer.from(sequence, 'latin1'));
     }
     if (given < bytes.length) this.#sink.input(given === 0 ? bytes : bytes.subarray(given), true);
+    this.#giveOwnReplies();
+  }
+
+  /** The host drops a reply that comes after a later one, so ours wait for the terminal's earlier ones. */
+  #giveOwnReplies(): void {
+    for (let next; (next = this.#awaited[0])?.topic === PROGRAM_STATUS; this.#awaited.shift()) {
+      this.#sink.reply(next.sequence, PROGRAM_STATUS_REPLY);
+    }
   }
 
   /** A number is the sequence of a reply. */
-  #meaning(sequence: string): 'typed' | 'passive' | number {
+  #meaning(sequence: string): 'typed' | 'passive' | 'dropped' | number {
     if (sequence === '\x1b[200~' || sequence === '\x1b[201~') this.#inPaste = sequence === '\x1b[200~';
     if (this.#inPaste) return 'typed';
     const button = mouseButton(sequence);
@@ -106,6 +119,7 @@ export class InputSorter {
     if (sequence[1] === '[' && PASSIVE.test(sequence.slice(2))) return 'passive';
     const topic = replyTopic(sequence);
     if (topic === undefined) return 'typed';
+    if (topic === PROGRAM_STATUS) return 'dropped';
     const answered = sequence.length <= MAX_REPLY ? this.#answer(topic, sequence) : undefined;
     // F3 with modifiers has the form of a position in the first row.
     return answered ?? (/^\x1b\[1?(?:;\d*)?R$/.test(sequence) ? 'typed' : 'passive');
@@ -121,6 +135,8 @@ export class InputSorter {
     }
     const name = COLOR_NAMES[topic] ?? /^color (\d+)$/.exec(topic)?.[1];
     if (name) this.#sink.color(name, stringBody(reply).replace(/.*;/s, ''));
-    return this.#awaited.splice(0, last + 1).at(-1)?.sequence;
+    const settled = this.#awaited.splice(0, last + 1);
+    for (const own of settled) if (own.topic === PROGRAM_STATUS) this.#sink.reply(own.sequence, PROGRAM_STATUS_REPLY);
+    return settled.at(-1)?.sequence;
   }
 }

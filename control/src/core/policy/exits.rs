@@ -26,6 +26,7 @@ impl Core {
             || (on_trial && exit.code.is_some_and(|code| code != 0));
         let (id, details, (offset, ticks)) = (record.id, json!({"exit": exit, "lost": lost}), seen.unzip());
         let [in_doubt, expires] = [DOUBT, self.config.keep_exited].map(|time| (!lost).then(|| self.after(now, time)));
+        self.end_activity(id, &exit, now);
         let ended = Ended { exit, at: now.wall, ticks, offset, lost, in_doubt, expires, unknown: Default::default() };
         self.change(id, |record| (record.run.ended, record.run.on_trial) = (Some(ended), None));
         self.emit("exited", Some(id), details, now);

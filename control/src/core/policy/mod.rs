@@ -7,6 +7,7 @@ mod exits;
 mod import;
 mod inventory;
 mod lineage;
+mod messages;
 mod queue;
 mod restore;
 mod retention;
@@ -16,6 +17,7 @@ mod views;
 
 pub use deadlines::{Due, deadlines};
 pub use import::{Arrival, Whereabouts};
+pub use messages::Part;
 pub(super) use restore::shell_line;
-pub use restore::{Planned, is_shell};
+pub use restore::{Planned, is_shell, is_shell_name};
 pub use retention::{Pin, Reap};

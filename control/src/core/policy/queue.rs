@@ -1,15 +1,14 @@
 //! Queued input: delivered once, in order, and only to the incarnation that it was queued for.
 
-use ptykeep_migration::record::PendingRecord;
+use ptykeep_migration::record::{MessageRecord, PendingRecord};
 use ptykeep_shared::api::{Code, Error, Pending, Send};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::limits;
-use ptykeep_shared::name::Target;
 use serde_json::json;
 
 use crate::core::room::{ENTRY_BYTES, Growth, stored_size};
-use crate::core::{Core, Effect, writer_of};
+use crate::core::{Core, Effect, Part, writer_of};
 use crate::time::{Now, rfc3339_seconds};
 
 /// A shell that has just started reads a line even while it prints its prompt; this only keeps the two apart.
@@ -23,7 +22,7 @@ impl Core {
     }
 
     /// Why input will not be sent unless it is queued again.
-    fn held_because(&self, input: &PendingRecord) -> Option<String> {
+    pub fn held_because(&self, input: &PendingRecord) -> Option<String> {
         let has_gone = self.session_of(input.incarnation).is_none_or(|record| record.run.ended.is_some());
         input.failure.clone().or(has_gone.then(|| "the program that it was queued for has ended".to_owned()))
     }
@@ -69,6 +68,8 @@ impl Core {
             paste,
             keys,
             idle_ms,
+            command: input.command,
+            message: None,
             queued_at,
             failure,
             unknown,
@@ -82,11 +83,15 @@ impl Core {
         let older: Vec<String> =
             self.pending.under(Core::key_of_id(session, "resume-i_")).map(|input| input.key.clone()).collect();
         older.iter().for_each(|key| drop(self.pending.remove(key)));
-        let input =
-            Send { which: Target::Id(session).into(), text, paste: false, keys: vec!["Enter".to_owned()], id: None };
+        let input = Send::new(session).text(text).keys(vec!["Enter".to_owned()]);
         if let Err(error) = self.queue(session, (format!("resume-{incarnation}"), &input), SHELL_QUIET_MS, now) {
             self.unbind(session, &error.message, now);
         }
+    }
+
+    /// Whether input is the line with which a restore resumes an agent, and so is for the shell.
+    pub fn is_resume_line(input: &PendingRecord) -> bool {
+        input.id == format!("resume-{}", input.incarnation)
     }
 
     /// The input that is next. What is held stands in nobody's way.
@@ -94,8 +99,12 @@ impl Core {
         self.queue_of(id).into_iter().find(|input| self.held_because(input).is_none())
     }
 
-    /// Takes input off the queue that a control before this one had delivered.
+    /// Takes input off the queue that has been delivered, by this control or the one before.
     pub fn settle_delivered(&mut self, id: SessionId, now: Now) {
+        let submitted = |input: &PendingRecord| self.submission_of(input, now).map(|it| (input.clone(), it));
+        for (input, submission) in self.queue_of(id).into_iter().filter_map(submitted).collect::<Vec<_>>() {
+            self.finish_message(&input, submission, now);
+        }
         let is_taken =
             |input: &&PendingRecord| self.send(&input.key).is_some_and(|it| it.taken >= it.length && it.doubtful == 0);
         for key in
@@ -109,7 +118,10 @@ impl Core {
     pub fn handle_delivery(&mut self, key: &String, failure: Option<String>, now: Now) {
         let Some(input) = self.pending.remove(key) else { return };
         let kind = if failure.is_some() { "input-failed" } else { "input-delivered" };
-        let reason = failure.clone().unwrap_or_else(|| format!("the output was quiet for {} ms", input.idle_ms));
+        let reason = failure.clone().unwrap_or_else(|| match input.message {
+            Some(_) => "the agent was ready".to_owned(),
+            None => format!("the output was quiet for {} ms", input.idle_ms),
+        });
         self.emit(kind, Some(input.session), json!({"id": input.id, "reason": reason}), now);
         if failure.is_some() {
             self.pending.put(PendingRecord { failure, ..input });
@@ -117,22 +129,38 @@ impl Core {
     }
 
     pub fn pending(&self, id: SessionId) -> Vec<Pending> {
+        let hold = self.hold(id).map(|hold| hold.to_string());
         let show = |input: &PendingRecord| Pending {
             id: input.id.clone(),
             incarnation: input.incarnation,
             text: input.text.clone(),
             keys: input.keys.clone(),
-            idle_ms: input.idle_ms,
+            idle_ms: input.message.as_ref().map_or(input.idle_ms, |message| message.quiet_ms),
             queued_at: rfc3339_seconds(input.queued_at),
-            held: self.held_because(input),
+            held: self.held_because(input).or(hold.clone()),
+            needs_requeue: self.held_because(input).is_some(),
         };
         self.queue_of(id).into_iter().map(show).collect()
     }
 
+    /// How much input a session has queued, and why some of it is held.
+    pub fn queue_summary(&self, id: SessionId) -> (u32, Option<String>) {
+        let queue = self.queue_of(id);
+        let held = self.hold(id).map(|hold| hold.to_string());
+        (queue.len() as u32, held.or_else(|| queue.iter().find_map(|input| self.held_because(input))))
+    }
+
     fn take_waiting(&mut self, session: SessionId, id: &str) -> Result<PendingRecord, Error> {
         let key = Core::key_of_id(session, id);
-        let is_on_its_way =
-            self.pending.get(&key).is_some_and(|input| self.held_because(input).is_none()) && self.send(&key).is_some();
+        let is_on_its_way = self.pending.get(&key).is_some_and(|input| {
+            // Input for an agent may wait for long between its writes, and has to be within reach then.
+            let has_begun = if input.message.is_some() {
+                self.hold(session).is_none() && self.send(&key).or(self.part(input, Part::Paste)).is_some()
+            } else {
+                self.send(&key).is_some()
+            };
+            has_begun && self.held_because(input).is_none()
+        });
         if is_on_its_way {
             return Err(Code::Conflict.error(format!("the input {id:?} is being sent")));
         }
@@ -159,6 +187,7 @@ impl Core {
             input.key = Core::key_of_id(session, &input.id);
         }
         let order = self.take_order();
+        input.message = input.message.map(|old| MessageRecord { quiet_ms: old.quiet_ms, ..MessageRecord::default() });
         self.emit("input-queued", Some(session), json!({"id": input.id}), now);
         self.pending.put(PendingRecord { incarnation, order, failure: None, ..input });
         self.effects.push(Effect::Deliver(session));
@@ -166,7 +195,8 @@ impl Core {
     }
 
     /// What was meant for an agent must not reach the shell under it.
-    pub(super) fn hold_queue(&mut self, id: SessionId, now: Now) {
+    pub fn hold_queue(&mut self, id: SessionId, now: Now) {
+        self.settle_delivered(id, now);
         let waiting = self
             .queue_of(id)
             .into_iter()

@@ -28,6 +28,11 @@ impl Planned {
     }
 }
 
+/// Whether a program's name is that of a shell.
+pub fn is_shell_name(name: &str) -> bool {
+    SHELLS.contains(&name)
+}
+
 /// Whether a command is a shell that waits for a person, and so does nothing by being started again.
 pub fn is_shell(run: &Run) -> bool {
     let words: Vec<String> = run.command.iter().map(Bytes::lossy).collect();

@@ -196,6 +196,8 @@ impl Core {
         record.views.values().for_each(|view| self.tidy_workspace(&view.workspace));
         self.forget_input(id);
         self.attention.remove(&id);
+        self.trackers.remove(&id);
+        self.holds.remove(&id);
         self.pins.remove(&id);
         self.effects.extend([Effect::DeleteHistory(record.run.incarnation), Effect::Deleted(id)]);
     }

@@ -85,6 +85,9 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
     // A screen that lags is painted as it is, and the stream goes on from there.
     let _ = handle.await_screen(found.incarnation).await;
     let mut daemon = handle.get();
+    if drives {
+        daemon.core.handle_attention_seen(found.id, Now::read());
+    }
     let session = daemon.show(found.id, true)?;
     if session.liveness == Liveness::Unverifiable {
         daemon.core.check_live(daemon.core.find(&found.pinned())?)?;

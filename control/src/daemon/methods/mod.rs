@@ -6,12 +6,14 @@ mod backup;
 mod events;
 mod import;
 mod launch;
+mod message;
 mod operating;
 mod output;
 mod queue;
 mod restore;
 mod send;
 mod sessions;
+mod text_search;
 mod views;
 mod wait;
 
@@ -22,6 +24,7 @@ use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{self, Code, Error, Kind, Method, Which};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId, stable_hash};
 use ptykeep_shared::limits;
+pub(super) use send::{always, send_input};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -112,6 +115,8 @@ methods! {
     GetSnapshot => output::snapshot,
     GetOutput => output::output,
     Wait => wait::wait,
+    WaitMany => wait::wait_many,
+    Seen => sessions::seen,
     Queue => queue::queue,
     ListPending => queue::pending,
     Close => views::close,
@@ -136,7 +141,9 @@ methods! {
 /// For a method that may take for ever and is safe to interrupt: how long it goes on after its caller has gone.
 pub fn outlives_caller_by(method: &str) -> Option<Duration> {
     match method {
-        api::Wait::NAME | api::GetOutput::NAME | api::ListEvents::NAME | api::Restore::NAME => Some(Duration::ZERO),
+        api::Wait::NAME | api::WaitMany::NAME | api::GetOutput::NAME | api::ListEvents::NAME | api::Restore::NAME => {
+            Some(Duration::ZERO)
+        }
         // Only input that is stuck behind other input is still waiting by then.
         api::Send::NAME => Some(2 * PATIENCE),
         _ => None,

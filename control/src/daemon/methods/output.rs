@@ -13,7 +13,7 @@ const PIECE: usize = 1 << 20;
 
 impl Daemon {
     /// The screen as far as it gets in a moment, and the offset of that. After [`Handle::await_screen`], that is all.
-    pub(super) fn screen(&mut self, incarnation: Incarnation) -> (&mut Screen, Offset) {
+    pub(in crate::daemon) fn screen(&mut self, incarnation: Incarnation) -> (&mut Screen, Offset) {
         self.touch(incarnation);
         let (history, ring) = self.terminal(incarnation).parts();
         history.current_screen(ring, ANSWER)
@@ -58,7 +58,7 @@ impl Daemon {
 
 impl Handle {
     /// Brings a screen up to date a turn at a time, so that output which is costly to emulate holds up nobody else.
-    pub(super) async fn await_screen(&self, incarnation: Incarnation) -> Result<(), Error> {
+    pub(in crate::daemon) async fn await_screen(&self, incarnation: Incarnation) -> Result<(), Error> {
         let deadline = std::time::Instant::now() + std::time::Duration::from_secs(10);
         while std::time::Instant::now() < deadline {
             {

@@ -1,5 +1,6 @@
 //! `session.send`: input from control, exactly once.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use ptykeep_migration::record::SendRecord;
@@ -13,12 +14,20 @@ use ptykeep_shared::wire::stream::CHUNK;
 use ptykeep_shared::{planted, step};
 use rustix::termios::{InputModes, LocalModes, SpecialCodeIndex, Termios};
 
-use super::{Found, Key};
+use super::{Found, Key, message};
 use crate::core::{Core, Encoding, writer_of};
 use crate::daemon::{Daemon, Handle};
 use crate::sys::CANONICAL_LINE;
+use crate::time::Now;
 
 const PASTE: (&[u8], &[u8]) = (b"\x1b[200~", b"\x1b[201~");
+
+/// Asked at the last moment before the first byte is written, and again if that has to go to another host.
+pub type IsWanted = Rc<dyn Fn(&mut Daemon) -> bool>;
+
+pub fn always() -> IsWanted {
+    Rc::new(|_| true)
+}
 
 fn encode(params: &Send, keys: &[NamedKey], encoding: Encoding) -> Result<Vec<u8>, Error> {
     let mut bytes = params.text.0.clone();
@@ -68,7 +77,7 @@ fn outcome(send: &SendRecord) -> Result<Sent, Error> {
             format!("the host was killed while it wrote {doubtful} of the {length} bytes: those arrived at most once");
         return Err(Error { count: Some(length - doubtful), ..Code::OutcomeUnknown.error(message) });
     }
-    Ok(Sent { offset: send.offset, incarnation: send.incarnation })
+    Ok(Sent { offset: send.offset, incarnation: send.incarnation, queued: false, message_id: None })
 }
 
 impl Daemon {
@@ -134,16 +143,20 @@ fn named_keys(params: &Send) -> Result<Vec<NamedKey>, Error> {
 
 pub async fn send(handle: &Handle, params: Send, request: Key<'_>) -> Result<Sent, Error> {
     check_input(&params)?;
-    send_input(handle, &params, request, |_| true).await
+    if let Some(sent) = message::send(handle, &params, request).await? {
+        return Ok(sent);
+    }
+    let (which, params) = (params.which.clone(), &params);
+    let typed: IsWanted = Rc::new(move |daemon| {
+        if let Some(id) = daemon.core.lookup(&which.session).map(|record| record.id) {
+            daemon.core.handle_input(id, Now::read());
+        }
+        true
+    });
+    send_input(handle, params, request, typed).await
 }
 
-/// `is_wanted` is asked at the last moment before anything is written.
-pub async fn send_input(
-    handle: &Handle,
-    params: &Send,
-    request: Key<'_>,
-    is_wanted: impl Fn(&Daemon) -> bool,
-) -> Result<Sent, Error> {
+pub async fn send_input(handle: &Handle, params: &Send, request: Key<'_>, is_wanted: IsWanted) -> Result<Sent, Error> {
     let keys = named_keys(params)?;
     let by_request = Core::key_of_request(&request.cloned().unwrap_or_else(|| ClientId::random().to_string()));
     let earlier =
@@ -174,7 +187,7 @@ pub async fn send_input(
         if let Some(outcome) = is_over(&daemon) {
             return outcome;
         }
-        if !is_wanted(&daemon) {
+        if daemon.core.send(&key).is_none_or(|send| send.taken == 0) && !is_wanted(&mut daemon) {
             return Err(Code::Conflict.error("the input has been cancelled"));
         }
         let bytes = daemon.begin_send(found, &key, (params, &keys), &mut line)?;
@@ -186,7 +199,7 @@ pub async fn send_input(
     // Once it is recorded, input goes on without its caller.
     let (writer, written) = (handle.clone(), key.clone());
     let delivery = tokio::task::spawn_local(async move {
-        writer.deliver(found, &written, &bytes).await;
+        writer.deliver(found, &written, &bytes, is_wanted).await;
         step!("send-written");
         writer.get().commit_quietly();
         drop(line);
@@ -200,8 +213,8 @@ pub async fn send_input(
 }
 
 impl Handle {
-    /// Writes a chunk at a time, through any number of hosts, until all is taken or the session has ended.
-    async fn deliver(&self, found: Found, key: &String, bytes: &[u8]) {
+    /// Writes a chunk at a time, through any number of hosts, until all is taken, none is wanted, or the session has ended.
+    async fn deliver(&self, found: Found, key: &String, bytes: &[u8], is_wanted: IsWanted) {
         let incarnation = found.incarnation;
         while let Some(Ok(route)) = self.until(None, |daemon| daemon.route(found).transpose()).await {
             let written = {
@@ -209,6 +222,9 @@ impl Handle {
                 daemon.record_input(incarnation);
                 let position = daemon.core.send(key).map_or(u64::MAX, |send| send.taken);
                 let Some(rest) = bytes.get(position as usize..).filter(|rest| !rest.is_empty()) else { return };
+                if position == 0 && !is_wanted(&mut daemon) {
+                    return;
+                }
                 let bytes = Bytes(rest[..rest.len().min(CHUNK)].to_vec());
                 daemon.ask(route.0, Request::Write(Write { incarnation, writer: writer_of(key), position, bytes }));
                 daemon.terminal(incarnation).written

@@ -1,68 +1,47 @@
-//! `session.wait`.
+//! `session.wait` and `session.wait_many`.
 
 use std::time::Duration;
 
-use ptykeep_shared::api::{Code, Error, Until, Wait, Waited};
-use ptykeep_shared::escape::{Scanner, Token};
-use ptykeep_shared::ids::Offset;
-use ptykeep_shared::limits::{COMPILED_PATTERN, PATTERN};
-use regex::bytes::{Regex, RegexBuilder};
+use ptykeep_shared::api::{Code, Error, Until, Wait, WaitMany, WaitTarget, Waited, WaitedMany};
+use ptykeep_shared::ids::SessionId;
+use ptykeep_shared::limits::PATTERN;
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::text_search::Search;
 use super::{Found, Key};
-use crate::daemon::budget::{Budget, Share};
+use crate::activity::{self, Tracker, TurnProgress};
+use crate::core::Core;
 use crate::daemon::{Daemon, Handle, after};
 use crate::time::Now;
-
-/// A match may begin this far back in output that has been searched already.
-const OVERLAP: usize = PATTERN.most;
-/// A pattern is compiled within each of these in turn, to learn what memory it takes. The first is not counted.
-const COMPILED_SIZES: [usize; 7] = [16 << 10, 64 << 10, 256 << 10, 1 << 20, 2 << 20, 4 << 20, COMPILED_PATTERN.most];
-/// After more output than this at once the screen is not looked at: that would slow a flood to the emulator's pace.
-const FLOOD: usize = 64 << 10;
 
 /// How often a host that does not answer is asked again.
 const RECHECK_MS: u64 = 100;
 /// tmux tells of no exit by itself, so it is asked this often while somebody waits for one.
 const TMUX_RECHECK: Duration = Duration::from_millis(500);
+const ACTIVITY_RECHECK: Duration = Duration::from_millis(500);
 
-/// Looks for a pattern in output without its escape sequences and carriage returns.
-struct Search {
-    pattern: Regex,
-    scanner: Scanner,
-    text: Vec<u8>,
-    _memory: Option<Share>,
-}
-
-impl Search {
-    fn new(pattern: &str, budget: &Budget) -> Result<Search, Error> {
-        for size in COMPILED_SIZES {
-            let _memory = (size > COMPILED_SIZES[0]).then(|| budget.take(size)).transpose()?;
-            match RegexBuilder::new(pattern).multi_line(true).size_limit(size).build() {
-                Ok(pattern) => return Ok(Search { pattern, scanner: Scanner::default(), text: Vec::new(), _memory }),
-                Err(regex::Error::CompiledTooBig(_)) => {}
-                Err(error) => return Err(Code::BadInput.error(format!("bad regular expression: {error}"))),
-            }
-        }
-        Err(Code::BadInput.error(format!("bad regular expression: it repeats too much {COMPILED_PATTERN}")))
+/// Whether the turn that a message began has ended or is blocked.
+fn has_turn_stopped(core: &Core, session: SessionId, id: &str, tracker: &Tracker, now: Now) -> Result<bool, Error> {
+    let key = Core::key_of_id(session, id);
+    if let Some(input) = core.queued_input(&key) {
+        let failed = |why: String| Err(Code::Failed.error(format!("the message {id:?} was not submitted: {why}")));
+        return core.held_because(input).map_or(Ok(false), failed);
     }
-
-    fn finds(&mut self, output: &[u8]) -> bool {
-        // The byte before the overlap stays too, so that `^` does not match where the text was cut.
-        let cut = self.text.len().saturating_sub(OVERLAP + 1);
-        let from = usize::from(self.text.len() > OVERLAP);
-        self.text.drain(..cut);
-        self.scanner.scan(output, |token, _| {
-            if let Token::Text(text) = token {
-                self.text.extend(text.iter().filter(|&&byte| byte >= b' ' || byte == b'\n' || byte == b'\t'));
-            }
-        });
-        self.pattern.is_match_at(&self.text, from)
+    let submission = core.send(&key).and_then(|send| send.submission);
+    let submission =
+        submission.ok_or_else(|| Code::NotFound.error(format!("there is no message {id:?}, or it was cancelled")))?;
+    match activity::turn_progress(tracker, submission, now.awake) {
+        TurnProgress::Running => Ok(false),
+        TurnProgress::Stopped => Ok(true),
+        TurnProgress::Unseen => {
+            Err(Code::Unverifiable.error("the message was submitted, and the agent shows no state"))
+        }
     }
 }
 
 impl Daemon {
-    fn has_ended(&self, found: Found) -> Result<bool, Error> {
+    pub(super) fn has_ended(&self, found: Found) -> Result<bool, Error> {
         Ok(self.core.find(&found.pinned())?.run.ended.is_some())
     }
 }
@@ -81,37 +60,25 @@ impl Handle {
         }
     }
 
-    async fn wait_for_text(
+    /// Asks `look` at each change, and a few times a second, since an agent's failure to react is no change.
+    async fn wait_for_activity(
         &self,
         found: Found,
-        mut search: Search,
-        (mut from, screen): (Offset, bool),
         deadline: Option<Instant>,
+        look: impl Fn(&Core, &Tracker, Now) -> Result<bool, Error>,
     ) -> Result<bool, Error> {
+        let has_happened = |daemon: &mut Daemon| {
+            let (record, now) = (daemon.core.find(&found.pinned())?, Now::read());
+            match daemon.core.with_tracker(record, now, |tracker| look(&daemon.core, tracker, now))? {
+                false if record.run.ended.is_some() => Err(Code::Ended.error(format!("{} has exited", record.name))),
+                happened => Ok(happened),
+            }
+        };
         loop {
-            let output = self.get().output(found, from)?;
-            if output.offset > from {
-                search.scanner.reset();
-            }
-            from = output.offset + output.bytes.0.len();
-            let on_screen = |search: &Search| {
-                search.pattern.is_match(self.get().screen(found.incarnation).0.unwrapped_text().as_bytes())
-            };
-            let is_calm = from >= output.head && (output.bytes.0.len() < FLOOD || output.exit.is_some());
-            let is_calm = screen && is_calm && self.await_screen(found.incarnation).await.is_ok();
-            if (!output.bytes.0.is_empty() && search.finds(&output.bytes.0)) || (is_calm && on_screen(&search)) {
-                return Ok(true);
-            }
-            if output.exit.is_some() {
-                return Err(Code::Ended.error("the program ended without printing that"));
-            }
-            tokio::task::yield_now().await;
-            let has_news = |daemon: &mut Daemon| {
-                (daemon.has_ended(found) != Ok(false) || daemon.head(found) != Ok(from)).then_some(())
-            };
-            let is_late = || deadline.is_some_and(|deadline| deadline <= Instant::now());
-            if from >= output.head && (is_late() || self.until(deadline, has_news).await.is_none()) {
-                return Ok(false);
+            let next = after(ACTIVITY_RECHECK).into_iter().chain(deadline).min();
+            match self.until(next, |daemon| Some(has_happened(daemon)).filter(|result| *result != Ok(false))).await {
+                None if next != deadline => {}
+                result => return result.unwrap_or(Ok(false)),
             }
         }
     }
@@ -181,6 +148,23 @@ pub async fn wait(handle: &Handle, params: Wait, _: Key<'_>) -> Result<Waited, E
         }
         Until::Regex(pattern) => handle.wait_for_text(found, Search::new(&pattern, &budget)?, from, deadline).await?,
         Until::IdleMs(quiet) => handle.wait_for_quiet(found, quiet, deadline).await?,
+        Until::State(states) if states.is_empty() => return Err(Code::BadInput.error("there is no state to wait for")),
+        Until::State(states) => {
+            let look =
+                |_: &Core, tracker: &Tracker, now: Now| Ok(activity::has_been_in(tracker, &states, since, now.awake));
+            handle.wait_for_activity(found, deadline, look).await?
+        }
+        Until::Turn(id) => {
+            let look = |core: &Core, tracker: &Tracker, now: Now| has_turn_stopped(core, found.id, &id, tracker, now);
+            handle.wait_for_activity(found, deadline, look).await?
+        }
+        Until::Settled => {
+            let look = |core: &Core, tracker: &Tracker, now: Now| {
+                let has_ended = core.session(found.id).is_some_and(|record| record.run.ended.is_some());
+                Ok(has_ended || activity::is_settled(tracker, core.next_input(found.id).is_some(), now.awake))
+            };
+            handle.wait_for_activity(found, deadline, look).await?
+        }
     };
     if happened {
         handle.verify_owner(&found.pinned()).await;
@@ -188,22 +172,51 @@ pub async fn wait(handle: &Handle, params: Wait, _: Key<'_>) -> Result<Waited, E
     Ok(Waited { happened, since, session: handle.get().show(found.id, happened)? })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_is_found_across_pieces_and_escape_sequences() {
-        let mut search = Search::new("^all done$", &Budget::default()).unwrap();
-        let found: Vec<bool> =
-            [&b"x\r\n\x1b]0;all done\x07al"[..], b"l \x1b[3", b"2mdone\r\n"].map(|piece| search.finds(piece)).into();
-        assert_eq!(found, [false, false, true]);
+fn targets(core: &Core, params: &WaitMany) -> Result<Vec<WaitTarget>, Error> {
+    let mut targets = params.sessions.clone();
+    if let Some(parent) = &params.children_of {
+        let parent = core.find(&parent.clone().into())?;
+        let mut children =
+            Vec::from_iter(core.sessions().filter(|it| it.parent == Some(parent.id) && it.closed.is_none()));
+        if children.is_empty() {
+            return Err(Code::NotFound.error(format!("{} has no children to wait for", parent.name)));
+        }
+        children.sort_by_key(|child| child.order);
+        targets.extend(children.into_iter().map(|child| WaitTarget::new(child.id)));
     }
-
-    #[test]
-    fn the_place_where_old_text_was_cut_is_not_the_start_of_a_line() {
-        let mut search = Search::new("^b", &Budget::default()).unwrap();
-        assert!(!search.finds(&[&b"a"[..], &[b'b'; 2 * OVERLAP]].concat()));
-        assert!(!search.finds(b"b"));
+    if targets.is_empty() {
+        return Err(Code::BadInput.error("there is no session to wait for"));
     }
+    Ok(targets)
+}
+
+pub async fn wait_many(handle: &Handle, params: WaitMany, _: Key<'_>) -> Result<WaitedMany, Error> {
+    let targets = targets(&handle.get().core, &params)?;
+    let mut waits: JoinSet<(usize, Result<Waited, Error>)> = JoinSet::new();
+    for (index, WaitTarget { which, since }) in targets.into_iter().enumerate() {
+        // A wrong name fails the whole request at once, whatever becomes of the others.
+        let which = handle.find(&which).await?.pinned();
+        let one =
+            Wait { which, until: params.until.clone(), since, screen: params.screen, timeout_ms: params.timeout_ms };
+        let handle = handle.clone();
+        waits.spawn_local(async move { (index, wait(&handle, one, None).await) });
+    }
+    let (mut results, mut ended): (Vec<(usize, Waited)>, Option<Error>) = Default::default();
+    while let Some(joined) = waits.join_next().await {
+        match joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) {
+            (_, Ok(waited)) if params.any && waited.happened => {
+                return Ok(WaitedMany { happened: true, sessions: vec![waited] });
+            }
+            (index, Ok(waited)) => results.push((index, waited)),
+            // It may still happen to another.
+            (_, Err(error)) if params.any && error.code == Code::Ended => ended = Some(error),
+            (_, Err(error)) => return Err(error),
+        }
+    }
+    if let Some(error) = ended.filter(|_| results.is_empty()) {
+        return Err(error);
+    }
+    results.sort_by_key(|(index, _)| *index);
+    let sessions: Vec<Waited> = results.into_iter().map(|(_, waited)| waited).collect();
+    Ok(WaitedMany { happened: sessions.iter().all(|waited| waited.happened), sessions })
 }

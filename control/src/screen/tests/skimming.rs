@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use ptykeep_shared::escape::Query;
 
+use super::super::notification::Notification;
 use super::streams::{Step, sgr, sizes, steps, text};
 use super::*;
 
@@ -142,13 +143,32 @@ fn notices(output: &str, chunk: usize) -> Vec<Notice> {
 
 #[test]
 fn notices_are_found_however_the_stream_is_cut() {
-    let output = "a\x1b[6n\x1b]2;title\x07\x1b]9;4;1;50\x07\x1b]9;3 done\x07\x1b]777;notify;CI;a;\nb\x1b\\\x07";
-    let notification = |title: &str, body: &str| Notice::Notification { title: title.into(), body: body.into() };
-    let query = Notice::Query { query: Query::CursorPosition { private: false }, end: 105 };
-    let expected = [query, notification("", "3 done"), notification("CI", "a;b"), Notice::Bell];
-    for chunk in 1..=output.len() {
-        assert_eq!(notices(output, chunk), expected);
+    let signs = [
+        ("\x1b]2;title\x07", Sign::Title("title".into())),
+        ("\x1b]9;4;1;50\x07\x1b]9;3 done\x07", notification("", "3 done")),
+        ("\x1b]777;notify;CI;a;\nb\x1b\\", notification("CI", "a;b")),
+        ("\x1b]99;;plain\x1b\\", notification("plain", "")),
+        (
+            "\x1b]99;i=1:d=0;Cl\x07\x1b]99;i=1:d=0:e=1;YXVkZQ==\x07\x1b]99;i=1:d=0:p=body;hi\x07\x1b]99;i=1:a=focus;\x07",
+            notification("Claude", "hi"),
+        ),
+        ("\x1b]99;i=1:p=close;\x07\x07", Sign::Bell),
+    ];
+    let mut output = String::from("a\x1b[6n\x1b[?1;1004h");
+    let mut expected =
+        vec![Notice::Query { query: Query::CursorPosition { private: false }, end: 105 }, Notice::FocusReports(115)];
+    for (bytes, sign) in signs {
+        output += bytes;
+        expected.push(Notice::Sign(sign, 100 + output.len() as u64));
     }
+    output += "more";
+    for chunk in 1..=output.len() {
+        assert_eq!(notices(&output, chunk), expected);
+    }
+}
+
+fn notification(title: &str, body: &str) -> Sign {
+    Sign::Notification(Notification { title: title.into(), body: body.into() })
 }
 
 #[test]

@@ -65,6 +65,7 @@ fn run_in_namespaces(packages: &Path) {
         .env("TMPDIR", "/home")
         .env(PACKAGES, &packages)
         .env(INSIDE, &node)
+        .envs(env::vars_os().filter(|(name, _)| name == "PTYKEEP_TEST_TRIES"))
         .stdin(Stdio::null())
         .output()
         .unwrap();

@@ -12,7 +12,7 @@ use std::time::Instant;
 use ptykeep_client::{Client, Event, Terminal, api};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::ClientId;
-pub use puppet::Puppet;
+pub use puppet::{Puppet, report};
 use serde_json::Value;
 pub use tmux::{Pane, Tmux};
 pub use window::Window;

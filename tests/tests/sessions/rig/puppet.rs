@@ -11,6 +11,10 @@ use crate::support::{Sandbox, eventually, until};
 /// Follows all earlier input, so that "nothing more came" is a fact and not a wait.
 const MARKER: &str = "<marker>";
 
+pub fn report(state: &str) -> String {
+    format!("\x1b]7501;state={state}\x1b\\")
+}
+
 pub struct Puppet<'a> {
     sandbox: &'a Sandbox,
     name: &'a str,
@@ -41,6 +45,12 @@ impl<'a> Puppet<'a> {
     pub fn print(&self, bytes: impl AsRef<[u8]>) {
         self.begin_printing(bytes);
         until("the output is taken", || self.sandbox.show(self.name)["offset"] == self.printed.get());
+    }
+
+    /// Reports a state by OSC 7501. Further pairs may follow it, each after a colon.
+    #[track_caller]
+    pub fn report(&self, state: &str) {
+        self.print(report(state));
     }
 
     fn unheard(&self) -> Vec<u8> {

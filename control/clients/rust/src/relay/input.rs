@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use ptykeep_shared::keys::{Key, KeyModes};
 
-use super::Input;
 use super::replies::{Awaited, Topic};
 use super::report::{self, Report};
+use super::{Input, own_reply};
 
 const BEL: u8 = 0x07;
 const ESC: u8 = 0x1b;
@@ -68,6 +68,22 @@ impl InputSplitter {
             };
             at = start + length;
             let sequence = &bytes[start..at];
+            match report {
+                _ if self.in_paste => {}
+                // A terminal that knows the protocol answers too, and the program must get one answer.
+                Report::Reply(Topic::Osc(7501)) if intact => {
+                    if given < start {
+                        each(Input::Typed(&bytes[given..start]));
+                    }
+                    given = at;
+                    continue;
+                }
+                Report::Reply(topic) => awaited.own_before(topic).into_iter().map(own_reply).for_each(&mut each),
+                Report::KeyOrCursorPosition => {
+                    awaited.own_before(Topic::CursorPosition).into_iter().map(own_reply).for_each(&mut each)
+                }
+                _ => {}
+            }
             let input = self.interpret(report, sequence, awaited);
             let Some(input) = input.filter(|&input| intact || input == Input::Detach) else { continue };
             if given < start {

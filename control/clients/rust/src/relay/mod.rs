@@ -14,7 +14,7 @@ mod tests;
 
 use std::time::Duration;
 
-use ptykeep_shared::escape::ColorSlot;
+use ptykeep_shared::escape::{ColorSlot, Query};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::keys::Key;
 
@@ -22,7 +22,8 @@ use self::input::InputSplitter;
 use self::output::OutputFilter;
 use self::replies::Awaited;
 
-/// A piece of what the terminal sent. The bytes of all pieces, in order, are the input.
+/// A piece of what the terminal sent. The bytes of all pieces, in order, are the input, but for the reply to
+/// OSC 7501's query: the relay gives that itself, and drops the terminal's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Input<'a> {
@@ -49,6 +50,10 @@ pub enum Input<'a> {
     /// The detach key was pressed.
     #[doc(hidden)]
     Detach,
+}
+
+fn own_reply<'a>(sequence: u64) -> Input<'a> {
+    Input::Reply { sequence: Offset(sequence), bytes: Query::PROGRAM_STATUS_REPLY.as_bytes() }
 }
 
 /// Filters both directions of one attachment to one incarnation.
@@ -95,8 +100,17 @@ impl Relay {
     }
 
     /// Sorts what the terminal sent. What may be the start of a sequence is held: see [`Relay::holds_input`].
-    pub fn input(&mut self, bytes: &[u8], each: impl FnMut(Input<'_>)) {
-        self.input.split(bytes, &mut self.awaited, each);
+    pub fn input(&mut self, bytes: &[u8], mut each: impl FnMut(Input<'_>)) {
+        self.input.split(bytes, &mut self.awaited, &mut each);
+        self.own_replies(|sequence, bytes| each(Input::Reply { sequence, bytes }));
+    }
+
+    /// Gives the replies that need no terminal, each with its sequence. Call it after [`Relay::output`]; otherwise they
+    /// wait for the terminal's next input.
+    pub fn own_replies(&mut self, mut each: impl FnMut(Offset, &[u8])) {
+        while let Some(sequence) = self.awaited.next_own() {
+            each(Offset(sequence), Query::PROGRAM_STATUS_REPLY.as_bytes());
+        }
     }
 
     /// Whether input is being held. If no more comes within [`Relay::patience`], call [`Relay::flush_input`].

@@ -29,16 +29,31 @@ pub(super) enum Topic {
     Setting,
     Capability,
     Graphics,
+    /// Answered here, since the terminal may not know the protocol.
+    ProgramStatus,
     /// Any other OSC, whose reply repeats its command number.
     Osc(u16),
     Other,
 }
 
 /// The replies that may still come, each with its sequence number, oldest first.
+///
+/// The host drops a reply that comes after a later one, so our own take their turns among the terminal's.
 #[derive(Debug, Default)]
 pub(super) struct Awaited(VecDeque<(Topic, u64)>);
 
 impl Awaited {
+    /// The sequence number of our own next reply, if every query before it has had its answer.
+    pub(super) fn next_own(&mut self) -> Option<u64> {
+        self.0.pop_front_if(|(topic, _)| *topic == Topic::ProgramStatus).map(|(_, sequence)| sequence)
+    }
+
+    /// The sequence numbers of our own replies that have to go before the terminal's reply on `topic`.
+    pub(super) fn own_before(&self, topic: Topic) -> Vec<u64> {
+        let index = self.0.iter().position(|&(awaited, _)| awaited == topic).unwrap_or(0);
+        self.0.range(..index).filter(|(awaited, _)| *awaited == Topic::ProgramStatus).map(|own| own.1).collect()
+    }
+
     /// Expects the replies to `query`, whose bytes are `sequence` and end at the stream offset `end`.
     pub(super) fn remember(&mut self, query: &Query, sequence: &[u8], end: u64) {
         let topics = topics(query, sequence);
@@ -80,6 +95,7 @@ fn topics(query: &Query, sequence: &[u8]) -> Vec<Topic> {
         Query::KeyboardFlags => Topic::KeyboardFlags,
         Query::ModifyOtherKeys => Topic::ModifyOtherKeys,
         Query::TextAreaCells => Topic::TextAreaCells,
+        Query::ProgramStatus => Topic::ProgramStatus,
         Query::Setting(_) => Topic::Setting,
         Query::Other if sequence.starts_with(b"\x1b_") => Topic::Graphics,
         Query::Other => {

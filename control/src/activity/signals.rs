@@ -1,0 +1,116 @@
+//! How a kind of agent shows its state and its input line: the table `signals` of its description.
+
+use ptykeep_shared::api::ActivityState;
+use regex::Regex;
+use serde::Deserialize;
+
+use crate::screen::CursorText;
+
+/// Stands for the cursor in a pattern, and in the text that the pattern is matched with. No cell can hold it.
+const CURSOR: &str = "\u{1}";
+
+/// A regular expression, in which `^` and `$` match at each line and `{cursor}` at the cursor.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Pattern(Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(text: String) -> Result<Pattern, regex::Error> {
+        regex::RegexBuilder::new(&text.replace("{cursor}", CURSOR)).multi_line(true).build().map(Pattern)
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Pattern) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+fn matches(pattern: &Option<Pattern>, text: &str) -> bool {
+    pattern.as_ref().is_some_and(|pattern| pattern.0.is_match(text))
+}
+
+/// What a kind shows. With none of it, the kind is sent to like any other program.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Signals {
+    /// It reports its state by OSC 7501 or through hooks, so that silence means that it is not ready.
+    reports: bool,
+    /// It reports work while it starts, which is no turn.
+    pub(super) works_at_start: bool,
+    blocked_title: Option<Pattern>,
+    working_title: Option<Pattern>,
+    ready_title: Option<Pattern>,
+    /// The screen while the cursor is in its empty input line.
+    input: Option<Pattern>,
+    /// What its input line shows in place of a long paste.
+    pasted: Option<Pattern>,
+    /// It takes a message that begins with `/` or `!` for a command. This goes before the `/` to keep it from that.
+    pub(super) escape: Option<String>,
+}
+
+/// What is at the cursor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputLine {
+    Empty,
+    /// The message that is being delivered.
+    Message,
+    /// Other text, or a dialog.
+    Other,
+}
+
+/// The characters that survive any way of drawing text.
+fn plain(text: &str) -> String {
+    text.chars().filter(|c| c.is_ascii_graphic() || c.is_alphanumeric()).collect()
+}
+
+impl Signals {
+    /// Whether there is anything to tell readiness by.
+    pub fn tell_readiness(&self) -> bool {
+        self.reports || self.ready_title.is_some() || self.input.is_some()
+    }
+
+    /// Whether its input line can be told from a dialog.
+    pub fn has_input_line(&self) -> bool {
+        self.input.is_some()
+    }
+
+    /// The state that a title shows. One that is ready gives `Idle`.
+    pub(super) fn state_of_title(&self, title: &str) -> Option<ActivityState> {
+        let rules = [
+            (&self.blocked_title, ActivityState::Blocked),
+            (&self.working_title, ActivityState::Working),
+            (&self.ready_title, ActivityState::Idle),
+        ];
+        rules.into_iter().find(|(pattern, _)| matches(pattern, title)).map(|(_, state)| state)
+    }
+
+    /// What is at the cursor. `paste` is the text that has been pasted, if any has.
+    pub fn input_line(&self, screen: &CursorText, paste: Option<&str>) -> InputLine {
+        let text = [&screen.before, CURSOR, &screen.after].concat();
+        match paste {
+            _ if matches(&self.input, &text) => InputLine::Empty,
+            Some(paste) if matches(&self.pasted, &text) || ends_at_cursor(screen, paste) => InputLine::Message,
+            _ => InputLine::Other,
+        }
+    }
+}
+
+/// Whether the text just before the cursor is the end of `paste`.
+fn ends_at_cursor(screen: &CursorText, paste: &str) -> bool {
+    let paste = plain(&paste[paste.floor_char_boundary(paste.len().saturating_sub(4096))..]);
+    let mut rows = screen.before.rsplit('\n');
+    let own = rows.next().unwrap_or_default();
+    if paste.is_empty() {
+        // Nothing but symbols. A prompt and a symbol are two characters.
+        return own.chars().filter(|c| *c != ' ').count() >= 2;
+    }
+    // The cursor has wrapped by itself if the text ends at the right edge.
+    let row = std::iter::once(own).chain(rows.next()).map(plain).find(|row| !row.is_empty()).unwrap_or_default();
+    // The row may begin with a prompt, and the paste may begin in an earlier row.
+    let without_prompt = row.strip_prefix(['>', '*', '|']).unwrap_or(&row);
+    !row.is_empty() && (row.ends_with(&paste) || paste.ends_with(&row))
+        || !without_prompt.is_empty() && paste.ends_with(without_prompt)
+}

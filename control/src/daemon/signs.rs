@@ -1,0 +1,129 @@
+//! Gives the core what a terminal shows of its program's activity, and tells the program whether anybody is there.
+
+use ptykeep_shared::api::Send;
+use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
+use ptykeep_shared::wire::control::Request;
+
+use super::methods::{always, send_input};
+use super::start::spawn;
+use super::timers::Timer;
+use super::{Daemon, Handle, foreground};
+use crate::core::Stored;
+use crate::screen::Sign;
+use crate::time::Now;
+
+const FOCUS_IN: &str = "\x1b[I";
+const FOCUS_OUT: &str = "\x1b[O";
+/// A program that turns focus reports on with each frame hears no more often that it lacks the focus.
+const UNFOCUSED_EVERY_MS: u64 = 1000;
+
+impl Daemon {
+    /// Takes the signs of one piece of output. A new control would find them again from `scanned`.
+    pub(super) fn take_signs(
+        &mut self,
+        incarnation: Incarnation,
+        signs: Vec<(Sign, Offset)>,
+        scanned: Offset,
+        now: Now,
+    ) {
+        let Some(id) = self.core.session_of(incarnation).map(|record| record.id) else { return };
+        let Some(occupant) = self.occupant(incarnation) else { return };
+        let signals = occupant.signals(&self.core).cloned();
+        self.take_typing(id, incarnation, now);
+        let counts = |daemon: &mut Daemon| {
+            daemon.core.session(id).map(|record| daemon.core.with_tracker(record, now, |tracker| tracker.counts()))
+        };
+        let (before, mut is_new) = (counts(self), false);
+        for (sign, end) in signs {
+            is_new |= self.core.handle_sign(id, sign, end, occupant.with(signals.as_ref()), now);
+        }
+        if is_new {
+            self.terminal(incarnation).unstored_signs.get_or_insert(scanned);
+        }
+        if signals.is_some() && counts(self) != before {
+            self.watch_agent(id);
+        }
+    }
+
+    fn take_typing(&mut self, id: SessionId, incarnation: Incarnation, now: Now) {
+        if self.core.is_tracked(id)
+            && let Some(typing) = self.terminal(incarnation).ring().and_then(|ring| ring.typing())
+        {
+            self.core.track(id, now, |tracker| tracker.handle_typing(typing));
+        }
+    }
+
+    /// Takes what changes a session's activity without a sign: typing, the reporter's end, and time.
+    pub(super) fn review_activity(&mut self, id: SessionId, incarnation: Incarnation, now: Now) {
+        if !self.core.is_tracked(id) {
+            return;
+        }
+        self.take_typing(id, incarnation, now);
+        let reporter = self.core.track(id, now, |tracker| tracker.reporter()).flatten();
+        let group = self.foreground_group(incarnation);
+        let (history, ring) = self.terminal(incarnation).parts();
+        if let Some((reporter, ring)) = reporter.zip(ring)
+            && group != Some(reporter.group)
+            && foreground::has_ended(reporter.group)
+            && !history.is_behind(ring)
+        {
+            let head = ring.head();
+            self.core.track_at_once(id, now, |tracker| tracker.handle_reporter_ended(head, now));
+        }
+        if let Some(due) = self.core.activity_due(id) {
+            self.timers.no_later_than(Timer::Terminal(incarnation), due);
+        }
+    }
+
+    /// Lets a new control begin later in the output, as far as the signs before that are stored.
+    pub(super) fn release_stored_signs(&mut self, incarnation: Incarnation) {
+        let stored = self.core.session_of(incarnation).map(|record| self.core.stored_activity(record.id));
+        let has_failed = self.store.failure.is_some();
+        let from = &mut self.terminal(incarnation).unstored_signs;
+        match stored {
+            _ if has_failed => {}
+            Some(Stored::Uncommitted) => {}
+            Some(Stored::UpTo(offset)) => *from = from.map(|from| from.max(offset)),
+            Some(Stored::All) | None => *from = None,
+        }
+    }
+
+    /// Answers the sequence that turned focus reports on, which ends at `end`, while nobody drives.
+    pub(super) fn report_unfocused(&mut self, incarnation: Incarnation, end: Offset, now: Now) {
+        let terminal = self.terminal(incarnation);
+        let Some(held) = &terminal.held else { return };
+        let is_due = terminal.unfocused_at.is_none_or(|last| now.awake >= last + UNFOCUSED_EVERY_MS);
+        if is_due && end > held.ring.recent(now.awake) && held.ring.state().driver.is_none() {
+            let host = held.host;
+            terminal.unfocused_at = Some(now.awake);
+            self.ask(host, Request::Reply((incarnation, end, FOCUS_OUT.into())));
+        }
+    }
+
+    /// The mark with this number has brought the first driver, or taken the last.
+    pub(super) fn report_focus(&mut self, id: SessionId, incarnation: Incarnation, mark: u64) {
+        spawn(self.handle().write_focus(id, incarnation, mark));
+    }
+}
+
+impl Handle {
+    async fn write_focus(self, id: SessionId, incarnation: Incarnation, mark: u64) {
+        if !self.get().terminals.contains_key(&incarnation) || self.await_screen(incarnation).await.is_err() {
+            return;
+        }
+        let report = {
+            let mut daemon = self.get();
+            let driver = daemon.terminal(incarnation).ring().and_then(|ring| ring.mark_from(mark));
+            match driver.map(|(_, mark)| mark.driver) {
+                Some(driver) if daemon.screen(incarnation).0.modes().focus_reports => {
+                    driver.map_or(FOCUS_OUT, |_| FOCUS_IN)
+                }
+                _ => return,
+            }
+        };
+        let mut input = Send::new(id).text(report);
+        input.which.incarnation = Some(incarnation);
+        // A program that has ended meanwhile needs no word.
+        let _ = send_input(&self, &input, Some(&format!("focus/{incarnation}/{mark}")), always()).await;
+    }
+}

@@ -1,0 +1,199 @@
+//! Messages to a program that reports its activity.
+
+use serde_json::{Value, json};
+
+use crate::rig::{Puppet, Window, report};
+use crate::support::{Sandbox, until};
+
+fn agent<'a>(sandbox: &'a Sandbox, state: &str) -> Puppet<'a> {
+    let puppet = Puppet::start(sandbox, "a");
+    puppet.print(format!("\x1b[?2004h{}", report(state)));
+    puppet
+}
+
+fn pasted(text: &str) -> String {
+    format!("\x1b[200~{text}\x1b[201~")
+}
+
+fn send(sandbox: &Sandbox, text: &str) -> Value {
+    sandbox.json(&["send", "a", text, "--enter"])
+}
+
+#[track_caller]
+fn await_hold(sandbox: &Sandbox, why: &str) {
+    until(why, || sandbox.json(&["pending", "a"])[0]["held"].as_str().is_some_and(|held| held.contains(why)));
+}
+
+fn turn(puppet: &Puppet) {
+    puppet.print([report("working"), report("done")].concat());
+}
+
+#[test]
+fn messages_wait_for_the_turn_before_and_arrive_in_order() {
+    let sandbox = Sandbox::new();
+    let puppet = agent(&sandbox, "idle");
+    assert_eq!(send(&sandbox, "one\r\ntwo\x1b[201~\x03\n")["queued"], false);
+    assert_eq!(puppet.input(), pasted("one\ntwo␛[201~␃") + "\r");
+    puppet.report("working");
+    for text in ["second", "third"] {
+        assert_eq!(send(&sandbox, text)["queued"], true);
+    }
+    assert!(sandbox.text(&["ls"]).contains("working: 2 queued: the agent is working"));
+    assert_eq!(puppet.input(), "");
+    puppet.report("done");
+    assert_eq!(puppet.input_until("\r"), pasted("second") + "\r");
+    turn(&puppet);
+    assert_eq!(puppet.input_until("\r"), pasted("third") + "\r");
+}
+
+#[test]
+fn a_dialog_is_answered_only_by_keys_and_now() {
+    let sandbox = Sandbox::new();
+    let puppet = agent(&sandbox, "blocked");
+    for text in ["yes", ""] {
+        assert!(sandbox.fails(4, &["send", "a", text, "--enter"]).contains("is blocked"));
+    }
+    let long = sandbox.run_with_input(&["send", "a", "--enter"], &vec![b'y'; (2 << 20) + 1]);
+    assert_eq!(long.status.code(), Some(4));
+    sandbox.json(&["send", "a", "p", "--when-idle", "0s"]);
+    sandbox.json(&["send", "a", "later", "--enter", "--when-idle", "0s"]);
+    await_hold(&sandbox, "blocked");
+    sandbox.text(&["send", "a", "2", "--enter", "--now"]);
+    sandbox.text(&["keys", "a", "Enter"]);
+    assert_eq!(puppet.input(), "2\r\r");
+    puppet.report("idle");
+    assert_eq!(puppet.input_until("\r"), format!("p{}\r", pasted("later")));
+    sandbox.fails(2, &["send", "a", " ", "--enter"]);
+}
+
+#[test]
+fn a_dialog_that_opens_after_the_paste_gets_no_enter() {
+    for keeps_the_paste in [true, false] {
+        let sandbox = Sandbox::new();
+        let puppet = agent(&sandbox, "working");
+        send(&sandbox, "hello");
+        // Control stands still between the two writes, for as long as this test needs.
+        sandbox.fault("send-written", "hang");
+        let control = sandbox.control_pid();
+        puppet.begin_printing(report("done"));
+        assert_eq!(puppet.input_until("~"), pasted("hello"));
+        until("control hangs", || !sandbox.dir.join("faults/send-written").exists());
+        puppet.begin_printing(report("blocked"));
+        sandbox.kill(control);
+        await_hold(&sandbox, "blocked");
+        assert_eq!(puppet.input(), "");
+        puppet.report("idle");
+        assert_eq!(puppet.input_until("\r"), "\r");
+        if keeps_the_paste {
+            turn(&puppet);
+        } else {
+            assert_eq!(puppet.input_until("\r"), pasted("hello") + "\r");
+        }
+        until("the queue is empty", || sandbox.json(&["pending", "a"]) == json!([]));
+        assert_eq!(puppet.input(), "");
+    }
+}
+
+#[test]
+fn a_message_arrives_once_wherever_control_is_killed() {
+    for step in ["send-recorded", "send-written"] {
+        for at_enter in [false, true] {
+            let sandbox = Sandbox::new();
+            let puppet = agent(&sandbox, "idle");
+            let mut input = String::new();
+            sandbox.fault(if at_enter { "message-pasted" } else { step }, if at_enter { "hang" } else { "crash" });
+            let control = sandbox.control_pid();
+            let mut sender = sandbox.spawn(&["send", "a", "hello", "--enter", "--wait"]);
+            if at_enter {
+                input = puppet.input_until("~");
+                until("control hangs", || !sandbox.dir.join("faults/message-pasted").exists());
+                sandbox.fault(step, "crash");
+                sandbox.kill(control);
+            }
+            assert_eq!(input + &puppet.input_until("\r"), pasted("hello") + "\r");
+            puppet.begin_printing([report("working"), report("done")].concat());
+            assert!(sender.wait().unwrap().success());
+            assert!(!sandbox.dir.join("faults").join(step).exists());
+            assert_eq!((puppet.input().as_str(), &sandbox.show("a")["turns"]), ("", &json!(1)));
+        }
+    }
+}
+
+#[test]
+fn an_id_is_submitted_once() {
+    let sandbox = Sandbox::new();
+    let puppet = agent(&sandbox, "idle");
+    for state in ["blocked", "done"] {
+        assert_eq!(sandbox.json(&["send", "a", "hello", "--enter", "--id", "k"])["queued"], false);
+        puppet.report(state);
+    }
+    assert_eq!(puppet.input(), pasted("hello") + "\r");
+}
+
+#[test]
+fn a_message_does_not_cut_into_a_line_that_is_being_typed() {
+    let sandbox = Sandbox::new();
+    let puppet = agent(&sandbox, "idle");
+    let window = Window::open(&sandbox, &["attach", "a"]).ready();
+    sandbox.await_clients("a", 1);
+    window.press("half");
+    puppet.input_until("half");
+    assert_eq!(send(&sandbox, "hello")["queued"], true);
+    sandbox.fails(124, &["wait", "a", "--timeout", "2s"]);
+    await_hold(&sandbox, "typing");
+    window.press(" a line\r");
+    assert_eq!(puppet.input_until("\r"), " a line\r");
+    turn(&puppet);
+    assert_eq!(puppet.input_until("\r"), pasted("hello") + "\r");
+}
+
+#[test]
+fn a_kind_with_an_input_line_gets_enter_only_once_the_message_shows_there() {
+    let script = "stty raw -echo; mkfifo out; cat <> out & exec cat > in";
+    let sandbox = Sandbox::with_config(&format!(
+        "[agents.k]\nstart = ['sh', '-c', '{script}']\nsignals.input = '^> {{cursor}}$'"
+    ));
+    let show = |text: &str| std::fs::write(sandbox.home.join("out"), format!("\x1b[?2004h\x1b[H\x1b[J{text}")).unwrap();
+    let has_got = |input: String| until(&input, || sandbox.file("in") == input.as_bytes());
+    sandbox.json(&["new", "a", "--agent", "k"]);
+    until("it starts", || sandbox.home.join("in").exists());
+    show(&format!("{}Log in: ", report("idle")));
+    send(&sandbox, "hello");
+    await_hold(&sandbox, "shows a dialog");
+    assert_eq!(sandbox.file("in"), b"");
+    show("> ");
+    has_got(pasted("hello"));
+    // A dialog that reports nothing has swallowed it.
+    show("Trust this folder? ");
+    await_hold(&sandbox, "shows a dialog");
+    show("> ");
+    has_got(pasted("hello").repeat(2));
+    show("> hello");
+    has_got(pasted("hello").repeat(2) + "\r");
+}
+
+#[test]
+fn a_kind_without_signals_and_any_other_program_get_the_same_bytes_as_typed() {
+    let sandbox = Sandbox::with_config("[agents.k]\nstart = ['sh', '-c', 'stty raw -echo; echo up; exec cat > in']");
+    sandbox.json(&["new", "a", "--agent", "k"]);
+    sandbox.wait_for("a", "up");
+    assert!(sandbox.fails(4, &["send", "a", "x", "--enter", "--wait"]).contains("no turn to wait for"));
+    assert_eq!(send(&sandbox, "one\ntwo")["queued"], false);
+    until("it arrives", || sandbox.file("in") == b"one\ntwo\r");
+}
+
+#[test]
+fn a_message_for_a_job_never_reaches_the_shell() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&["new", "a"]);
+    send(&sandbox, r#"sh -c 'printf "\033]7501;state=working\007"; read x'"#);
+    sandbox.json(&["wait", "a", "--state", "working", "--timeout", "60s"]);
+    assert_eq!(send(&sandbox, "touch ran")["queued"], true);
+    sandbox.text(&["keys", "a", "C-z"]);
+    await_hold(&sandbox, "not in the foreground");
+    send(&sandbox, "kill -KILL %1; wait; echo $((6 * 7))x");
+    sandbox.wait_for("a", "42x");
+    await_hold(&sandbox, "has ended");
+    assert_eq!(sandbox.json(&["pending", "a"])[0]["needs_requeue"], true);
+    assert!(!sandbox.home.join("ran").exists());
+}

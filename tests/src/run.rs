@@ -83,9 +83,11 @@ pub fn run(args: &RunArgs) -> anyhow::Result<Report> {
     }
     // A planted bug is there for one check to catch, and the cast might end the drill before that one does.
     let has_cast: bool = args.plant.is_none() && cast::configure(&stage, [&old, &new])?;
+    let has_activity: bool = has_cast && cast::have_activity(&stage, [&old, &new])?;
     let mut start = || -> anyhow::Result<Option<Cast>> {
         stage.installed().tell(&["control", "start"]).with_context(|| format!("cannot start {}", old.describe()))?;
-        let cast: Option<Cast> = has_cast.then(|| Cast::new(&stage)).transpose().map_err(anyhow::Error::msg)?;
+        let cast: Option<Cast> =
+            has_cast.then(|| Cast::new(&stage, has_activity)).transpose().map_err(anyhow::Error::msg)?;
         // The floods last, or they would slow the others' starts.
         let mut programs =
             scenario.sessions.iter().rev().flat_map(|&(program, count)| std::iter::repeat_n(program, count));

@@ -107,10 +107,14 @@ fn ends_at_cursor(screen: &CursorText, paste: &str) -> bool {
         // Nothing but symbols. A prompt and a symbol are two characters.
         return own.chars().filter(|c| *c != ' ').count() >= 2;
     }
-    // The cursor has wrapped by itself if the text ends at the right edge.
-    let row = std::iter::once(own).chain(rows.next()).map(plain).find(|row| !row.is_empty()).unwrap_or_default();
-    // The row may begin with a prompt, and the paste may begin in an earlier row.
-    let without_prompt = row.strip_prefix(['>', '*', '|']).unwrap_or(&row);
-    !row.is_empty() && (row.ends_with(&paste) || paste.ends_with(&row))
-        || !without_prompt.is_empty() && paste.ends_with(without_prompt)
+    // The paste may have begun in an earlier row, and a row may begin with a prompt.
+    let is_its_end = |row: &str| {
+        let text = row.strip_prefix(['>', '*', '|']).unwrap_or(row);
+        !text.is_empty() && paste.ends_with(text)
+    };
+    match plain(own) {
+        // The cursor has wrapped by itself, or the last row has only symbols.
+        row if row.is_empty() => is_its_end(&plain(rows.next().unwrap_or_default())),
+        row => row.ends_with(&paste) || is_its_end(&row),
+    }
 }

@@ -281,6 +281,7 @@ impl Attached {
             _ => {}
         });
         self.relay.own_replies(|sequence, bytes| self.terminal.reply(sequence, bytes));
+        self.terminal.flush();
         let mut given_up = Ok(());
         if let Some(outage) = self.outage.as_mut().filter(|_| !is_parting) {
             let is_through = self.terminal.is_connected() || self.ending.is_some();

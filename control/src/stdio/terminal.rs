@@ -63,7 +63,10 @@ impl Pump {
     fn output(&mut self, offset: Offset, bytes: &[u8], driver: bool) {
         let (mut out, mut next) = (std::mem::take(&mut self.carry), offset + bytes.len());
         self.relay.output(Some(offset), bytes, driver, &mut out);
-        self.relay.own_replies(|sequence, bytes| self.terminal.reply(sequence, bytes));
+        self.relay.own_replies(|sequence, bytes| {
+            self.terminal.reply(sequence, bytes);
+            self.terminal.flush();
+        });
         if self.raw {
             out = bytes.to_vec();
         } else {

@@ -23,6 +23,7 @@ pub enum Part {
     Command,
     Shell,
     Agent,
+    Dialogue,
 }
 
 #[derive(Clone)]
@@ -62,6 +63,7 @@ impl Actor {
         let (start, launches): (String, String) = (format!("ENV={folder}/start.sh"), format!("LAUNCHES={folder}"));
         let program: &[&str] = match self.part {
             Part::Command => &["--", "sh", "-c", PROGRAM, "sh", &self.name],
+            Part::Dialogue => &["--", "sh", "-c", super::dialogue::PROGRAM, "sh", &self.name],
             Part::Shell => &["--env", &start, "--env", &launches],
             Part::Agent => &["--agent", AGENT_KIND, "--conversation", &self.name],
         };

@@ -1,6 +1,7 @@
 //! A few more sessions, on which the rules of policy are tried across the faults.
 
 mod actor;
+mod dialogue;
 mod rules;
 
 use std::fs;
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use actor::{AGENT_KIND, Actor, PROGRAM, Part};
 pub use actor::{PREFIX, processes};
+use dialogue::Dialogue;
 use rules::Verdict;
 pub use rules::WINDOW;
 use serde_json::{Value, json};
@@ -22,7 +24,8 @@ use crate::log::Log;
 use crate::stage::Stage;
 use crate::wait;
 
-const CHECKS: [Check; 5] = [Check::Retention, Check::Resumes, Check::Queue, Check::Views, Check::Restore];
+const CHECKS: [Check; 6] =
+    [Check::Retention, Check::Resumes, Check::Queue, Check::Activity, Check::Views, Check::Restore];
 /// The app whose views never change, and the one whose sessions come and go.
 const STEADY: &str = "drill-steady";
 const PASSING: &str = "drill-passing";
@@ -35,15 +38,28 @@ pub fn shorten_window(stage: &Stage) -> std::io::Result<()> {
     fs::write(&path, fs::read_to_string(&path)? + &window)
 }
 
-/// Adds the cast's agent kind to config.toml, if both builds have the commands. Gives whether they do.
-pub fn configure(stage: &Stage, builds: [&Build; 2]) -> std::io::Result<bool> {
+/// Whether both builds have a command. If not, the checks that need it are skipped.
+fn have(stage: &Stage, builds: [&Build; 2], command: &str, checks: &[Check]) -> std::io::Result<bool> {
     for build in builds {
         let keeper: Keeper = stage.judge.keeper.through(build.control.path.clone());
-        for command in ["undo", "agent", "pending", "workspace", "restore"] {
-            if !keeper::capture(keeper.command().args([command, "--help"]), keeper.patience)?.status.success() {
-                CHECKS.iter().for_each(|&check| stage.judge.log.skip(check, format!("a build lacks `{command}`")));
-                return Ok(false);
-            }
+        if !keeper::capture(keeper.command().args([command, "--help"]), keeper.patience)?.status.success() {
+            checks.iter().for_each(|&check| stage.judge.log.skip(check, format!("a build lacks `{command}`")));
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Whether both builds know what a program is doing.
+pub fn have_activity(stage: &Stage, builds: [&Build; 2]) -> std::io::Result<bool> {
+    have(stage, builds, "seen", &[Check::Activity])
+}
+
+/// Adds the cast's agent kind to config.toml, if both builds have the commands. Gives whether they do.
+pub fn configure(stage: &Stage, builds: [&Build; 2]) -> std::io::Result<bool> {
+    for command in ["undo", "agent", "pending", "workspace", "restore"] {
+        if !have(stage, builds, command, &CHECKS)? {
+            return Ok(false);
         }
     }
     let (path, command) =
@@ -97,6 +113,8 @@ pub struct Cast {
     undone: Actor,
     /// Closed for good.
     doomed: Closed,
+    /// Unless a build knows nothing of activity.
+    dialogue: Option<Dialogue>,
     inventory: Value,
     queued: usize,
     faults: usize,
@@ -112,13 +130,14 @@ fn keeper_of(stage: &Stage) -> Keeper {
 }
 
 impl Cast {
-    pub fn new(stage: &Stage) -> Result<Cast, String> {
+    pub fn new(stage: &Stage, has_activity: bool) -> Result<Cast, String> {
         let (keeper, root): (Keeper, Root) = (keeper_of(stage), stage.root().clone());
         let start = |role: &str, part: Part, app: &'static str| Actor::new(&root, role, part, app)?.start(&keeper);
         let (shell, agent): (Actor, Actor) =
             (start("shell", Part::Shell, STEADY)?, start("agent", Part::Agent, STEADY)?);
         let undone: Actor = start("undone", Part::Command, PASSING)?;
         let doomed: Closed = Closed::new(&keeper, start("doomed", Part::Command, PASSING)?)?;
+        let dialogue: Option<Dialogue> = has_activity.then(|| Dialogue::start(&root, &keeper)).transpose()?;
         let mut inventory: Value = ask(&keeper, &["workspace", "export", "--app", STEADY])?;
         let views = inventory.pointer_mut("/workspaces/0/views").and_then(Value::as_array_mut);
         let views: &mut Vec<Value> =
@@ -135,6 +154,7 @@ impl Cast {
             agent,
             undone,
             doomed,
+            dialogue,
             inventory,
             queued: 0,
             faults: 0,
@@ -207,10 +227,15 @@ impl Cast {
         if !(self.await_queue(&keeper_of(&player.stage)) && player.play(action, depth) && self.viewed_ones_run()) {
             return false;
         }
-        for actor in [&self.shell, &self.agent, &self.undone, &self.doomed.actor] {
+        let dialogue: Option<&Actor> = self.dialogue.as_ref().map(|dialogue| &dialogue.actor);
+        for actor in [&self.shell, &self.agent, &self.undone, &self.doomed.actor].into_iter().chain(dialogue) {
             actor.dismiss_as(&keeper_of(&player.stage), &actor.name);
         }
-        self.log.clone().judge(Check::Recovery, None, Cast::new(&player.stage).map(|cast| *self = cast))
+        self.log.clone().judge(
+            Check::Recovery,
+            None,
+            Cast::new(&player.stage, self.dialogue.is_some()).map(|cast| *self = cast),
+        )
     }
 
     /// Plays a step with the cast's requests before, during and after it. Gives whether all promises have been kept.
@@ -226,6 +251,11 @@ impl Cast {
             Ok(closed) => closed,
             Err(why) => return self.judge(Check::Retention, &self.undone, Err(why)),
         };
+        if let Some(dialogue) = &mut self.dialogue
+            && let Err(why) = dialogue.before_fault(&keeper)
+        {
+            return self.log.judge(Check::Activity, Some(&dialogue.actor.name), Err(why));
+        }
         // The first line's echo holds back the second, which is then due at about the time of the fault.
         (self.queued, self.faults) = (self.queued + 2, self.faults + 1);
         if let Err(why) = self.queue(&keeper, self.queued - 1).and_then(|()| self.queue(&keeper, self.queued)) {
@@ -266,7 +296,21 @@ impl Cast {
         self.judge(Check::Queue, &self.agent, repeated.and(arrived));
         let exported: Result<Value, String> = ask(keeper, &["workspace", "export", "--app", STEADY]);
         self.log.judge(Check::Views, None, exported.and_then(|now| rules::same_views(&self.inventory, &now)));
+        self.look_at_dialogue(keeper);
         !self.log.has_violations()
+    }
+
+    fn look_at_dialogue(&mut self, keeper: &Keeper) {
+        let Some(dialogue) = self.dialogue.take() else { return };
+        let verdict: Verdict = dialogue.after_fault(keeper);
+        if verdict.is_err() && self.host_killed && dialogue.is_in_doubt(keeper) {
+            dialogue.actor.dismiss_as(keeper, &dialogue.actor.name);
+            let started: Verdict = Dialogue::start(&self.root, keeper).map(|new| self.dialogue = Some(new));
+            self.log.judge(Check::Activity, None, started);
+        } else {
+            self.judge(Check::Activity, &dialogue.actor, verdict);
+            self.dialogue = Some(dialogue);
+        }
     }
 
     fn restore(&self, stage: &mut Stage, keeper: &Keeper) -> Verdict {

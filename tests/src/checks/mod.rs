@@ -53,6 +53,7 @@ checks! {
     Retention: "a closed session can be undone until its deadline, and is then reaped; one with a view never is",
     Resumes: "concurrent resumes of a conversation launch one process",
     Queue: "queued input arrives once, in order",
+    Activity: "an agent's state and turns are true, and each message reaches it once and never its dialog",
     Views: "an app's inventory stays as it was declared",
     Restore: "after both daemons die, each shell and agent comes back once",
 }

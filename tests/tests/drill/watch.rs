@@ -25,7 +25,7 @@ fn an_apps_sessions_pass_across_an_upgrade_and_go_on_afterwards() {
         let report = report(&sandbox, 0, &["watch", "--", &cli(), "upgrade", "--host"]);
         assert_eq!(
             checks(&report, "skipped"),
-            ["statuses", "update", "leaks", "growth", "retention", "resumes", "queue", "views", "restore"]
+            ["statuses", "update", "leaks", "growth", "retention", "resumes", "queue", "activity", "views", "restore"]
         );
         assert_eq!((&report["figures"]["sessions"], &report["figures"]["input_bytes"]), (&3.into(), &24.into()));
     }

@@ -191,7 +191,7 @@ fn a_message_for_a_job_never_reaches_the_shell() {
     assert_eq!(send(&sandbox, "touch ran")["queued"], true);
     sandbox.text(&["keys", "a", "C-z"]);
     await_hold(&sandbox, "not in the foreground");
-    send(&sandbox, "kill -KILL %1; wait; echo $((6 * 7))x");
+    send(&sandbox, "kill -KILL %1; while kill -0 %1; do sleep 0.01; done; echo $((6 * 7))x");
     sandbox.wait_for("a", "42x");
     await_hold(&sandbox, "has ended");
     assert_eq!(sandbox.json(&["pending", "a"])[0]["needs_requeue"], true);

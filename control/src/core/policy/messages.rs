@@ -94,6 +94,8 @@ impl Core {
 
     /// Takes a message off the queue, and keeps its id so that a repeat sends nothing.
     pub(super) fn finish_message(&mut self, input: &PendingRecord, submission: Submission, now: Now) {
+        // A host that stood still may have taken the Enter long after it was asked to.
+        let submission = Submission { at: now.awake, ..submission };
         let offset = input.message.as_ref().map(|message| message.offset).unwrap_or_default();
         self.begin_send(&input.key, (input.session, input.incarnation), offset, Encoding::default(), 0);
         if let Some(send) = self.sends.edit(&input.key) {

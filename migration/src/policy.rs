@@ -146,6 +146,10 @@ pub struct AgentRecord {
     pub arguments: Vec<Bytes>,
     /// Its hook gave the conversation, so its command line may be out of date.
     pub reported: bool,
+    /// When its conversation began, in milliseconds since the epoch, for as long as no message of it has been seen in
+    /// the agent's store. Only such an agent may be started afresh by a restore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unused_since: Option<u64>,
     /// Set if it was typed into the session's shell.
     pub by_hand: Option<Binding>,
     /// Kept as found.

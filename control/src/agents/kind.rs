@@ -8,6 +8,10 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::limits;
 use serde::Deserialize;
 
+use super::Plugin;
+use super::id_source::IdSource;
+use super::inherited::ToolCalls;
+use super::setup::Setup;
 use super::stores::Store;
 use super::template::{CONVERSATION, PROMPT, Template};
 
@@ -31,10 +35,26 @@ struct Description {
     resume: Option<Template>,
     /// The arguments that give a prompt. By default it is the last argument.
     prompt: Option<Template>,
+    /// The commands that take a prompt. By default both do.
+    takes_prompt: Option<Vec<Command>>,
     /// Variables for each launch.
     #[serde(default)]
     env: BTreeMap<String, String>,
+    plugin: Option<Plugin>,
+    id: Option<IdSource>,
+    /// The argument that makes its program a server for other sessions too, which `kill` must leave alone.
+    shared_server: Option<String>,
+    #[serde(default)]
+    tool_calls: ToolCalls,
+    setup: Option<Setup>,
     store: Option<Store>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Command {
+    Start,
+    Resume,
 }
 
 impl TryFrom<Description> for Kind {
@@ -108,6 +128,31 @@ impl Kind {
         self.0.store.as_ref()
     }
 
+    pub fn plugin(&self) -> Option<Plugin> {
+        self.0.plugin
+    }
+
+    pub(super) fn id_source(&self) -> Option<&IdSource> {
+        self.0.id.as_ref()
+    }
+
+    pub(super) fn tool_calls(&self) -> &ToolCalls {
+        &self.0.tool_calls
+    }
+
+    pub fn setup(&self) -> Option<&Setup> {
+        self.0.setup.as_ref()
+    }
+
+    pub fn takes_prompt(&self, resume: bool) -> bool {
+        let command = if resume { Command::Resume } else { Command::Start };
+        self.0.takes_prompt.as_ref().is_none_or(|commands| commands.contains(&command))
+    }
+
+    pub fn is_shared_server(&self, argv: &[String]) -> bool {
+        self.0.shared_server.as_ref().is_some_and(|word| argv.contains(word)) && self.is_program_of(argv)
+    }
+
     pub fn can_resume(&self) -> bool {
         self.0.resume.is_some()
     }
@@ -119,6 +164,11 @@ impl Kind {
     /// Whether a new conversation's id is ours to choose.
     pub fn takes_an_id(&self) -> bool {
         self.0.start.has(CONVERSATION)
+    }
+
+    /// The id for a new conversation, if that is ours to choose.
+    pub fn new_conversation(&self) -> Option<String> {
+        self.takes_an_id().then(|| uuid::Uuid::new_v4().to_string())
     }
 
     pub fn command(&self, resume: bool, conversation: &str, arguments: &[Bytes], prompt: Option<&Bytes>) -> Vec<Bytes> {
@@ -166,6 +216,12 @@ impl Kind {
         script.is_some_and(|script| stem(script) == name || package_of(script).is_some_and(is_its_package))
     }
 
+    /// The word that stands in a command line where one of this kind's commands has the conversation.
+    pub fn conversation_in(&self, argv: &[String]) -> Option<String> {
+        let found = [true, false].into_iter().find_map(|resume| self.template(resume).conversation_in(argv));
+        found.filter(|id| check_conversation(id).is_ok()).map(str::to_owned)
+    }
+
     /// Whether a command line is this kind's, and names the conversation.
     pub fn runs(&self, argv: &[String], conversation: &str) -> bool {
         let names_it = |word: &String| {
@@ -198,7 +254,7 @@ mod tests {
             "claude|--session-id|ID|fix {conversation}"
         );
         assert_eq!(command("claude", false, &[], Some("--help")), "claude|--session-id|ID|--|--help");
-        assert_eq!(command("codex", true, &["--search"], Some("go")), "codex|resume|--no-daemon|ID|--search|--|go");
+        assert_eq!(command("codex", true, &["--search"], Some("go")), "codex|resume|ID|--no-daemon|--search|--|go");
         assert_eq!(command("opencode", false, &[], Some("-x {prompt}")), "opencode|--prompt=-x {prompt}");
         assert_eq!(command("gemini", true, &["-y"], None), "gemini|--resume|ID|-y");
     }
@@ -225,6 +281,22 @@ mod tests {
         for other in ["vim claude.md", "man codex", "node /x/node_modules/pino/api.js", "sh -c gemini"] {
             assert_eq!(kind_of(other), None, "{other}");
         }
+    }
+
+    #[test]
+    fn a_command_line_gives_its_conversation_in_either_spelling() {
+        let id = |kind: &str, line: &str| {
+            Kind::built_in()[kind].conversation_in(&line.split(' ').map(str::to_owned).collect::<Vec<String>>())
+        };
+        for (kind, line) in [
+            ("codex", "node codex resume ID"),
+            ("gemini", "gemini -y --resume=ID"),
+            ("gemini", "gemini --session-id ID -y"),
+            ("copilot", "copilot --resume ID"),
+        ] {
+            assert_eq!(id(kind, line).as_deref(), Some("ID"), "{line}");
+        }
+        assert_eq!([id("codex", "codex resume --last"), id("gemini", "gemini --resume")], [None, None]);
     }
 
     #[test]

@@ -1,14 +1,107 @@
 //! Agents among this user's processes.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 
-use super::Kind;
+use super::{Environment, Kind, Kinds, check_conversation};
 use crate::sys;
 
-/// The processes whose command lines run a conversation, each with the leader of its process session.
+/// How many wrappers may stand between a session's leader and its agent, or launchers between that and its program.
+const MOST_WRAPPERS: usize = 3;
+
+/// One agent. Installed by npm, it is a launcher and that one's child.
+pub struct RunningAgent {
+    pub kind: String,
+    /// That of its first process.
+    pub argv: Vec<String>,
+    /// Parents first.
+    processes: Vec<ProcessId>,
+}
+
+/// A tool call has a process session of its own, and so is not among these.
+fn children_in_session(parent: &ProcessInfo) -> Vec<ProcessInfo> {
+    let children = sys::children_of(parent.id.pid).into_iter().filter_map(ProcessInfo::of);
+    children.filter(|child| child.session == parent.session && !child.ended).collect()
+}
+
+impl RunningAgent {
+    fn from(top: ProcessInfo, argv: Vec<String>, (name, kind): (&String, &Kind)) -> RunningAgent {
+        let is_its = |child: &ProcessInfo| kind.is_program_of(&sys::command_line(child.id.pid));
+        let family = std::iter::successors(Some(top), |parent| children_in_session(parent).into_iter().find(is_its));
+        let processes: Vec<ProcessId> = family.take(MOST_WRAPPERS).map(|info| info.id).collect();
+        RunningAgent { kind: name.clone(), argv, processes }
+    }
+
+    /// The agent that this process is. Two kinds may share a program, and then `likely` is meant.
+    pub fn at(pid: u32, kinds: &Kinds, likely: Option<&str>) -> Option<RunningAgent> {
+        let argv: Vec<String> = sys::command_line(pid);
+        let mut candidates = likely.and_then(|name| kinds.get_key_value(name)).into_iter().chain(kinds);
+        let kind = candidates.find(|(_, kind)| kind.is_program_of(&argv))?;
+        Some(RunningAgent::from(ProcessInfo::of(pid)?, argv, kind))
+    }
+
+    /// The agent of a known kind that this process is, or is a wrapper of.
+    pub fn at_or_below(pid: u32, kind: (&String, &Kind)) -> Option<RunningAgent> {
+        let mut level: Vec<ProcessInfo> = vec![ProcessInfo::of(pid)?];
+        for _ in 0..=MOST_WRAPPERS {
+            for process in &level {
+                let argv: Vec<String> = sys::command_line(process.id.pid);
+                if kind.1.is_program_of(&argv) {
+                    return Some(RunningAgent::from(process.clone(), argv, kind));
+                }
+            }
+            level = level.iter().flat_map(children_in_session).collect();
+        }
+        None
+    }
+
+    pub fn process(&self) -> ProcessId {
+        self.processes[0]
+    }
+
+    /// The conversation that its processes show.
+    pub fn conversation(&self, kind: &Kind) -> Option<String> {
+        self.processes.iter().find_map(|&process| shown_by(process, kind))
+    }
+}
+
+fn shown_by(process: ProcessId, kind: &Kind) -> Option<String> {
+    kind.id_source()?.read(process, kind.store()).filter(|id| check_conversation(id).is_ok())
+}
+
+/// The descendants of the agents among these processes. A server that other sessions share is left out, with all below
+/// it, and so are ptykeep's own daemons.
+pub fn started_by_agents(members: &[ProcessId], kinds: &Kinds) -> Vec<ProcessInfo> {
+    let is_agent = |argv: Vec<String>| kinds.values().any(|kind| kind.is_program_of(&argv));
+    let is_shared = |argv: Vec<String>| {
+        let program = argv.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
+        let is_daemon = program.starts_with("ptykeep") && argv.iter().take(3).any(|word| word == "serve");
+        is_daemon || kinds.values().any(|kind| kind.is_shared_server(&argv))
+    };
+    let mut parents: Vec<u32> =
+        members.iter().map(|it| it.pid).filter(|&pid| is_agent(sys::command_line(pid))).collect();
+    let mut found: Vec<ProcessInfo> = Vec::new();
+    while let Some(parent) = parents.pop() {
+        for child in sys::children_of(parent).into_iter().filter_map(ProcessInfo::of) {
+            let pid = child.id.pid;
+            // The pid may have gone to another process since it was listed.
+            if sys::parent_of(pid) == Some(parent) && !is_shared(sys::command_line(pid)) {
+                parents.extend((!members.contains(&child.id)).then_some(pid));
+                found.push(child);
+            }
+        }
+    }
+    found
+}
+
+/// The environments that this process's ancestors began with, nearest first, as far as they can be read.
+pub fn ancestors_environments() -> impl Iterator<Item = Environment> {
+    let ancestors = std::iter::successors(sys::parent_of(std::process::id()), |&pid| sys::parent_of(pid));
+    ancestors.take(256).take_while(|&pid| pid > 1).map(sys::environment_of).filter(|env| !env.is_empty())
+}
+
+/// The processes that show a conversation or whose command lines run it, each with the leader of its process session.
 pub fn holders(kind: &Kind, conversation: &str) -> io::Result<Vec<(ProcessId, u32)>> {
     let (processes, ourselves) = (sys::processes(), std::process::id());
     if !processes.iter().any(|&(pid, _)| pid == ourselves) {
@@ -19,7 +112,11 @@ pub fn holders(kind: &Kind, conversation: &str) -> io::Result<Vec<(ProcessId, u3
         // A command that asks us for the conversation names it too.
         let mut ours = argv.iter().skip_while(|word| word.rsplit('/').next() != Some("ptykeep"));
         let asks_us = ours.any(|word| word.starts_with("--conversation"));
-        !asks_us && kind.runs(&argv, conversation) && sys::is_ours(pid)
+        let shows_it = || {
+            let shown = ProcessInfo::of(pid).and_then(|info| shown_by(info.id, kind));
+            shown.is_some_and(|shown| shown == conversation)
+        };
+        !asks_us && kind.is_program_of(&argv) && sys::is_ours(pid) && (kind.runs(&argv, conversation) || shows_it())
     };
     let found = processes.into_iter().filter(|&(pid, _)| is_holder(pid));
     Ok(found
@@ -27,13 +124,24 @@ pub fn holders(kind: &Kind, conversation: &str) -> io::Result<Vec<(ProcessId, u3
         .collect())
 }
 
+/// A process between a hook and its session's leader.
+pub struct Ancestor {
+    pub id: ProcessId,
+    /// The leader of its process session.
+    pub session: u32,
+    pub argv: Vec<String>,
+}
+
 /// A process and its ancestors up to a session's leader, or `None` if it does not descend from that leader.
-pub fn ancestry(pid: u32, leader: ProcessId) -> Option<Vec<ProcessId>> {
-    let mut chain: Vec<ProcessId> = vec![ProcessInfo::of(pid)?.id];
-    while chain.len() < 256 && chain.last() != Some(&leader) {
-        chain.push(ProcessInfo::of(sys::parent_of(chain.last()?.pid)?)?.id);
+pub fn ancestry(pid: u32, leader: ProcessId) -> Option<Vec<Ancestor>> {
+    let read = |pid: u32| {
+        ProcessInfo::of(pid).map(|info| Ancestor { id: info.id, session: info.session, argv: sys::command_line(pid) })
+    };
+    let mut chain: Vec<Ancestor> = vec![read(pid)?];
+    while chain.len() < 256 && chain.last()?.id != leader {
+        chain.push(read(sys::parent_of(chain.last()?.id.pid)?)?);
     }
-    (chain.last() == Some(&leader)).then_some(chain)
+    (chain.last()?.id == leader).then_some(chain)
 }
 
 /// The agent that ran a hook.
@@ -46,21 +154,23 @@ pub struct Reporter {
     pub nested: bool,
 }
 
-/// `chain` goes from the hook up to the session's leader, each with its command line.
-pub fn reporter(chain: &[(ProcessId, Vec<String>)], kinds: &BTreeMap<String, Kind>) -> Option<Reporter> {
+/// `chain` goes from the hook up to the session's leader.
+pub fn reporter(chain: &[Ancestor], kinds: &Kinds) -> Option<Reporter> {
     let kind_of = |argv: &Vec<String>| kinds.iter().find(|(_, kind)| kind.is_program_of(argv)).map(|(name, _)| name);
     let found: Vec<Option<&String>> =
-        chain.iter().enumerate().map(|(index, (_, argv))| kind_of(argv).filter(|_| index > 0)).collect();
+        chain.iter().enumerate().map(|(index, process)| kind_of(&process.argv).filter(|_| index > 0)).collect();
     let Some(nearest) = found.iter().position(Option::is_some) else {
         // The job that the shell started; or the shell itself, if that ran the hook directly.
         let job = if chain.len() > 2 { chain.len() - 2 } else { chain.len() - 1 };
-        return Some(Reporter { kind: None, process: chain.get(job)?.0, nested: false });
+        return Some(Reporter { kind: None, process: chain.get(job)?.id, nested: false });
     };
-    // Installed by npm, one agent is a parent and a child.
-    let top = nearest + found[nearest..].iter().take_while(|kind| **kind == found[nearest]).count() - 1;
+    // Installed by npm, one agent is a parent and a child. A tool call or a shared server is in another process session.
+    let is_same_agent =
+        |index: &usize| found[*index] == found[nearest] && chain[*index].session == chain[nearest].session;
+    let top = (nearest..chain.len()).take_while(is_same_agent).last()?;
     Some(Reporter {
         kind: found[nearest].cloned(),
-        process: chain[top].0,
+        process: chain[top].id,
         nested: found[top + 1..].iter().any(Option::is_some),
     })
 }
@@ -70,8 +180,12 @@ mod tests {
     use super::*;
 
     fn found(lines: &[&str]) -> (Option<String>, u32, bool) {
-        let process =
-            |(pid, line): (u32, &&str)| (ProcessId { pid, started: 0 }, line.split(' ').map(str::to_owned).collect());
+        // A line that begins with `+` is in a process session of its own.
+        let process = |(pid, line): (u32, &&str)| Ancestor {
+            id: ProcessId { pid, started: 0 },
+            session: u32::from(line.starts_with('+')),
+            argv: line.trim_start_matches('+').split(' ').map(str::to_owned).collect(),
+        };
         let reporter = reporter(&(0..).zip(lines).map(process).collect::<Vec<_>>(), Kind::built_in()).unwrap();
         (reporter.kind, reporter.process.pid, reporter.nested)
     }
@@ -84,6 +198,7 @@ mod tests {
             (Some("codex".into()), 3, false)
         );
         assert_eq!(found(&[hook, "claude -p x", "bash -c y", "claude", "-bash"]), (Some("claude".into()), 1, true));
+        assert_eq!(found(&[hook, "+claude -p x", "claude", "-bash"]), (Some("claude".into()), 1, true));
         assert_eq!(found(&[hook, "sh -c z", "wrapper", "-bash"]), (None, 2, false));
     }
 }

@@ -43,6 +43,19 @@ impl Template {
         self.0.iter().any(|word| word.contains(placeholder))
     }
 
+    /// What follows, in a command line, the flag or the word that `{conversation}` follows here.
+    pub fn conversation_in<'a>(&self, argv: &'a [String]) -> Option<&'a str> {
+        let at = self.0.iter().position(|word| word.ends_with(CONVERSATION))?;
+        let flag: &str = match self.0[at].strip_suffix(CONVERSATION)? {
+            "" => &self.0[at.checked_sub(1)?],
+            joined => joined.strip_suffix('=')?,
+        };
+        argv.iter().enumerate().skip(1).find_map(|(index, word)| match word.strip_prefix(flag)? {
+            "" => argv.get(index + 1).map(String::as_str),
+            rest => rest.strip_prefix('='),
+        })
+    }
+
     /// In one pass, so that a value which looks like a placeholder stays text. Without a prompt, its word is left out.
     pub fn fill(&self, conversation: &str, prompt: Option<&Bytes>) -> Vec<Bytes> {
         let fill = |word: &String| {

@@ -6,11 +6,21 @@ use ptykeep_client::api::{self, Code, Conversation};
 use serde_json::Value;
 
 use super::policy_args::{AgentCommand, inside};
-use super::{Context, display, launch, policy, warn};
+use super::{Context, agent_setup, display, launch, policy, warn};
+use crate::agents::setup::Direction;
+use crate::agents::{Kind, check_conversation};
+
+/// What the agents call a conversation's id in their hooks.
+const ID_FIELDS: [&str; 4] = ["session_id", "sessionId", "conversation_id", TURN_ID_FIELD];
+/// That of codex's `notify`, which runs when a turn has ended in any of its threads.
+const TURN_ID_FIELD: &str = "thread-id";
 
 pub fn run(context: &mut Context, command: AgentCommand) -> anyhow::Result<()> {
     match command {
         AgentCommand::Report { kind, payload } => report(context, kind, payload),
+        AgentCommand::Setup { kind, remove, dry_run } => {
+            agent_setup::run(context, kind, if remove { Direction::Remove } else { Direction::Add }, dry_run)
+        }
         AgentCommand::Find { kind, cwd, text } => {
             let cwd = cwd.map(|cwd| cwd.canonicalize().or_else(|_| std::path::absolute(cwd))).transpose()?;
             let cwd = cwd.map(|cwd| cwd.to_string_lossy().into_owned());
@@ -26,6 +36,30 @@ pub fn run(context: &mut Context, command: AgentCommand) -> anyhow::Result<()> {
     }
 }
 
+/// It is empty if the agent says that it is in none.
+fn conversation_in(json: &Value) -> Result<String, api::Error> {
+    match ID_FIELDS.iter().find_map(|field| json[field].as_str()) {
+        Some(id) => check_conversation(id).map(|()| id.to_owned()),
+        None if json["no_conversation"] == true => Ok(String::new()),
+        None => Err(Code::BadInput.error(format!("the hook's JSON has none of `{}`", ID_FIELDS.join("`, `")))),
+    }
+}
+
+fn likely_kind(json: &Value) -> Option<String> {
+    let transcript = json["transcript_path"].as_str().unwrap_or_default();
+    let by_store = Kind::built_in().keys().find(|kind| transcript.contains(&format!("/.{kind}/")));
+    by_store.cloned().or(json.get(TURN_ID_FIELD).map(|_| "codex".to_owned()))
+}
+
+/// Whether a hook has run for a sub-agent, or for a thread that the agent keeps to itself.
+fn is_from_side_thread(json: &Value, kind: Option<&String>) -> bool {
+    let store = kind.and_then(|kind| Kind::built_in().get(kind)?.store());
+    match json[TURN_ID_FIELD].as_str().zip(store) {
+        Some((id, store)) => store.is_side_thread(&launch::process().env, id),
+        None => json["agent_id"].as_str().is_some_and(|id| !id.is_empty()),
+    }
+}
+
 /// It prints nothing, as an agent may take what its hook prints for a prompt or an order.
 fn report(context: &mut Context, kind: Option<String>, payload: Option<String>) -> anyhow::Result<()> {
     let mut text: Vec<u8> = payload.clone().unwrap_or_default().into_bytes();
@@ -36,15 +70,10 @@ fn report(context: &mut Context, kind: Option<String>, payload: Option<String>) 
     if let Some(session) = inside() {
         let json: Value = serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text))
             .map_err(|error| Code::BadInput.error(format!("the hook's input is not JSON: {error}")))?;
-        let conversation = ["session_id", "thread-id"].iter().find_map(|field| json[field].as_str());
-        let conversation = conversation
-            .ok_or_else(|| Code::BadInput.error("the hook's JSON has neither `session_id` nor `thread-id`"))?;
-        let transcript = json["transcript_path"].as_str().unwrap_or_default();
-        let by_store =
-            ["claude", "codex", "gemini"].into_iter().find(|kind| transcript.contains(&format!("/.{kind}/")));
-        let likely_kind = by_store.or(json.get("thread-id").map(|_| "codex")).map(str::to_owned);
-        let (pid, conversation) = (std::process::id(), conversation.to_owned());
-        context.client.call(&api::Report { session, pid, conversation, kind, likely_kind })?;
+        let (conversation, likely_kind) = (conversation_in(&json)?, likely_kind(&json));
+        if !is_from_side_thread(&json, kind.as_ref().or(likely_kind.as_ref())) {
+            context.client.call(&api::Report { session, pid: std::process::id(), conversation, kind, likely_kind })?;
+        }
     }
     context.print(&api::Done {}, |_| String::new())
 }

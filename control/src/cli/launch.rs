@@ -7,9 +7,12 @@ use std::path::{Path, PathBuf};
 
 use ptykeep_client::api::{Code, Error, Launch, Process};
 use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::dir::Dir;
 use rustix::fs::Mode;
 
 use super::args::LaunchArgs;
+use crate::agents::{Environment, inherited, processes};
+use crate::config::Config;
 
 /// This process's directory, spelled as its shell spells it.
 fn here() -> Option<PathBuf> {
@@ -20,10 +23,13 @@ fn here() -> Option<PathBuf> {
         .or_else(|| std::env::current_dir().ok())
 }
 
-/// This process's environment, umask and limits.
+/// This process's umask, limits and environment, without what belongs to its terminal or to an agent's tool call.
 pub fn process() -> Process {
     let named = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into())));
-    let env: BTreeMap<String, Bytes> = named.filter(|(name, _)| !name.is_empty() && !name.contains('=')).collect();
+    let mut env: Environment = named.filter(|(name, _)| !name.is_empty() && !name.contains('=')).collect();
+    let config = Dir::from_env().map(|dir| Config::read_or_last_good(&dir).0).unwrap_or_default();
+    inherited::clean(&mut env, &config.agents, processes::ancestors_environments());
+    inherited::forget_terminal(&mut env);
     let umask = rustix::process::umask(Mode::empty());
     rustix::process::umask(umask);
     #[allow(clippy::useless_conversion, reason = "the type differs between systems")]

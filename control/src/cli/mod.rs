@@ -1,5 +1,6 @@
 //! The command line. It reaches control only through the client crate.
 
+mod agent_setup;
 mod agents;
 mod args;
 mod attach;

@@ -174,6 +174,17 @@ pub enum AgentCommand {
         #[arg(id = "payload", value_name = "JSON")]
         payload: Option<String>,
     },
+    /// Change an agent's own settings, so that one which is typed into a shell can be resumed
+    Setup {
+        /// claude, codex, gemini or opencode; by default each that is installed
+        kind: Option<String>,
+        /// Undo it
+        #[arg(long)]
+        remove: bool,
+        /// Only say what would change
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// List the conversations in the agents' own stores, with the command that brings each back
     Find {
         /// claude, codex, gemini or opencode

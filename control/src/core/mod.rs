@@ -31,7 +31,7 @@ use index::Index;
 pub use input::{Encoding, writer_of};
 pub use launch::Program;
 pub use owners::Contact;
-pub use policy::{Arrival, Due, Pin, Planned, Reap, Whereabouts, is_shell};
+pub use policy::{Arrival, Comeback, Due, Pin, Planned, Reap, Whereabouts, is_shell, shell_line};
 use ptykeep_migration::record::{
     AppRecord, Boot, Deadline, HostRecord, PendingRecord, Receipt, SendRecord, Server, SessionRecord, WorkspaceRecord,
 };

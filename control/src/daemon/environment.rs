@@ -11,9 +11,10 @@ use ptykeep_shared::wire::control::Spawn;
 
 use super::pump::color_slot;
 use super::{Daemon, ssh};
-use crate::agents::{Environment, Kind, Kinds, check_conversation};
+use crate::agents::{Environment, Kind, Kinds, Plugin, check_conversation, inherited};
 use crate::core::Program;
 use crate::sys;
+use crate::time::Now;
 
 const TERM: &str = "xterm-256color";
 const LANG: &str = "C.UTF-8";
@@ -89,8 +90,12 @@ pub fn program(launch: &Launch, kinds: &Kinds) -> Result<Program, Error> {
         if resumes && !kind.can_resume() {
             return Err(Code::BadInput.error(format!("{name} has no conversations that can be resumed by their ids")));
         }
-        let conversation =
-            launch.conversation.clone().or_else(|| kind.takes_an_id().then(|| uuid::Uuid::new_v4().to_string()));
+        if launch.prompt.is_some() && !kind.takes_prompt(resumes) {
+            let when = if resumes && kind.takes_prompt(false) { " when it resumes" } else { "" };
+            let remedy = "open it without one, and then use `ptykeep send --enter`";
+            return Err(Code::BadInput.error(format!("{name} takes no prompt{when}: {remedy}")));
+        }
+        let conversation = launch.conversation.clone().or_else(|| kind.new_conversation());
         let command =
             |prompt| kind.command(resumes, conversation.as_deref().unwrap_or_default(), &launch.command, prompt);
         (program.command, program.with_prompt) =
@@ -99,6 +104,7 @@ pub fn program(launch: &Launch, kinds: &Kinds) -> Result<Program, Error> {
             kind: name.clone(),
             conversation,
             arguments: launch.command.clone(),
+            unused_since: (!resumes && kind.store().is_some()).then(|| Now::read().wall),
             ..AgentRecord::default()
         });
     } else if launch.command.is_empty() {
@@ -124,18 +130,41 @@ fn is_known(term: &Bytes, env: &Environment) -> bool {
 }
 
 impl Daemon {
-    fn environment(&self, record: &SessionRecord, launch: &Launch) -> Environment {
+    /// The kind of agent that a session was opened with.
+    fn launched_kind(&self, record: &SessionRecord) -> Option<&Kind> {
+        self.core.config().agents.get(&record.agent.as_ref().filter(|agent| agent.by_hand.is_none())?.kind)
+    }
+
+    /// The creator's environment, without what belongs to its terminal, its agent or its tool call.
+    pub(super) fn inherited(&self, launch: &Launch) -> Environment {
         let mut env: Environment = launch.process.env.clone();
+        inherited::clean(&mut env, &self.core.config().agents, std::iter::empty());
+        let creator = launch.caller.inside.and_then(|id| self.core.session(id));
+        if let Some(kind) = creator.and_then(|creator| self.launched_kind(creator)) {
+            env.retain(|name, value| kind.env().get(name).is_none_or(|set| set.as_bytes() != value.0));
+        }
+        env
+    }
+
+    /// The variables that load a plugin. An agent is better started without it than not at all.
+    pub(super) fn plugin_variables(&self, plugin: Plugin, env: &Environment) -> Environment {
+        let prepared = plugin.prepare(self.dir.path(), env);
+        prepared.inspect_err(|error| tracing::warn!("an agent starts without its plugin: {error}")).unwrap_or_default()
+    }
+
+    fn environment(&self, record: &SessionRecord, launch: &Launch) -> Environment {
+        let (mut env, kind): (Environment, Option<&Kind>) = (self.inherited(launch), self.launched_kind(record));
         if !env.get("TERM").is_some_and(|term| is_known(term, &env)) {
             env.insert("TERM".to_owned(), TERM.into());
         }
         env.insert("PWD".to_owned(), record.run.cwd.clone());
-        if let Some(agent) = record.agent.as_ref().filter(|agent| agent.by_hand.is_none())
-            && let Some(kind) = self.core.config().agents.get(&agent.kind)
-        {
+        if let Some(kind) = kind {
             env.extend(kind.env().iter().map(|(name, value)| (name.clone(), value.as_str().into())));
         }
         env.extend(record.run.env.clone());
+        if let Some(plugin) = kind.and_then(Kind::plugin) {
+            env.extend(self.plugin_variables(plugin, &env));
+        }
         if !["LC_ALL", "LC_CTYPE", "LANG"].iter().any(|name| env.get(*name).is_some_and(|value| !value.0.is_empty())) {
             env.insert("LANG".to_owned(), LANG.into());
         }

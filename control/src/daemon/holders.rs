@@ -3,13 +3,11 @@
 use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::ids::SessionId;
-use ptykeep_shared::sys::{ProcessId, open_process};
+use ptykeep_shared::sys::ProcessId;
 
-use super::start::spawn;
-use super::{Daemon, Handle};
+use super::Daemon;
 use crate::agents::processes;
 use crate::core::{Core, Decision};
-use crate::time::Now;
 
 /// Whether a process is a session's own agent, whose hook has said that it is in another conversation than its command
 /// line names.
@@ -74,41 +72,5 @@ impl Daemon {
             }
         }
         Ok(None)
-    }
-
-    /// Sees to it that the end of a session's bound agent is noticed, and looks for one that a restore has typed.
-    pub(super) fn watch_agent(&mut self, id: SessionId) {
-        let Some(record) = self.core.session(id).filter(|record| record.run.ended.is_none()) else { return };
-        let Some(binding) = Core::binding(record).filter(|_| record.run.host().is_some()) else { return };
-        let search = || {
-            let (kind, conversation) = Core::conversation(record)?;
-            let holders = processes::holders(self.core.config().agents.get(&kind)?, &conversation).ok()?;
-            let inside =
-                holders.into_iter().filter(|(_, leader)| record.run.leader.is_some_and(|ours| ours.pid == *leader));
-            inside.map(|(process, _)| process).min_by_key(|process| (process.started, process.pid))
-        };
-        let Some(process) = binding.process.or_else(search) else { return };
-        if binding.process.is_none() {
-            self.core.handle_agent_seen(id, process);
-        }
-        if self.watched.insert(process) {
-            spawn(self.handle().await_agent(id, process));
-        }
-    }
-}
-
-impl Handle {
-    async fn await_agent(self, id: SessionId, process: ProcessId) {
-        if let Some(watcher) = open_process(process).and_then(|handle| crate::sys::watch(handle).ok()) {
-            let _ = watcher.readable().await;
-        }
-        let mut daemon = self.get();
-        daemon.watched.remove(&process);
-        // An agent that went with its shell has not been quit.
-        let shell = daemon.core.session(id).and_then(|record| record.run.leader);
-        if !process.is_running() && shell.is_some_and(ProcessId::is_running) {
-            daemon.core.handle_agent_ended(id, process, Now::read());
-            daemon.commit_quietly();
-        }
     }
 }

@@ -8,6 +8,7 @@ mod environment;
 mod files;
 mod holders;
 mod hosts;
+mod inquiry;
 mod leftovers;
 mod link;
 mod methods;
@@ -23,6 +24,7 @@ mod sweep;
 mod terminal;
 mod timers;
 mod tmux;
+mod watch;
 mod whereabouts;
 
 use std::cell::{RefCell, RefMut};
@@ -94,6 +96,8 @@ struct Daemon {
     delivering: HashSet<SessionId>,
     /// The bound agents whose ends a task waits for.
     watched: HashSet<ProcessId>,
+    /// The sessions about whose conversations a task is asking the agent's store.
+    asking_stores: HashSet<SessionId>,
     timers: Timers,
     /// How many this process may have open.
     descriptors: usize,

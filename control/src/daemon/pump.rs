@@ -100,6 +100,9 @@ impl Daemon {
         if let Some(clients) = self.terminal(incarnation).held.as_ref().map(Held::clients) {
             self.core.handle_clients(incarnation, clients, now);
         }
+        if taken > 0 {
+            self.watch_agent_soon(id, now);
+        }
         self.check_exit(incarnation, now);
         taken
     }

@@ -83,6 +83,7 @@ pub fn serve(dir: Dir, generation: Generation, launcher: Option<Launcher>) -> an
             sweeps,
             delivering,
             watched,
+            asking_stores: Default::default(),
             timers,
             descriptors,
             connections: 0,
@@ -228,6 +229,7 @@ impl Daemon {
             fired = true;
             match timer {
                 Timer::Terminal(incarnation) => self.poll_terminal(incarnation, Now::read()),
+                Timer::Agent(id) => self.watch_agent(id),
                 Timer::Sweep => self.sweep(Now::read()),
                 Timer::Store => self.sync_store(syncing),
                 Timer::Disk if self.phase == Phase::Serving => self.make_room(),

@@ -1,4 +1,6 @@
 //! Ends a killed session's whole process session: HUP, after two seconds TERM, and after two more KILL.
+//!
+//! An agent runs each tool call in a process session of its own. Those that it still has are ended with it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,6 +9,7 @@ use ptykeep_shared::sys::{ProcessId, ProcessInfo, open_process};
 
 use super::timers::Timer;
 use super::{Daemon, Phase};
+use crate::agents::{Kinds, processes};
 use crate::time::Now;
 
 /// A stopped process acts on neither HUP nor TERM until it goes on.
@@ -14,6 +17,9 @@ const STAGES: [&[i32]; 3] = [&[libc::SIGHUP, libc::SIGCONT], &[libc::SIGTERM, li
 const STAGE_MS: u64 = 2000;
 /// For processes that outlast KILL, because they are another user's or are stuck in the kernel.
 const RETRY_MS: u64 = 10_000;
+
+/// All pids, by the leaders of their process sessions.
+type BySession = HashMap<u32, Vec<u32>>;
 
 pub struct Sweep {
     stage: usize,
@@ -23,6 +29,8 @@ pub struct Sweep {
     signalled: bool,
     /// The processes that are proven to be the session's.
     known: HashSet<ProcessId>,
+    /// The process sessions of its agents' tool calls, each by its leader.
+    tool_calls: HashSet<ProcessId>,
 }
 
 impl Sweep {
@@ -42,6 +50,19 @@ impl Sweep {
         };
         let vouched = found.iter().any(|info| info.id == leader || self.known.contains(&info.id) || is_older(info.id));
         found.iter().filter(|info| vouched && !info.ended).map(|info| info.id).collect()
+    }
+
+    /// Adds the processes of tool calls to `members`. They are looked for before each stage's signals, since after an
+    /// agent's end nothing shows whose they were.
+    fn add_tool_calls(&mut self, members: &mut Vec<ProcessId>, kinds: &Kinds, by_session: &BySession, now: Now) {
+        if !self.signalled || now.awake >= self.since + STAGE_MS {
+            let leaders = processes::started_by_agents(members, kinds).into_iter().filter(|it| it.session == it.id.pid);
+            self.tool_calls.extend(leaders.map(|leader| leader.id));
+        }
+        for &leader in &self.tool_calls {
+            let pids = by_session.get(&leader.pid).map_or(std::slice::from_ref(&leader.pid), Vec::as_slice);
+            members.extend(self.members(leader, None, pids));
+        }
     }
 
     fn signal(&mut self, members: Vec<ProcessId>, now: Now) {
@@ -76,6 +97,7 @@ impl Daemon {
                 since: now,
                 signalled: false,
                 known: HashSet::new(),
+                tool_calls: HashSet::new(),
             });
             self.timers.no_later_than(Timer::Sweep, now);
         }
@@ -86,7 +108,7 @@ impl Daemon {
         if self.sweeps.is_empty() || matches!(self.phase, Phase::Stopping { .. }) {
             return;
         }
-        let mut by_session: HashMap<u32, Vec<u32>> = HashMap::new();
+        let mut by_session: BySession = HashMap::new();
         crate::sys::processes().into_iter().for_each(|(pid, session)| by_session.entry(session).or_default().push(pid));
         let mut done: Vec<(Incarnation, Option<SessionId>)> = Vec::new();
         for (&incarnation, sweep) in &mut self.sweeps {
@@ -100,7 +122,9 @@ impl Daemon {
             let members = run.and_then(|run| run.leader).map(|leader| sweep.members(leader, ended_at, pids(leader)));
             // A member may have forked and left between the list and the look at it, so only a second look is final.
             let was_empty = sweep.known.is_empty();
-            sweep.signal(members.unwrap_or_default(), now);
+            let mut members: Vec<ProcessId> = members.unwrap_or_default();
+            sweep.add_tool_calls(&mut members, &self.core.config().agents, &by_session, now);
+            sweep.signal(members, now);
             if was_empty && sweep.known.is_empty() {
                 done.push((incarnation, record.map(|record| record.id)));
             } else {

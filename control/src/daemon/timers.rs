@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::ids::{Incarnation, SessionId};
 use tokio::sync::Notify;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Timer {
     /// Read its ring, or put it to rest.
     Terminal(Incarnation),
+    /// Look at its agent.
+    Agent(SessionId),
     /// Look for the processes of killed sessions.
     Sweep,
     /// Make commits safe, or try a failed one again.

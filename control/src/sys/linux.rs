@@ -39,6 +39,23 @@ pub fn directory_of(pid: u32) -> Option<PathBuf> {
     (!path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)")).then_some(path)
 }
 
+/// A process's children.
+pub fn children_of(pid: u32) -> Vec<u32> {
+    // Not every kernel is built with these lists.
+    if !Path::new("/proc/thread-self/children").exists() {
+        return ptykeep_shared::sys::pids().into_iter().filter(|&it| super::parent_of(it) == Some(pid)).collect();
+    }
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    lists.split_ascii_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// The paths of the files that a process has open.
+pub fn open_files(pid: u32) -> Vec<PathBuf> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).filter(|path| path.is_absolute()).collect()
+}
+
 /// The nanoseconds for which a process has run.
 pub fn cpu_time(pid: u32) -> Option<u64> {
     // The kernel's number for that clock. `clock_getcpuclockid` gives the same, after a system call of its own.

@@ -13,6 +13,8 @@ use ptykeep_shared::sys::{Event, ProcessInfo, Queue, process_struct, system_numb
 
 /// The longest line that a terminal in canonical mode passes on, without its newline.
 pub const CANONICAL_LINE: usize = 1023;
+/// Of a process's children or descriptors.
+const MOST_LISTED: usize = 4096;
 
 /// Gives freed memory back to the system.
 pub fn release_memory() {
@@ -43,9 +45,49 @@ pub fn spare_folder() -> PathBuf {
 pub fn directory_of(pid: u32) -> Option<PathBuf> {
     // SAFETY: the struct is plain integers.
     let info: libc::proc_vnodepathinfo = unsafe { process_struct(pid, libc::PROC_PIDVNODEPATHINFO) }?;
-    let bytes: Vec<u8> = info.pvi_cdir.vip_path.as_flattened().iter().map(|&byte| byte as u8).collect();
-    let path = Path::new(OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()));
-    path.is_dir().then(|| path.to_owned())
+    path_in(&info.pvi_cdir).filter(|path| path.is_dir())
+}
+
+fn path_in(node: &libc::vnode_info_path) -> Option<PathBuf> {
+    let bytes: Vec<u8> = node.vip_path.as_flattened().iter().map(|&byte| byte as u8).collect();
+    Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()).into())
+}
+
+/// A process's children.
+pub fn children_of(pid: u32) -> Vec<u32> {
+    let mut children: Vec<u32> = vec![0; MOST_LISTED];
+    // SAFETY: the buffer goes with its true size in bytes.
+    unsafe { libc::proc_listchildpids(pid as i32, children.as_mut_ptr().cast(), size_of_val(&children[..]) as i32) };
+    children.retain(|&child| child != 0);
+    children
+}
+
+/// The paths of the files that a process has open.
+pub fn open_files(pid: u32) -> Vec<PathBuf> {
+    /// `struct vnode_fdinfowithpath` of <sys/proc_info.h>, which the libc crate lacks.
+    #[repr(C)]
+    struct OpenFile {
+        /// `struct proc_fileinfo`.
+        _file: [u64; 3],
+        node: libc::vnode_info_path,
+    }
+    const PROC_PIDFDVNODEPATHINFO: i32 = 2;
+    let mut all: Vec<libc::proc_fdinfo> = vec![libc::proc_fdinfo { proc_fd: 0, proc_fdtype: 0 }; MOST_LISTED];
+    let size = size_of_val(&all[..]) as i32;
+    // SAFETY: the buffer goes with its true size in bytes.
+    let filled = unsafe { libc::proc_pidinfo(pid as i32, libc::PROC_PIDLISTFDS, 0, all.as_mut_ptr().cast(), size) };
+    all.truncate(usize::try_from(filled).unwrap_or(0) / size_of::<libc::proc_fdinfo>());
+    let path = |descriptor: &libc::proc_fdinfo| {
+        let size = size_of::<OpenFile>() as i32;
+        // SAFETY: the struct is plain integers, and goes with its true size.
+        let (filled, file) = unsafe {
+            let mut file: OpenFile = std::mem::zeroed();
+            let buffer = (&raw mut file).cast();
+            (libc::proc_pidfdinfo(pid as i32, descriptor.proc_fd, PROC_PIDFDVNODEPATHINFO, buffer, size), file)
+        };
+        if filled == size { path_in(&file.node) } else { None }
+    };
+    all.iter().filter(|it| it.proc_fdtype == libc::PROX_FDTYPE_VNODE as u32).filter_map(path).collect()
 }
 
 /// The nanoseconds for which a process has run.

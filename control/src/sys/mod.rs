@@ -113,3 +113,12 @@ pub fn processes() -> Vec<(u32, u32)> {
 pub fn command_line(pid: u32) -> Vec<String> {
     arguments(pid).iter().filter(|word| !word.0.is_empty()).map(Bytes::lossy).collect()
 }
+
+/// The variables that a process began with.
+pub fn environment_of(pid: u32) -> BTreeMap<String, Bytes> {
+    let split = |variable: Bytes| {
+        let at = variable.0.iter().position(|&byte| byte == b'=')?;
+        Some((str::from_utf8(&variable.0[..at]).ok()?.to_owned(), Bytes(variable.0[at + 1..].to_vec())))
+    };
+    ptykeep_shared::sys::environment(pid).into_iter().filter_map(split).collect()
+}

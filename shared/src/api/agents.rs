@@ -18,7 +18,7 @@ pub struct Report {
     pub session: SessionId,
     /// The hook's process.
     pub pid: u32,
-    /// The conversation.
+    /// The conversation. It is empty if the agent has left its conversation, and is in none.
     pub conversation: String,
     /// The agent's kind; by default that of the program that runs the hook.
     #[serde(default)]

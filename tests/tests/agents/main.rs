@@ -4,7 +4,7 @@
 //!
 //! ```sh
 //! npm install --ignore-scripts --no-package-lock --prefix tests/agents
-//! cargo test --workspace --test agents -- --ignored
+//! cargo build --workspace && cargo test --workspace --test agents -- --ignored
 //! ```
 //!
 //! `PTYKEEP_AGENT_PACKAGES` names another folder that has the packages in its `node_modules`.
@@ -31,7 +31,9 @@ macro_rules! rig_test {
     };
 }
 
+mod clean_start;
 mod mock;
+mod plugin;
 mod resume;
 mod rig;
 #[path = "../support/mod.rs"]

@@ -17,6 +17,11 @@ use serde_json::json;
 use crate::connection::{Connection, Outcome};
 use crate::ssh::Bridge;
 
+/// A session runs outside its creator's sandbox, so it is for the user to let a command through.
+const SANDBOX_REMEDY: &str = ". A sandbox keeps this command from ptykeep, so ask to run it outside the sandbox. \
+    For codex, its user can allow that for good with `prefix_rule(pattern = [\"ptykeep\"], decision = \"allow\")` in \
+    ~/.codex/rules/ptykeep.rules";
+
 /// Longer than any request takes that does not wait for a program; a kill takes up to four seconds.
 pub const PATIENCE: Duration = Duration::from_secs(15);
 /// No terminal's question waits for longer, so that the caller can go on reading its keyboard.
@@ -95,7 +100,10 @@ impl Access {
             (Err(error), Access::Local { dir, .. }) => (error, dir),
         };
         if error.kind() == io::ErrorKind::PermissionDenied {
-            Err(Code::Failed.error(format!("cannot use {}: {error}", dir.control_socket().display())))
+            // A file's mode gives EACCES. EPERM comes from a filter of system calls.
+            let is_sandboxed = error.raw_os_error() == Some(rustix::io::Errno::PERM.raw_os_error());
+            let remedy = if is_sandboxed { SANDBOX_REMEDY } else { "" };
+            Err(Code::Failed.error(format!("cannot use {}: {error}{remedy}", dir.control_socket().display())))
         } else if need == Need::Reconnect && !dir.path().exists() {
             Err(Code::Unverifiable.error(format!("{} has been removed", dir.path().display())))
         } else {

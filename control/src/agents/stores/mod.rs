@@ -3,6 +3,8 @@
 mod opencode;
 mod transcripts;
 
+use std::path::Path;
+
 use ptykeep_shared::api::{Conversation, Conversations};
 use serde::Deserialize;
 
@@ -26,6 +28,19 @@ pub struct Store {
     path: Location,
 }
 
+/// What a store says about a conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Present,
+    /// Its id is taken, but it has no message, and so cannot be resumed.
+    Empty,
+    Absent,
+    /// The store itself is not there: the agent has saved nothing yet, or keeps it elsewhere.
+    NoStore,
+    /// The store cannot be read.
+    Unknown,
+}
+
 impl Store {
     /// All conversations that can be read, without their kind, and a warning for what cannot.
     pub fn read(&self, env: &Environment) -> Conversations {
@@ -38,17 +53,48 @@ impl Store {
         found
     }
 
-    /// Whether the store is there, can be read, and lacks a conversation. In doubt, the agent itself has to say.
-    pub fn lacks(&self, env: &Environment, id: &str) -> bool {
-        let Some(root) = self.path.resolve(env).filter(|root| root.exists()) else { return false };
-        if self.format != Format::Opencode && transcripts::names_a_file(self.format, &root, id) {
-            return false;
+    /// Looks for a conversation where its id says that it is, which is quick.
+    pub fn glance(&self, env: &Environment, id: &str) -> Presence {
+        let Some(root) = self.path.resolve(env) else { return Presence::Unknown };
+        match root.try_exists() {
+            Ok(true) if self.format == Format::Opencode => opencode::presence(&root, id),
+            Ok(true) => transcripts::presence(self.format, &root, id),
+            Ok(false) => Presence::NoStore,
+            Err(_) => Presence::Unknown,
         }
+    }
+
+    /// Looks through the whole store if need be, since some kinds also resume by a conversation's name.
+    pub fn search(&self, env: &Environment, id: &str) -> Presence {
+        let presence = self.glance(env, id);
+        if presence != Presence::Absent {
+            return presence;
+        }
+        self.presence_of(env, |it| it.conversation == id || it.title.as_deref() == Some(id))
+    }
+
+    /// Whether any conversation matches.
+    pub fn presence_of(&self, env: &Environment, matches: impl Fn(&Conversation) -> bool) -> Presence {
         let found = self.read(env);
-        // Some kinds also resume by a conversation's name.
-        let is_it =
-            |conversation: &Conversation| conversation.conversation == id || conversation.title.as_deref() == Some(id);
-        !found.conversations.iter().any(is_it) && !found.warnings.iter().any(|warning| warning.starts_with(UNREADABLE))
+        if found.conversations.iter().any(matches) {
+            Presence::Present
+        } else if self.path.resolve(env).is_none() || found.warnings.iter().any(|it| it.starts_with(UNREADABLE)) {
+            Presence::Unknown
+        } else {
+            Presence::Absent
+        }
+    }
+
+    /// Whether a file is the transcript of a sub-agent.
+    pub fn is_of_sub_agent(&self, file: &Path) -> bool {
+        self.format != Format::Opencode && transcripts::is_of_sub_agent(file)
+    }
+
+    /// Whether a conversation whose turn has ended is one that an agent keeps for itself: a sub-agent's, or one that it
+    /// never stores, such as that which writes a title.
+    pub fn is_side_thread(&self, env: &Environment, id: &str) -> bool {
+        let files = self.path.resolve(env).map(|root| transcripts::files_of(self.format, &root, id, &mut Vec::new()));
+        self.glance(env, id) == Presence::Absent || files.iter().flatten().any(|file| self.is_of_sub_agent(file))
     }
 }
 

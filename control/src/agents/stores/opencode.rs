@@ -6,7 +6,7 @@ use std::time::Duration;
 use ptykeep_shared::api::{Conversation, Conversations};
 use rusqlite::{Connection, OpenFlags, Row};
 
-use super::{UNREADABLE, title_of};
+use super::{Presence, UNREADABLE, title_of};
 use crate::time::rfc3339_seconds;
 
 const MOST: usize = 100_000;
@@ -27,27 +27,46 @@ fn conversation(row: &Row<'_>) -> Option<Conversation> {
     })
 }
 
-/// `immutable` takes no lock and makes no file, but does not see the log.
-fn query(path: &Path, immutable: bool, found: &mut Vec<Conversation>) -> rusqlite::Result<()> {
+/// The tables of conversations. Version 2 has the first, and leaves the second behind as it was.
+const TABLES: [&str; 2] = ["session_v2", "session"];
+
+/// `immutable` takes no lock and makes no file, but does not see the log. With an id, only that row is read.
+fn query(path: &Path, immutable: bool, id: Option<&str>, found: &mut Vec<Conversation>) -> rusqlite::Result<()> {
     let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
     let uri = format!("file:{escaped}?{}", if immutable { "immutable=1" } else { "mode=ro" });
     let database = Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
     database.busy_timeout(Duration::from_millis(300))?;
-    let mut statement = database.prepare(&format!("SELECT * FROM session ORDER BY rowid DESC LIMIT {MOST}"))?;
-    let mut rows = statement.query([])?;
+    let table = if database.table_exists(None, TABLES[0])? { TABLES[0] } else { TABLES[1] };
+    let rest = if id.is_some() { "WHERE id = ?".to_owned() } else { format!("ORDER BY rowid DESC LIMIT {MOST}") };
+    let mut statement = database.prepare(&format!("SELECT * FROM {table} {rest}"))?;
+    let mut rows = statement.query(rusqlite::params_from_iter(id))?;
     while let Some(row) = rows.next()? {
         found.extend(conversation(row));
     }
     Ok(())
 }
 
-pub fn read(path: &Path, found: &mut Conversations) {
-    let has_log = path.with_extension("db-wal").exists();
+fn has_log(path: &Path) -> bool {
+    path.with_extension("db-wal").exists()
+}
+
+/// opencode makes a conversation's row with its first message.
+pub fn presence(path: &Path, id: &str) -> Presence {
     let mut rows: Vec<Conversation> = Vec::new();
-    if let Err(error) = query(path, !has_log, &mut rows) {
+    match query(path, !has_log(path), Some(id), &mut rows) {
+        Ok(()) if rows.is_empty() => Presence::Absent,
+        Ok(()) => Presence::Present,
+        Err(_) => Presence::Unknown,
+    }
+}
+
+pub fn read(path: &Path, found: &mut Conversations) {
+    let has_log = has_log(path);
+    let mut rows: Vec<Conversation> = Vec::new();
+    if let Err(error) = query(path, !has_log, None, &mut rows) {
         found.warnings.push(format!("{UNREADABLE} all of {}: {error}", path.display()));
         if has_log && rows.is_empty() {
-            let _ = query(path, true, &mut rows);
+            let _ = query(path, true, None, &mut rows);
         }
     } else if rows.len() == MOST {
         found.warnings.push(format!("{UNREADABLE} more than the newest {MOST} conversations of {}", path.display()));

@@ -1,14 +1,16 @@
 //! The stores of claude, codex and gemini: a file of JSON lines for each conversation.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ptykeep_shared::api::{Conversation, Conversations};
 use serde_json::Value;
 
-use super::{Format, UNREADABLE, title_of};
+use super::{Format, Presence, UNREADABLE, title_of};
 use crate::time::rfc3339_seconds;
 
 /// Of a longer file, only so much of each end is read.
@@ -24,6 +26,11 @@ fn layout(format: Format) -> (usize, &'static str) {
     }
 }
 
+/// gemini's older transcripts are one JSON object each.
+fn is_transcript(name: &str) -> bool {
+    name.ends_with(".jsonl") || (name.starts_with("session-") && name.ends_with(".json"))
+}
+
 fn walk(folder: &Path, (depth, prefix): (usize, &str), files: &mut Vec<PathBuf>, warnings: &mut Vec<String>) {
     let entries =
         fs::read_dir(folder).inspect_err(|error| warnings.push(format!("{UNREADABLE} {}: {error}", folder.display())));
@@ -31,20 +38,57 @@ fn walk(folder: &Path, (depth, prefix): (usize, &str), files: &mut Vec<PathBuf>,
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
         if depth > 0 && path.is_dir() {
             walk(&path, (depth - 1, prefix), files, warnings);
-        } else if depth == 0 && name.starts_with(prefix) && name.ends_with(".jsonl") && path.is_file() {
+        } else if depth == 0 && name.starts_with(prefix) && is_transcript(&name) && path.is_file() {
             files.push(path);
         }
     }
 }
 
-/// Whether a transcript is named for a conversation, which saves reading them all.
-pub fn names_a_file(format: Format, root: &Path, id: &str) -> bool {
+/// The transcripts that are named for a conversation. gemini's names have only the start of its id.
+pub fn files_of(format: Format, root: &Path, id: &str, warnings: &mut Vec<String>) -> Vec<PathBuf> {
     let mut files: Vec<PathBuf> = Vec::new();
-    walk(root, layout(format), &mut files, &mut Vec::new());
-    let is_named = |stem: &str| {
-        stem == id || (format == Format::Codex && stem.strip_suffix(id).is_some_and(|start| start.ends_with('-')))
+    walk(root, layout(format), &mut files, warnings);
+    let end = format!("-{}", if format == Format::Gemini { id.get(..8).unwrap_or(id) } else { id });
+    let is_named = |stem: &str| if format == Format::Claude { stem == id } else { stem.ends_with(&end) };
+    files.retain(|path| path.file_stem().and_then(|stem| stem.to_str()).is_some_and(is_named));
+    files
+}
+
+pub fn presence(format: Format, root: &Path, id: &str) -> Presence {
+    let mut warnings: Vec<String> = Vec::new();
+    let mut presence = Presence::Absent;
+    for file in files_of(format, root, id, &mut warnings) {
+        match lines(&file) {
+            Ok((lines, None)) if !has_messages(format, &lines) => presence = Presence::Empty,
+            Ok(_) => return Presence::Present,
+            Err(error) => warnings.push(error.to_string()),
+        }
+    }
+    if warnings.is_empty() { presence } else { Presence::Unknown }
+}
+
+/// Whether the agent would resume a transcript.
+fn has_messages(format: Format, lines: &[Value]) -> bool {
+    let is_prompt =
+        |text: &str| !["/", "?", "<session_context>", "<hook_context>"].iter().any(|it| text.starts_with(it));
+    let counts_for_gemini = |message: &Value| {
+        message["type"] == "gemini" || (message["type"] == "user" && text_of(&message["content"]).is_none_or(is_prompt))
     };
-    files.iter().filter_map(|path| path.file_stem()?.to_str()).any(is_named)
+    let listed = lines.iter().filter_map(|line| line["$set"]["messages"].as_array()).flatten();
+    match format {
+        Format::Claude => lines.iter().any(|line| line["type"] == "user" || line["type"] == "assistant"),
+        Format::Gemini => lines.iter().chain(listed).any(counts_for_gemini),
+        _ => true,
+    }
+}
+
+/// codex says so in a transcript's first line.
+pub fn is_of_sub_agent(path: &Path) -> bool {
+    let first_line = || {
+        let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
+        serde_json::Deserializer::from_reader(BufReader::new(file.take(END))).into_iter::<Value>().next()?.ok()
+    };
+    first_line().is_some_and(|line| line.pointer("/payload/source/subagent").is_some())
 }
 
 /// The lines at both ends of a file, and what is amiss with it.
@@ -56,6 +100,12 @@ fn lines(path: &Path) -> io::Result<(Vec<Value>, Option<&'static str>)> {
         text.push(b'\n');
         file.seek(SeekFrom::End(-(END as i64)))?;
         file.take(END).read_to_end(&mut text)?;
+    }
+    if path.extension().is_some_and(|extension| extension == "json")
+        && let Ok(mut whole @ Value::Object(_)) = serde_json::from_slice(&text)
+    {
+        let messages: Vec<Value> = serde_json::from_value(whole["messages"].take()).unwrap_or_default();
+        return Ok(([vec![whole], messages].concat(), None));
     }
     let lines = text
         .strip_prefix(b"\xef\xbb\xbf")
@@ -122,6 +172,7 @@ fn conversation(format: Format, path: &Path, lines: &[Value]) -> Option<Conversa
         title: title.and_then(title_of),
         time: changed.map(|since| rfc3339_seconds(since.as_millis() as u64)),
         model: last(&["/message/model", "/payload/model", "/model"]).map(str::to_owned),
+        parent: first(&["/payload/source/subagent/thread_spawn/parent_thread_id"]),
         ..Conversation::default()
     })
 }
@@ -129,10 +180,19 @@ fn conversation(format: Format, path: &Path, lines: &[Value]) -> Option<Conversa
 pub fn read(format: Format, root: &Path, found: &mut Conversations) {
     let (mut files, mut warnings) = (Vec::new(), Vec::new());
     walk(root, layout(format), &mut files, &mut warnings);
+    // Of two files for one conversation, the newer tells what it is now.
+    files.sort_by_cached_key(|path| Reverse(path.metadata().and_then(|found| found.modified()).ok()));
+    let mut seen: HashSet<String> = HashSet::new();
     for path in files {
-        match lines(&path).map(|(lines, amiss)| (conversation(format, &path, &lines), amiss)) {
+        let read = lines(&path);
+        if matches!(&read, Ok((lines, None)) if !has_messages(format, lines)) {
+            continue;
+        }
+        match read.map(|(lines, amiss)| (conversation(format, &path, &lines), amiss)) {
             Ok((Some(conversation), amiss)) => {
-                found.conversations.push(conversation);
+                if seen.insert(conversation.conversation.clone()) {
+                    found.conversations.push(conversation);
+                }
                 warnings.extend(amiss.map(|amiss| format!("{} {amiss}", path.display())));
             }
             Ok((None, _)) => warnings.push(format!("{UNREADABLE} a conversation's id from {}", path.display())),

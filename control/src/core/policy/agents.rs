@@ -17,7 +17,7 @@ use crate::time::Now;
 const APPEARANCE: Duration = Duration::from_secs(60);
 
 impl Core {
-    fn bound_agent(record: &SessionRecord) -> Option<&AgentRecord> {
+    pub fn bound_agent(record: &SessionRecord) -> Option<&AgentRecord> {
         record.agent.as_deref().filter(|agent| agent.by_hand.as_ref().is_none_or(|binding| !binding.ended))
     }
 
@@ -77,11 +77,11 @@ impl Core {
             .for_each(|incarnation| self.handle_not_launched(incarnation));
     }
 
-    /// An agent inside a session is in this conversation now. `process` is that agent.
+    /// An agent inside a session is in this conversation now, or in none. `process` is that agent.
     pub fn handle_report(
         &mut self,
         id: SessionId,
-        (kind, conversation): (String, String),
+        (kind, conversation): (String, Option<String>),
         (process, cwd): (ProcessId, Option<Bytes>),
         now: Now,
     ) {
@@ -94,14 +94,22 @@ impl Core {
                     old.and_then(|old| old.by_hand.as_ref()).filter(|binding| binding.process == Some(process));
                 // A conversation is resumed where it began, wherever the agent has gone since.
                 let cwd = binding.map_or(cwd, |binding| binding.cwd.clone());
+                let same = old.filter(|old| old.kind == kind && binding.is_some());
                 AgentRecord {
                     kind,
                     by_hand: Some(Binding { process: Some(process), cwd, ..Binding::default() }),
-                    ..AgentRecord::default()
+                    ..same.cloned().unwrap_or_default()
                 }
             }
         };
-        (agent.conversation, agent.reported) = (Some(conversation), true);
+        if agent.conversation != conversation {
+            let has_store = self.config.agents.get(&agent.kind).is_some_and(|kind| kind.store().is_some());
+            agent.unused_since = has_store.then_some(now.wall);
+        }
+        (agent.conversation, agent.reported) = (conversation, true);
+        if record.agent.as_deref() == Some(&agent) {
+            return;
+        }
         let (before, app) = (Core::agent(record), record.app.clone());
         self.change(id, |record| record.agent = Some(Box::new(agent)));
         let after = self.session(id).and_then(Core::agent);
@@ -109,6 +117,20 @@ impl Core {
             self.emit("agent-reported", Some(id), json!({"agent": after}), now);
             self.sync_agents(&app, false, now);
         }
+    }
+
+    /// The agent's store has a message of this conversation.
+    pub fn handle_conversation_used(&mut self, id: SessionId, conversation: &str) {
+        let is_news =
+            |agent: &AgentRecord| agent.unused_since.is_some() && agent.conversation.as_deref() == Some(conversation);
+        if self.session(id).and_then(|record| record.agent.as_deref()).is_some_and(is_news) {
+            self.change(id, |record| record.agent.as_mut()?.unused_since.take());
+        }
+    }
+
+    /// What is recorded of the agent that is this process.
+    pub fn record_of(record: &SessionRecord, process: ProcessId) -> Option<&AgentRecord> {
+        Core::bound_agent(record).filter(|agent| agent.by_hand.as_ref().is_none_or(|it| it.process == Some(process)))
     }
 
     pub fn binding(record: &SessionRecord) -> Option<&Binding> {

@@ -17,5 +17,5 @@ mod views;
 pub use deadlines::{Due, deadlines};
 pub use import::{Arrival, Whereabouts};
 pub(super) use restore::shell_line;
-pub use restore::{Planned, is_shell};
+pub use restore::{Comeback, Planned, is_shell, shell_line};
 pub use retention::{Pin, Reap};

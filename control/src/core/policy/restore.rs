@@ -9,6 +9,8 @@ use ptykeep_shared::ids::SessionId;
 use serde_json::json;
 
 use super::routing::MAIN;
+use crate::agents::Kind;
+use crate::agents::stores::Presence;
 use crate::core::{Core, Decision, Program};
 use crate::time::Now;
 
@@ -55,17 +57,65 @@ pub fn shell_line(command: &[Bytes]) -> Option<Bytes> {
     Some(command.iter().map(quote).collect::<Option<Vec<String>>>()?.join(" ").as_str().into())
 }
 
+/// How a lost session's agent comes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comeback {
+    /// In its conversation.
+    Resume,
+    /// It had no message, so there is nothing to resume. It starts again, with the same id if its kind takes one.
+    Afresh,
+    /// Likewise, but its store has taken that id.
+    AfreshWithNewId,
+    /// Only the shell that it was typed into comes back.
+    WithoutAgent,
+}
+
+fn unknown_kind(agent: &AgentRecord) -> Error {
+    Code::Failed.error(format!("the agent kind {:?} is not in config.toml", agent.kind))
+}
+
+fn unreported() -> Error {
+    Code::Failed.error(
+        "its conversation was never reported, and a fresh one is not started in its place: \
+         look for it with `ptykeep agent find`, and give it to `open --conversation`",
+    )
+}
+
+impl Comeback {
+    /// Decides by what the agent's store says about its conversation. If that is not known, `presence` is about any
+    /// conversation that may be it. In doubt it is resumed, and the agent itself has to say.
+    pub fn of(agent: &AgentRecord, presence: Presence) -> Result<Comeback, Error> {
+        match (&agent.conversation, agent.unused_since, presence) {
+            (_, Some(_), Presence::Absent | Presence::NoStore) => Ok(Comeback::Afresh),
+            (_, Some(_), Presence::Empty) => Ok(Comeback::AfreshWithNewId),
+            (None, ..) => Err(unreported()),
+            (Some(id), None, Presence::Absent | Presence::Empty) => Err(Code::NotFound.error(format!(
+                "{} has no conversation {id:?}, and a fresh one is not started in its place",
+                agent.kind
+            ))),
+            (Some(_), ..) => Ok(Comeback::Resume),
+        }
+    }
+}
+
 impl Core {
-    fn resume_command(&self, agent: &AgentRecord) -> Result<Vec<Bytes>, Error> {
-        let unknown = || Code::Failed.error(format!("the agent kind {:?} is not in config.toml", agent.kind));
-        let unreported =
-            || Code::Failed.error("its conversation was never reported, and a fresh one is not started in its place");
-        let kind = self.config.agents.get(&agent.kind).ok_or_else(unknown)?;
-        Ok(kind.command(true, agent.conversation.as_ref().ok_or_else(unreported)?, &agent.arguments, None))
+    /// The command that brings an agent back, and its record from then on.
+    fn relaunch(&self, agent: &AgentRecord, comeback: Comeback, now: Now) -> Result<(Vec<Bytes>, AgentRecord), Error> {
+        let kind = self.config.agents.get(&agent.kind).ok_or_else(|| unknown_kind(agent))?;
+        let mut next = AgentRecord { reported: false, by_hand: None, ..agent.clone() };
+        let resumes = comeback == Comeback::Resume && kind.can_resume();
+        if resumes {
+            next.conversation.as_ref().ok_or_else(unreported)?;
+        } else {
+            let same = next.conversation.filter(|_| comeback == Comeback::Afresh && kind.takes_an_id());
+            next.conversation = same.or_else(|| kind.new_conversation());
+            next.unused_since = next.unused_since.and(Some(now.wall));
+        }
+        Ok((kind.command(resumes, next.conversation.as_deref().unwrap_or_default(), &next.arguments, None), next))
     }
 
-    /// What a lost session runs when it comes back. A shell gets the agent that was typed into it only `with_agent`.
-    pub fn program_to_restore(&self, record: &SessionRecord, with_agent: bool, now: Now) -> Result<Program, Error> {
+    /// What a lost session runs when it comes back.
+    pub fn program_to_restore(&self, record: &SessionRecord, comeback: Comeback, now: Now) -> Result<Program, Error> {
         let (run, binding) = (&record.run, Core::binding(record));
         let mut program = Program {
             command: run.command.clone(),
@@ -79,13 +129,14 @@ impl Core {
         }
         match record.agent.as_deref() {
             Some(agent) if agent.by_hand.is_none() => {
-                (program.command, program.cwd) = (self.resume_command(agent)?, run.cwd.clone());
-                program.agent = Some(AgentRecord { reported: false, ..agent.clone() });
+                let (command, next) = self.relaunch(agent, comeback, now)?;
+                (program.command, program.cwd, program.agent) = (command, run.cwd.clone(), Some(next));
             }
-            Some(agent) if binding.is_some() && with_agent => {
-                let (command, cwd) = (self.resume_command(agent)?, binding.and_then(|binding| binding.cwd.clone()));
+            Some(agent) if binding.is_some() && comeback != Comeback::WithoutAgent => {
+                let (command, next) = self.relaunch(agent, comeback, now)?;
+                let cwd = binding.and_then(|binding| binding.cwd.clone());
                 program.cwd = cwd.clone().unwrap_or(program.cwd);
-                program.agent = Some(AgentRecord { reported: false, by_hand: None, ..agent.clone() });
+                program.agent = Some(next);
                 if is_shell(run) {
                     let line = shell_line(&command)
                         .ok_or_else(|| Code::Failed.error("its agent's command cannot be typed into a shell"))?;
@@ -139,24 +190,33 @@ impl Core {
             _ => {}
         }
         let shell = (Action::Started, "its shell starts again in its last directory".to_owned());
-        let Some(agent) = Core::agent(record) else {
+        let can_resume = |agent: &&AgentRecord| self.config.agents.get(&agent.kind).is_none_or(Kind::can_resume);
+        let Some(agent) = Core::bound_agent(record).filter(can_resume) else {
             return match (is_shell(&record.run), request.sessions.is_empty()) {
                 (true, _) => shell,
                 (false, false) => (Action::Started, "it was named, so its command runs again".to_owned()),
+                (false, true) if record.agent.is_some() => {
+                    skipped("its kind of agent cannot resume, and starts afresh only when it is named")
+                }
                 (false, true) => {
                     skipped("its command is neither a shell nor an agent, and runs again only when it is named")
                 }
             };
         };
-        if let Some(Err(error)) = record.agent.as_deref().map(|agent| self.resume_command(agent)) {
-            return (Action::Failed, error.message);
+        if !self.config.agents.contains_key(&agent.kind) {
+            return (Action::Failed, unknown_kind(agent).message);
+        }
+        if agent.conversation.is_none() && agent.unused_since.is_none() {
+            return (Action::Failed, unreported().message);
         }
         if self.has_own_flags(record) && request.sessions.is_empty() {
             return skipped(
                 "its agent was started without `--agent`, so a resume lacks its flags, and happens only when it is named",
             );
         }
-        let conversation = (agent.kind, agent.conversation.unwrap_or_default());
+        let Some(conversation) = Core::conversation(record) else {
+            return (Action::Resumed, format!("{} starts afresh, as it had no conversation yet", agent.kind));
+        };
         let held = match self.holder(conversation.clone()) {
             Ok(Some(Decision::Existing(id) | Decision::Starting(id))) => {
                 self.session(id).map(|holder| format!("{} runs its conversation", holder.name))
@@ -169,7 +229,11 @@ impl Core {
                 (shell.0, format!("{}; {why}", shell.1))
             }
             Some(why) => (Action::Kept, why),
-            None => (Action::Resumed, format!("{} resumes the conversation {}", conversation.0, conversation.1)),
+            None => {
+                let unless =
+                    if agent.unused_since.is_some() { ", or starts afresh if that has no message" } else { "" };
+                (Action::Resumed, format!("{} resumes the conversation {}{unless}", conversation.0, conversation.1))
+            }
         }
     }
 

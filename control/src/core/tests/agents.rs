@@ -70,7 +70,7 @@ fn a_typed_agent_that_ends_just_before_a_reboot_is_still_bound() {
     for (pause, is_bound) in [(1000, true), (MINUTE, false)] {
         let mut world = World::new();
         let id = world.open("a", "cli");
-        world.core.handle_report(id, ("claude".to_owned(), "c".to_owned()), (LEADER, None), world.now);
+        world.core.handle_report(id, ("claude".to_owned(), Some("c".to_owned())), (LEADER, None), world.now);
         world.core.handle_agent_ended(id, LEADER, world.now);
         assert!(Core::agent(world.record(id)).is_none());
         world.pass(pause);
@@ -83,7 +83,7 @@ fn a_typed_agent_that_ends_just_before_a_reboot_is_still_bound() {
 fn the_same_open_after_a_loss_resumes_the_conversation_that_the_hook_gave() {
     let mut world = World::new();
     let id = world.open_with("a", &agent("old"));
-    world.core.handle_report(id, ("claude".to_owned(), "new".to_owned()), (LEADER, None), world.now);
+    world.core.handle_report(id, ("claude".to_owned(), Some("new".to_owned())), (LEADER, None), world.now);
     world.lose_both_daemons();
     assert_eq!(world.open_with("a", &agent("old")), id);
     assert_eq!(Core::conversation(world.record(id)).unwrap().1, "new");

@@ -11,7 +11,7 @@ use ptykeep_shared::sys::ProcessId;
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::core::{Core, Decision, Effect, Intent, Program};
+use crate::core::{Comeback, Core, Decision, Effect, Intent, Program};
 use crate::time::Now;
 
 pub const MINUTE: u64 = 60_000;
@@ -163,7 +163,8 @@ impl World {
             Decision::Done(_) | Decision::Existing(_) | Decision::Starting(_) => None,
             Decision::Restore(id) => {
                 let is_free = self.core.resumed_by(&decision, launch).is_none_or(|it| self.core.holder(it) == Ok(None));
-                Some(self.core.program_to_restore(self.core.find_id(*id)?, is_free, self.now)?)
+                let comeback = if is_free { Comeback::Resume } else { Comeback::WithoutAgent };
+                Some(self.core.program_to_restore(self.core.find_id(*id)?, comeback, self.now)?)
             }
             Decision::Create { .. } | Decision::Restart(_) => {
                 let agent =

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use ptykeep_shared::api::{Code, Conversation, Conversations, Done, Error, FindConversations, Report};
-use ptykeep_shared::sys::ProcessId;
 
 use super::Key;
 use crate::agents::stores::Store;
@@ -15,7 +14,8 @@ use crate::sys;
 use crate::time::Now;
 
 pub async fn report(handle: &Handle, params: Report, key: Key<'_>) -> Result<Done, Error> {
-    check_conversation(&params.conversation)?;
+    let conversation = Some(params.conversation).filter(|id| !id.is_empty());
+    conversation.iter().try_for_each(|id| check_conversation(id))?;
     let found = handle.find(&ptykeep_shared::name::Target::Id(params.session).into()).await?;
     let mut daemon = handle.get();
     if let Some(done) = daemon.core.reply(key) {
@@ -26,21 +26,20 @@ pub async fn report(handle: &Handle, params: Report, key: Key<'_>) -> Result<Don
         || Code::Conflict.error(format!("this process is not inside {}, so its report was not taken", record.name));
     let leader = record.run.leader.filter(|_| record.run.ended.is_none());
     let chain = leader.and_then(|leader| processes::ancestry(params.pid, leader)).ok_or_else(outside)?;
-    let chain: Vec<(ProcessId, Vec<String>)> =
-        chain.into_iter().map(|process| (process, sys::command_line(process.pid))).collect();
     let reporter = processes::reporter(&chain, kinds).ok_or_else(outside)?;
     if reporter.nested {
         return Ok(Done {});
     }
     // Two kinds may share a program, and then the session's own is meant.
     let own = Core::agent(record).map(|agent| agent.kind);
-    let is_seen =
-        |kind: &String| chain.iter().any(|(_, argv)| kinds.get(kind).is_some_and(|kind| kind.is_program_of(argv)));
+    let is_seen = |kind: &String| {
+        chain.iter().any(|process| kinds.get(kind).is_some_and(|kind| kind.is_program_of(&process.argv)))
+    };
     let kind = params.kind.or(own.clone().filter(is_seen)).or(reporter.kind).or(own).or(params.likely_kind);
     let kind = kind.ok_or_else(|| Code::BadInput.error("cannot tell which kind of agent this is: give `--kind`"))?;
     environment::kind(kinds, &kind)?;
     let cwd = sys::directory_of(reporter.process.pid).map(Into::into);
-    daemon.core.handle_report(found.id, (kind, params.conversation), (reporter.process, cwd), Now::read());
+    daemon.core.handle_report(found.id, (kind, conversation), (reporter.process, cwd), Now::read());
     daemon.core.note_reply(key, &Done {});
     daemon.watch_agent(found.id);
     daemon.commit().map(|()| Done {})

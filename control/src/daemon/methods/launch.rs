@@ -1,20 +1,26 @@
 //! `session.new` and `session.open`, and the one way in which any session is started.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{Code, Error, Launch, New, Open, Session, Snapshot};
+use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, HostId, Incarnation, Offset, SessionId};
 use ptykeep_shared::step;
 use ptykeep_shared::wire::control::Request;
 
 use super::Key;
-use crate::core::{Decision, Intent, Program};
+use crate::agents::Kind;
+use crate::core::{Comeback, Core, Decision, Intent, Program, shell_line};
+use crate::daemon::inquiry::Inquiry;
 use crate::daemon::{Daemon, Handle, Phase, after, environment};
 use crate::time::Now;
 
 /// For a program to be executed, which a slow disk can hold up.
 const PATIENCE: Duration = Duration::from_secs(5);
+const HANGUP_TIMEOUT: Duration = Duration::from_secs(1);
+/// An agent saves its conversation and runs its hooks first.
+const AGENT_HANGUP_TIMEOUT: Duration = Duration::from_secs(6);
 /// Each further attempt needs another crash of a host, or another caller's failure.
 const ATTEMPTS: usize = 50;
 
@@ -63,7 +69,7 @@ impl Daemon {
             tracing::warn!(session = %record.id, "cannot carry its history over: {error}");
         }
         self.touch(lost.run.incarnation);
-        Snapshot { offset: Offset(0), size, bytes: ptykeep_shared::bytes::Bytes(screen.snapshot(true)) }
+        Snapshot { offset: Offset(0), size, bytes: Bytes(screen.snapshot(true)) }
     }
 
     /// For a repeated request. Its receipt does not say whether it was a restore, but the log does.
@@ -121,23 +127,37 @@ impl Daemon {
         Ok(Opened { id, started: None, is_fresh: false })
     }
 
-    /// What a lost session comes back with. `obstacle` is why its conversation cannot be resumed, if there is a reason.
+    /// A line that is typed into a shell has to load the plugin too, if a resume is not safe without it.
+    fn protect_resume(&self, program: &mut Program, launch: &Launch) {
+        let kind = program.agent.as_ref().and_then(|agent| self.core.config().agents.get(&agent.kind));
+        let Some(plugin) = kind.and_then(Kind::plugin).filter(|plugin| plugin.protects_resume()) else { return };
+        let Some(line) = &mut program.resume_line else { return };
+        let mut env = self.inherited(launch);
+        env.extend(program.env.clone());
+        let mut words: Vec<Bytes> = vec!["env".into()];
+        for (name, value) in self.plugin_variables(plugin, &env) {
+            words.push(Bytes([name.as_bytes(), b"=", &value.0].concat()));
+        }
+        if let Some(start) = shell_line(&words) {
+            *line = Bytes([&start.0[..], b" ", &line.0].concat());
+        }
+    }
+
+    /// What a lost session comes back with. An error in `comeback` is why its conversation cannot go on.
     fn program_to_restore(
         &self,
         order: Order<'_>,
         id: SessionId,
-        (obstacle, runs_here): (Option<Error>, bool),
+        (comeback, runs_here): (Result<Comeback, Error>, bool),
     ) -> Result<Program, Error> {
-        let (record, now) = (self.core.find_id(id)?, Now::read());
-        let mut program = self.core.program_to_restore(record, true, now)?;
-        match obstacle {
+        let record = self.core.find_id(id)?;
+        let is_typed = Core::binding(record).is_some() && crate::core::is_shell(&record.run);
+        let comeback = match comeback {
             // Who opens a shell gets it; a restore leaves it lost until its agent can come back too, or runs here.
-            Some(_) if program.resume_line.is_some() && (runs_here || !matches!(order.intent, Intent::Restore(_))) => {
-                program = self.core.program_to_restore(record, false, now)?
-            }
-            Some(obstacle) => return Err(obstacle),
-            None => {}
-        }
+            Err(_) if is_typed && (runs_here || !matches!(order.intent, Intent::Restore(_))) => Comeback::WithoutAgent,
+            other => other?,
+        };
+        let mut program = self.core.program_to_restore(record, comeback, Now::read())?;
         if let Some(survivor) = self.survivor_of(id).filter(|_| !crate::core::is_shell(&record.run)) {
             return Err(Code::Conflict.error(format!(
                 "the process {} of {} has outlived its terminal, and still runs",
@@ -152,6 +172,7 @@ impl Daemon {
             program.cwd = record.run.cwd.clone();
         }
         program.env.extend(order.launch.stored_env.clone());
+        self.protect_resume(&mut program, order.launch);
         Ok(program)
     }
 }
@@ -197,10 +218,10 @@ impl Handle {
     async fn start(&self, order: Order<'_>, decision: Decision, fresh: &Program) -> Result<Option<Opened>, Error> {
         let is_fresh = !matches!(decision, Decision::Restore(_));
         let conversation = self.get().core.resumed_by(&decision, order.launch);
-        let missing = self.missing(conversation.clone(), order.launch).await;
         if let Decision::Restore(id) = decision {
             self.await_hangup(id).await;
         }
+        let comeback = self.consult_store(&decision, order.launch).await;
         self.get().check_serving()?;
         let host = self.serving_host().await?;
         // From here to the stored claim nothing else runs.
@@ -210,21 +231,21 @@ impl Handle {
                 return Ok(None);
             }
             let holder = conversation.map_or(Ok(None), |conversation| daemon.holder(conversation));
-            let is_typed = matches!(decision, Decision::Restore(id) if daemon.core.session(id).is_some_and(|it| crate::core::Core::binding(it).is_some()));
+            let is_typed = matches!(decision, Decision::Restore(id) if daemon.core.session(id).is_some_and(|it| Core::binding(it).is_some()));
             let runs_here = matches!(holder, Ok(Some(_)));
-            let obstacle = match holder {
+            let comeback = match holder {
                 Ok(Some(holder)) if !is_typed && !matches!(order.intent, Intent::New(_)) => {
                     return daemon.open_existing(order, holder).map(Some);
                 }
                 Ok(Some(holder)) => {
-                    Some(Code::Conflict.error(format!("{} runs that conversation", daemon.core.find_id(holder)?.name)))
+                    Err(Code::Conflict.error(format!("{} runs that conversation", daemon.core.find_id(holder)?.name)))
                 }
-                Ok(None) => missing,
-                Err(error) => Some(error),
+                Ok(None) => comeback,
+                Err(error) => Err(error),
             };
             let program = match decision {
-                Decision::Restore(id) => daemon.program_to_restore(order, id, (obstacle, runs_here))?,
-                _ => obstacle.map_or_else(|| Ok(fresh.clone()), Err)?,
+                Decision::Restore(id) => daemon.program_to_restore(order, id, (comeback, runs_here))?,
+                _ => comeback.map(|_| fresh.clone())?,
             };
             daemon.spawn(order, (decision, &program), host)?
         };
@@ -238,25 +259,18 @@ impl Handle {
         refusal.map_or(Ok(None), Err)
     }
 
-    /// The error for a conversation that a kind's own store does not have.
-    async fn missing(&self, conversation: Option<(String, String)>, launch: &Launch) -> Option<Error> {
-        let (kind, id) = conversation?;
-        let store = self.get().core.config().agents.get(&kind)?.store()?.clone();
-        let mut env = launch.process.env.clone();
-        let stored =
-            self.get().core.with_conversation((kind.clone(), id.clone())).map(|record| record.run.env.clone()).next();
-        env.extend(stored.into_iter().flatten().chain(launch.stored_env.clone()));
-        let error = Code::NotFound
-            .error(format!("{kind} has no conversation {id:?}, and a fresh one is not started in its place"));
-        tokio::task::spawn_blocking(move || store.lacks(&env, &id)).await.unwrap_or(false).then_some(error)
+    /// Asks the agent's own store how the conversation that a start is about can go on, if it is about one.
+    async fn consult_store(&self, decision: &Decision, launch: &Launch) -> Result<Comeback, Error> {
+        let Some(inquiry) = Inquiry::about(&self.get().core, decision, launch) else { return Ok(Comeback::Resume) };
+        let answer = tokio::task::spawn_blocking(move || inquiry.answer()).await;
+        answer.unwrap_or(Ok(Comeback::Resume))
     }
 
     /// A program whose terminal has only just gone is probably on its way out.
     async fn await_hangup(&self, id: SessionId) {
-        for _ in 0..50 {
-            if self.get().survivor_of(id).is_none() {
-                return;
-            }
+        let is_agent = self.get().core.session(id).is_some_and(|record| record.agent.is_some());
+        let (began, timeout) = (Instant::now(), if is_agent { AGENT_HANGUP_TIMEOUT } else { HANGUP_TIMEOUT });
+        while self.get().survivor_of(id).is_some() && began.elapsed() < timeout {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }

@@ -101,7 +101,7 @@ impl Answer<'_> {
     }
 
     /// Makes a tool call the whole answer.
-    pub fn call(mut self, Call { tool, arguments }: &Call) -> io::Result<()> {
+    pub fn call(mut self, Call { tool, namespace, arguments }: &Call) -> io::Result<()> {
         match self.dialect {
             Dialect::Anthropic => {
                 let block = json!({"type": "tool_use", "id": self.id("toolu"), "name": tool, "input": {}});
@@ -111,7 +111,8 @@ impl Answer<'_> {
                 self.end_anthropic("tool_use")
             }
             Dialect::OpenAi => self.end_openai(json!({
-                "type": "function_call", "call_id": self.id("call"), "name": tool, "arguments": arguments.to_string(),
+                "type": "function_call", "call_id": self.id("call"), "name": tool, "namespace": namespace,
+                "arguments": arguments.to_string(),
             })),
             Dialect::Google => {
                 self.send(google_chunk(json!({"functionCall": {"name": tool, "args": arguments}}), true))

@@ -4,6 +4,9 @@
 //! |---|---|
 //! | `RUN<command>` | calls the shell tool; codex's call asks to leave its sandbox |
 //! | `SANDBOXED<command>` | the same, but codex's call stays in its sandbox, and so needs no approval |
+//! | `DELEGATE<message>` | gives that message to a sub-agent (not gemini) |
+//! | `ASK<question>` | asks the user (opencode) |
+//! | `REFUSE` | answers with an error that is not worth another try |
 //! | `SLOW5` | streams for five seconds before it replies |
 //! | anything else, or a tool's result | replies with [`Request::reply`] |
 #![allow(dead_code, reason = "it offers more than each test uses")]
@@ -107,7 +110,12 @@ fn serve(stream: TcpStream, log: &Log) -> io::Result<()> {
         log.push(request.clone());
         request
     };
-    let sent = answer(Answer::begin(&stream, dialect, request.number), &request);
+    let sent = if request.is_refused() {
+        let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": "refused as asked"}});
+        respond(&stream, "400 Bad Request", error)
+    } else {
+        answer(Answer::begin(&stream, dialect, request.number), &request)
+    };
     log.lock().unwrap()[request.number].outcome = if sent.is_ok() { Outcome::Answered } else { Outcome::HungUp };
     sent
 }
@@ -118,7 +126,7 @@ fn answer(answer: io::Result<Answer<'_>>, request: &Request) -> io::Result<()> {
         return answer.call(&call);
     }
     for tick in 0..request.seconds() * 2 {
-        answer.text(&format!("tick{tick} "))?;
+        answer.text(&format!("tick{tick}\n\n"))?;
         thread::sleep(Duration::from_millis(500));
     }
     answer.text(&if request.side { json!({"title": "Mock title"}).to_string() } else { request.reply() })?;

@@ -30,6 +30,8 @@ pub struct Request {
 
 pub struct Call {
     pub tool: String,
+    /// The group that codex has the tool in.
+    pub namespace: Option<String>,
     pub arguments: Value,
 }
 
@@ -95,17 +97,34 @@ impl Request {
 
     /// Only the first order counts, so a command may have another in it.
     pub(super) fn call(&self) -> Option<Call> {
-        let orders = ["RUN", "SANDBOXED"].into_iter().filter_map(|word| Some((self.argument(word)?, word)));
-        let ((_, command), word) = orders.min()?;
-        let tool = self.tools.iter().find(|tool| SHELL_TOOLS.contains(&tool.as_str()))?;
-        let arguments = match (tool.as_str(), word) {
-            ("exec_command", "SANDBOXED") => json!({"cmd": command}),
-            ("exec_command", _) => {
-                json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "mock"})
-            }
-            _ => json!({"command": command, "description": "mock"}),
+        let words = ["RUN", "SANDBOXED", "DELEGATE", "ASK"];
+        let ((_, text), word) = words.into_iter().filter_map(|word| Some((self.argument(word)?, word))).min()?;
+        let wanted: &[&str] = match word {
+            "DELEGATE" => &["Agent", "task", "multi_agent_v1"],
+            "ASK" => &["question"],
+            _ => &SHELL_TOOLS,
         };
-        Some(Call { tool: tool.clone(), arguments })
+        let tool: &str = self.tools.iter().find(|tool| wanted.contains(&tool.as_str()))?;
+        let arguments = match tool {
+            "exec_command" if word == "SANDBOXED" => json!({"cmd": text}),
+            "exec_command" => json!({"cmd": text, "sandbox_permissions": "require_escalated", "justification": "mock"}),
+            "Agent" => json!({"prompt": text, "description": "mock", "subagent_type": "general-purpose"}),
+            "task" => json!({"prompt": text, "description": "mock", "subagent_type": "general"}),
+            "multi_agent_v1" => {
+                let (tool, namespace) = ("spawn_agent".to_owned(), Some(tool.to_owned()));
+                return Some(Call { tool, namespace, arguments: json!({"message": text}) });
+            }
+            "question" => {
+                let options = ["Yes", "No"].map(|label| json!({"label": label, "description": label}));
+                json!({"questions": [{"question": text, "header": "Mock", "options": options}]})
+            }
+            _ => json!({"command": text, "description": "mock"}),
+        };
+        Some(Call { tool: tool.to_owned(), namespace: None, arguments })
+    }
+
+    pub(super) fn is_refused(&self) -> bool {
+        self.order().contains("REFUSE")
     }
 
     pub(super) fn seconds(&self) -> u64 {

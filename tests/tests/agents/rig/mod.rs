@@ -6,6 +6,7 @@ mod home;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, fs};
 
 use serde_json::Value;
@@ -18,6 +19,8 @@ pub const KINDS: [&str; 4] = ["claude", "codex", "gemini", "opencode"];
 const PACKAGES: &str = "PTYKEEP_AGENT_PACKAGES";
 /// Set for the copy of a test that runs inside the namespaces. It names `node`.
 const INSIDE: &str = "PTYKEEP_RIG_NODE";
+
+const SETTLE: Duration = Duration::from_millis(400);
 
 /// Has all that a [`Sandbox`] has. Commands run in `project`.
 pub struct Rig {
@@ -79,6 +82,11 @@ impl Rig {
         tempfile::Builder::new().prefix("untrusted").tempdir_in(&self.home).unwrap().keep()
     }
 
+    /// All that a session's present program has printed.
+    pub fn output(&self, name: &str) -> String {
+        String::from_utf8_lossy(&self.run(&["output", name]).stdout).into_owned()
+    }
+
     pub fn screen(&self, name: &str) -> String {
         String::from_utf8_lossy(&self.run(&["read", name]).stdout).into_owned()
     }
@@ -88,16 +96,58 @@ impl Rig {
         until(&format!("{name} shows {text:?}"), || self.screen(name).contains(text));
     }
 
-    /// Waits until an agent shows its input line.
+    /// Waits until an agent shows its input line. A restored session's screen may still be that of the lost one.
     #[track_caller]
     pub fn wait_until_ready(&self, name: &str, kind: &str) {
         let sign = match kind {
-            "claude" => "for shortcuts",
-            "codex" => "mock default",
+            "claude" => "shortcuts",
+            "codex" => "default",
             "gemini" => "Type your message",
             _ => "ctrl+p",
         };
+        until(&format!("{name} is ready"), || self.output(name).contains(sign));
         self.wait_for_screen(name, sign);
+    }
+
+    /// Starts a shell, types a command line that runs an agent, and waits until that shows its input line.
+    #[track_caller]
+    pub fn type_into_shell(&self, name: &str, kind: &str, line: &str) {
+        self.text(&["new", name]);
+        self.wait_for_screen(name, "shell>");
+        self.text(&["send", name, &format!("{line}\r")]);
+        self.wait_until_ready(name, kind);
+    }
+
+    /// Has the model call the shell tool, and approves that.
+    #[track_caller]
+    pub fn run_tool(&self, name: &str, kind: &str, command: &str) {
+        self.type_line(name, &format!("RUN<{command}>"));
+        self.approve(name, kind);
+    }
+
+    /// Waits for an approval dialog, and answers it with a yes for this once.
+    #[track_caller]
+    pub fn approve(&self, name: &str, kind: &str) {
+        let sign = match kind {
+            "claude" => "Do you want to proceed?",
+            "codex" => "Yes, proceed",
+            _ => "Allow once",
+        };
+        self.wait_for_screen(name, sign);
+        // A dialog ignores the keys of its first moments.
+        until("the dialog closes", || {
+            std::thread::sleep(SETTLE);
+            !self.screen(name).contains(sign) || !self.run(&["keys", name, "Enter"]).status.success()
+        });
+    }
+
+    /// Kills both daemons and restores, and gives each session's action.
+    #[track_caller]
+    pub fn lose_and_restore(&self) -> Vec<String> {
+        self.kill_both_daemons();
+        let lines: Value = serde_json::from_slice(&self.run(&["--json", "restore"]).stdout).unwrap();
+        println!("{lines:#}");
+        lines.as_array().unwrap().iter().map(|line| line["action"].as_str().unwrap().to_owned()).collect()
     }
 
     /// Opens an agent, and waits until it shows its input line.
@@ -115,7 +165,7 @@ impl Rig {
         self.text(&["send", name, line, "--paste"]);
         until(&format!("{name} shows {line:?}"), || self.screen(name).matches(line).count() > before);
         // An Enter that closely follows a paste is taken for a part of it, and nothing shows when that time is over.
-        std::thread::sleep(std::time::Duration::from_millis(400));
+        std::thread::sleep(SETTLE);
         self.text(&["keys", name, "Enter"]);
     }
 

@@ -107,6 +107,9 @@ impl Daemon {
             self.core.handle_clients(incarnation, clients, now);
         }
         self.review_activity(id, incarnation, now);
+        if taken > 0 {
+            self.watch_agent_soon(id, now);
+        }
         self.check_exit(incarnation, now);
         taken
     }

@@ -4,7 +4,7 @@
 //!
 //! ```sh
 //! npm install --ignore-scripts --no-package-lock --prefix tests/agents
-//! cargo test --workspace --test agents -- --ignored
+//! cargo build --workspace && cargo test --workspace --test agents -- --ignored
 //! ```
 //!
 //! `PTYKEEP_AGENT_PACKAGES` names another folder that has the packages in its `node_modules`.
@@ -31,8 +31,10 @@ macro_rules! rig_test {
     };
 }
 
+mod clean_start;
 mod messages;
 mod mock;
+mod plugin;
 mod resume;
 mod rig;
 mod states;

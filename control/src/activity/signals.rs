@@ -40,12 +40,15 @@ pub struct Signals {
     reports: bool,
     /// It reports work while it starts, which is no turn.
     pub(super) works_at_start: bool,
+    /// It reports nothing of a turn that is over within one of its frames.
+    pub skips_short_turns: bool,
     blocked_title: Option<Pattern>,
     working_title: Option<Pattern>,
     ready_title: Option<Pattern>,
     /// The screen while the cursor is in its empty input line.
     input: Option<Pattern>,
-    /// What its input line shows in place of a long paste.
+    /// The screen while its input line holds a paste that does not end at the cursor: a placeholder for a long one, or
+    /// the paste's end in a group named `text`.
     pasted: Option<Pattern>,
     /// It takes a message that begins with `/` or `!` for a command. This goes before the `/` to keep it from that.
     pub(super) escape: Option<String>,
@@ -92,9 +95,15 @@ impl Signals {
         let text = [&screen.before, CURSOR, &screen.after].concat();
         match paste {
             _ if matches(&self.input, &text) => InputLine::Empty,
-            Some(paste) if matches(&self.pasted, &text) || ends_at_cursor(screen, paste) => InputLine::Message,
+            Some(paste) if self.shows(&text, paste) || ends_at_cursor(screen, paste) => InputLine::Message,
             _ => InputLine::Other,
         }
+    }
+
+    fn shows(&self, screen: &str, paste: &str) -> bool {
+        let Some(found) = self.pasted.as_ref().and_then(|pattern| pattern.0.captures(screen)) else { return false };
+        let is_its_end = |text: &str| !text.trim().is_empty() && plain(paste).ends_with(&plain(text));
+        found.name("text").is_none_or(|text| is_its_end(text.as_str()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The rules that need exact timing or an odd order. The rest is tested with real terminals.
 
-use ptykeep_migration::record::{ActivityRecord, Reporter, Status};
+use ptykeep_migration::record::{ActivityRecord, Reporter, Status, Submission};
 use ptykeep_shared::api::ActivityState::{self, Blocked, Done, Idle, Unknown, Working};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::Typing;
@@ -93,6 +93,28 @@ fn the_work_of_starting_is_no_turn() {
 }
 
 #[test]
+fn a_turn_that_was_too_short_to_be_reported_counts_once_the_message_has_gone() {
+    let mut claude = Program::new(Some(signals("claude")));
+    claude.report("", Some(Idle));
+    let submission = Submission { before: claude.tracker.counts(), at: 0, is_command: false };
+    claude.tracker.handle_submission(submission);
+    let mut turns = |line: InputLine, quiet_ms: u64| {
+        claude.tracker.handle_silence(line, quiet_ms, Offset(20), Now { wall: 0, awake: 2000 });
+        (claude.tracker.turns(), turn_progress(&claude.tracker, submission, 2000))
+    };
+    assert_eq!([turns(InputLine::Other, 2000), turns(InputLine::Empty, 100)], [(0, TurnProgress::Running); 2]);
+    assert_eq!([turns(InputLine::Empty, 2000), turns(InputLine::Empty, 2000)], [(1, TurnProgress::Stopped); 2]);
+}
+
+#[test]
+fn the_bell_that_comes_with_a_dialog_does_not_hide_it() {
+    let mut program = Program::new(None);
+    program.report("", Some(Blocked));
+    program.show(Sign::Bell);
+    assert_eq!(program.tracker.attention().unwrap().kind, ptykeep_shared::api::AttentionKind::Blocked);
+}
+
+#[test]
 fn a_gap_leaves_no_state_to_trust() {
     let mut program = Program::new(None);
     program.report("", Some(Idle));
@@ -155,4 +177,8 @@ fn a_message_shows_only_if_it_ends_at_the_cursor() {
     assert!(line(" > one two", "one two") && line(" > one\n   two\n   ", "one two") && line(" > 👍", "👍"));
     assert!(!line(" > one two and more", "one two") && !line("one two\n\n\n", "one two") && !line(" ❯", "👍"));
     assert!(!line("Allow? 1. Yes\n ", "Yes"));
+    // Without the focus, gemini leaves the cursor at the bottom.
+    let unfocused = |input: &str| format!(" > one two\n────\n\n > {input}\n\n workspace\n ~/project\n");
+    assert!(line(&unfocused("one\n   two"), "one two") && line(&unfocused("[Pasted Text: 9 lines]"), "long"));
+    assert!(!line(&unfocused("other"), "one two") && !line(" > one two\n╭──╮\n│ Yes │\n╰──╯\n", "one two"));
 }

@@ -7,13 +7,17 @@ use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::limits::STATUS_RECORDS;
 use ptykeep_shared::ring::Typing;
 
-use super::Signals;
+use super::{InputLine, Signals};
 use crate::screen::{Sign, StatusReport};
 use crate::time::{Now, rfc3339_seconds};
 
 /// So many updates may follow each other at once. After that there is one in each [`UPDATE_EVERY_MS`].
 const UPDATE_BURST: u64 = 32;
 const UPDATE_EVERY_MS: u64 = 250;
+/// Less than a message waits for the work of the one before, so that its turn is counted first.
+const SHORT_TURN_QUIET_MS: u64 = 1500;
+/// An agent rings or notifies this soon after a change of state, about that very change.
+const ECHO_MS: u64 = 2000;
 /// Of the message of a record below the root, so that all of a session's records stay small.
 const CHILD_MESSAGE_BYTES: usize = 512;
 
@@ -136,7 +140,10 @@ impl Tracker {
         if end <= self.record.offset {
             return false;
         }
+        let is_of_state = |it: &AttentionRecord| !matches!(it.kind, AttentionKind::Bell | AttentionKind::Notification);
+        let is_echo = self.record.attention.as_ref().is_some_and(|it| is_of_state(it) && now.wall < it.time + ECHO_MS);
         match sign {
+            Sign::Bell | Sign::Notification(_) if is_echo => self.is_dirty = true,
             Sign::Bell => self.call(AttentionKind::Bell, String::new(), String::new(), end, now),
             Sign::Notification(it) => self.call(AttentionKind::Notification, it.title, it.body, end, now),
             Sign::Status(report) => self.report(end, foreground, now, |record| apply(record, report)),
@@ -199,6 +206,24 @@ impl Tracker {
             self.handle_seen();
         }
         (self.record.submitted, self.record.prompted, self.is_dirty) = (Some(submission), true, true);
+    }
+
+    /// Whether a message has been submitted, and the program has reported nothing since.
+    pub fn awaits_report(&self) -> bool {
+        let is_unanswered = |it: Submission| !it.is_command && it.before == self.record.counts;
+        self.record.submitted.is_some_and(is_unanswered) && matches!(self.state(), Idle | Done | Error)
+    }
+
+    /// Shows the input line of an agent that skips short turns, with the time for which it has printed nothing. It
+    /// animates while it works, so a message that has left the line without a report has had its turn.
+    pub fn handle_silence(&mut self, line: InputLine, quiet_ms: u64, head: Offset, now: Now) {
+        let is_late = self.record.submitted.is_some_and(|it| now.awake >= it.at + SHORT_TURN_QUIET_MS);
+        if self.awaits_report() && is_late && line == InputLine::Empty && quiet_ms >= SHORT_TURN_QUIET_MS {
+            for state in [Working, Done] {
+                let status = Status { state, ..Status::default() };
+                self.change(head, false, now, |record| drop(record.program.insert(String::new(), status)));
+            }
+        }
     }
 
     pub fn handle_seen(&mut self) {

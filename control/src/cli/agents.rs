@@ -18,6 +18,13 @@ const TURN_ID_FIELD: &str = "thread-id";
 pub fn run(context: &mut Context, command: AgentCommand) -> anyhow::Result<()> {
     match command {
         AgentCommand::Report { kind, payload } => report(context, kind, payload),
+        AgentCommand::State { state, message } => {
+            // The hook runs for agents outside ptykeep too.
+            if let Some(session) = inside() {
+                context.client.call(&api::ReportState { session, pid: std::process::id(), state, message })?;
+            }
+            context.print(&api::Done {}, |_| String::new())
+        }
         AgentCommand::Setup { kind, remove, dry_run } => {
             agent_setup::run(context, kind, if remove { Direction::Remove } else { Direction::Add }, dry_run)
         }

@@ -174,6 +174,14 @@ pub enum AgentCommand {
         #[arg(id = "payload", value_name = "JSON")]
         payload: Option<String>,
     },
+    /// For an agent's hook: tell what the agent is doing
+    State {
+        #[arg(value_parser = super::wait::states())]
+        state: ptykeep_shared::api::ActivityState,
+        /// What it does or asks for
+        #[arg(allow_hyphen_values = true)]
+        message: Option<String>,
+    },
     /// Change an agent's own settings, so that one which is typed into a shell can be resumed
     Setup {
         /// claude, codex, gemini or opencode; by default each that is installed

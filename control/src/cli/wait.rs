@@ -63,7 +63,7 @@ pub struct WaitArgs {
     timeout: Option<Duration>,
 }
 
-fn states() -> impl TypedValueParser<Value = ActivityState> {
+pub fn states() -> impl TypedValueParser<Value = ActivityState> {
     PossibleValuesParser::new(["unknown", "idle", "working", "blocked", "done", "error"])
         .try_map(|name| serde_json::from_value::<ActivityState>(name.into()))
 }

@@ -8,7 +8,9 @@ use super::methods::{always, send_input};
 use super::start::spawn;
 use super::timers::Timer;
 use super::{Daemon, Handle, foreground};
+use crate::activity::InputLine;
 use crate::core::Stored;
+use crate::history::TURN;
 use crate::screen::Sign;
 use crate::time::Now;
 
@@ -16,6 +18,9 @@ const FOCUS_IN: &str = "\x1b[I";
 const FOCUS_OUT: &str = "\x1b[O";
 /// A program that turns focus reports on with each frame hears no more often that it lacks the focus.
 const UNFOCUSED_EVERY_MS: u64 = 1000;
+/// A turn that was not reported is looked for this often, until the agent has been silent for the timeout.
+const SHORT_TURN_POLL_MS: u64 = 250;
+const SHORT_TURN_TIMEOUT_MS: u64 = 10_000;
 
 impl Daemon {
     /// Takes the signs of one piece of output. A new control would find them again from `scanned`.
@@ -70,8 +75,29 @@ impl Daemon {
             let head = ring.head();
             self.core.track_at_once(id, now, |tracker| tracker.handle_reporter_ended(head, now));
         }
+        self.look_for_short_turn(id, incarnation, now);
         if let Some(due) = self.core.activity_due(id) {
             self.timers.no_later_than(Timer::Terminal(incarnation), due);
+        }
+    }
+
+    fn look_for_short_turn(&mut self, id: SessionId, incarnation: Incarnation, now: Now) {
+        if self.core.track(id, now, |tracker| tracker.awaits_report()) != Some(true) {
+            return;
+        }
+        let signals = self.occupant(incarnation).and_then(|it| it.signals(&self.core).cloned());
+        let Some(signals) = signals.filter(|signals| signals.skips_short_turns) else { return };
+        let Some((head, last_output)) = self.terminal(incarnation).ring().map(|ring| (ring.head(), ring.last_output()))
+        else {
+            return;
+        };
+        let quiet_ms = now.awake.saturating_sub(last_output.unwrap_or(0));
+        let (history, ring) = self.terminal(incarnation).parts();
+        let (screen, offset) = history.current_screen(ring, TURN);
+        let line = if offset == head { signals.input_line(&screen.cursor_text(), None) } else { InputLine::Other };
+        self.core.track_at_once(id, now, |tracker| tracker.handle_silence(line, quiet_ms, head, now));
+        if quiet_ms < SHORT_TURN_TIMEOUT_MS {
+            self.timers.no_later_than(Timer::Terminal(incarnation), now.awake + SHORT_TURN_POLL_MS);
         }
     }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Which;
+use crate::ids::SessionId;
 
 /// What a program is doing, by its own account.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -124,4 +125,20 @@ pub struct Seen {
     /// Which.
     #[serde(flatten)]
     pub which: Which,
+}
+
+/// An agent's hook says what the agent is doing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct ReportState {
+    /// The hook's `PTYKEEP_SESSION`. It counts only if the hook's process is inside that session.
+    pub session: SessionId,
+    /// The hook's process.
+    pub pid: u32,
+    /// The agent's state.
+    pub state: ActivityState,
+    /// What it does or asks for, in words.
+    #[serde(default)]
+    pub message: Option<String>,
 }

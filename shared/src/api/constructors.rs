@@ -92,6 +92,7 @@ constructors! {
     Rename(which: impl Into<Which>, name: Name) {}
     Reparent(which: impl Into<Which>, parent: Option<Target>) {}
     Report(session: SessionId, pid: u32, conversation: impl Into<String>) { kind: into String, likely_kind: into String }
+    ReportState(session: SessionId, pid: u32, state: ActivityState) { message: into String }
     Resize(which: impl Into<Which>, size: Size) {}
     ResizeWorkspace(workspace: impl Into<String>, size: Size) {}
     SaveBackup(path: impl Into<Bytes>) { force: plain bool }

@@ -156,6 +156,7 @@ methods! {
     "barrier.end" Changes EndBarrier => Synced;
     "agent.sync" Changes SyncAgents => Synced;
     "agent.report" Changes Report => Done;
+    "agent.state" Changes ReportState => Done;
     "agent.find" Reads FindConversations => Conversations;
     "events.subscribe" Stdio Subscribe => Subscription;
     "events.unsubscribe" Stdio Unsubscribe => Done;

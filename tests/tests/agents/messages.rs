@@ -13,6 +13,13 @@ pub fn ask(rig: &Rig, name: &str, message: &str) -> Value {
     rig.json(&["send", name, message, "--enter", "--wait", "--timeout", "2m"])
 }
 
+/// Answers the dialog that is open. The agents ignore keys in a dialog's first moment, and nothing shows its end.
+#[track_caller]
+pub fn answer(rig: &Rig, name: &str, key: &str) {
+    rig.fails(124, &["wait", name, "--state", "working,done,idle", "--timeout", "2s"]);
+    rig.text(&["keys", name, key]);
+}
+
 fn submitted(rig: &Rig) -> Vec<String> {
     rig.mock.messages().into_iter().map(|request| request.user).collect()
 }
@@ -94,8 +101,8 @@ fn a_message_waits_behind_the_trust_dialog(rig: &Rig, kind: &str) {
     assert!(rig.screen("a").to_lowercase().contains("trust"));
     assert!(rig.json(&["pending", "a"])[0]["held"].is_string());
     assert!(rig.text(&["ls"]).contains("1 queued: the agent"));
-    let answer: &[&str] = if kind == "claude" { &["Down", "Enter"] } else { &["Enter"] };
-    answer.iter().for_each(|key| drop(rig.text(&["keys", "a", key])));
+    let keys: &[&str] = if kind == "claude" { &["Down", "Enter"] } else { &["Enter"] };
+    keys.iter().for_each(|key| drop(rig.text(&["keys", "a", key])));
     rig.mock.wait_for("hello");
     assert_eq!(submitted(rig).len(), 1);
 }

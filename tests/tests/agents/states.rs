@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::messages::ask;
+use crate::messages::{answer, ask};
 use crate::rig::Rig;
 
 fn gist(session: &Value) -> Value {
@@ -33,7 +33,7 @@ fn states_follow_the_agent_through_kills(rig: &Rig, kind: &str) {
     rig.text(&["upgrade", "--host"]);
     let again = rig.json(&["show", "a"]);
     assert_eq!((&again["activity"], &again["attention"]), (&blocked["activity"], &blocked["attention"]));
-    rig.text(&["keys", "a", "Enter"]);
+    answer(rig, "a", "Enter");
     assert_eq!(gist(&rig.json(&["wait", "a", "--state", "done", "--timeout", "1m"])), json!(["done", 2, "done"]));
 
     // This turn ends while control is away.

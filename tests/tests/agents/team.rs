@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::messages::ask;
+use crate::messages::{answer, ask};
 use crate::rig::{KINDS, Rig};
 use crate::support::until;
 
@@ -37,7 +37,7 @@ fn lead_the_team(rig: &Rig) {
     fs::write(rig.project.join("team.sh"), SCRIPT).unwrap();
     rig.json(&["open", "lead", "--agent", "claude"]);
     assert_eq!(ask(rig, "lead", MESSAGES[0])["activity"]["kind"], "permission");
-    rig.text(&["keys", "lead", "Enter"]);
+    answer(rig, "lead", "Enter");
     rig.json(&["wait", "lead", "--state", "done", "--timeout", "3m"]);
 }
 

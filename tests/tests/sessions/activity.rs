@@ -157,6 +157,24 @@ fn a_kind_is_known_by_its_titles_unless_it_reports() {
 }
 
 #[test]
+fn a_hook_reports_from_inside_the_session_only() {
+    let sandbox = Sandbox::new();
+    let session = sandbox.script("a", r#"while read -r state; do "$PTYKEEP_BIN" agent state "$state" 'may I?'; done"#);
+    for state in ["working", "blocked", "done"] {
+        sandbox.text(&["send", "a", state, "--enter", "--now"]);
+        let activity = sandbox.json(&["wait", "a", "--state", state, "--timeout", "60s"])["activity"].take();
+        assert_eq!([&activity["source"], &activity["message"]], ["hook", "may I?"]);
+    }
+    let mut outside = sandbox.command(&["agent", "state", "error"]);
+    assert_eq!(
+        outside.env("PTYKEEP_SESSION", session["id"].as_str().unwrap()).output().unwrap().status.code(),
+        Some(4)
+    );
+    sandbox.kill(sandbox.control_pid());
+    assert_eq!(gist(&sandbox, "a"), json!(["done", 1, "done"]));
+}
+
+#[test]
 fn the_query_is_answered_once_and_in_its_turn_whoever_drives() {
     let sandbox = Sandbox::new();
     let puppet = Puppet::start(&sandbox, "a");

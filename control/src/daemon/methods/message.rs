@@ -256,6 +256,7 @@ impl Handle {
         }
         daemon.core.settle_delivered(courier.found.id, now);
         if courier.input(&daemon) != Some(&input) {
+            daemon.wake(courier.found.incarnation);
             daemon.commit_quietly();
         }
         courier.input(&daemon).cloned()

@@ -1,5 +1,6 @@
 //! The API's methods.
 
+mod activity;
 mod agents;
 mod attach;
 mod backup;
@@ -116,7 +117,7 @@ methods! {
     GetOutput => output::output,
     Wait => wait::wait,
     WaitMany => wait::wait_many,
-    Seen => sessions::seen,
+    Seen => activity::seen,
     Queue => queue::queue,
     ListPending => queue::pending,
     Close => views::close,
@@ -133,6 +134,7 @@ methods! {
     EndBarrier => views::end_barrier,
     SyncAgents => views::sync,
     Report => agents::report,
+    ReportState => activity::report_state,
     FindConversations => agents::find,
     Restore => restore::restore,
     Import => import::import,

@@ -169,15 +169,6 @@ pub async fn label(handle: &Handle, params: api::Label, key: Key<'_>) -> Result<
     handle.get().show(id, true)
 }
 
-pub async fn seen(handle: &Handle, params: api::Seen, key: Key<'_>) -> Result<Session, Error> {
-    let see = |daemon: &mut Daemon, found: Found| {
-        daemon.core.handle_attention_seen(found.id, Now::read());
-        Ok(())
-    };
-    let id = handle.once(&params.which, key, see).await?;
-    handle.get().show(id, true)
-}
-
 pub async fn colors(handle: &Handle, params: api::SetColors, key: Key<'_>) -> Result<Done, Error> {
     environment::check_colors(&params.colors)?;
     handle.step_once(key, |core, _| {

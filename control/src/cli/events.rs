@@ -101,7 +101,9 @@ fn phrase(kind: &str, key: &str, value: &Value) -> Option<String> {
     Some(match (kind, key, value) {
         (_, _, Value::Null) | (_, "lost", Value::Bool(false)) => return None,
         (_, "lost", _) => "`restore` brings it back".to_owned(),
-        (_, "reason" | "host" | "signal", _) => plain(value),
+        (_, "title" | "body", _) if value == "" => return None,
+        ("activity", "activity", _) => plain(value.get("message").filter(|message| !message.is_null())?),
+        ("activity", "state", _) | (_, "reason" | "host" | "signal", _) => plain(value),
         (_, "exit", _) => Exit::deserialize(value).map_or_else(|_| plain(value), |exit| ending(&exit)),
         (_, "by", _) => {
             let inside = value.get("name").map(|name| format!(" in the session {}", plain(name)));
@@ -126,7 +128,7 @@ fn details(event: &Event) -> String {
     });
     let mut details: Vec<(&String, &Value)> = details.iter().collect();
     details.sort_by_key(|(key, _)| {
-        ["reason", "host", "exit", "signal", "by"].iter().position(|first| first == key).unwrap_or(usize::MAX)
+        ["state", "reason", "host", "exit", "signal", "by"].iter().position(|first| first == key).unwrap_or(usize::MAX)
     });
     details.into_iter().filter_map(|(key, value)| phrase(&event.kind, key, value)).collect::<Vec<String>>().join(", ")
 }

@@ -122,15 +122,11 @@ fn for_many(context: &mut Context, mut request: WaitMany, deadline: Option<Insta
     if first.happened {
         return Ok(first.sessions);
     }
-    let left = first.sessions.iter().filter(|waited| !waited.happened);
-    request.sessions = left.map(|waited| WaitTarget::new(&waited.session).since(waited.since)).collect();
-    (request.children_of, request.timeout_ms) = (None, time_left_ms(deadline));
-    let later = long_look(context, &request, deadline)?.map(|later| later.sessions).unwrap_or_default();
-    if request.any && later.iter().any(|waited| waited.happened) {
-        return Ok(later);
-    }
-    let latest = |early: Waited| later.iter().find(|it| it.session.id == early.session.id).cloned().unwrap_or(early);
-    Ok(first.sessions.into_iter().map(latest).collect())
+    let joined = match long_look(context, &request.rest(&first, time_left_ms(deadline)), deadline)? {
+        Some(rest) => request.join(first, rest),
+        None => first,
+    };
+    Ok(joined.sessions)
 }
 
 /// The first status that is not 0.

@@ -2,7 +2,7 @@
 
 use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{AttentionKind, Cause, Exit};
-use ptykeep_shared::ids::{Offset, SessionId};
+use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 use serde_json::json;
 
 use super::Core;
@@ -111,6 +111,13 @@ impl Core {
             self.handle_attention(id, notification, now);
         }
         is_new
+    }
+
+    /// Output before `end` has not been looked at for signs, and cannot be any more.
+    pub fn handle_missed_signs(&mut self, incarnation: Incarnation, end: Offset, now: Now) {
+        if let Some(id) = self.session_of(incarnation).map(|record| record.id).filter(|&id| self.is_tracked(id)) {
+            self.track_at_once(id, now, |tracker| tracker.handle_gap(end, now));
+        }
     }
 
     /// Somebody has looked at a session.

@@ -112,8 +112,8 @@ impl Core {
     pub fn handle_gap(&mut self, id: SessionId, from: Offset, to: Offset, now: Now) {
         let reason = "it left the ring before control had read it";
         self.emit("gap", Some(id), json!({"from": from, "to": to, "reason": reason}), now);
-        if self.is_tracked(id) {
-            self.track_at_once(id, now, |tracker| tracker.handle_gap(to, now));
+        if let Some(incarnation) = self.session(id).map(|record| record.run.incarnation) {
+            self.handle_missed_signs(incarnation, to, now);
         }
     }
 

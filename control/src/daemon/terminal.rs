@@ -162,6 +162,10 @@ impl Daemon {
         held.host = host;
         step!("spawn-held");
         let clients = held.clients();
+        if held.ring.has_missed_signs() {
+            let scanned = held.ring.scanned();
+            self.core.handle_missed_signs(incarnation, scanned, Now::read());
+        }
         self.core.handle_held(host, incarnation);
         self.core.handle_clients(incarnation, clients, Now::read());
         // After damage to the store, the note is newer than the backup.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ptykeep_client::api::{self, Code, Error, Greeting, Kind, Waited, Which};
+use ptykeep_client::api::{self, Code, Error, Greeting, Kind, Waited, WaitedMany, Which};
 use ptykeep_client::{ClientId, Need};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -87,6 +87,22 @@ impl Server {
         {
             Err(error) if error.code == Code::Timeout => Ok(first),
             waited => waited,
+        }
+    }
+
+    pub(super) async fn wait_many(&self, mut params: api::WaitMany) -> Result<WaitedMany, Error> {
+        let deadline = params.timeout_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
+        let has_no_offsets = params.sessions.iter().all(|target| target.since.is_none());
+        (params.screen, params.timeout_ms) = (params.screen.or(Some(has_no_offsets)), Some(0));
+        let first = self.client.call(&params).await?;
+        if first.happened {
+            return Ok(first);
+        }
+        let rest =
+            params.rest(&first, deadline.map(|at| at.saturating_duration_since(Instant::now()).as_millis() as u64 + 1));
+        match self.client.call_until(&rest, Need::Reconnect, deadline.map(|at| at.max(Instant::now()) + GRACE)).await {
+            Err(error) if error.code == Code::Timeout => Ok(first),
+            rest => Ok(params.join(first, rest?)),
         }
     }
 }

@@ -73,7 +73,8 @@ fn is_terminals_own(request: &Parsed) -> bool {
 }
 
 fn is_quick_read(request: &Request) -> bool {
-    let waits = request.method == api::Wait::NAME || forward::is_long_poll(request);
+    let waits =
+        [api::Wait::NAME, api::WaitMany::NAME].contains(&request.method.as_str()) || forward::is_long_poll(request);
     !waits && api::METHODS.contains(&(&request.method, api::Kind::Reads))
 }
 
@@ -127,6 +128,7 @@ impl Server {
             api::DetachTerminal::NAME => encode(&self.detach(read(request)?).await),
             api::Hello::NAME => encode(&self.hello(read(request)?).await?),
             api::Wait::NAME => encode(&self.wait(read(request)?).await?),
+            api::WaitMany::NAME => encode(&self.wait_many(read(request)?).await?),
             api::GetStatus::NAME => self.status().await?,
             api::ListLogs::NAME => self.logs(read(request)?).await?,
             api::Start::NAME => self.run(&["control", "start"]).await?,

@@ -109,3 +109,24 @@ pub struct WaitedMany {
     /// Each session's own result, in the order given. If `any` has happened, only the first to which it did.
     pub sessions: Vec<Waited>,
 }
+
+/// A client asks twice. The first look fixes the sessions and their offsets, so that a repeat of the second misses nothing.
+#[doc(hidden)]
+impl WaitMany {
+    /// The wait for what had not happened at the first look.
+    pub fn rest(&self, first: &WaitedMany, timeout_ms: Option<u64>) -> WaitMany {
+        let left = first.sessions.iter().filter(|waited| !waited.happened);
+        let sessions = left.map(|waited| WaitTarget::new(&waited.session).since(waited.since)).collect();
+        WaitMany { sessions, children_of: None, timeout_ms, ..self.clone() }
+    }
+
+    /// The result of both.
+    pub fn join(&self, first: WaitedMany, rest: WaitedMany) -> WaitedMany {
+        if self.any && rest.happened {
+            return rest;
+        }
+        let latest =
+            |early: Waited| rest.sessions.iter().find(|it| it.session.id == early.session.id).cloned().unwrap_or(early);
+        WaitedMany { happened: rest.happened, sessions: first.sessions.into_iter().map(latest).collect() }
+    }
+}

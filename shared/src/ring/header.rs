@@ -52,7 +52,9 @@ pub(super) struct Header {
     pub typed_offset: AtomicU64,
     /// When that was, in milliseconds awake, shifted left by eight; the low byte is the last key if it was a control key.
     pub typed_at: AtomicU64,
-    _spare: [AtomicU64; 27],
+    /// Follows `scanned`, unless a control that knows nothing of activity moves that on.
+    pub signs_scanned: AtomicU64,
+    _spare: [AtomicU64; 26],
     pub slots: [Slot; SLOTS],
     pub note: [AtomicU8; NOTE_LIMIT],
     pub marks: [StoredMark; MARKS_KEPT as usize],

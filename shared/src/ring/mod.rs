@@ -185,8 +185,14 @@ impl Ring {
 
     /// For control: publishes how far it has come.
     pub fn set_progress(&self, journaled: Offset, scanned: Offset) {
+        self.header().signs_scanned.store(scanned.0, Release);
         self.header().scanned.store(scanned.0, Release);
         self.header().journaled.store(journaled.0, Release);
+    }
+
+    /// Whether a control of a release that knows nothing of activity has read output since any other did.
+    pub fn has_missed_signs(&self) -> bool {
+        self.header().signs_scanned.load(Acquire) < self.scanned().0
     }
 
     /// For control: asks to be told of the next change. It must then look once more, for one that came just before.

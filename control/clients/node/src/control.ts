@@ -24,7 +24,8 @@ export interface CallOptions {
 
 /** Control gives these up when their connection ends, which is the only way to withdraw one. */
 function isLongPoll({ method, params }: Request): boolean {
-  return method === 'session.wait' || method === 'session.restore' || ('wait' in params && params.wait === true);
+  const isLong = method === 'session.wait' || method === 'session.wait_many' || method === 'session.restore';
+  return isLong || ('wait' in params && params.wait === true);
 }
 
 export class Control {

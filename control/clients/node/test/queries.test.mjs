@@ -102,6 +102,20 @@ test('a reply gets the offset of its query, and a second one is a stray', () => 
   ]);
 });
 
+test('the query for status reports is answered once and in its turn, whatever the terminal knows', () => {
+  const [query, attributes] = ['\x1b]7501;?\x1b\\', '\x1b[?1;2c'];
+  assert.deepEqual(sorted(`${query}\x1b[c`, query + attributes), [
+    [10, query],
+    [13, attributes],
+  ]);
+  // The terminal ignores the query for its version.
+  assert.deepEqual(sorted(`\x1b[>q${query}\x1b[c${query}`, attributes), [
+    [14, query],
+    [17, attributes],
+    [27, query],
+  ]);
+});
+
 test('keys, clicks and pastes are typing, and focus and motion are not', () => {
   const kind = (input) => sorted('', input).map(([what]) => what);
   const keys = ['', '[A', 'OP', '[1;5R', '[3~', ']', 'P', '[97;5u', '[<0;1;1M', '[M !!', '[200~\x1b[I\x1b[0n\x1b[201~'];

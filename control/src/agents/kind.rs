@@ -8,12 +8,13 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::limits;
 use serde::Deserialize;
 
-use super::Plugin;
 use super::id_source::IdSource;
 use super::inherited::ToolCalls;
 use super::setup::Setup;
 use super::stores::Store;
 use super::template::{CONVERSATION, PROMPT, Template};
+use super::{Environment, Plugin};
+use crate::activity::Signals;
 
 /// Programs whose first argument is the script that really runs. A version may follow the name.
 const INTERPRETERS: [&str; 13] =
@@ -30,6 +31,8 @@ pub struct Kind(Description);
 struct Description {
     /// The version that the description has been tried with.
     tried: Option<String>,
+    #[serde(default)]
+    signals: Signals,
     start: Template,
     /// A kind without it has no conversations that can be named.
     resume: Option<Template>,
@@ -116,12 +119,35 @@ impl Kind {
         &KINDS
     }
 
+    /// For a configured kind that has a built-in one's name. If it runs the same program, what it does not say about that
+    /// program is as the built-in one has it.
+    pub fn completed_by(self, built_in: &Kind) -> Kind {
+        if self.program() != built_in.program() {
+            return self;
+        }
+        let (own, known): (Description, Description) = (self.0, built_in.0.clone());
+        Kind(Description {
+            signals: if own.signals == Signals::default() { known.signals } else { own.signals },
+            plugin: own.plugin.or(known.plugin),
+            id: own.id.or(known.id),
+            shared_server: own.shared_server.or(known.shared_server),
+            tool_calls: if own.tool_calls == ToolCalls::default() { known.tool_calls } else { own.tool_calls },
+            setup: own.setup.or(known.setup),
+            store: own.store.or(known.store),
+            ..own
+        })
+    }
+
+    pub fn signals(&self) -> &Signals {
+        &self.0.signals
+    }
+
     pub fn tried(&self) -> Option<&str> {
         self.0.tried.as_deref()
     }
 
-    pub fn env(&self) -> &BTreeMap<String, String> {
-        &self.0.env
+    pub fn env(&self) -> Environment {
+        self.0.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect()
     }
 
     pub fn store(&self) -> Option<&Store> {

@@ -32,9 +32,12 @@ macro_rules! rig_test {
 }
 
 mod clean_start;
+mod messages;
 mod mock;
 mod plugin;
 mod resume;
 mod rig;
+mod states;
 #[path = "../support/mod.rs"]
 mod support;
+mod team;

@@ -7,6 +7,7 @@ mod exits;
 mod import;
 mod inventory;
 mod lineage;
+mod messages;
 mod queue;
 mod restore;
 mod retention;
@@ -16,6 +17,6 @@ mod views;
 
 pub use deadlines::{Due, deadlines};
 pub use import::{Arrival, Whereabouts};
-pub(super) use restore::shell_line;
-pub use restore::{Comeback, Planned, is_shell, shell_line};
+pub use messages::Part;
+pub use restore::{Comeback, Planned, is_shell, is_shell_name, shell_line};
 pub use retention::{Pin, Reap};

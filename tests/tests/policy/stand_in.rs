@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::{Output, Stdio};
 
 use serde_json::Value;
@@ -28,15 +29,21 @@ while read -r word rest; do
 done
 "#;
 
+/// Puts a script in the home.
+pub fn install(sandbox: &Sandbox, name: &str, script: &str) -> PathBuf {
+    let program = sandbox.home.join(name);
+    // Written by another process: a descriptor for it in this one could reach a child, and make the file busy.
+    let mut writer = sandbox.program("tee").arg(&program).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    writer.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+    writer.wait().unwrap();
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+    program
+}
+
 /// A sandbox with the agent kind `mine`, and these further lines of configuration.
 pub fn sandbox(config: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    let program = sandbox.home.join("mine");
-    // Written by another process: a descriptor for it in this one could reach a child, and make the file busy.
-    let mut writer = sandbox.program("tee").arg(&program).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
-    writer.stdin.take().unwrap().write_all(AGENT.as_bytes()).unwrap();
-    writer.wait().unwrap();
-    fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+    let program = install(&sandbox, "mine", AGENT);
     let kind = format!(
         "start = [{program:?}, \"--session-id\", \"{{conversation}}\"]\nresume = [{program:?}, \"--resume\", \"{{conversation}}\"]"
     );

@@ -109,6 +109,8 @@ pub struct Submission {
     pub at: u64,
     /// It was a command of the agent's own, which need not begin a turn.
     pub is_command: bool,
+    /// It was seen in the input line of an agent that shows its state, so work will follow, however late.
+    pub is_certain: bool,
 }
 
 /// Queued input that is for an agent, and how far its delivery has come.

@@ -40,8 +40,8 @@ pub struct Signals {
     reports: bool,
     /// It reports work while it starts, which is no turn.
     pub(super) works_at_start: bool,
-    /// It reports nothing of a turn that is over within one of its frames.
-    pub skips_short_turns: bool,
+    /// Set if it reports nothing of a turn that is over within one of its frames: the screen after a turn.
+    short_turn: Option<Pattern>,
     blocked_title: Option<Pattern>,
     working_title: Option<Pattern>,
     ready_title: Option<Pattern>,
@@ -78,6 +78,15 @@ impl Signals {
     /// Whether its input line can be told from a dialog.
     pub fn has_input_line(&self) -> bool {
         self.input.is_some()
+    }
+
+    pub fn skips_short_turns(&self) -> bool {
+        self.short_turn.is_some()
+    }
+
+    /// Whether the last thing on the screen is the end of a turn.
+    pub fn shows_finished_turn(&self, screen: &CursorText) -> bool {
+        matches(&self.short_turn, &[&screen.before, CURSOR, &screen.after].concat())
     }
 
     /// The state that a title shows. One that is ready gives `Idle`.

@@ -80,6 +80,7 @@ fn a_turn_is_work_that_has_come_to_rest() {
     assert_eq!(program.turns_after(&[Working, Blocked, Working, Done, Idle]), 1);
     assert_eq!(program.turns_after(&[Working, Blocked, Idle]), 2);
     assert_eq!(program.turns_after(&[Working, Idle]), 3);
+    assert_eq!(program.turns_after(&[Done, Done]), 4);
 }
 
 #[test]
@@ -96,14 +97,25 @@ fn the_work_of_starting_is_no_turn() {
 fn a_turn_that_was_too_short_to_be_reported_counts_once_the_message_has_gone() {
     let mut claude = Program::new(Some(signals("claude")));
     claude.report("", Some(Idle));
-    let submission = Submission { before: claude.tracker.counts(), at: 0, is_command: false };
+    let submission = Submission { before: claude.tracker.counts(), at: 0, is_command: false, is_certain: true };
     claude.tracker.handle_submission(submission);
-    let mut turns = |line: InputLine, quiet_ms: u64| {
-        claude.tracker.handle_silence(line, quiet_ms, Offset(20), Now { wall: 0, awake: 2000 });
-        (claude.tracker.turns(), turn_progress(&claude.tracker, submission, 2000))
+    let mut turns = |line: InputLine, is_shown: bool, awake: u64| {
+        claude.tracker.handle_screen(line, is_shown, Offset(20), Now { wall: 0, awake });
+        let is_settled = is_settled(&claude.tracker, false, awake);
+        assert_eq!(turn_progress(&claude.tracker, submission, awake) == TurnProgress::Stopped, is_settled);
+        (claude.tracker.turns(), is_settled)
     };
-    assert_eq!([turns(InputLine::Other, 2000), turns(InputLine::Empty, 100)], [(0, TurnProgress::Running); 2]);
-    assert_eq!([turns(InputLine::Empty, 2000), turns(InputLine::Empty, 2000)], [(1, TurnProgress::Stopped); 2]);
+    assert_eq!(turns(InputLine::Other, true, 20_000), (0, false));
+    assert_eq!([20_000, 25_000].map(|now| turns(InputLine::Empty, false, now)), [(0, false); 2]);
+    assert_eq!([26_000, 27_000].map(|now| turns(InputLine::Empty, true, now)), [(1, true); 2]);
+
+    let is_finished = |above: &str| {
+        let screen = CursorText {
+            before: format!("{above}\n\n      ◐ medium\n────\n❯ "), after: "\n────".to_owned()
+        };
+        signals("claude").shows_finished_turn(&screen)
+    };
+    assert!(is_finished("✻ Baked for 0s · done") && !is_finished("✻ Baked for 0s · done\n\n❯ next"));
 }
 
 #[test]

@@ -14,8 +14,9 @@ use crate::time::{Now, rfc3339_seconds};
 /// So many updates may follow each other at once. After that there is one in each [`UPDATE_EVERY_MS`].
 const UPDATE_BURST: u64 = 32;
 const UPDATE_EVERY_MS: u64 = 250;
-/// Less than a message waits for the work of the one before, so that its turn is counted first.
-const SHORT_TURN_QUIET_MS: u64 = 1500;
+/// How long a report may lag behind the screen: if that shows a finished turn, and if it only shows an empty input line.
+const SHORT_TURN_SHOWN_MS: u64 = 1000;
+const SHORT_TURN_ASSUMED_MS: u64 = 15_000;
 /// An agent rings or notifies this soon after a change of state, about that very change.
 const ECHO_MS: u64 = 2000;
 /// Of the message of a record below the root, so that all of a session's records stay small.
@@ -51,6 +52,8 @@ pub struct Tracker {
     refilled_at: u64,
     /// When the state last changed, in milliseconds awake.
     changed_at: u64,
+    /// Since when the input line has been empty again after the last message.
+    emptied_at: Option<u64>,
 }
 
 /// The report that counts, from the best source. Of the program's records a blocked one wins, and otherwise the root
@@ -71,7 +74,14 @@ fn state_of(record: &ActivityRecord) -> ActivityState {
 
 impl Tracker {
     pub fn new(record: ActivityRecord, now: Now) -> Tracker {
-        Tracker { published: record.clone(), record, is_dirty: false, refilled_at: 0, changed_at: now.awake }
+        Tracker {
+            published: record.clone(),
+            record,
+            is_dirty: false,
+            refilled_at: 0,
+            changed_at: now.awake,
+            emptied_at: None,
+        }
     }
 
     pub fn state(&self) -> ActivityState {
@@ -202,6 +212,7 @@ impl Tracker {
 
     /// A message has been submitted. Its turn may be over already, if that was while control was away.
     pub fn handle_submission(&mut self, submission: Submission) {
+        self.emptied_at = None;
         if self.record.counts == submission.before {
             self.handle_seen();
         }
@@ -214,11 +225,14 @@ impl Tracker {
         self.record.submitted.is_some_and(is_unanswered) && matches!(self.state(), Idle | Done | Error)
     }
 
-    /// Shows the input line of an agent that skips short turns, with the time for which it has printed nothing. It
-    /// animates while it works, so a message that has left the line without a report has had its turn.
-    pub fn handle_silence(&mut self, line: InputLine, quiet_ms: u64, head: Offset, now: Now) {
-        let is_late = self.record.submitted.is_some_and(|it| now.awake >= it.at + SHORT_TURN_QUIET_MS);
-        if self.awaits_report() && is_late && line == InputLine::Empty && quiet_ms >= SHORT_TURN_QUIET_MS {
+    /// Shows the screen of an agent that skips short turns, while [`Tracker::awaits_report`]. A message that has left the
+    /// input line without a report has had its turn, if the screen says so too, or if that has lasted.
+    pub fn handle_screen(&mut self, line: InputLine, shows_finished_turn: bool, head: Offset, now: Now) {
+        if line != InputLine::Empty || !self.awaits_report() {
+            return self.emptied_at = None;
+        }
+        let empty_for = now.awake - *self.emptied_at.get_or_insert(now.awake);
+        if empty_for >= if shows_finished_turn { SHORT_TURN_SHOWN_MS } else { SHORT_TURN_ASSUMED_MS } {
             for state in [Working, Done] {
                 let status = Status { state, ..Status::default() };
                 self.change(head, false, now, |record| drop(record.program.insert(String::new(), status)));
@@ -317,20 +331,13 @@ impl Tracker {
         if before.state == after.state && !is_new_question {
             return;
         }
-        let (record, is_busy) = (&mut self.record, |state: ActivityState| matches!(state, Working | Blocked));
+        let ends_turn = count_work(&mut self.record, before.state, after.state, works_at_start);
+        let record = &mut self.record;
         (record.since, self.changed_at) = (Some(now.wall), now.awake);
         record.entered.insert(after.state, at);
-        record.counts.starts += u64::from(is_busy(after.state) && !is_busy(before.state));
-        record.counts.stops += u64::from(
-            after.state != Working && (is_busy(before.state) || after.state != Idle && after.state != Unknown),
-        );
         if after.state == Working || before.state == Blocked {
             record.typing_consumed = at;
         }
-        let is_start = works_at_start && after.state == Idle && !record.prompted;
-        let ends_turn = record.in_turn && matches!(after.state, Idle | Done | Error) && !is_start;
-        record.turns += u64::from(ends_turn);
-        record.in_turn = after.state == Working || (record.in_turn && matches!(after.state, Blocked | Unknown));
         record.attention.take_if(|attention| attention.kind == AttentionKind::Blocked);
         let kind = match after.state {
             Blocked => AttentionKind::Blocked,
@@ -342,6 +349,26 @@ impl Tracker {
         };
         self.call(kind, after.title.unwrap_or_default(), after.message.unwrap_or_default(), at, now);
     }
+}
+
+/// Counts a change of state, and gives whether it ends a turn. A program may skip the report of short work, and go from
+/// rest straight to a dialog or to its result.
+fn count_work(record: &mut ActivityRecord, before: ActivityState, after: ActivityState, works_at_start: bool) -> bool {
+    let (was_busy, is_busy) = (matches!(before, Working | Blocked), matches!(after, Working | Blocked));
+    let is_result = matches!(after, Done | Error) && !was_busy && record.reporter.is_some();
+    let follows_message = record.submitted.is_some_and(|it| it.before == record.counts && !it.is_command);
+    let is_start = works_at_start && after == Idle && !record.prompted;
+    let ends_turn = is_result || (record.in_turn && matches!(after, Idle | Done | Error) && !is_start);
+    record.counts.starts += u64::from((is_busy && !was_busy) || is_result);
+    record.counts.stops += u64::from(after == Blocked || (was_busy && !is_busy) || is_result);
+    record.turns += u64::from(ends_turn);
+    record.in_turn = match after {
+        Working => true,
+        Blocked => record.in_turn || follows_message,
+        Unknown => record.in_turn,
+        _ => false,
+    };
+    ends_turn
 }
 
 fn works_at_start(foreground: Foreground<'_>) -> bool {

@@ -6,14 +6,17 @@ use ptykeep_shared::ids::Offset;
 
 use super::Tracker;
 
-/// How long an agent may take to begin work on a message. Until then, its old state says nothing.
+/// How long a program may take to begin work on a message. Until then, its old state says nothing.
 const START_TIMEOUT_MS: u64 = 3000;
+/// The same if work is certain to follow. On a busy machine, agents take many seconds.
+const CERTAIN_START_TIMEOUT_MS: u64 = 60_000;
 /// How long a turn is waited for in an agent that shows no state at all.
 const SILENCE_TIMEOUT_MS: u64 = 10_000;
 
 /// Whether a message has just been submitted, and the program has not reacted yet.
 pub(super) fn awaits_work(tracker: &Tracker, now: u64) -> bool {
-    let is_fresh = |it: Submission| it.before == tracker.counts() && now < it.at + START_TIMEOUT_MS;
+    let timeout = |it: Submission| if it.is_certain { CERTAIN_START_TIMEOUT_MS } else { START_TIMEOUT_MS };
+    let is_fresh = |it: Submission| it.before == tracker.counts() && now < it.at + timeout(it);
     tracker.record().submitted.is_some_and(is_fresh)
 }
 

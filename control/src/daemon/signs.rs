@@ -8,7 +8,7 @@ use super::methods::{always, send_input};
 use super::start::spawn;
 use super::timers::Timer;
 use super::{Daemon, Handle, foreground};
-use crate::activity::InputLine;
+use crate::activity::{InputLine, Signals};
 use crate::core::Stored;
 use crate::history::TURN;
 use crate::screen::Sign;
@@ -18,9 +18,8 @@ const FOCUS_IN: &str = "\x1b[I";
 const FOCUS_OUT: &str = "\x1b[O";
 /// A program that turns focus reports on with each frame hears no more often that it lacks the focus.
 const UNFOCUSED_EVERY_MS: u64 = 1000;
-/// A turn that was not reported is looked for this often, until the agent has been silent for the timeout.
+/// A turn that was not reported is looked for this often.
 const SHORT_TURN_POLL_MS: u64 = 250;
-const SHORT_TURN_TIMEOUT_MS: u64 = 10_000;
 
 impl Daemon {
     /// Takes the signs of one piece of output. A new control would find them again from `scanned`.
@@ -86,17 +85,17 @@ impl Daemon {
             return;
         }
         let signals = self.occupant(incarnation).and_then(|it| it.signals(&self.core).cloned());
-        let Some(signals) = signals.filter(|signals| signals.skips_short_turns) else { return };
-        let Some((head, last_output)) = self.terminal(incarnation).ring().map(|ring| (ring.head(), ring.last_output()))
-        else {
-            return;
-        };
-        let quiet_ms = now.awake.saturating_sub(last_output.unwrap_or(0));
-        let (history, ring) = self.terminal(incarnation).parts();
-        let (screen, offset) = history.current_screen(ring, TURN);
-        let line = if offset == head { signals.input_line(&screen.cursor_text(), None) } else { InputLine::Other };
-        self.core.track_at_once(id, now, |tracker| tracker.handle_silence(line, quiet_ms, head, now));
-        if quiet_ms < SHORT_TURN_TIMEOUT_MS {
+        let Some(signals) = signals.filter(Signals::skips_short_turns) else { return };
+        let (history, Some(ring)) = self.terminal(incarnation).parts() else { return };
+        let (head, quiet_ms) = (ring.head(), now.awake.saturating_sub(ring.last_output().unwrap_or(0)));
+        let (screen, offset) = history.current_screen(Some(ring), TURN);
+        let text = screen.cursor_text();
+        let line = signals.input_line(&text, None);
+        if offset == head {
+            let is_finished = signals.shows_finished_turn(&text);
+            self.core.track_at_once(id, now, |tracker| tracker.handle_screen(line, is_finished, head, now));
+        }
+        if line == InputLine::Empty || quiet_ms < SHORT_TURN_POLL_MS {
             self.timers.no_later_than(Timer::Terminal(incarnation), now.awake + SHORT_TURN_POLL_MS);
         }
     }

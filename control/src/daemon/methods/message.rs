@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use ptykeep_migration::record::{MessageRecord, PendingRecord, Submission};
-use ptykeep_shared::api::{Code, Error, Send, Sent};
+use ptykeep_shared::api::{ActivityState, Code, Error, Send, Sent};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, stable_hash};
 
@@ -174,8 +174,10 @@ impl Courier {
     /// It goes into the same commit as the Enter's record, so that a new control knows which turn is this message's.
     fn record_submission(&self, daemon: &mut Daemon, needs_proof: bool) {
         let now = Now::read();
-        let before = daemon.core.track(self.found.id, now, |tracker| tracker.counts()).unwrap_or_default();
-        let submission = Some(Submission { before, at: now.awake, is_command: self.is_command });
+        let (before, state) = daemon.core.track(self.found.id, now, |it| (it.counts(), it.state())).unwrap_or_default();
+        let is_certain =
+            !self.is_command && state != ActivityState::Unknown && signals(daemon, self.found).has_input_line();
+        let submission = Some(Submission { before, at: now.awake, is_command: self.is_command, is_certain });
         daemon
             .core
             .edit_message(&self.key, |message| (message.submission, message.needs_proof) = (submission, needs_proof));

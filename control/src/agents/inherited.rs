@@ -81,9 +81,20 @@ fn is_listed(entries: &[impl AsRef<str>], name: &str, value: &Bytes) -> bool {
     entries.iter().any(|entry| matches(entry.as_ref(), name, value))
 }
 
+impl ToolCalls {
+    fn has_marked(&self, env: &Environment) -> bool {
+        env.iter().any(|(name, value)| is_listed(&self.marks, name, value))
+    }
+
+    /// Whether nothing says that this environment is not a tool call's. One that cannot be read is empty.
+    pub fn may_have(&self, env: &Environment) -> bool {
+        self.marks.is_empty() || env.is_empty() || self.has_marked(env)
+    }
+}
+
 fn callers<'a>(env: &Environment, kinds: &'a Kinds) -> Vec<&'a ToolCalls> {
     let all = kinds.values().map(|kind| kind.tool_calls());
-    all.filter(|calls| env.iter().any(|(name, value)| is_listed(&calls.marks, name, value))).collect()
+    all.filter(|calls| calls.has_marked(env)).collect()
 }
 
 /// Removes what is wrong in any new session, whoever asks for it.

@@ -199,7 +199,10 @@ impl Kind {
 
     pub fn command(&self, resume: bool, conversation: &str, arguments: &[Bytes], prompt: Option<&Bytes>) -> Vec<Bytes> {
         let template = self.template(resume);
-        let mut command = [template.fill(conversation, prompt), arguments.to_vec()].concat();
+        let mut command: Vec<Bytes> = template.fill(conversation, prompt);
+        // A program may refuse a switch that it is given twice.
+        command.pop_if(|last| last.0.starts_with(b"--") && arguments.contains(last));
+        command.extend_from_slice(arguments);
         match (prompt.filter(|_| !template.has(PROMPT)), &self.0.prompt) {
             (None, _) => {}
             (prompt, Some(template)) => command.extend(template.fill(conversation, prompt)),
@@ -281,6 +284,7 @@ mod tests {
         );
         assert_eq!(command("claude", false, &[], Some("--help")), "claude|--session-id|ID|--|--help");
         assert_eq!(command("codex", true, &["--search"], Some("go")), "codex|resume|ID|--no-daemon|--search|--|go");
+        assert_eq!(command("codex", false, &["--no-daemon"], None), "codex|--no-daemon");
         assert_eq!(command("opencode", false, &[], Some("-x {prompt}")), "opencode|--prompt=-x {prompt}");
         assert_eq!(command("gemini", true, &["-y"], None), "gemini|--resume|ID|-y");
     }

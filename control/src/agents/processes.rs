@@ -70,24 +70,20 @@ fn shown_by(process: ProcessId, kind: &Kind) -> Option<String> {
     kind.id_source()?.read(process, kind.store()).filter(|id| check_conversation(id).is_ok())
 }
 
-/// The descendants of the agents among these processes. A server that other sessions share is left out, with all below
-/// it, and so are ptykeep's own daemons.
-pub fn started_by_agents(members: &[ProcessId], kinds: &Kinds) -> Vec<ProcessInfo> {
-    let is_agent = |argv: Vec<String>| kinds.values().any(|kind| kind.is_program_of(&argv));
+/// A process's descendants. A server that other sessions share is left out, with all below it, and so are ptykeep's own
+/// daemons.
+fn own_descendants(pid: u32, kinds: &Kinds) -> Vec<ProcessInfo> {
     let is_shared = |argv: Vec<String>| {
         let program = argv.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
         let is_daemon = program.starts_with("ptykeep") && argv.iter().take(3).any(|word| word == "serve");
         is_daemon || kinds.values().any(|kind| kind.is_shared_server(&argv))
     };
-    let mut parents: Vec<u32> =
-        members.iter().map(|it| it.pid).filter(|&pid| is_agent(sys::command_line(pid))).collect();
-    let mut found: Vec<ProcessInfo> = Vec::new();
+    let (mut parents, mut found): (Vec<u32>, Vec<ProcessInfo>) = (vec![pid], Vec::new());
     while let Some(parent) = parents.pop() {
         for child in sys::children_of(parent).into_iter().filter_map(ProcessInfo::of) {
-            let pid = child.id.pid;
             // The pid may have gone to another process since it was listed.
-            if sys::parent_of(pid) == Some(parent) && !is_shared(sys::command_line(pid)) {
-                parents.extend((!members.contains(&child.id)).then_some(pid));
+            if sys::parent_of(child.id.pid) == Some(parent) && !is_shared(sys::command_line(child.id.pid)) {
+                parents.push(child.id.pid);
                 found.push(child);
             }
         }
@@ -95,10 +91,32 @@ pub fn started_by_agents(members: &[ProcessId], kinds: &Kinds) -> Vec<ProcessInf
     found
 }
 
-/// The environments that this process's ancestors began with, nearest first, as far as they can be read.
-pub fn ancestors_environments() -> impl Iterator<Item = Environment> {
-    let ancestors = std::iter::successors(sys::parent_of(std::process::id()), |&pid| sys::parent_of(pid));
-    ancestors.take(256).take_while(|&pid| pid > 1).map(sys::environment_of).filter(|env| !env.is_empty())
+/// The leaders of the process sessions in which the agents among `members` run tool calls. What else an agent has
+/// started, such as a browser for a login, lacks the marks of a tool call.
+pub fn tool_calls_of(members: &[ProcessId], kinds: &Kinds) -> Vec<ProcessId> {
+    let mut leaders: Vec<ProcessId> = Vec::new();
+    for member in members {
+        let argv: Vec<String> = sys::command_line(member.pid);
+        let Some(kind) = kinds.values().find(|kind| kind.is_program_of(&argv)) else { continue };
+        for process in own_descendants(member.pid, kinds) {
+            if process.session == process.id.pid && kind.tool_calls().may_have(&sys::environment_of(process.id.pid)) {
+                leaders.push(process.id);
+            }
+        }
+    }
+    leaders
+}
+
+/// The environments that this process's ancestors began with, nearest first, as far as they can be read. An agent's
+/// launcher adds to its child's, so that one is left out.
+pub fn ancestors_environments(kinds: &Kinds) -> impl Iterator<Item = Environment> {
+    let is_launched = |pid: u32| {
+        let (own, parent) = (sys::command_line(pid), sys::parent_of(pid).map(sys::command_line).unwrap_or_default());
+        kinds.values().any(|kind| kind.is_program_of(&own) && kind.is_program_of(&parent))
+    };
+    let ancestors = std::iter::successors(Some(std::process::id()), |&pid| sys::parent_of(pid)).skip(1).take(256);
+    let ancestors = ancestors.take_while(|&pid| pid > 1).filter(move |&pid| !is_launched(pid));
+    ancestors.map(sys::environment_of).filter(|env| !env.is_empty())
 }
 
 /// The processes that show a conversation or whose command lines run it, each with the leader of its process session.

@@ -28,7 +28,7 @@ pub fn process() -> Process {
     let named = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into())));
     let mut env: Environment = named.filter(|(name, _)| !name.is_empty() && !name.contains('=')).collect();
     let config = Dir::from_env().map(|dir| Config::read_or_last_good(&dir).0).unwrap_or_default();
-    inherited::clean(&mut env, &config.agents, processes::ancestors_environments());
+    inherited::clean(&mut env, &config.agents, processes::ancestors_environments(&config.agents));
     inherited::forget_terminal(&mut env);
     let umask = rustix::process::umask(Mode::empty());
     rustix::process::umask(umask);

@@ -56,8 +56,7 @@ impl Sweep {
     /// agent's end nothing shows whose they were.
     fn add_tool_calls(&mut self, members: &mut Vec<ProcessId>, kinds: &Kinds, by_session: &BySession, now: Now) {
         if !self.signalled || now.awake >= self.since + STAGE_MS {
-            let leaders = processes::started_by_agents(members, kinds).into_iter().filter(|it| it.session == it.id.pid);
-            self.tool_calls.extend(leaders.map(|leader| leader.id));
+            self.tool_calls.extend(processes::tool_calls_of(members, kinds));
         }
         for &leader in &self.tool_calls {
             let pids = by_session.get(&leader.pid).map_or(std::slice::from_ref(&leader.pid), Vec::as_slice);

@@ -15,9 +15,7 @@ const NO_MESSAGES: [&str; 0] = [];
 fn settings(rig: &Rig) -> Vec<Option<String>> {
     let files = [".claude/settings.json", ".codex/config.toml", ".gemini/settings.json", ".config/opencode/plugins"];
     let read = |path: PathBuf| path.exists().then(|| fs::read_to_string(path).unwrap_or_default());
-    // codex notes which hints it has shown.
-    let own = |text: String| text.lines().filter(|line| !line.starts_with("tui.")).collect::<String>();
-    files.into_iter().map(|file| read(rig.home.join(file)).map(own)).collect()
+    files.into_iter().map(|file| read(rig.home.join(file))).collect()
 }
 
 /// Has an agent leave its conversation, and waits until ptykeep knows.
@@ -86,10 +84,9 @@ fn a_typed_agent_comes_back_in_its_shell(rig: &Rig, kind: &str) {
     if kind != "claude" {
         rig.text(&["agent", "setup", kind]);
     }
-    for name in ["prompted", "silent"] {
-        rig.type_into_shell(name, kind, kind);
-    }
+    rig.type_into_shell("prompted", kind, kind);
     rig.converse("prompted", "first");
+    rig.type_into_shell("silent", kind, kind);
     let conversation = rig.conversation("prompted");
     // opencode's server has no conversation until the first message, so only that shell comes back.
     let silent = if kind == "opencode" { "started" } else { "resumed" };
@@ -171,7 +168,7 @@ fn no_title_sub_agent_or_nested_run_takes_over(rig: &Rig, kind: &str) {
     fs::write(rig.project.join("job"), format!("{nested}; touch ended")).unwrap();
     rig.run_tool("a", kind, "sh job");
     until("the nested run ends", || rig.project.join("ended").exists());
-    rig.mock.wait_for("nested");
+    assert!(rig.mock.requests().iter().any(|request| request.user.contains("nested")));
     rig.mock.wait_for_result("sh job");
     if kind != "gemini" {
         rig.type_line("a", "DELEGATE<help SLOW2>");

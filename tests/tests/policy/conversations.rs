@@ -18,7 +18,8 @@ while read -r word rest; do
         clear) id=$rest; show ;;
         say) mkdir -p "$HOME/store/p"; echo '{"type": "user"}' >> "$HOME/store/p/$id.jsonl"; echo "saved $id" ;;
         hook) "$PTYKEEP_BIN" agent report "$rest"; echo "hooked $rest" ;;
-        tool) setsid sh -c 'trap "" HUP; echo $$ > "$HOME/tool"; exec sleep 1000' ;;
+        browse) setsid sh -c 'echo $$ > "$HOME/browser"; exec sleep 1000' & ;;
+        tool) IN_TOOL=1 setsid sh -c 'trap "" HUP; echo $$ > "$HOME/tool"; exec sleep 1000' ;;
     esac
 done
 "#;
@@ -28,7 +29,7 @@ fn described() -> Sandbox {
     let sandbox = Sandbox::new();
     let program = install(&sandbox, "keeper", AGENT);
     let common = format!(
-        "resume = [{program:?}, '--resume', '{{conversation}}']\ntakes_prompt = ['start']\n\
+        "resume = [{program:?}, '--resume', '{{conversation}}']\ntakes_prompt = ['start']\ntool_calls.marks = ['IN_TOOL']\n\
          id.json = {{ path = '~/{{pid}}.json', field = 'id' }}\nstore = {{ format = 'claude', path = '~/store' }}"
     );
     let config = format!(
@@ -134,13 +135,14 @@ fn a_hook_may_spell_its_id_in_three_ways_and_a_sub_agents_does_not_count() {
 }
 
 #[test]
-fn kill_ends_an_agents_tool_call_in_another_process_session() {
+fn kill_ends_an_agents_tool_call_and_not_what_else_it_has_detached() {
     let sandbox = described();
     sandbox.text(&["open", "a", "--agent", "given"]);
-    sandbox.text(&["send", "a", "tool\r"]);
-    let tool: u32 = eventually("it runs", || fs::read_to_string(sandbox.home.join("tool")).ok()?.trim().parse().ok());
+    sandbox.text(&["send", "a", "browse\rtool\r"]);
+    let [tool, browser]: [u32; 2] = ["tool", "browser"]
+        .map(|file| eventually("it runs", || fs::read_to_string(sandbox.home.join(file)).ok()?.trim().parse().ok()));
     sandbox.text(&["kill", "a"]);
-    assert!(!is_running(tool));
+    assert!(!is_running(tool) && is_running(browser));
 }
 
 #[test]

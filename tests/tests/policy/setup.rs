@@ -53,7 +53,10 @@ fn it_keeps_entries_comments_and_line_ends_and_remove_undoes_it() {
             let after = fs::read_to_string(&path).unwrap();
             assert!(after.contains(added) && text.lines().all(|line| after.contains(line)), "{after}");
             assert_eq!(after.starts_with('\u{feff}'), before.starts_with('\u{feff}'));
-            assert!(after.split_inclusive('\n').all(|line| line.ends_with("\r\n") == before.contains('\r')), "{after:?}");
+            assert!(
+                after.split_inclusive('\n').all(|line| line.ends_with("\r\n") == before.contains('\r')),
+                "{after:?}"
+            );
             assert!(changes(&sandbox, &[kind, "--remove"]) && !changes(&sandbox, &[kind, "--remove"]));
             assert_eq!(fs::read_to_string(&path).unwrap(), before);
             assert!(!sandbox.dir.join("control.sock").exists());

@@ -17,7 +17,9 @@ function shown({ route, state }) {
 
 async function tui(api) {
   if (!process.env.PTYKEEP_BIN) return;
-  let reported = process.argv.some((word) => RESUMES.test(word)) ? JSON.stringify({ no_conversation: true }) : undefined;
+  let reported = process.argv.some((word) => RESUMES.test(word))
+    ? JSON.stringify({ no_conversation: true })
+    : undefined;
   let isReporting = false;
   const timer = setInterval(() => {
     const report = JSON.stringify(shown(api));

@@ -11,11 +11,13 @@ use crate::support::{eventually, is_running, until};
 
 const NO_MESSAGES: [&str; 0] = [];
 
-/// The files in which a user sets up the CLIs. opencode adds a line to its own by itself.
+/// The files in which a user sets up the CLIs.
 fn settings(rig: &Rig) -> Vec<Option<String>> {
     let files = [".claude/settings.json", ".codex/config.toml", ".gemini/settings.json", ".config/opencode/plugins"];
     let read = |path: PathBuf| path.exists().then(|| fs::read_to_string(path).unwrap_or_default());
-    files.into_iter().map(|file| read(rig.home.join(file))).collect()
+    // codex itself notes which hints it has shown.
+    let own = |text: String| text.lines().filter(|line| !line.starts_with("tui.")).collect::<String>();
+    files.into_iter().map(|file| read(rig.home.join(file)).map(own)).collect()
 }
 
 /// Has an agent leave its conversation, and waits until ptykeep knows.

@@ -11,6 +11,7 @@ use super::status::StatusReport;
 use super::title::Title;
 
 const BELL: u8 = 0x07;
+const MAX_CALLS: usize = 9;
 /// A shortcut can end once in each piece of text, so long ones are divided.
 const PIECE: usize = 4096;
 /// Below this length, one loop is quicker than two searches.
@@ -80,7 +81,7 @@ impl Skimmer {
                     if skim_text(text, end, run, earlier) {
                         let after_bell = text.iter().rev().take_while(|&&byte| byte != BELL).count();
                         notices.pop_if(|last| matches!(last, Notice::Sign(Sign::Bell, _)));
-                        notices.push(Notice::Sign(Sign::Bell, end - after_bell as u64));
+                        add_sign(notices, Sign::Bell, end - after_bell as u64);
                     }
                     true
                 }
@@ -89,7 +90,7 @@ impl Skimmer {
                     if let Some(query) = Query::parse(sequence) {
                         notices.push(Notice::Query { query, end });
                     } else if let Some(sign) = sign(sequence, notifications) {
-                        notices.push(Notice::Sign(sign, end));
+                        add_sign(notices, sign, end);
                     } else if turns_on_focus_reports(sequence) {
                         notices.push(Notice::FocusReports(end));
                     }
@@ -174,6 +175,16 @@ fn skim_text(text: &[u8], end: u64, run: &mut Run, earlier: &mut Option<Shortcut
 /// Whether a sequence only erases or moves within the cursor's row, as compilers, `grep` and progress bars do.
 fn stays_in_row(sequence: &[u8]) -> bool {
     matches!(sequence, [_, b'[', count @ .., b'K' | b'G' | b'C' | b'D' | b'X'] if count.iter().all(u8::is_ascii_digit))
+}
+
+/// Of a long run of calls for attention, the first few and the last are kept.
+fn add_sign(notices: &mut Vec<Notice>, sign: Sign, end: u64) {
+    let is_call = |notice: &Notice| matches!(notice, Notice::Sign(Sign::Bell | Sign::Notification(_), _));
+    let notice = Notice::Sign(sign, end);
+    if is_call(&notice) && notices.last_chunk::<MAX_CALLS>().is_some_and(|run| run.iter().all(is_call)) {
+        notices.pop();
+    }
+    notices.push(notice);
 }
 
 fn sign(sequence: &[u8], notifications: &mut Notifications) -> Option<Sign> {

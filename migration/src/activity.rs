@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ptykeep_shared::api::{ActivityState, AttentionKind};
 use ptykeep_shared::ids::{Incarnation, Offset};
+use ptykeep_shared::sys::ProcessId;
 use serde::{Deserialize, Serialize};
 
 use crate::record::Unknown;
@@ -62,8 +63,10 @@ pub struct WorkCounts {
 pub struct Reporter {
     /// Its id.
     pub group: u32,
-    /// It is the session's own interactive shell.
+    /// It is an interactive shell.
     pub is_shell: bool,
+    /// The program that it was running at its first report, if it is a shell script.
+    pub job: Option<ProcessId>,
 }
 
 /// One report of a state.
@@ -121,10 +124,16 @@ pub struct MessageRecord {
     pub quiet_ms: u64,
     /// The process group that it is for, once that is known.
     pub group: Option<u32>,
+    /// The program that it is for, if that group is a shell script which goes on after it.
+    pub job: Option<ProcessId>,
     /// The output offset when it was queued.
     pub offset: Offset,
     /// How many pastes a dialog has swallowed.
     pub attempt: u32,
+    /// The session's turns when this attempt's paste began.
+    pub turns: u64,
+    /// Its counts at that time.
+    pub counts: WorkCounts,
     /// This attempt's paste has been taken.
     pub pasted: bool,
     /// Set before this attempt's Enter is written.

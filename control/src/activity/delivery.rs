@@ -6,6 +6,7 @@
 
 use std::fmt;
 
+use ptykeep_migration::record::MessageRecord;
 use ptykeep_shared::api::ActivityState;
 use ptykeep_shared::ring::Typing;
 
@@ -17,7 +18,7 @@ const SETTLE_MS: u64 = 100;
 /// The same before an agent's first message: it may show its input line before a dialog or its first prompt.
 const FIRST_SETTLE_MS: u64 = 1000;
 /// The same while only the input line says that an agent is ready.
-const SILENT_SETTLE_MS: u64 = 3000;
+pub(super) const SILENT_SETTLE_MS: u64 = 3000;
 /// Between the paste and Enter. Agents take an Enter that follows at once for a part of the paste.
 const PASTE_PAUSE_MS: u64 = 300;
 /// A person who has pressed a key this recently is still typing.
@@ -72,6 +73,7 @@ pub enum Step {
 #[derive(Clone, Copy, Debug)]
 pub struct Observation<'a> {
     pub tracker: &'a Tracker,
+    pub message: &'a MessageRecord,
     /// The program that the input is for has the terminal.
     pub is_foreground: bool,
     /// Its kind describes its input line.
@@ -128,7 +130,8 @@ impl Delivery {
 
     pub fn step(&mut self, seen: &Observation<'_>) -> Step {
         let (state, now) = (seen.tracker.state(), seen.now);
-        self.met_dialog |= state == ActivityState::Blocked;
+        let has_stopped = self.pasted_at.is_some() && seen.tracker.counts().stops > seen.message.counts.stops;
+        self.met_dialog |= state == ActivityState::Blocked || has_stopped;
         if !self.met_dialog && self.pasted_at.zip(seen.typing).is_some_and(|(pasted, typing)| typing.at > pasted) {
             return Step::Fail("somebody typed after it was pasted, so it was left in the input line for them");
         }
@@ -172,9 +175,13 @@ impl Delivery {
     }
 
     fn after_paste(&mut self, seen: &Observation<'_>, steady_for: u64, age: u64) -> Step {
+        let paste_again = match seen.tracker.turns() > seen.message.turns {
+            true => Step::Fail("the agent had a turn after it was pasted, so somebody else may have submitted it"),
+            false => Step::Write,
+        };
         match self.entered {
             Some((at, _)) if seen.now < at + PROOF_TIMEOUT_MS => return Step::Pause,
-            Some((_, true)) => return Step::Write,
+            Some((_, true)) => return paste_again,
             Some((_, false)) => return Step::Fail("the host was killed while it pressed Enter, and no work has begun"),
             None => {}
         }
@@ -187,7 +194,7 @@ impl Delivery {
                 self.met_dialog = true;
                 Step::Hold(Hold::NoInputLine)
             }
-            InputLine::Empty if self.met_dialog => Step::Write,
+            InputLine::Empty if self.met_dialog => paste_again,
             InputLine::Empty if age < ECHO_TIMEOUT_MS => Step::Pause,
             InputLine::Empty => Step::Fail("it was pasted, and never showed in the agent's input line"),
         }

@@ -27,6 +27,7 @@ fn harmless(character: char) -> char {
 /// The paste that gives a program this message, and does nothing else.
 pub fn paste_for(text: &[u8], is_command: bool, signals: &Signals) -> String {
     let text: String = String::from_utf8_lossy(text).replace("\r\n", "\n").chars().map(harmless).collect();
+    let text = signals.without_dropped(text);
     // A file's last line has its newline, which is no part of the message.
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\n');
     let Some(escape) = &signals.escape else { return text.to_owned() };
@@ -42,4 +43,10 @@ pub fn paste_for(text: &[u8], is_command: bool, signals: &Signals) -> String {
     // Enter would continue the line after a backslash, and would pick a completion for a file or a skill.
     let is_open = last.ends_with('\\') || last.contains('@') || last.starts_with(['$', '#', ':']);
     if is_open { text + " " } else { text }
+}
+
+/// The next piece of a paste for an agent that has a shell under it. A newline is only ever a piece's first byte, so
+/// that a piece which the agent leaves unread runs nothing.
+pub fn next_piece(rest: &[u8]) -> &[u8] {
+    &rest[..rest.iter().skip(1).position(|&byte| byte == b'\n').map_or(rest.len(), |at| at + 1)]
 }

@@ -14,7 +14,7 @@ mod tracker;
 mod waiting;
 
 pub use delivery::{Delivery, Hold, Observation, Step};
-pub use message::{is_command, paste_for};
+pub use message::{is_command, next_piece, paste_for};
 pub use signals::{InputLine, Signals};
 pub use tracker::{Foreground, Tracker, Update};
 pub use waiting::{TurnProgress, has_been_in, is_settled, turn_progress};

@@ -52,6 +52,8 @@ pub struct Signals {
     pasted: Option<Pattern>,
     /// It takes a message that begins with `/` or `!` for a command. This goes before the `/` to keep it from that.
     pub(super) escape: Option<String>,
+    /// Characters that keep it from submitting a message, and are left out.
+    dropped: Option<Pattern>,
 }
 
 /// What is at the cursor.
@@ -78,6 +80,15 @@ impl Signals {
     /// Whether its input line can be told from a dialog.
     pub fn has_input_line(&self) -> bool {
         self.input.is_some()
+    }
+
+    /// Whether it turns bracketed paste on when it begins to read.
+    pub fn takes_pastes(&self) -> bool {
+        self.pasted.is_some()
+    }
+
+    pub(super) fn without_dropped(&self, text: String) -> String {
+        self.dropped.as_ref().map_or(text.clone(), |pattern| pattern.0.replace_all(&text, "").into_owned())
     }
 
     pub fn skips_short_turns(&self) -> bool {

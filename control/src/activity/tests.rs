@@ -1,6 +1,6 @@
 //! The rules that need exact timing or an odd order. The rest is tested with real terminals.
 
-use ptykeep_migration::record::{ActivityRecord, Reporter, Status, Submission};
+use ptykeep_migration::record::{ActivityRecord, MessageRecord, Reporter, Status, Submission};
 use ptykeep_shared::api::ActivityState::{self, Blocked, Done, Idle, Unknown, Working};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::Typing;
@@ -20,16 +20,23 @@ struct Program {
     tracker: Tracker,
     signals: Option<&'static Signals>,
     offset: u64,
+    message: MessageRecord,
 }
 
 impl Program {
     fn new(signals: Option<&'static Signals>) -> Program {
-        Program { tracker: Tracker::new(ActivityRecord::default(), NOW), signals, offset: 0 }
+        Program {
+            tracker: Tracker::new(ActivityRecord::default(), NOW),
+            signals,
+            offset: 0,
+            message: MessageRecord::default(),
+        }
     }
 
     fn show(&mut self, sign: Sign) -> ActivityState {
         self.offset += 10;
-        let foreground = Foreground { reporter: Reporter { group: 1, is_shell: false }, signals: self.signals };
+        let foreground =
+            Foreground { reporter: Reporter { group: 1, is_shell: false, job: None }, signals: self.signals };
         self.tracker.handle_sign(sign, Offset(self.offset), foreground, NOW);
         self.tracker.state()
     }
@@ -50,6 +57,7 @@ impl Program {
         let has_input_line = self.signals.is_some();
         Observation {
             tracker: &self.tracker,
+            message: &self.message,
             is_foreground: true,
             has_input_line,
             line,
@@ -101,7 +109,7 @@ fn a_turn_that_was_too_short_to_be_reported_counts_once_the_message_has_gone() {
     claude.tracker.handle_submission(submission);
     let mut turns = |line: InputLine, is_shown: bool, awake: u64| {
         claude.tracker.handle_screen(line, is_shown, Offset(20), Now { wall: 0, awake });
-        let is_settled = is_settled(&claude.tracker, false, awake);
+        let is_settled = is_settled(&claude.tracker, false, None, awake);
         assert_eq!(turn_progress(&claude.tracker, submission, awake) == TurnProgress::Stopped, is_settled);
         (claude.tracker.turns(), is_settled)
     };

@@ -254,7 +254,8 @@ impl Tracker {
 
     /// The reporter has ended. Its last result stays, and nothing else of its reports holds any more.
     pub fn handle_reporter_ended(&mut self, head: Offset, now: Now) {
-        let is_result = |status: &Status| matches!(status.state, Done | Error);
+        let has_finished = matches!(self.state(), Done | Error);
+        let is_result = |status: &Status| has_finished && matches!(status.state, Done | Error);
         self.change(head, false, now, |record| {
             record.program.retain(|_, status| is_result(status));
             record.title.take_if(|status| !is_result(status));
@@ -309,11 +310,11 @@ impl Tracker {
         // What is read after a job has given the terminal back is still that job's.
         let is_other = !new.is_shell && old.is_none_or(|old| old.group != new.group);
         self.change(end, works_at_start(foreground), now, |record| {
-            if is_other && !old.is_some_and(|old| old.is_shell) {
+            if is_other && (foreground.signals.is_some() || !old.is_some_and(|old| old.is_shell)) {
                 (record.program, record.title, record.hook, record.entered) = Default::default();
                 (record.in_turn, record.prompted) = (false, record.submitted.is_some() && old.is_none());
             }
-            if is_other || old.is_none() {
+            if !new.is_shell || old.is_none() {
                 record.reporter = Some(new);
             }
             edit(record);

@@ -1,10 +1,11 @@
 //! When a wait for a state or a turn is over.
 
 use ptykeep_migration::record::Submission;
-use ptykeep_shared::api::ActivityState::{self, Blocked, Done, Error, Idle, Unknown};
+use ptykeep_shared::api::ActivityState::{self, Blocked, Done, Error, Idle, Unknown, Working};
 use ptykeep_shared::ids::Offset;
 
 use super::Tracker;
+use super::delivery::SILENT_SETTLE_MS;
 
 /// How long a program may take to begin work on a message. Until then, its old state says nothing.
 const START_TIMEOUT_MS: u64 = 3000;
@@ -26,12 +27,15 @@ pub fn has_been_in(tracker: &Tracker, states: &[ActivityState], since: Offset, n
     (states.contains(&tracker.state()) && !awaits_work(tracker, now)) || states.iter().any(was_entered)
 }
 
-/// Whether nothing more will happen until somebody acts.
-pub fn is_settled(tracker: &Tracker, has_queue: bool, now: u64) -> bool {
+/// Whether nothing more will happen until somebody acts. An agent that has reported nothing is judged by since when it
+/// has shown its empty input line.
+pub fn is_settled(tracker: &Tracker, has_queue: bool, empty_since: Option<u64>, now: u64) -> bool {
+    let is_ready = empty_since.is_some_and(|since| now >= since + SILENT_SETTLE_MS);
     match tracker.state() {
         Blocked => true,
         Idle | Done | Error => !has_queue && !awaits_work(tracker, now),
-        _ => false,
+        Unknown => is_ready && !has_queue && !awaits_work(tracker, now),
+        Working => false,
     }
 }
 

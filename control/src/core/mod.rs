@@ -33,7 +33,10 @@ use index::Index;
 pub use input::{Encoding, writer_of};
 pub use launch::Program;
 pub use owners::Contact;
-pub use policy::{Arrival, Comeback, Due, Part, Pin, Planned, Reap, Whereabouts, is_shell, is_shell_name, shell_line};
+pub use policy::{
+    Arrival, Comeback, Due, Part, Pin, Planned, Reap, Whereabouts, is_interactive_shell, is_shell, is_shell_name,
+    shell_line,
+};
 use ptykeep_migration::record::{
     AppRecord, Boot, Deadline, HostRecord, PendingRecord, Receipt, SendRecord, Server, SessionRecord, WorkspaceRecord,
 };

@@ -71,7 +71,12 @@ pub fn kind<'a>(kinds: &'a Kinds, name: &str) -> Result<&'a Kind, Error> {
         };
         kinds.iter().map(describe).collect::<Vec<String>>().join(", ")
     };
-    kinds.get(name).ok_or_else(|| Code::BadInput.error(format!("bad agent kind {name:?}: there are {}", known())))
+    kinds.get(name).ok_or_else(|| {
+        Code::BadInput.error(format!(
+            "bad agent kind {name:?}: there are {}. One that is new in config.toml needs `ptykeep control restart`",
+            known()
+        ))
+    })
 }
 
 /// Checks a request, and fills in the program and the directory.

@@ -4,10 +4,11 @@ use std::os::fd::AsFd;
 
 use ptykeep_migration::record::{Reporter, SessionRecord};
 use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 
 use super::Daemon;
 use crate::activity::{Foreground, Signals};
-use crate::core::{Core, is_shell, is_shell_name};
+use crate::core::{Core, is_interactive_shell, is_shell, is_shell_name};
 use crate::sys;
 use crate::time::Now;
 
@@ -43,16 +44,31 @@ pub fn has_ended(group: u32) -> bool {
     group.is_none_or(|group| rustix::process::test_kill_process_group(group) == Err(rustix::io::Errno::SRCH))
 }
 
+fn is_in_group(pid: u32, group: u32) -> bool {
+    let pid = rustix::process::Pid::from_raw(pid as i32);
+    pid.is_some() && rustix::process::getpgid(pid).is_ok_and(|its| its.as_raw_pid() as u32 == group)
+}
+
+/// The program that a group is running, if its leader is a shell script.
+pub fn job_of(group: u32) -> Option<ProcessId> {
+    let mut process = ProcessInfo::of(group)?;
+    while is_shell_name(&process.name) {
+        let children = sys::children_of(process.id.pid).into_iter().filter(|&child| is_in_group(child, group));
+        match children.filter_map(ProcessInfo::of).filter(|child| !child.ended).max_by_key(|child| child.id.started) {
+            Some(child) => process = child,
+            None => break,
+        }
+    }
+    Some(process.id).filter(|job| job.pid != group)
+}
+
 /// Reads what runs in a session's foreground process group.
 pub fn occupant(core: &Core, record: &SessionRecord, group: u32) -> Occupant {
     let has_shell = is_shell(&record.run) && record.run.leader.is_some_and(|leader| leader.pid == group);
-    let is_shell = has_shell && sys::name_of(group).is_some_and(|name| is_shell_name(&name));
+    let is_shell = sys::name_of(group).is_some_and(|name| is_shell_name(&name))
+        && (has_shell || is_interactive_shell(&sys::command_line(group)));
     let launched = record.agent.as_ref().filter(|agent| agent.by_hand.is_none());
-    let is_in_group = |pid: u32| {
-        let pid = rustix::process::Pid::from_raw(pid as i32);
-        pid.is_some() && rustix::process::getpgid(pid).is_ok_and(|its| its.as_raw_pid() as u32 == group)
-    };
-    let bound = Core::binding(record).and_then(|binding| binding.process).filter(|process| is_in_group(process.pid));
+    let bound = Core::binding(record).and_then(|binding| binding.process).filter(|it| is_in_group(it.pid, group));
     let kind = match launched.or(bound.and(record.agent.as_ref())) {
         _ if is_shell => None,
         Some(agent) => Some(agent.kind.clone()),
@@ -61,7 +77,7 @@ pub fn occupant(core: &Core, record: &SessionRecord, group: u32) -> Occupant {
             core.config().agents.iter().find(|(_, kind)| kind.is_program_of(&argv)).map(|(name, _)| name.clone())
         }
     };
-    Occupant { reporter: Reporter { group, is_shell }, kind }
+    Occupant { reporter: Reporter { group, is_shell, job: None }, kind }
 }
 
 /// Whom a session's messages are for, if it takes messages.
@@ -88,6 +104,25 @@ impl Daemon {
 
     pub(super) fn occupant(&self, incarnation: Incarnation) -> Option<Occupant> {
         Some(occupant(&self.core, self.core.session_of(incarnation)?, self.foreground_group(incarnation)?))
+    }
+
+    /// The occupant as the source of a report. A script's job is the one of its first report, while that runs.
+    pub(super) fn reporting_occupant(&self, incarnation: Incarnation) -> Option<Occupant> {
+        let (record, mut occupant) = (self.core.session_of(incarnation)?, self.occupant(incarnation)?);
+        let Reporter { group, is_shell, .. } = occupant.reporter;
+        let known = self.core.with_tracker(record, Now::read(), |tracker| tracker.reporter());
+        occupant.reporter.job = match known.filter(|known| known.group == group) {
+            _ if is_shell => None,
+            Some(known) if known.job.is_none_or(ProcessId::is_running) => known.job,
+            _ => job_of(group),
+        };
+        Some(occupant)
+    }
+
+    /// Whether the program has read all that has been written to its terminal. It has, where that cannot be seen.
+    pub(super) fn has_read_input(&self, incarnation: Incarnation) -> bool {
+        let held = self.terminals.get(&incarnation).and_then(|terminal| terminal.held.as_ref());
+        held.is_none_or(|held| sys::unread_input(held.master.as_fd()).unwrap_or(0) == 0)
     }
 
     pub(super) fn recipient(&self, incarnation: Incarnation) -> Option<Recipient> {

@@ -31,7 +31,7 @@ impl Daemon {
         now: Now,
     ) {
         let Some(id) = self.core.session_of(incarnation).map(|record| record.id) else { return };
-        let Some(occupant) = self.occupant(incarnation) else { return };
+        let Some(occupant) = self.reporting_occupant(incarnation) else { return };
         let signals = occupant.signals(&self.core).cloned();
         self.take_typing(id, incarnation, now);
         let counts = |daemon: &mut Daemon| {
@@ -65,10 +65,15 @@ impl Daemon {
         self.take_typing(id, incarnation, now);
         let reporter = self.core.track(id, now, |tracker| tracker.reporter()).flatten();
         let group = self.foreground_group(incarnation);
+        let has_ended = reporter.is_some_and(|reporter| match reporter.job {
+            _ if group != Some(reporter.group) => foreground::has_ended(reporter.group),
+            // The script has become an interactive shell.
+            Some(job) => !job.is_running() && self.occupant(incarnation).is_some_and(|it| it.reporter.is_shell),
+            None => false,
+        });
         let (history, ring) = self.terminal(incarnation).parts();
-        if let Some((reporter, ring)) = reporter.zip(ring)
-            && group != Some(reporter.group)
-            && foreground::has_ended(reporter.group)
+        if let Some(ring) = ring
+            && has_ended
             && !history.is_behind(ring)
         {
             let head = ring.head();
@@ -98,6 +103,13 @@ impl Daemon {
         if line == InputLine::Empty || quiet_ms < SHORT_TURN_POLL_MS {
             self.timers.no_later_than(Timer::Terminal(incarnation), now.awake + SHORT_TURN_POLL_MS);
         }
+    }
+
+    /// Whether an agent shows its empty input line.
+    pub(super) fn shows_empty_input(&mut self, incarnation: Incarnation) -> bool {
+        let signals = self.occupant(incarnation).and_then(|it| it.signals(&self.core).cloned());
+        let is_empty = |it: Signals| it.input_line(&self.screen(incarnation).0.cursor_text(), None) == InputLine::Empty;
+        signals.filter(Signals::has_input_line).is_some_and(is_empty)
     }
 
     /// Lets a new control begin later in the output, as far as the signs before that are stored.

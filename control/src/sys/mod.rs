@@ -122,3 +122,14 @@ pub fn environment_of(pid: u32) -> BTreeMap<String, Bytes> {
     };
     ptykeep_shared::sys::environment(pid).into_iter().filter_map(split).collect()
 }
+
+/// How many bytes have been written to a terminal that no program has read yet.
+pub fn unread_input(master: std::os::fd::BorrowedFd<'_>) -> io::Result<u64> {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    use rustix::fs::{Mode, OFlags};
+    let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let terminal = rustix::fs::open(rustix::pty::ptsname(master, Vec::new())?, flags, Mode::empty())?;
+    // Linux moves written bytes to the input queue in the background, and a poll waits for that.
+    poll(&mut [PollFd::new(&terminal, PollFlags::IN)], Some(&Timespec::default()))?;
+    Ok(rustix::io::ioctl_fionread(&terminal)?)
+}

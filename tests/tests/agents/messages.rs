@@ -39,7 +39,10 @@ fn any_text_is_one_message(rig: &Rig, kind: &str) {
         "ends with \\",
         "mail me @",
         "👍",
+        "\u{200b}!touch by-shell",
+        "left to \u{200e}right \u{202a}and\u{202c} \u{2066}so\u{2069}\u{2060}",
     ];
+    let visible = |text: &str| text.replace(|c: char| ('\u{200b}'..='\u{2069}').contains(&c), "");
     assert!(long.len() > 100_000);
     rig.json(&["open", "a", "--agent", kind]);
     // The first comes while the agent starts, and the rest wait behind it.
@@ -50,7 +53,7 @@ fn any_text_is_one_message(rig: &Rig, kind: &str) {
     let got = submitted(rig);
     assert_eq!(got.len(), messages.len());
     for (got, message) in got.iter().zip(messages) {
-        assert_eq!(got.matches(message.trim()).count(), 1, "{message:.60} came as {got:.200}");
+        assert_eq!(visible(got).matches(visible(message).trim()).count(), 1, "{message:.60} came as {got:.200}");
     }
     assert_eq!((&session["turns"], &session["queued"]), (&json!(messages.len()), &json!(0)));
     assert!(!rig.project.join("by-shell").exists());
@@ -133,4 +136,14 @@ fn a_message_waits_behind_a_menu_and_a_half_typed_line(rig: &Rig, kind: &str) {
         got.iter().map(|it| it.trim()).collect::<Vec<_>>(),
         ["first", "after the menu", "half a", "after the line"]
     );
+}
+
+rig_test!(a_long_message_reaches_an_agent_that_was_typed_into_a_shell: claude, codex, gemini);
+fn a_long_message_reaches_an_agent_that_was_typed_into_a_shell(rig: &Rig, kind: &str) {
+    let long: String = (0..5000).map(|number| format!("line {number} of a paste\n")).collect::<String>() + "the end";
+    rig.json(&["open", "a"]);
+    rig.json(&["send", "a", if kind == "codex" { "codex --no-daemon" } else { kind }, "--enter"]);
+    until("it has the terminal", || rig.show("a")["takes_messages"] == true);
+    ask(rig, "a", &long);
+    assert!(matches!(&submitted(rig)[..], [got] if got.contains(&long)));
 }

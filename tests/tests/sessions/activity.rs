@@ -78,7 +78,7 @@ fn a_flood_of_reports_is_counted_exactly_and_makes_few_events() {
     let sandbox = Sandbox::new();
     let puppet = Puppet::start(&sandbox, "a");
     let began = std::time::Instant::now();
-    puppet.print([report("working"), report("done")].concat().repeat(100_000) + &report("error"));
+    puppet.print([report("working"), report("done")].concat().repeat(99_999) + &report("working") + &report("error"));
     assert_eq!(gist(&sandbox, "a"), json!(["error", 100_000, "error"]));
     until("the last state is an event", || states(&sandbox).last() == Some(&json!("error")));
     assert!(states(&sandbox).len() as u64 <= 40 + 4 * began.elapsed().as_secs());
@@ -206,4 +206,23 @@ fn a_program_that_asks_is_told_whether_anybody_drives() {
     }
     sandbox.kill(sandbox.control_pid());
     assert_eq!(puppet.input(), "");
+}
+
+#[test]
+fn an_agent_that_ends_in_mid_turn_is_not_done() {
+    let sandbox = Sandbox::new();
+    sandbox.script("a", &format!("printf '%s' '{}'", report("working") + &report("done:id=child")));
+    sandbox.json(&["wait", "a", "--exit"]);
+    assert_eq!(gist(&sandbox, "a"), json!(["unknown", 0, null]));
+}
+
+#[test]
+fn a_report_at_a_prompt_does_not_hide_the_title_of_a_later_agent() {
+    let sandbox = Sandbox::with_config("[agents.k]\nstart = ['cat']\nsignals.blocked_title = '^Asks'");
+    sandbox.json(&["new", "a"]);
+    sandbox.json(&["send", "a", r"printf '\033]7501;state=done\007'", "--enter"]);
+    sandbox.json(&["wait", "a", "--state", "done", "--timeout", "60s"]);
+    std::fs::write(sandbox.home.join("title"), "\x1b]2;Asks\x07").unwrap();
+    sandbox.json(&["send", "a", "cat title -", "--enter"]);
+    until("its title counts", || sandbox.show("a")["activity"]["state"] == "blocked");
 }

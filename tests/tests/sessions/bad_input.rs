@@ -14,7 +14,7 @@ fn a_bad_argument_gives_2_and_is_named_in_words_and_in_json() {
     let sandbox = Sandbox::new();
     let id = sandbox.script("a", "sleep 600")["id"].as_str().unwrap().to_owned();
     let long = "n".repeat(256);
-    let cases: [(&[&str], &str); 25] = [
+    let cases: [(&[&str], &str); 24] = [
         (&["--frobnicate"], "--frobnicate"),
         (&["frobnicate"], "frobnicate"),
         (&["ls", "--nope"], "--nope"),
@@ -33,7 +33,6 @@ fn a_bad_argument_gives_2_and_is_named_in_words_and_in_json() {
         (&["wait", "a", "--exit", "--timeout", "30"], "30"),
         (&["wait", "a", "--idle", "soon"], "soon"),
         (&["wait", "a", "--idle", "99999999999999999999h"], "99999999999999999999h"),
-        (&["wait", "a"], "--exit"),
         (&["wait", "a", "--exit", "--text", "x"], "--text"),
         (&["wait", "a", "--regex", "(open"], "(open"),
         (&["output", "a", "--since", "12345"], "12345"),

@@ -64,6 +64,7 @@ fn a_dialog_is_answered_only_by_keys_and_now() {
     puppet.report("idle");
     assert_eq!(puppet.input_until("\r"), format!("p{}\r", pasted("later")));
     sandbox.fails(2, &["send", "a", " ", "--enter"]);
+    sandbox.fails(2, &["send", "a", " ", "--enter", "--when-idle", "0s"]);
 }
 
 #[test]
@@ -147,16 +148,52 @@ fn a_message_does_not_cut_into_a_line_that_is_being_typed() {
     assert_eq!(puppet.input_until("\r"), pasted("hello") + "\r");
 }
 
-#[test]
-fn a_kind_with_an_input_line_gets_enter_only_once_the_message_shows_there() {
+/// Starts a kind that describes its input line, and gives a function that draws its screen.
+fn agent_with_input_line() -> (Sandbox, impl Fn(&str)) {
     let script = "stty raw -echo; mkfifo out; cat <> out & exec cat > in";
     let sandbox = Sandbox::with_config(&format!(
         "[agents.k]\nstart = ['sh', '-c', '{script}']\nsignals.input = '^> {{cursor}}$'"
     ));
-    let show = |text: &str| std::fs::write(sandbox.home.join("out"), format!("\x1b[?2004h\x1b[H\x1b[J{text}")).unwrap();
-    let has_got = |input: String| until(&input, || sandbox.file("in") == input.as_bytes());
     sandbox.json(&["new", "a", "--agent", "k"]);
     until("it starts", || sandbox.home.join("in").exists());
+    let out = sandbox.home.join("out");
+    (sandbox, move |text: &str| std::fs::write(&out, format!("\x1b[?2004h\x1b[H\x1b[J{text}")).unwrap())
+}
+
+#[test]
+fn a_message_that_a_person_may_have_submitted_is_not_pasted_again() {
+    let (sandbox, show) = agent_with_input_line();
+    show(&format!("{}> ", report("idle")));
+    sandbox.json(&["send", "a", "hello", "--enter", "--when-idle", "0s"]);
+    until("it is pasted", || sandbox.file("in") == pasted("hello").as_bytes());
+    show("> [a placeholder]");
+    await_hold(&sandbox, "shows a dialog");
+    show(&format!("{}{}> ", report("working"), report("done")));
+    await_hold(&sandbox, "somebody else may have submitted it");
+    assert_eq!(sandbox.file("in"), pasted("hello").as_bytes());
+}
+
+#[test]
+fn an_agent_that_is_ready_and_silent_is_at_rest() {
+    let (sandbox, show) = agent_with_input_line();
+    show("Trust this folder? ");
+    sandbox.fails(124, &["wait", "a", "--timeout", "4s"]);
+    show("> ");
+    assert_eq!(sandbox.json(&["wait", "a", "--timeout", "60s"])["activity"]["state"], "unknown");
+}
+
+#[test]
+fn a_kind_with_an_input_line_needs_no_bracketed_paste() {
+    let (sandbox, show) = agent_with_input_line();
+    show(&format!("\x1b[?2004l{}> ", report("idle")));
+    sandbox.json(&["send", "a", "hello", "--enter", "--when-idle", "0s"]);
+    until("it is written", || sandbox.file("in") == b"hello");
+}
+
+#[test]
+fn a_kind_with_an_input_line_gets_enter_only_once_the_message_shows_there() {
+    let (sandbox, show) = agent_with_input_line();
+    let has_got = |input: String| until(&input, || sandbox.file("in") == input.as_bytes());
     show(&format!("{}Log in: ", report("idle")));
     send(&sandbox, "hello");
     await_hold(&sandbox, "shows a dialog");
@@ -196,4 +233,53 @@ fn a_message_for_a_job_never_reaches_the_shell() {
     await_hold(&sandbox, "has ended");
     assert_eq!(sandbox.json(&["pending", "a"])[0]["needs_requeue"], true);
     assert!(!sandbox.home.join("ran").exists());
+}
+
+#[test]
+fn a_message_for_a_program_in_a_script_never_reaches_what_follows_it() {
+    for next in ["exec bash --norc", "read answer; $answer; sleep 600"] {
+        let sandbox = Sandbox::new();
+        let agent = format!("printf '%s' '{}'; read x; printf '%s' '{}'", report("working"), report("done"));
+        std::fs::write(sandbox.home.join("agent"), agent).unwrap();
+        sandbox.script("a", &format!("sh agent; {next}"));
+        sandbox.json(&["wait", "a", "--state", "working", "--timeout", "60s"]);
+        assert_eq!(send(&sandbox, "touch ran")["queued"], true);
+        sandbox.text(&["keys", "a", "Enter"]);
+        await_hold(&sandbox, "has ended");
+        assert!(!sandbox.home.join("ran").exists());
+    }
+}
+
+#[test]
+fn the_shell_runs_nothing_of_a_paste_that_its_agent_leaves_unread() {
+    let sandbox = Sandbox::new();
+    let agent = format!("stty raw -echo; printf '%s' '\x1b[?2004h{}'; head -c 100 > read; stty sane", report("idle"));
+    std::fs::write(sandbox.home.join("agent"), agent).unwrap();
+    sandbox.json(&["new", "a"]);
+    send(&sandbox, "sh agent");
+    sandbox.json(&["wait", "a", "--state", "idle", "--timeout", "60s"]);
+    let lines = "touch ran\n".repeat(2000);
+    assert!(sandbox.fails(1, &["send", "a", &lines, "--enter"]).contains("while it was being pasted"));
+    sandbox.text(&["keys", "a", "C-u"]);
+    send(&sandbox, "echo $((6 * 7))x");
+    sandbox.wait_for("a", "42x");
+    assert!(!sandbox.home.join("ran").exists());
+}
+
+#[test]
+fn a_message_that_comes_before_control_has_the_terminal_meets_no_dialog() {
+    let sandbox = Sandbox::new();
+    let puppet = agent(&sandbox, "blocked");
+    let host = sandbox.host_pid();
+    assert!(sandbox.signal(host, libc::SIGSTOP));
+    sandbox.kill(sandbox.control_pid());
+    // Control serves once it has given up waiting for the host, and then asks it again for this request.
+    sandbox.text(&["control", "start"]);
+    let control = sandbox.control_pid();
+    sandbox.fault("send-unaddressed", "hang");
+    let mut sender = sandbox.spawn(&["send", "a", "yes", "--enter"]);
+    until("it has the request", || ptykeep_shared::sys::is_stopped(control));
+    assert!(sandbox.signal(host, libc::SIGCONT) && sandbox.signal(control, libc::SIGCONT));
+    assert!(matches!(sender.wait().unwrap().code(), Some(4 | 5)));
+    assert_eq!(puppet.input(), "");
 }

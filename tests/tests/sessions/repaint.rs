@@ -18,6 +18,7 @@ fn modes_outlast_the_output_that_set_them() {
     pane.expect("on top");
     let flags = ["alternate_on", "mouse_button_flag", "mouse_sgr_flag", "keypad_cursor_flag", "keypad_flag"];
     until("the modes are set", || flags.iter().all(|flag| pane.get(flag) == "1"));
+    puppet.input_until("\x1b[I");
     pane.key("Up");
     pane.paste("text");
     assert_eq!(puppet.input_until("\x1b[201~"), "\x1bOA\x1b[200~text\x1b[201~");
@@ -130,7 +131,10 @@ fn leaves_the_terminal_as_it_was(status: i32, end: impl FnOnce(&Sandbox, &Pane<'
     let sandbox = Sandbox::new();
     let changes =
         format!("{MODES_ON}\x1b]2;its title\x07\x1b[?25l\x1b[?7l\x1b[4h\x1b[3;9r\x1b[?6h\x1b[3g\x1b[1;41mready\x1b(0");
-    sandbox.script("a", &format!("stty raw -echo; printf '{changes}'; head -c 1; exit 7"));
+    sandbox.script(
+        "a",
+        &format!("stty raw -echo; printf '{changes}'; until [ \"$(head -c 1)\" = x ]; do :; done; exit 7"),
+    );
     let tmux = Tmux::new(&sandbox);
     let untouched = tmux.pane("untouched", ":");
     let script =

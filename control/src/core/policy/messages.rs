@@ -47,6 +47,10 @@ impl Core {
                 record.name
             )));
         }
+        Core::check_not_blank(input)
+    }
+
+    pub fn check_not_blank(input: &Send) -> Result<(), Error> {
         if input.text.0.trim_ascii().is_empty() {
             return Err(Code::BadInput.error("the message is empty. To press Enter, use `keys` or `send --now`"));
         }

@@ -18,5 +18,5 @@ mod views;
 pub use deadlines::{Due, deadlines};
 pub use import::{Arrival, Whereabouts};
 pub use messages::Part;
-pub use restore::{Comeback, Planned, is_shell, is_shell_name, shell_line};
+pub use restore::{Comeback, Planned, is_interactive_shell, is_shell, is_shell_name, shell_line};
 pub use retention::{Pin, Reap};

@@ -37,15 +37,18 @@ pub fn is_shell_name(name: &str) -> bool {
 
 /// Whether a command is a shell that waits for a person, and so does nothing by being started again.
 pub fn is_shell(run: &Run) -> bool {
-    let words: Vec<String> = run.command.iter().map(Bytes::lossy).collect();
+    run.login || is_interactive_shell(&run.command.iter().map(Bytes::lossy).collect::<Vec<String>>())
+}
+
+/// Whether a command line is a shell's, with no script and no command. A login shell has a `-` before its name.
+pub fn is_interactive_shell(words: &[String]) -> bool {
     let is_option = |(index, word): (usize, &String)| {
         let runs_command = word.starts_with("--command") || (!word.starts_with("--") && word.contains('c'));
         (word.starts_with('-') && !runs_command)
             || ["--rcfile", "--init-file", "-o"].contains(&words[index - 1].as_str())
     };
-    let is_named =
-        words.first().and_then(|program| program.rsplit('/').next()).is_some_and(|name| SHELLS.contains(&name));
-    run.login || (is_named && words.iter().enumerate().skip(1).all(is_option))
+    let name = words.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
+    is_shell_name(name.trim_start_matches('-')) && words.iter().enumerate().skip(1).all(is_option)
 }
 
 /// Quotes a command so that POSIX shells and fish read the same words.

@@ -31,7 +31,7 @@ pub async fn report_state(handle: &Handle, params: api::ReportState, key: Key<'_
             || Code::Conflict.error(format!("this process is not inside {}, so its report was not taken", record.name));
         let leader = record.run.leader.filter(|_| record.run.ended.is_none());
         let chain = leader.and_then(|leader| processes::ancestry(params.pid, leader)).ok_or_else(outside)?;
-        let occupant = daemon.occupant(found.incarnation).ok_or_else(outside)?;
+        let occupant = daemon.reporting_occupant(found.incarnation).ok_or_else(outside)?;
         if processes::reporter(&chain, &daemon.core.config().agents).is_some_and(|reporter| reporter.nested) {
             return Ok(());
         }

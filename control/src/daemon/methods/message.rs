@@ -8,10 +8,11 @@ use ptykeep_migration::record::{MessageRecord, PendingRecord, Submission};
 use ptykeep_shared::api::{ActivityState, Code, Error, Send, Sent};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, stable_hash};
+use ptykeep_shared::sys::ProcessId;
 
-use super::send::{IsWanted, always, send_input};
+use super::send::{IsWanted, Pace, Piece, always, send_in_pieces, send_input};
 use super::{Found, Key};
-use crate::activity::{self, Delivery, Hold, InputLine, Observation, Signals, Step};
+use crate::activity::{self, Delivery, Hold, InputLine, Observation, Signals, Step, Tracker};
 use crate::core::{Core, Part};
 use crate::daemon::foreground::{self, Recipient};
 use crate::daemon::{Daemon, Handle, after};
@@ -24,25 +25,43 @@ const HELD_POLL: Duration = Duration::from_secs(1);
 /// A caller is told after this time that its message is still queued.
 const SUBMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
-fn is_message(text: &Bytes, keys: &[String]) -> bool {
+pub fn is_message(text: &Bytes, keys: &[String]) -> bool {
     !text.0.is_empty() && matches!(keys, [key] if key.eq_ignore_ascii_case("Enter"))
 }
 
+/// Whether input is a message if its session takes messages. It is not once it has begun to be written as it is.
+pub fn may_be_message(daemon: &Daemon, params: &Send, request: Key<'_>) -> bool {
+    let session = daemon.core.lookup(&params.which.session).map(|record| record.id);
+    let by_id = session.zip(params.id.as_ref()).map(|(session, id)| Core::key_of_id(session, id));
+    let mut earlier = request.map(|key| Core::key_of_request(key)).into_iter().chain(by_id);
+    let was_written = earlier.any(|key| daemon.core.send(&key).is_some_and(|send| send.submission.is_none()));
+    !params.now && !was_written && is_message(&params.text, &params.keys)
+}
+
+fn has_recipient_ended(message: &MessageRecord) -> bool {
+    message.group.is_some_and(foreground::has_ended) || message.job.is_some_and(|job| !job.is_running())
+}
+
 impl Daemon {
+    /// The script's job that has reported, while it runs.
+    fn reporting_job(&self, found: Found, group: Option<u32>) -> Option<ProcessId> {
+        let reporter = self.core.with_tracker(self.core.session(found.id)?, Now::read(), Tracker::reporter)?;
+        reporter.job.filter(|job| Some(reporter.group) == group && job.is_running())
+    }
+
     /// Makes queued input an agent's, if its session takes messages. Gives whether it does.
     pub(super) fn address_to_agent(&mut self, found: Found, key: &String) -> bool {
         let Some(recipient) = self.recipient(found.incarnation) else { return false };
         let group = if let Recipient::Group(group) = recipient { Some(group) } else { None };
-        let offset = self.head(found).unwrap_or_default();
-        self.core.address_to_agent(key, MessageRecord { group, offset, ..MessageRecord::default() });
+        let (job, offset) = (self.reporting_job(found, group), self.head(found).unwrap_or_default());
+        self.core.address_to_agent(key, MessageRecord { group, job, offset, ..MessageRecord::default() });
         true
     }
 }
 
 /// Submits or queues a message. Gives `None` for input that is to be written as it is.
 pub async fn send(handle: &Handle, params: &Send, request: Key<'_>) -> Result<Option<Sent>, Error> {
-    let was_written = request.is_some_and(|key| handle.get().core.send(&Core::key_of_request(key)).is_some());
-    if params.now || was_written || !is_message(&params.text, &params.keys) {
+    if !may_be_message(&handle.get(), params, request) {
         return Ok(None);
     }
     let earlier = handle.get().core.receipt(request);
@@ -52,9 +71,6 @@ pub async fn send(handle: &Handle, params: &Send, request: Key<'_>) -> Result<Op
     let id = params.id.clone().unwrap_or_else(made_up);
     let key = Core::key_of_id(found.id, &id);
     let is_known = |daemon: &Daemon| daemon.core.queued_input(&key).is_some() || daemon.core.send(&key).is_some();
-    if handle.get().core.send(&key).is_some_and(|send| send.submission.is_none()) {
-        return Ok(None);
-    }
     if !is_known(&handle.get()) {
         if handle.get().recipient(found.incarnation).is_none() {
             return Ok(None);
@@ -124,7 +140,7 @@ impl Courier {
         let Found { id, incarnation } = self.found;
         daemon.catch_up(incarnation);
         let (message, now) = (self.message(daemon), Now::read());
-        if message.group.is_some_and(foreground::has_ended) {
+        if has_recipient_ended(&message) {
             return Step::Fail("the agent that it was queued for has ended");
         }
         let group = match daemon.recipient(incarnation) {
@@ -133,7 +149,8 @@ impl Courier {
             None => None,
         };
         if message.group.is_none() && group.is_some() {
-            daemon.core.edit_message(&self.key, |message| message.group = group);
+            let job = daemon.reporting_job(self.found, group);
+            daemon.core.edit_message(&self.key, |message| (message.group, message.job) = (group, job));
         }
         let is_foreground = group.is_some() && message.group.is_none_or(|own| Some(own) == group);
         let signals = signals(daemon, self.found);
@@ -143,8 +160,7 @@ impl Courier {
             let text = screen.cursor_text();
             line = signals.input_line(&text, self.paste.as_deref().filter(|_| message.pasted));
             is_row_blank = !text.before.rsplit('\n').next().unwrap_or_default().contains(char::is_alphanumeric);
-            // An agent turns bracketed paste on when it begins to read.
-            let is_deaf = signals.has_input_line() && !screen.modes().bracketed_paste;
+            let is_deaf = signals.takes_pastes() && !screen.modes().bracketed_paste;
             if is_deaf || daemon.head(self.found) != Ok(offset) {
                 line = InputLine::Other;
             }
@@ -152,8 +168,17 @@ impl Courier {
         let typing = daemon.terminal(incarnation).ring().and_then(|ring| ring.typing());
         let has_input_line = signals.has_input_line();
         let step = daemon.core.track(id, now, |tracker| {
-            let seen =
-                Observation { tracker, is_foreground, has_input_line, line, is_row_blank, typing, now: now.awake };
+            let message = &message;
+            let seen = Observation {
+                tracker,
+                message,
+                is_foreground,
+                has_input_line,
+                line,
+                is_row_blank,
+                typing,
+                now: now.awake,
+            };
             self.delivery.borrow_mut().step(&seen)
         });
         step.unwrap_or(Step::Pause)
@@ -164,10 +189,36 @@ impl Courier {
         let courier = Rc::clone(self);
         Rc::new(move |daemon| {
             let is_wanted = courier.input(daemon).is_some() && courier.step(daemon) == step;
-            if is_wanted && let Step::Enter { needs_proof } = step {
-                courier.record_submission(daemon, needs_proof);
+            match step {
+                Step::Enter { needs_proof } if is_wanted => courier.record_submission(daemon, needs_proof),
+                Step::Write if is_wanted => courier.record_paste(daemon),
+                _ => {}
             }
             is_wanted
+        })
+    }
+
+    fn record_paste(&self, daemon: &mut Daemon) {
+        let before = daemon.core.track(self.found.id, Now::read(), |it| (it.turns(), it.counts())).unwrap_or_default();
+        daemon.core.edit_message(&self.key, |message| (message.turns, message.counts) = before);
+    }
+
+    /// A shell would run the lines that its agent leaves unread, so there each is written once the last has been read.
+    fn pace(&self, daemon: &Daemon) -> Pace {
+        let (incarnation, message) = (self.found.incarnation, self.message(daemon));
+        let leader = daemon.core.session_of(incarnation).and_then(|record| record.run.leader).map(|it| it.pid);
+        let has_shell_under = message.group != leader || message.job.is_some();
+        Rc::new(move |daemon, rest| {
+            if !has_shell_under {
+                return Piece::Bytes(rest.len());
+            }
+            // This comes first, since it may be the shell that has read it.
+            let has_read = daemon.has_read_input(incarnation);
+            match has_recipient_ended(&message) || daemon.foreground_group(incarnation) != message.group {
+                true => Piece::Never,
+                false if has_read => Piece::Bytes(activity::next_piece(rest).len()),
+                false => Piece::Later,
+            }
         })
     }
 
@@ -212,6 +263,7 @@ impl Handle {
                 Err(Error { code: Code::OutcomeUnknown, .. }) if input.message.as_ref().is_some_and(|it| it.pasted) => {
                     continue;
                 }
+                Err(Error { code: Code::Ended, .. }) => "the agent left while it was being pasted".to_owned(),
                 Err(error) => error.message,
             };
             let mut daemon = self.get();
@@ -225,7 +277,7 @@ impl Handle {
         let is_next = daemon.core.next_input(found.id).is_some_and(|next| next.order == input.order);
         let hold = match (daemon.recipient(found.incarnation), input.message.as_ref().and_then(|it| it.group)) {
             _ if !is_next => None,
-            (_, Some(own)) if foreground::has_ended(own) => None,
+            _ if input.message.as_ref().is_some_and(has_recipient_ended) => None,
             (Some(Recipient::Group(group)), own) if own.is_none_or(|own| own == group) => None,
             (Some(Recipient::Expected), _) => Some(Hold::Starting),
             _ => Some(Hold::Background),
@@ -320,7 +372,8 @@ impl Handle {
             return Err(Code::Failed.error("it has several lines, and the program has not asked for bracketed paste"));
         }
         let request = request.text(paste.as_str()).paste(true);
-        send_input(self, &request, Some(&Core::key_of_part(input, Part::Paste)), is_wanted).await
+        let pace = courier.pace(&self.get());
+        send_in_pieces(self, &request, Some(&Core::key_of_part(input, Part::Paste)), is_wanted, pace).await
     }
 
     async fn await_news(&self, courier: &Courier, is_held: bool) {

@@ -6,6 +6,7 @@ use ptykeep_migration::record::PendingRecord;
 use ptykeep_shared::api::{Code, Error, ListPending, Pending, Queue, Queued, Send, Sent};
 use ptykeep_shared::ids::{ClientId, SessionId};
 
+use super::message::is_message;
 use super::send::{IsWanted, check_input, send_input};
 use super::{Found, Key};
 use crate::core::Core;
@@ -20,6 +21,9 @@ pub async fn queue(handle: &Handle, params: Queue, key: Key<'_>) -> Result<Queue
     }
     let id = params.input.id.clone().or(key.cloned()).unwrap_or_else(|| ClientId::random().to_string());
     let enqueue = |daemon: &mut Daemon, found: Found| {
+        if is_message(&params.input.text, &params.input.keys) && daemon.recipient(found.incarnation).is_some() {
+            Core::check_not_blank(&params.input)?;
+        }
         daemon.core.queue(found.id, (id.clone(), &params.input), params.idle_ms, Now::read())?;
         daemon.address_to_agent(found, &Core::key_of_id(found.id, &id));
         Ok(())

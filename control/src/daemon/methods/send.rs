@@ -1,7 +1,9 @@
 //! `session.send`: input from control, exactly once.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ptykeep_migration::record::SendRecord;
 use ptykeep_shared::api::{Code, Error, Send, Sent, Which};
@@ -24,6 +26,21 @@ const PASTE: (&[u8], &[u8]) = (b"\x1b[200~", b"\x1b[201~");
 
 /// Asked at the last moment before the first byte is written, and again if that has to go to another host.
 pub type IsWanted = Rc<dyn Fn(&mut Daemon) -> bool>;
+
+/// How much of the rest of some input is to be written now.
+pub enum Piece {
+    Bytes(usize),
+    /// Nothing yet.
+    Later,
+    /// Nothing, and no more at all.
+    Never,
+}
+
+/// Asked before each write, with what is left.
+pub type Pace = Rc<dyn Fn(&Daemon, &[u8]) -> Piece>;
+
+/// Between two questions to a [`Pace`] that has said [`Piece::Later`].
+const PACE_POLL: Duration = Duration::from_millis(1);
 
 pub fn always() -> IsWanted {
     Rc::new(|_| true)
@@ -143,20 +160,42 @@ fn named_keys(params: &Send) -> Result<Vec<NamedKey>, Error> {
 
 pub async fn send(handle: &Handle, params: Send, request: Key<'_>) -> Result<Sent, Error> {
     check_input(&params)?;
-    if let Some(sent) = message::send(handle, &params, request).await? {
-        return Ok(sent);
-    }
-    let (which, params) = (params.which.clone(), &params);
-    let typed: IsWanted = Rc::new(move |daemon| {
-        if let Some(id) = daemon.core.lookup(&which.session).map(|record| record.id) {
-            daemon.core.handle_input(id, Now::read());
+    loop {
+        if let Some(sent) = message::send(handle, &params, request).await? {
+            return Ok(sent);
         }
-        true
-    });
-    send_input(handle, params, request, typed).await
+        step!("send-unaddressed");
+        // Who has the terminal is not known while a host is still being reached, and may change while this waits.
+        let is_for_agent: Rc<Cell<bool>> = Rc::default();
+        let (which, verdict) = (params.which.clone(), Rc::clone(&is_for_agent));
+        let may_be_message = Cell::new(message::may_be_message(&handle.get(), &params, request));
+        let typed: IsWanted = Rc::new(move |daemon| {
+            let Some(record) = daemon.core.lookup(&which.session) else { return true };
+            let id = record.id;
+            verdict.set(may_be_message.take() && daemon.recipient(record.run.incarnation).is_some());
+            if !verdict.get() {
+                daemon.core.handle_input(id, Now::read());
+            }
+            !verdict.get()
+        });
+        let result = send_input(handle, &params, request, typed).await;
+        if !is_for_agent.get() {
+            return result;
+        }
+    }
 }
 
 pub async fn send_input(handle: &Handle, params: &Send, request: Key<'_>, is_wanted: IsWanted) -> Result<Sent, Error> {
+    send_in_pieces(handle, params, request, is_wanted, Rc::new(|_, rest| Piece::Bytes(rest.len()))).await
+}
+
+pub async fn send_in_pieces(
+    handle: &Handle,
+    params: &Send,
+    request: Key<'_>,
+    is_wanted: IsWanted,
+    pace: Pace,
+) -> Result<Sent, Error> {
     let keys = named_keys(params)?;
     let by_request = Core::key_of_request(&request.cloned().unwrap_or_else(|| ClientId::random().to_string()));
     let earlier =
@@ -199,7 +238,7 @@ pub async fn send_input(handle: &Handle, params: &Send, request: Key<'_>, is_wan
     // Once it is recorded, input goes on without its caller.
     let (writer, written) = (handle.clone(), key.clone());
     let delivery = tokio::task::spawn_local(async move {
-        writer.deliver(found, &written, &bytes, is_wanted).await;
+        writer.deliver(found, &written, &bytes, is_wanted, pace).await;
         step!("send-written");
         writer.get().commit_quietly();
         drop(line);
@@ -214,7 +253,7 @@ pub async fn send_input(handle: &Handle, params: &Send, request: Key<'_>, is_wan
 
 impl Handle {
     /// Writes a chunk at a time, through any number of hosts, until all is taken, none is wanted, or the session has ended.
-    async fn deliver(&self, found: Found, key: &String, bytes: &[u8], is_wanted: IsWanted) {
+    async fn deliver(&self, found: Found, key: &String, bytes: &[u8], is_wanted: IsWanted, pace: Pace) {
         let incarnation = found.incarnation;
         while let Some(Ok(route)) = self.until(None, |daemon| daemon.route(found).transpose()).await {
             let written = {
@@ -225,9 +264,20 @@ impl Handle {
                 if position == 0 && !is_wanted(&mut daemon) {
                     return;
                 }
-                let bytes = Bytes(rest[..rest.len().min(CHUNK)].to_vec());
-                daemon.ask(route.0, Request::Write(Write { incarnation, writer: writer_of(key), position, bytes }));
-                daemon.terminal(incarnation).written
+                match pace(&daemon, rest) {
+                    Piece::Bytes(length) => {
+                        let bytes = Bytes(rest[..length.min(CHUNK)].to_vec());
+                        let write = Write { incarnation, writer: writer_of(key), position, bytes };
+                        daemon.ask(route.0, Request::Write(write));
+                        Some(daemon.terminal(incarnation).written)
+                    }
+                    Piece::Later => None,
+                    Piece::Never => return,
+                }
+            };
+            let Some(written) = written else {
+                tokio::time::sleep(PACE_POLL).await;
+                continue;
             };
             let has_moved = |daemon: &mut Daemon| {
                 daemon.route(found) != Ok(Some(route)) || daemon.terminal(incarnation).written != written

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ptykeep_shared::api::{Code, Error, Until, Wait, WaitMany, WaitTarget, Waited, WaitedMany};
+use ptykeep_shared::api::{ActivityState, Code, Error, Until, Wait, WaitMany, WaitTarget, Waited, WaitedMany};
 use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::limits::PATTERN;
 use tokio::task::JoinSet;
@@ -65,11 +65,16 @@ impl Handle {
         &self,
         found: Found,
         deadline: Option<Instant>,
-        look: impl Fn(&Core, &Tracker, Now) -> Result<bool, Error>,
+        look: impl Fn(&Core, &Tracker, Option<u64>, Now) -> Result<bool, Error>,
     ) -> Result<bool, Error> {
-        let has_happened = |daemon: &mut Daemon| {
+        let mut empty_since: Option<u64> = None;
+        let mut has_happened = |daemon: &mut Daemon| {
             let (record, now) = (daemon.core.find(&found.pinned())?, Now::read());
-            match daemon.core.with_tracker(record, now, |tracker| look(&daemon.core, tracker, now))? {
+            let is_silent = daemon.core.with_tracker(record, now, Tracker::state) == ActivityState::Unknown;
+            let is_empty = is_silent && daemon.shows_empty_input(found.incarnation);
+            empty_since = is_empty.then(|| empty_since.unwrap_or(now.awake));
+            let record = daemon.core.find(&found.pinned())?;
+            match daemon.core.with_tracker(record, now, |tracker| look(&daemon.core, tracker, empty_since, now))? {
                 false if record.run.ended.is_some() => Err(Code::Ended.error(format!("{} has exited", record.name))),
                 happened => Ok(happened),
             }
@@ -150,18 +155,22 @@ pub async fn wait(handle: &Handle, params: Wait, _: Key<'_>) -> Result<Waited, E
         Until::IdleMs(quiet) => handle.wait_for_quiet(found, quiet, deadline).await?,
         Until::State(states) if states.is_empty() => return Err(Code::BadInput.error("there is no state to wait for")),
         Until::State(states) => {
-            let look =
-                |_: &Core, tracker: &Tracker, now: Now| Ok(activity::has_been_in(tracker, &states, since, now.awake));
+            let look = |_: &Core, tracker: &Tracker, _: Option<u64>, now: Now| {
+                Ok(activity::has_been_in(tracker, &states, since, now.awake))
+            };
             handle.wait_for_activity(found, deadline, look).await?
         }
         Until::Turn(id) => {
-            let look = |core: &Core, tracker: &Tracker, now: Now| has_turn_stopped(core, found.id, &id, tracker, now);
+            let look = |core: &Core, tracker: &Tracker, _: Option<u64>, now: Now| {
+                has_turn_stopped(core, found.id, &id, tracker, now)
+            };
             handle.wait_for_activity(found, deadline, look).await?
         }
         Until::Settled => {
-            let look = |core: &Core, tracker: &Tracker, now: Now| {
+            let look = |core: &Core, tracker: &Tracker, empty_since: Option<u64>, now: Now| {
                 let has_ended = core.session(found.id).is_some_and(|record| record.run.ended.is_some());
-                Ok(has_ended || activity::is_settled(tracker, core.next_input(found.id).is_some(), now.awake))
+                Ok(has_ended
+                    || activity::is_settled(tracker, core.next_input(found.id).is_some(), empty_since, now.awake))
             };
             handle.wait_for_activity(found, deadline, look).await?
         }

@@ -93,6 +93,9 @@ pub struct SessionRecord {
     /// It began while its app's barrier was up, and gets its view from the sync that follows.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_view: bool,
+    /// Its creator cannot find it again, so it is deleted at once if it ends while it is closed and has no client.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub discard: bool,
     /// The session that it was opened from, which may have been deleted since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<SessionId>,

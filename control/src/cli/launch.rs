@@ -81,6 +81,7 @@ impl LaunchArgs {
             view_key: self.view_key,
             focus: false,
             keep_exited: false,
+            discard: false,
             parent: self.parent,
             agent: self.agent,
             conversation: self.conversation,

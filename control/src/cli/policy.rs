@@ -16,8 +16,11 @@ pub fn run(context: &mut Context, command: PolicyCommand) -> anyhow::Result<u8> 
         PolicyCommand::Restore(args) => return restore::restore(context, args),
         PolicyCommand::Import(args) => super::import::import(context, args),
         PolicyCommand::Close { which, app } => {
-            let session =
-                context.client.call(&api::Close { which: which.into(), caller: CallerArgs { app }.into() })?;
+            let session = context.client.call(&api::Close {
+                which: which.into(),
+                caller: CallerArgs { app }.into(),
+                discard: false,
+            })?;
             context.print(&session, |session| format!("{}: {}", session.name, session.retention))
         }
         PolicyCommand::Undo { session, caller } => {

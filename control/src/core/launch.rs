@@ -53,6 +53,7 @@ impl Core {
             views: BTreeMap::new(),
             dropped: BTreeMap::new(),
             awaits_view: false,
+            discard: false,
             parent: None,
             agent: None,
             activity: None,
@@ -147,6 +148,7 @@ impl Core {
             record.parent = Some(self.check_parent(record.id, parent)?);
         }
         record.project = launch.project.clone().or(record.project);
+        record.discard = launch.discard;
         record.agent = program.agent.clone().map(Box::new);
         record.colors.extend(launch.colors.clone());
         record.labels.extend(launch.labels.clone());

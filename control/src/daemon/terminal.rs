@@ -83,12 +83,13 @@ impl Terminal {
 
 fn launch_error(record: &SessionRecord, launch: Launch) -> Option<Error> {
     let program = record.run.command.first().map(|program| program.lossy()).unwrap_or_default();
-    let (what, errno) = match launch {
-        Launch::BadDirectory(errno) => (format!("enter the directory {:?}", record.run.cwd.lossy()), errno),
-        Launch::BadCommand(errno) => (format!("run {program:?}"), errno),
+    let (field, what, errno) = match launch {
+        Launch::BadDirectory(errno) => ("cwd", format!("enter the directory {:?}", record.run.cwd.lossy()), errno),
+        Launch::BadCommand(errno) => ("command", format!("run {program:?}"), errno),
         Launch::Gated | Launch::Executing => return None,
     };
-    Some(Code::Failed.error(format!("cannot {what}: {}", io::Error::from_raw_os_error(errno))))
+    let message = format!("cannot {what}: {}", io::Error::from_raw_os_error(errno));
+    Some(Error { field: Some(field.to_owned()), ..Code::Failed.error(message) })
 }
 
 impl Daemon {

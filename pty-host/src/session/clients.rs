@@ -180,6 +180,7 @@ impl Session {
                         self.drive(&client);
                     }
                 }
+                FromClient::Pause(paused) => self.set_paused(index, paused, context.now),
                 FromClient::Attach(again)
                     if (again.incarnation, again.client) == (client.incarnation, client.client)
                         && again.offset <= self.ring.head() =>

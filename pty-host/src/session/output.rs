@@ -62,6 +62,8 @@ impl Session {
         let present = self.readers.iter().filter(|reader| Some(reader.attach.client) == driver && !reader.stalled);
         let away = self.away.iter().filter(|away| away.drove);
         present
+            // A pause holds up the program, but not the news of its end.
+            .filter(|reader| !reader.paused || self.pump.last_drain.is_none())
             .map(|reader| reader.place + DRIVER_WINDOW)
             .chain(away.map(|away| self.ring.slots()[away.slot].place() + self.ring.reach()))
             .fold(self.control_limit(), Offset::min)
@@ -85,6 +87,16 @@ impl Session {
         self.pump.control_stalled = Some(self.ring.journaled()).filter(|&journaled| journaled < head);
         self.pump.blocked = None;
         true
+    }
+
+    /// A driver that repeats its pause has not hung, so the time for which it may hold the program up starts again.
+    pub(super) fn set_paused(&mut self, index: usize, paused: bool, now: u64) {
+        let reader = &mut self.readers[index];
+        reader.paused = paused;
+        if paused && Some(reader.attach.client) == self.ring.state().driver && self.pump.last_drain.is_none() {
+            (reader.stalled, reader.progress_at) = (false, now);
+            self.pump.blocked = None;
+        }
     }
 
     pub(super) fn blocked_until(&self, now: u64) -> Option<u64> {

@@ -27,6 +27,8 @@ pub struct Reader {
     pub confirm: Option<u64>,
     /// It has held the program up for too long, and is passed over until it reads again.
     pub stalled: bool,
+    /// It has asked for no output for now. Its input is still acknowledged.
+    pub paused: bool,
     pub progress_at: u64,
     /// When it last attached or typed.
     pub active_at: u64,
@@ -48,6 +50,7 @@ impl Reader {
             acknowledged: 0,
             confirm: None,
             stalled: false,
+            paused: false,
             progress_at: now,
             active_at: now,
             unheard: true,
@@ -69,7 +72,7 @@ impl Reader {
             {
                 self.acknowledged = taken.position;
                 FromHost::Taken(taken)
-            } else if !self.streaming {
+            } else if !self.streaming || self.paused {
                 return Ok(true);
             } else if let Some((number, mark)) = mark.filter(|(_, mark)| mark.offset <= self.place) {
                 self.next_mark = number + 1;

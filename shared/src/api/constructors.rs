@@ -63,7 +63,7 @@ type Env = BTreeMap<String, Bytes>;
 constructors! {
     Apply(inventory: impl Into<Value>) { dry_run: plain bool, force: plain bool }
     BeginBarrier(app: impl Into<String>) { timeout_ms: plain u64 }
-    Close(which: impl Into<Which>) { caller: plain Caller }
+    Close(which: impl Into<Which>) { caller: plain Caller, discard: plain bool }
     Detach(which: impl Into<Which>) {}
     EndBarrier(app: impl Into<String>) {}
     Export(app: impl Into<String>) {}
@@ -120,7 +120,7 @@ setters! {
         cwd: into Bytes, process: plain Process, stored_env: into Env, size: plain Size, colors: into Colors,
         labels: into Labels, caller: plain Caller, workspace: into String, project: into String, view_key: into String,
         focus: plain bool, keep_exited: plain bool, parent: into Target, agent: into String, conversation: into String,
-        prompt: into Bytes
+        prompt: into Bytes, discard: plain bool
     }
     List { workspace: into String, app: into String, labels: into Labels, all: plain bool }
     ListEvents { since: plain u64, app: into String, session: into Target, types: plain Vec<String>, wait: plain bool }

@@ -71,7 +71,7 @@ pub struct Error {
     /// For input that was cut short: how many bytes the terminal took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
-    /// For bad parameters: the one that is wrong or missing, if a single one is.
+    /// For bad parameters: the one that is wrong or missing, if a single one is. For a program that could not be started: `command` or `cwd`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
 }

@@ -29,6 +29,9 @@ pub struct Close {
     /// Which.
     #[serde(flatten)]
     pub which: Which,
+    /// If the program has ended and this leaves the session closed, its record and history are deleted at once.
+    #[serde(default)]
+    pub discard: bool,
     /// Who.
     #[serde(flatten)]
     pub caller: Caller,

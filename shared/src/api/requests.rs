@@ -93,6 +93,8 @@ pub struct Launch {
     pub focus: bool,
     /// A session that has exited by itself is returned as it is, and not run again.
     pub keep_exited: bool,
+    /// If the program ends while the session is closed and no client is attached, its record and history are deleted at once.
+    pub discard: bool,
     /// The session's parent; for an agent, by default the session that the caller is inside.
     pub parent: Option<Target>,
     /// The kind of agent to run.

@@ -46,6 +46,7 @@ fn every_frame_has_its_golden_bytes() {
     check!("input", FromClient, FromClient::Input { position: 5, typed: true, confirm: false, bytes: b"ls\r" });
     check!("reply", FromClient, FromClient::Reply { sequence: offset, bytes: b"\x1b[0n" });
     check!("resize", FromClient, FromClient::Resize(Some(size)));
+    check!("pause", FromClient, FromClient::Pause(true));
     check!("attached", FromHost, FromHost::Attached(taken));
     check!("output", FromHost, FromHost::Output { offset, bytes: b"hi" });
     check!("state", FromHost, FromHost::State { size, driver: Some(client) });

@@ -17,6 +17,8 @@ pub const LIMIT: usize = 1024;
 pub const CAN_ADOPT: u64 = 1;
 /// The host can replace its executable in place.
 pub const CAN_UPGRADE: u64 = 2;
+/// The host understands a client's `pause` frame.
+pub const CAN_PAUSE: u64 = 4;
 
 /// What a connection is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,6 +15,7 @@ const ATTACH: u16 = 16;
 const INPUT: u16 = 17;
 const REPLY: u16 = 18;
 const RESIZE: u16 = 19;
+const PAUSE: u16 = 20;
 const ATTACHED: u16 = 32;
 const OUTPUT: u16 = 33;
 const STATE: u16 = 34;
@@ -69,6 +70,9 @@ pub enum FromClient<'a> {
     },
     /// The client's window has changed.
     Resize(Option<Size>),
+    /// `true` stops this client's output until `false` or the next [`Attach`]. Each `true` from the driver also makes
+    /// the program wait five seconds more. Only for a host that has [`CAN_PAUSE`](super::handshake::CAN_PAUSE).
+    Pause(bool),
 }
 
 /// How much of a client's input the terminal has taken.
@@ -145,6 +149,7 @@ impl<'a> FromClient<'a> {
                 out.extend(bytes);
             }),
             FromClient::Resize(size) => frame::write(out, RESIZE, 0, |out| put_size(out, size)),
+            FromClient::Pause(paused) => frame::write(out, PAUSE, 0, |out| out.push(u8::from(paused))),
         }
     }
 
@@ -166,6 +171,7 @@ impl<'a> FromClient<'a> {
             }
             REPLY => FromClient::Reply { sequence: Offset(fields.u64()?), bytes: fields.rest() },
             RESIZE => FromClient::Resize(fields.size()?),
+            PAUSE => FromClient::Pause(fields.u8()? & 1 != 0),
             kind => return Err(WireError::Unexpected(kind)),
         })
     }

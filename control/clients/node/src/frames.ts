@@ -7,6 +7,7 @@ export const CHUNK = 65_536;
 const LONGEST_PAYLOAD = 65_600;
 const HEADER = 6;
 const MAGIC = 'PTYK';
+const CAN_PAUSE = 4;
 
 export interface Size {
   cols: number;
@@ -29,10 +30,11 @@ export type FromClient =
   | ({ kind: 'attach' } & Attach)
   | { kind: 'input'; position: number; typed: boolean; confirm: boolean; bytes: Uint8Array }
   | { kind: 'reply'; sequence: number; bytes: Uint8Array }
-  | { kind: 'resize'; size: Size };
+  | { kind: 'resize'; size: Size }
+  | { kind: 'pause'; paused: boolean };
 
 export type FromHost =
-  | { kind: 'welcome'; min: number; max: number; version: string }
+  | { kind: 'welcome'; min: number; max: number; canPause: boolean; version: string }
   | { kind: 'attached' | 'taken'; position: number; doubtful: number }
   | { kind: 'output'; offset: number; bytes: Buffer }
   | { kind: 'state'; size: Size; driver: bigint }
@@ -99,6 +101,10 @@ export function encode(frame: FromClient): Buffer {
       out = start(19, 4);
       writeSize(out, frame.size, HEADER);
       return out;
+    case 'pause':
+      out = start(20, 1);
+      out[HEADER] = frame.paused ? 1 : 0;
+      return out;
   }
 }
 
@@ -116,6 +122,7 @@ function decode(kind: number, body: Buffer): FromHost {
       kind: 'welcome',
       min: body.readUInt16LE(4),
       max: body.readUInt16LE(6),
+      canPause: (body.readUInt8(8) & CAN_PAUSE) !== 0,
       version: body.toString('utf8', 32),
     };
   }

@@ -105,8 +105,9 @@ export class InputSorter {
 
   /** The host drops a reply that comes after a later one, so ours wait for the terminal's earlier ones. */
   #giveOwnReplies(): void {
-    for (let next; (next = this.#awaited[0])?.topic === PROGRAM_STATUS; this.#awaited.shift()) {
+    for (let next = this.#awaited[0]; next?.topic === PROGRAM_STATUS; next = this.#awaited[0]) {
       this.#sink.reply(next.sequence, PROGRAM_STATUS_REPLY);
+      this.#awaited.shift();
     }
   }
 

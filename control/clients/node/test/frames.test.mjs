@@ -19,9 +19,10 @@ const sent = {
   input: { position: 5, typed: true, confirm: false, bytes: Buffer.from('ls\r') },
   reply: { sequence: 258, bytes: Buffer.from('\x1b[0n') },
   resize: { size },
+  pause: { paused: true },
 };
 const received = {
-  welcome: { kind: 'welcome', min: 1, max: 2, version: '0.1.0' },
+  welcome: { kind: 'welcome', min: 1, max: 2, canPause: false, version: '0.1.0' },
   attached: { kind: 'attached', position: 5, doubtful: 1 },
   output: { kind: 'output', offset: 258, bytes: Buffer.from('hi') },
   state: { kind: 'state', size, driver: 0x22n },

@@ -24,6 +24,10 @@ impl Core {
         let lost = exit.cause != Cause::Reported
             || record.run.foreign().is_some()
             || (on_trial && exit.code.is_some_and(|code| code != 0));
+        // A client that is attached may have yet to read the last output from the history.
+        let is_unwanted = record.discard
+            && record.closed.as_ref().is_some_and(|closed| closed.deadline.is_some())
+            && self.clients.get(&incarnation).is_none_or(|&count| count == 0);
         let (id, details, (offset, ticks)) = (record.id, json!({"exit": exit, "lost": lost}), seen.unzip());
         let [in_doubt, expires] = [DOUBT, self.config.keep_exited].map(|time| (!lost).then(|| self.after(now, time)));
         self.end_activity(id, &exit, now);
@@ -31,6 +35,9 @@ impl Core {
         self.change(id, |record| (record.run.ended, record.run.on_trial) = (Some(ended), None));
         self.emit("exited", Some(id), details, now);
         self.review(id, now);
+        if is_unwanted {
+            self.discard(id, now);
+        }
     }
 
     /// A host has died with no control to see it. A signal just before that came from whatever ended the host too.

@@ -102,6 +102,16 @@ impl Core {
         self.review(id, now);
     }
 
+    /// Ends the undo window of a session that is closed and has exited. Any other is left as it is.
+    pub fn discard(&mut self, id: SessionId, now: Now) {
+        let deadline = self.after(now, Duration::ZERO);
+        self.change(id, |record| {
+            if let (Some(closed), Some(_)) = (&mut record.closed, &record.run.ended) {
+                closed.deadline = Some(deadline);
+            }
+        });
+    }
+
     /// Closes an exited session that has been replaced, which no bare undo is meant for.
     pub(in crate::core) fn close_displaced(&mut self, id: SessionId, reason: &str, now: Now) {
         self.close(id, None, reason, now);
@@ -112,7 +122,7 @@ impl Core {
     pub(super) fn reopen(&mut self, id: SessionId, reason: &str, now: Now) {
         if let Some(record) = self.session(id).filter(|record| record.closed.is_some()) {
             let name = self.free_name(record.name.as_str());
-            self.change(id, |record| (record.closed, record.name) = (None, name));
+            self.change(id, |record| (record.closed, record.name, record.discard) = (None, name, false));
             self.emit("reopened", Some(id), json!({"reason": reason}), now);
         }
     }

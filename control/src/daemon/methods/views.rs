@@ -40,7 +40,11 @@ impl Handle {
 
 pub async fn close(handle: &Handle, params: api::Close, key: Key<'_>) -> Result<Session, Error> {
     let close = |daemon: &mut Daemon, found: Found| {
-        attributed(&mut daemon.core, |core| core.close_for(found.id, &params.caller, Now::read()))
+        attributed(&mut daemon.core, |core| core.close_for(found.id, &params.caller, Now::read()))?;
+        if params.discard {
+            daemon.core.discard(found.id, Now::read());
+        }
+        Ok(())
     };
     let id = handle.once(&params.which, key, close).await?;
     ptykeep_shared::step!("close-recorded");

@@ -48,6 +48,10 @@ export class Backlog {
     });
   }
 
+  get isPaused(): boolean {
+    return this.#paused;
+  }
+
   pause(): void {
     this.#paused = true;
   }

@@ -15,6 +15,7 @@ import {
   type AttachOptions,
   type Plan,
   type SpawnOptions,
+  failureReport,
   nameOf,
   planAttach,
   planSpawn,
@@ -55,6 +56,11 @@ interface Raw {
   encoding: null;
 }
 
+/** Whether the system has refused to run the program, or to enter its directory. */
+function isFailedStart(error: unknown): error is PtykeepError {
+  return error instanceof PtykeepError && error.code === 'failed' && ['command', 'cwd'].includes(error.field ?? '');
+}
+
 /** It connects when it is first used, and again whenever it has to. An idle client keeps no process running. */
 export class Client {
   /** Whose sessions and views these are. */
@@ -86,19 +92,34 @@ export class Client {
     return this.#context.control.connected;
   }
 
-  /** node-pty's `spawn`. It blocks until the program runs or has been found, and throws if it cannot be started. */
-  spawn(file: string, args: string[] | undefined, options: SpawnOptions & Raw): Terminal<Buffer>;
-  spawn(file: string, args?: string[], options?: SpawnOptions): Terminal;
-  spawn(file: string, args?: string[] | null, options?: SpawnOptions | null): Terminal<unknown> {
-    const [name, plan] = this.#plan(file, args ?? [], options ?? {});
+  /**
+   * node-pty's `spawn`. It blocks until the program runs or has been found. If the program or its directory cannot be
+   * used, the terminal prints why and exits with 1. Any other failure is thrown.
+   */
+  spawn(file: string, args: string[] | string | undefined, options: SpawnOptions & Raw): Terminal<Buffer>;
+  spawn(file: string, args?: string[] | string, options?: SpawnOptions): Terminal;
+  spawn(file: string, args?: string[] | string | null, options?: SpawnOptions | null): Terminal<unknown> {
+    try {
+      return this.#spawn(file, args ?? [], options ?? {});
+    } catch (error) {
+      if (!isFailedStart(error)) throw error;
+      return this.#spawn(...failureReport(error.message, options ?? {}));
+    }
+  }
+
+  #spawn(file: string, args: string[] | string, options: SpawnOptions): Terminal<unknown> {
+    const [name, plan] = this.#plan(file, args, options);
     this.#context.endings.settleSync(name);
     const attachment = this.#context.control.sendSync(plan.request);
     const view = planView(plan, attachment);
     if (view) attachment.session = this.#context.control.sendSync(view);
-    return this.#opened(attachment, plan, options ?? {}, false);
+    return this.#opened(attachment, plan, options, false);
   }
 
-  /** `spawn` without blocking. The terminal delivers nothing until it has a listener for its data or its exit. */
+  /**
+   * `spawn` without blocking, which rejects if the program cannot be started. The terminal delivers nothing until it has
+   * a listener for its data or its exit.
+   */
   open(file: string, args: string[] | undefined, options: SpawnOptions & Raw): Promise<Terminal<Buffer>>;
   open(file: string, args?: string[], options?: SpawnOptions): Promise<Terminal>;
   async open(file: string, args: string[] = [], options: SpawnOptions = {}): Promise<Terminal<unknown>> {
@@ -172,7 +193,7 @@ export class Client {
     throw new PtykeepError('bad-input', `this app has no name to keep its terminals under: ${remedy}`);
   }
 
-  #plan(file: string, args: string[], options: SpawnOptions): [string, Plan] {
+  #plan(file: string, args: string[] | string, options: SpawnOptions): [string, Plan] {
     const { app, transport } = this.#usable();
     if (typeof options.key === 'string') this.#checkName();
     const name = nameOf(app, options);
@@ -180,11 +201,13 @@ export class Client {
   }
 
   #opened(attachment: Attachment, { role }: Plan, options: SpawnOptions, awaitsListener: boolean): Terminal<unknown> {
-    const isViewless = typeof options.key !== 'string' && attachment.started;
-    if (isViewless && this.#context.isDisconnected) {
+    const isKeyless = typeof options.key !== 'string' && attachment.started;
+    if (isKeyless && this.#context.isDisconnected) {
       // A disconnect has overtaken `open`, and nobody else will ever know of this session.
-      this.#context.control.sendSync(new Request('session.close', { session: attachment.session.id, app: this.app }));
+      this.#context.control.sendSync(
+        new Request('session.close', { session: attachment.session.id, app: this.app, discard: true }),
+      );
     }
-    return new Terminal(this.#usable(), { attachment, role, options, awaitsListener, isViewless });
+    return new Terminal(this.#usable(), { attachment, role, options, awaitsListener, isKeyless });
   }
 }

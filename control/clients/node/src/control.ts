@@ -9,7 +9,7 @@ import { type Method, type Params, Request, type Result, errorOf, parseResponse 
 import type { Transport } from './transport.js';
 
 /** Longer than any request takes that does not wait for a program; a kill takes up to four seconds. */
-const PATIENCE_MS = 15_000;
+export const REQUEST_TIMEOUT_MS = 15_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** How one call is made. */
@@ -52,6 +52,11 @@ export class Control {
     return this.#closing.signal.aborted;
   }
 
+  /** Whether it is known to have been stopped on purpose. */
+  get isStopped(): boolean {
+    return this.#transport.isControlStopped?.() ?? false;
+  }
+
   #connection(): Connection {
     return new Connection(this.#transport, (connected) => {
       if (connected === this.#connected || this.closed) return;
@@ -71,7 +76,7 @@ export class Control {
     const endsAtClose = waits || options.start === false;
     const signals = [options.signal, endsAtClose ? this.#closing.signal : undefined].filter((it) => it !== undefined);
     for (const signal of [...signals, this.#closing.signal]) signal.throwIfAborted();
-    const timeoutMs = options.timeoutMs ?? (waits ? Infinity : PATIENCE_MS);
+    const timeoutMs = options.timeoutMs ?? (waits ? Infinity : REQUEST_TIMEOUT_MS);
     const connection = isLong ? this.#connection() : this.#shared;
     const undo: (() => void)[] = [];
     const answer = new Promise<unknown>((resolve, reject) => {

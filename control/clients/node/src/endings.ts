@@ -1,13 +1,35 @@
 // Requests that let go of a session. Their callers do not wait for them, yet count on them as node-pty's do: so they
 // take effect before the session's name is opened again, and before the process exits.
 
-import type { Control } from './control.js';
+import { type Control, REQUEST_TIMEOUT_MS } from './control.js';
 import { hasCode } from './error.js';
 import type { Request } from './rpc.js';
 
+/** These errors say that the session has gone already, which is no failure. */
+const GONE = ['ended', 'not-found', 'conflict'];
+/** How long an optional request waits for control. */
+const OPTIONAL_TIMEOUT_MS = 1000;
+
+export interface Step {
+  request: Request;
+  /** It only tidies up. It does not start a control that was stopped on purpose, and its failure is ignored. */
+  isOptional?: boolean;
+}
+
+/** Each `yield` gives the request's result, or `undefined` if the session has gone. */
+export type Steps = Generator<Step, void, unknown>;
+
+/**
+ * Gives the steps of an ending. It is called again if a blocking call takes over, and must then give the same
+ * `Request` objects, whose idempotency keys make the repeat harmless.
+ */
+export type Script = (isProcessExiting: boolean) => Steps;
+
 interface Ending {
   name: string;
-  request: Request;
+  script: Script;
+  /** The process does not exit without it. */
+  isDueAtExit: boolean;
   /** Absent while it is only held in reserve. */
   answered?: Promise<void>;
 }
@@ -20,53 +42,81 @@ export class Endings {
     this.#control = control;
   }
 
-  /** Sends it once `after` has settled. A session that has gone already is no failure. */
-  send(name: string, request: Request, after?: Promise<void>): Promise<void> {
-    const ending: Ending = { name, request };
+  /** Runs a script once `after` has settled. */
+  send(name: string, script: Script, after?: Promise<void>): Promise<void> {
+    const ending: Ending = { name, script, isDueAtExit: true };
     this.#add(ending);
     return this.#start(ending, after);
   }
 
-  /** Keeps a request for the case that the name is wanted, and gives the function that drops it. */
-  reserve(name: string, request: Request): () => void {
-    const ending: Ending = { name, request };
+  /** Keeps a script for the case that the name is wanted, and gives the function that drops it. */
+  reserve(name: string, script: Script, { isDueAtExit }: { isDueAtExit: boolean }): () => void {
+    const ending: Ending = { name, script, isDueAtExit };
     this.#add(ending);
     return () => this.#delete(ending);
   }
 
   /** Waits for those about this name, or else for all that are under way. */
   async settle(name?: string): Promise<void> {
-    await Promise.allSettled(this.#about(name).map((ending) => ending.answered ?? this.#start(ending)));
+    const endings = [...this.#due].filter((it) => (name === undefined ? 'answered' in it : it.name === name));
+    await Promise.allSettled(endings.map((ending) => ending.answered ?? this.#start(ending)));
   }
 
-  /** Likewise. Their idempotency keys make it harmless that they are under way on another connection. */
-  settleSync(name?: string): void {
-    const endings = this.#about(name);
-    if (endings.length > 0) this.#control.sendAllSync(endings.map(({ request }) => request));
+  /** Blocks until those about this name have taken effect. */
+  settleSync(name: string): void {
+    const endings = [...this.#due].filter((ending) => ending.name === name);
+    this.#runSync(endings, false);
+  }
+
+  /** The scripts run side by side, so that many terminals take no longer than one. */
+  #runSync(endings: Ending[], isProcessExiting: boolean): void {
+    let running: { steps: Steps; result?: unknown }[] = endings.map(({ script }) => ({
+      steps: script(isProcessExiting),
+    }));
+    for (;;) {
+      const round = running.flatMap(({ steps, result }) => {
+        const { done, value } = steps.next(result);
+        return done || (value.isOptional && this.#control.isStopped) ? [] : [{ steps, request: value.request }];
+      });
+      if (round.length === 0) break;
+      const answers = this.#control.sendAllSync(round.map(({ request }) => request));
+      running = round.flatMap(({ steps }, index) => {
+        const answer = answers[index];
+        if (hasCode(answer, ...GONE)) return [{ steps, result: undefined }];
+        return answer instanceof Error ? [] : [{ steps, result: answer }];
+      });
+    }
     for (const ending of endings) this.#delete(ending);
   }
 
-  #about(name: string | undefined): Ending[] {
-    return [...this.#due].filter((ending) => (name === undefined ? 'answered' in ending : ending.name === name));
-  }
-
   #start(ending: Ending, after?: Promise<void>): Promise<void> {
-    const send = async (): Promise<void> => {
+    const run = async (): Promise<void> => {
       try {
         await after;
-        if (this.#due.has(ending)) await this.#control.send(ending.request);
-      } catch (error) {
-        if (!hasCode(error, 'ended', 'not-found', 'conflict')) throw error;
+        const steps = ending.script(false);
+        let next = steps.next();
+        while (!next.done && this.#due.has(ending)) next = steps.next(await this.#take(next.value));
       } finally {
         this.#delete(ending);
       }
     };
-    return (ending.answered = send());
+    return (ending.answered = run());
+  }
+
+  async #take({ request, isOptional }: Step): Promise<unknown> {
+    try {
+      const timeoutMs = isOptional ? OPTIONAL_TIMEOUT_MS : REQUEST_TIMEOUT_MS;
+      return await this.#control.send(request, { start: !isOptional, timeoutMs });
+    } catch (error) {
+      if (isOptional || hasCode(error, ...GONE)) return undefined;
+      throw error;
+    }
   }
 
   readonly #atExit = (): void => {
     try {
-      this.settleSync();
+      const endings = [...this.#due].filter((ending) => ending.isDueAtExit || 'answered' in ending);
+      this.#runSync(endings, true);
     } catch {
       // The sessions are kept, which loses nothing.
     }

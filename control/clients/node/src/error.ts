@@ -9,6 +9,8 @@ export class PtykeepError extends Error {
     message: string,
     /** For input that was cut short: how many bytes the terminal took. */
     readonly count?: number,
+    /** The parameter at fault, if a single one is. For a program that could not be started: `command` or `cwd`. */
+    readonly field?: string,
   ) {
     super(message);
   }

@@ -12,10 +12,11 @@ export { PtykeepError } from './error.js';
 export type { EventBatch, EventOptions } from './events.js';
 export type { Size } from './frames.js';
 export type { IDisposable, IEvent } from './listeners.js';
+export type { IBasePtyForkOptions, IPty, IWindowsPtyForkOptions } from './node-pty.js';
 export type { AttachOptions, SpawnOptions, SpawnOptions as IPtyForkOptions, TerminalOptions } from './options.js';
 export type { Reopen, RestoreOptions, RestoreResult } from './restore.js';
 export type { SshOptions } from './ssh.js';
-export type { ExitEvent, InputLoss, ResizeEvent, Terminal, Terminal as IPty } from './terminal.js';
+export type { ExitEvent, InputLoss, ResizeEvent, Terminal } from './terminal.js';
 
 let shared: Client | undefined;
 
@@ -33,11 +34,11 @@ export function configure(options?: ClientOptions): Client {
 /** node-pty's `spawn`. With a `key`, the same call after a relaunch gives the same terminal, and repaints it first. */
 export function spawn(
   file: string,
-  args: string[] | undefined,
+  args: string[] | string | undefined,
   options: SpawnOptions & { encoding: null },
 ): Terminal<Buffer>;
-export function spawn(file: string, args?: string[], options?: SpawnOptions): Terminal;
-export function spawn(file: string, args?: string[], options?: SpawnOptions): Terminal<unknown> {
+export function spawn(file: string, args?: string[] | string, options?: SpawnOptions): Terminal;
+export function spawn(file: string, args?: string[] | string, options?: SpawnOptions): Terminal<unknown> {
   return (shared ??= new Client()).spawn(file, args, options);
 }
 

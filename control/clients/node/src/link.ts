@@ -162,7 +162,7 @@ export class Link {
   async #catchUp(tail: number): Promise<void> {
     const [stream, reader] = [this.stream, this.#reader];
     while (stream.offset < tail && !this.#isOver()) {
-      await reader.room();
+      await stream.awaitRoom();
       // Under a flood, waiting for control at each gap would only lead to the next.
       const isMissing = tail < Infinity && performance.now() - this.#controlMissedAt < CATCH_UP_MS;
       if (!isMissing && (await this.#advance(tail))) {

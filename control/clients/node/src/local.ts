@@ -59,10 +59,14 @@ export class LocalTransport implements Transport {
   async startControl(need: Need): Promise<void> {
     if (need === 'command') {
       await this.#run(this.#cli(), ['control', 'start']);
-    } else if (existsSync(this.#current) && !existsSync(join(this.#dir, 'control.stopped'))) {
+    } else if (existsSync(this.#current) && !this.isControlStopped()) {
       // The next attempt to connect tells whether it has worked.
       await this.#run(this.#current, ['control', 'start', '--unless-stopped']).catch(() => undefined);
     }
+  }
+
+  isControlStopped(): boolean {
+    return existsSync(join(this.#dir, 'control.stopped'));
   }
 
   async query(command: string[]): Promise<unknown> {

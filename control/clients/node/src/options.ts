@@ -8,6 +8,7 @@ import { PtykeepError } from './error.js';
 import type { Size } from './frames.js';
 import { environment, umaskAndLimits } from './inherited.js';
 import type { Role } from './link.js';
+import type { IWindowsPtyForkOptions } from './node-pty.js';
 import { Request } from './rpc.js';
 
 /** What applies to any terminal. */
@@ -26,7 +27,7 @@ export interface TerminalOptions {
   flowControlResume?: string;
   /**
    * After falling behind, it gets every byte that is kept, and not a repaint once it is 1 MiB behind.
-   * By default true for `spawn` and `open`, and false for `attach`.
+   * Its `pause` also holds the program for as long as it lasts, and not for 5 s. By default true for `spawn` and `open`, and false for `attach`.
    */
   lossless?: boolean;
 }
@@ -40,8 +41,8 @@ export interface AttachOptions extends TerminalOptions {
 }
 
 /** node-pty's options, and those of a session. All but the terminal's own count only when the program is started. */
-export interface SpawnOptions extends TerminalOptions {
-  /** Names the session `APP/KEY`, so that the same call finds it again. Without it, nothing can. */
+export interface SpawnOptions extends TerminalOptions, IWindowsPtyForkOptions {
+  /** Names the session `APP/KEY`, so that the same call finds it again. Without it, nothing can, and nothing is kept after the exit. */
   key?: string | null;
   /** Runs the program again if it has exited. One that runs is left as it is. */
   restart?: boolean;
@@ -133,7 +134,7 @@ export function planSpawn(
   { app, isRemote }: { app: string; isRemote: boolean },
   session: string,
   file: string,
-  args: string[],
+  args: string[] | string,
   options: SpawnOptions,
 ): Plan {
   check(options);
@@ -150,11 +151,26 @@ export function planSpawn(
     ...inherited(options, isRemote),
     stored_env: options.storedEnv,
     keep_exited: !options.restart,
+    // The far end of a link that is down sees no client, though one will be back for the last output.
+    discard: typeof options.key !== 'string' && !isRemote,
     view_key: options.key,
     ...{ app, workspace, project, focus, parent, labels, colors, agent, conversation, prompt },
   };
   const role = roleOf(options, options.lossless ?? true);
   return { role, request: new Request('session.attach', { session, open, client: role.client, size: role.size }) };
+}
+
+/**
+ * A program that prints why another could not be started and exits with 1, as node-pty's child does. It has no key, so
+ * that the next `spawn` of that key tries again.
+ */
+export function failureReport(why: string, options: SpawnOptions): [string, string[], SpawnOptions] {
+  const { cols, rows, encoding, workspace } = options;
+  return [
+    '/bin/sh',
+    ['-c', 'printf "%s\\n" "$0"; exit 1', why],
+    { cols, rows, encoding, workspace, cwd: '/', env: {} },
+  ];
 }
 
 /** An attach gives back a view only if the session was closed, and another client or view may have kept it open. */

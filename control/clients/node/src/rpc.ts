@@ -15,7 +15,7 @@ const LINE_LIMIT = 16 << 20;
 export interface Response {
   id: number | null;
   result?: unknown;
-  error?: { code?: number; message: string; data?: { code: Code; count?: number } };
+  error?: { code?: number; message: string; data?: { code: Code; count?: number; field?: string } };
 }
 
 /** A request that can be sent any number of times, on any connection, and takes effect once. */
@@ -53,5 +53,5 @@ export function parseResponse(line: string): Response {
 }
 
 export function errorOf({ error }: Response): PtykeepError | undefined {
-  return error && new PtykeepError(error.data?.code ?? 'failed', error.message, error.data?.count);
+  return error && new PtykeepError(error.data?.code ?? 'failed', error.message, error.data?.count, error.data?.field);
 }

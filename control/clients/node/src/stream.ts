@@ -8,6 +8,8 @@ import type { Channel } from './transport.js';
 import { Watchdog } from './watchdog.js';
 
 const PROTOCOL = 1;
+/** The host lets the program go on five seconds after the last `pause` frame. */
+const REPEAT_PAUSE_MS = 1000;
 
 /** Whoever shows the stream. */
 export interface Viewer {
@@ -19,10 +21,27 @@ export interface Viewer {
   contact(inContact: boolean): void;
   /** Gives a promise if no more is wanted until then. */
   room(): Promise<void> | undefined;
+  /** Whether the program is to wait for as long as there is no room. */
+  holdsProgram(): boolean;
 }
 
 /** Why no more output comes. After a `gap` the connection still takes input. */
 export type Halt = Extract<FromHost, { kind: 'gap' | 'exit' | 'closed' }> | { kind: 'hung-up' };
+
+/**
+ * Node destroys a socket whose write fails, with all that is still unread in it. That would lose the last frame of a host
+ * that has just hung up. So while the channel is being read, a failed write is ignored, and the reading finds the end.
+ */
+function readToEndDespiteFailedWrites(channel: Channel): void {
+  type Done = (error?: Error | null) => void;
+  const ignoring =
+    (done: Done): Done =>
+    (error) =>
+      done(channel.isPaused() ? error : undefined);
+  const [write, writev] = [channel._write.bind(channel), channel._writev?.bind(channel)];
+  channel._write = (chunk, encoding, done) => write(chunk, encoding, ignoring(done));
+  if (writev) channel._writev = (chunks, done) => writev(chunks, ignoring(done));
+}
 
 export class Stream {
   readonly outbox = new Outbox();
@@ -37,6 +56,10 @@ export class Stream {
   #phase: 'greeting' | 'attaching' | 'streaming' = 'greeting';
   #driver = false;
   #resizeDue = false;
+  /** The host of this connection understands the `pause` frame. */
+  #canPause = false;
+  /** Runs while the host has been asked to send no output. */
+  #pauseTimer: NodeJS.Timeout | undefined;
   #halted: { resolve(halt: Halt): void; reject(error: unknown): void } | undefined;
   /** A gap has come, and no output follows it until the next `follow`. */
   #isAtGap = false;
@@ -76,6 +99,7 @@ export class Stream {
   connect(channel: Channel): void {
     const inbox = new Inbox();
     [this.#channel, this.#phase, this.#lastWord] = [channel, 'greeting', { kind: 'hung-up' }];
+    readToEndDespiteFailedWrites(channel);
     channel.on('data', (bytes: Buffer) => this.#receive(channel, inbox, bytes));
     channel.on('error', () => channel.destroy());
     channel.on('close', () => {
@@ -89,12 +113,37 @@ export class Stream {
     if (!this.#channel) return Promise.resolve(this.#lastWord);
     if (this.#phase === 'streaming') this.#phase = 'attaching';
     this.#isAtGap = false;
+    this.#forgetPause();
     this.#channel.resume();
     this.#send({ kind: 'attach', ...this.#attach });
     return new Promise((resolve, reject) => (this.#halted = { resolve, reject }));
   }
 
+  /** Gives a promise if the viewer wants no more until then. Meanwhile the host is asked to send none, if it can be. */
+  awaitRoom(): Promise<void> | undefined {
+    const room = this.#viewer.room();
+    if (!room || !this.#canPause || this.#phase !== 'streaming' || !this.#channel || this.#pauseTimer) return room;
+    this.#send({ kind: 'pause', paused: true });
+    const timer = setInterval(() => {
+      if (this.#viewer.holdsProgram()) this.#send({ kind: 'pause', paused: true });
+    }, REPEAT_PAUSE_MS).unref();
+    this.#pauseTimer = timer;
+    void room.then(() => {
+      if (this.#pauseTimer !== timer) return;
+      this.#forgetPause();
+      this.#send({ kind: 'pause', paused: false });
+    });
+    return room;
+  }
+
+  /** A pause lasts no longer than its connection, or than the next attach. */
+  #forgetPause(): void {
+    clearInterval(this.#pauseTimer);
+    this.#pauseTimer = undefined;
+  }
+
   hangUp(): void {
+    this.#forgetPause();
     this.#channel?.destroy();
     this.#channel = undefined;
     this.#halted?.resolve({ kind: 'hung-up' });
@@ -153,9 +202,9 @@ export class Stream {
     }
     if (this.#phase !== 'streaming') return;
     this.watchdog.heard();
-    const room = this.#viewer.room();
-    // At a gap the socket is read on: a write after the host has hung up would discard its last word.
-    if (!room || this.#isAtGap) return;
+    const room = this.awaitRoom();
+    // If no output is coming, the socket is read on: it has the acknowledgements of input, and the host's last word.
+    if (!room || this.#canPause || this.#isAtGap) return;
     channel.pause();
     void room.then(() => channel.resume());
   }
@@ -163,6 +212,7 @@ export class Stream {
   #obey(frame: FromHost): void {
     if (frame.kind === 'welcome') {
       this.#phase = 'attaching';
+      this.#canPause = frame.canPause;
       if (frame.min <= PROTOCOL && PROTOCOL <= frame.max) return;
       const theirs = `host ${frame.version} speaks protocol ${frame.min} to ${frame.max}`;
       throw new PtykeepError(

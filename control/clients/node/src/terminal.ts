@@ -9,21 +9,22 @@ import { Backlog } from './backlog.js';
 import { toBuffer } from './bytes.js';
 import type { Control } from './control.js';
 import type { Endings } from './endings.js';
-import { type PtykeepError, asPtykeepError } from './error.js';
+import type { PtykeepError } from './error.js';
 import type { Size } from './frames.js';
+import { Lifecycle, warn } from './lifecycle.js';
 import { type Ending, Link, type Reader, type Role } from './link.js';
 import { type IEvent, announce, eventOf } from './listeners.js';
 import { type TerminalOptions, sizeOf } from './options.js';
+import { Pid } from './pid.js';
 import { QueryFilter } from './queries.js';
 import { InputSorter } from './replies.js';
-import { Request } from './rpc.js';
 import type { Transport } from './transport.js';
 
 /** Input beyond this is dropped, while a program does not read or its host is away. */
 const MOST_INPUT = 64 << 20;
+const XOFF = '\x13';
+const XON = '\x11';
 const FULL_RESET = Buffer.from('\x1bc');
-/** Whoever sends one of these is done with the terminal. */
-const FINAL_SIGNALS = ['SIGHUP', 'SIGTERM', 'SIGKILL'];
 
 /** How a program ended. */
 export interface ExitEvent {
@@ -66,19 +67,22 @@ export interface Origin {
   /** It delivers nothing until it has a listener, since its caller gets it only after an `await`. */
   awaitsListener: boolean;
   /** Nothing could find it again, so only this attachment is to keep it. */
-  isViewless?: boolean;
+  isKeyless?: boolean;
 }
 
-function warn(error: unknown): void {
-  process.emitWarning(asPtykeepError(error));
+/** To node-pty, an empty string means the default too. */
+function orDefault(given: string | undefined, fallback: string): string {
+  return given === undefined || given === '' ? fallback : given;
 }
 
-/** One attachment to a session. Like node-pty's, it also emits `data` and `exit` as an `EventEmitter`. */
+function signalName(signal: string | number): string {
+  return Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? String(signal);
+}
+
+/** One attachment to a session. Like node-pty's, it also emits `data`, `close` and `exit` as an `EventEmitter`. */
 export class Terminal<Data = string> extends EventEmitter {
   /** The session as it was at the attach. */
   readonly session: Session;
-  /** The session's leader; 0 if it had exited before the attach. */
-  readonly pid: number;
   /** This call has started the program afresh, and has neither found nor restored it. */
   readonly isNew: boolean;
   /** Whether a `write` of XOFF or XON pauses or resumes. */
@@ -111,25 +115,25 @@ export class Terminal<Data = string> extends EventEmitter {
   readonly #sorter: InputSorter;
   readonly #filter: QueryFilter;
   readonly #link: Link;
+  readonly #lifecycle: Lifecycle;
+  readonly #pid: Pid;
   readonly #colors = new Map<string, string>();
   #state: ResizeEvent;
   #wanted: Size | undefined;
   #isStreaming = true;
-  #hasExited: boolean;
   /** Set by `detach` and `close`. */
   #left: Promise<void> | undefined;
-  /** Set once a final signal has been sent. */
-  #undoom: (() => void) | undefined;
 
   /** @internal */
-  constructor(context: Context, { attachment, role, options, awaitsListener, isViewless }: Origin) {
+  constructor(context: Context, { attachment, role, options, awaitsListener, isKeyless = false }: Origin) {
     super();
     this.setMaxListeners(0);
     const { session, snapshot } = attachment;
-    [this.session, this.pid, this.isNew] = [session, session.pid ?? 0, attachment.started];
+    [this.session, this.isNew] = [session, attachment.started];
+    this.#pid = new Pid(session, context.transport.isRemote);
     this.handleFlowControl = Boolean(options.handleFlowControl);
     [this.#context, this.#options, this.#interactive] = [context, options, role.interactive];
-    this.#hasExited = Boolean(session.exit);
+    this.#lifecycle = new Lifecycle(context.endings, context.app, session, isKeyless);
     this.#encoding = options.encoding === null ? null : ((options.encoding ?? 'utf8') as BufferEncoding);
     this.#decoder = this.#encoding === null ? undefined : new StringDecoder(this.#encoding);
     this.#state = { ...snapshot.size, driver: role.interactive && role.takeOver && !session.exit };
@@ -140,18 +144,26 @@ export class Terminal<Data = string> extends EventEmitter {
       color: (name, value) => this.#supplyColor(name, value),
     });
     this.#filter = new QueryFilter((topics, end) => this.#sorter.expect(topics, end));
-    const reader = this.#reader();
+    const reader = this.#reader(role);
     if (snapshot.offset > 0 || snapshot.bytes !== '') reader.snapshot(snapshot);
     this.#link = new Link(context.transport, context.control, attachment, role, reader);
     context.terminals.add(this);
-    if (isViewless) this.#dropView(this.#link.begun).catch(warn);
+    this.#lifecycle.begin(this.#link.begun);
     if (!awaitsListener) this.#backlog.start();
     else {
       const start = (name: string): void => {
-        if (['data', 'ended', 'exit'].includes(name)) this.off('newListener', start).#backlog.start();
+        if (['data', 'ended', 'exit', 'close'].includes(name)) this.off('newListener', start).#backlog.start();
       };
       this.on('newListener', start);
     }
+  }
+
+  /**
+   * The session's leader. If that had exited before the attach, is on another machine, or has lost its number to another
+   * process, this is a number that no process can have.
+   */
+  get pid(): number {
+    return this.#pid.value;
   }
 
   /** The width: the one asked for while this terminal drives, and otherwise the session's. */
@@ -177,14 +189,15 @@ export class Terminal<Data = string> extends EventEmitter {
   /** The program in the foreground. */
   get process(): string {
     const [file = ''] = this.session.command;
-    return this.#hasExited ? file : (this.#context.transport.foreground?.(this.pid) ?? this.session.foreground ?? file);
+    if (this.#lifecycle.hasExited) return file;
+    return this.#context.transport.foreground?.(this.pid) ?? this.session.foreground ?? file;
   }
 
   /** Takes all that a terminal emulator sends. Replies to queries are told from typing, and arrive once. */
   write(data: string | Uint8Array): void {
     if (this.handleFlowControl) {
-      if (data === (this.#options.flowControlPause ?? '\x13')) return this.pause();
-      if (data === (this.#options.flowControlResume ?? '\x11')) return this.resume();
+      if (data === orDefault(this.#options.flowControlPause, XOFF)) return this.pause();
+      if (data === orDefault(this.#options.flowControlResume, XON)) return this.resume();
     }
     if (!this.#interactive || !this.#isStreaming) return;
     const { stream } = this.#link;
@@ -197,7 +210,8 @@ export class Terminal<Data = string> extends EventEmitter {
     }
   }
 
-  /** Sets the size for when this terminal drives, to the nearest one from 2x1 to 1000x500. */
+  /** Sets the size for when this terminal drives, to the nearest one from 2x1 to 1000x500. Pixels are ignored. */
+  resize(cols: number, rows: number, pixelSize?: { width: number; height: number }): void;
   resize(cols: number, rows: number): void {
     const size = sizeOf(cols, rows);
     if (this.#interactive && this.#isStreaming) this.#link.stream.resize((this.#wanted = size));
@@ -208,7 +222,7 @@ export class Terminal<Data = string> extends EventEmitter {
     return;
   }
 
-  /** Holds back output and the exit. The program waits for 5 s, and then goes on; `resume` catches up. */
+  /** Holds back output and the exit. While this terminal drives and is `lossless`, the program waits for `resume`. */
   pause(): void {
     this.#backlog.pause();
   }
@@ -222,36 +236,29 @@ export class Terminal<Data = string> extends EventEmitter {
   detach(): Promise<void> {
     this.#isStreaming = false;
     this.#backlog.close();
-    this.#undoom?.();
-    return (this.#left ??= this.#link.leave().finally(() => this.#context.terminals.delete(this)));
+    if (!this.#left) {
+      this.#left = this.#link.leave().finally(() => this.#context.terminals.delete(this));
+      this.#lifecycle.handleDetach(this.#left);
+    }
+    return this.#left;
   }
 
   /** Lets go, and drops this app's view, which starts the undo window. Opening its key in that time undoes this. */
   close(): Promise<void> {
     if (this.#left || this.#context.isDisconnected) return this.detach();
-    const closed = this.#dropView(this.detach());
+    const closed = this.#lifecycle.close(this.detach());
     // Few callers wait, and a failure, which keeps the session, must not end their app.
     closed.catch(warn);
     return closed;
   }
 
   /**
-   * Ends the session's processes, and frees its key. With a signal, only sends that to the leader; the key is then
-   * freed if it is `SIGHUP`, `SIGTERM` or `SIGKILL`. It does nothing after `detach`, `close` or `disconnect`.
+   * Sends a signal to the leader alone, by default `SIGHUP`. That one, `SIGTERM` and `SIGKILL` also free its key.
+   * It does nothing after `detach`, `close` or `disconnect`.
    */
   kill(signal?: string | number | null): void {
     if (this.#left || this.#context.isDisconnected) return;
-    const [{ endings }, { name }, which] = [this.#context, this.session, this.#which()];
-    const named = Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? String(signal);
-    const isFinal = signal === undefined || signal === null || FINAL_SIGNALS.includes(named);
-    if (this.#hasExited) {
-      if (isFinal) this.#dropView().catch(warn);
-    } else if (signal === undefined || signal === null) {
-      endings.send(name, new Request('session.kill', which)).catch(warn);
-    } else {
-      endings.send(name, new Request('session.signal', { ...which, signal: named })).catch(warn);
-      if (isFinal) this.#undoom ??= endings.reserve(name, new Request('session.kill', which));
-    }
+    this.#lifecycle.kill(signal ? signalName(signal) : undefined);
   }
 
   /** `kill`, under the name that older code for node-pty uses. */
@@ -267,11 +274,6 @@ export class Terminal<Data = string> extends EventEmitter {
     return (this.#state.driver ? this.#wanted : undefined) ?? this.#state;
   }
 
-  #dropView(after?: Promise<void>): Promise<void> {
-    const { endings, app } = this.#context;
-    return endings.send(this.session.name, new Request('session.close', { ...this.#which(), app }), after);
-  }
-
   /** Control answers with the last driver's colours while there is none. */
   #supplyColor(name: string, value: string): void {
     if (this.#colors.get(name) === value) return;
@@ -280,7 +282,7 @@ export class Terminal<Data = string> extends EventEmitter {
     this.#context.control.call('session.colors', params, { start: false, timeoutMs: 1000 }).catch(() => undefined);
   }
 
-  #reader(): Reader {
+  #reader({ lossless }: Role): Reader {
     const backlog = this.#backlog;
     const finish = (last: () => void): void => {
       this.#isStreaming = false;
@@ -290,6 +292,7 @@ export class Terminal<Data = string> extends EventEmitter {
     };
     return {
       room: () => backlog.room(),
+      holdsProgram: () => lossless && backlog.isPaused,
       output: (bytes, offset, driver) =>
         backlog.add(() => this.#show(this.#filter.filter(bytes, offset, driver)), bytes.length),
       snapshot: (snapshot) => backlog.add(() => this.#repaint(snapshot), toBuffer(snapshot.bytes).length),
@@ -306,9 +309,7 @@ export class Terminal<Data = string> extends EventEmitter {
       },
       dropped: (error) => finish(() => announce(this, 'detach', error ? { error } : {})),
       exit: (ending) => {
-        this.#hasExited = true;
-        this.#undoom?.();
-        if (this.#undoom && !this.#left) this.#dropView().catch(warn);
+        if (!this.#left) this.#lifecycle.handleExit();
         finish(() => this.#announceExit(ending));
       },
     };
@@ -333,6 +334,7 @@ export class Terminal<Data = string> extends EventEmitter {
 
   #announceExit({ code, signal = 0, cause }: Ending): void {
     const exitCode = code ?? (signal ? 0 : -1);
+    announce(this, 'close');
     announce(this, 'ended', { exitCode, signal, cause });
     announce(this, 'exit', exitCode, signal);
   }

@@ -18,6 +18,8 @@ export interface Transport {
   /** Likewise for a host. */
   host(id: string): Promise<Channel | undefined>;
   startControl(need: Need): Promise<void>;
+  /** Whether control was stopped on purpose, if that can be told at once. */
+  isControlStopped?(): boolean;
   /** Gives lines of JSON-RPC to control, which is started if need be, and blocks until it has all the answers. */
   exchangeSync(lines: string): string;
   /** What a command of the installation's own CLI prints with `--json`; nothing if there is no installation. */

@@ -2,14 +2,27 @@
 
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
-import { existsSync, realpathSync } from 'node:fs';
+import { existsSync, realpathSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 import * as nodePty from 'node-pty';
 import * as ptykeep from 'ptykeep';
 
-import { EXECUTABLE, PACKAGE, Sandbox, emulate, isRunning, run, until, watch } from './rig.mjs';
+import {
+  EXECUTABLE,
+  LONG_PAUSE_MS,
+  PACKAGE,
+  Sandbox,
+  emulate,
+  isRunning,
+  numbers,
+  run,
+  startDisownedJob,
+  until,
+  watch,
+} from './rig.mjs';
 
 const sandbox = new Sandbox({ after });
 sandbox.clients.push(ptykeep.configure({ app: 'app', dir: sandbox.dir, executable: EXECUTABLE }));
@@ -149,11 +162,12 @@ for (const [library, pty] of Object.entries({ 'node-pty': nodePty, ptykeep })) {
     for (const [signal, number] of [
       [undefined, 1],
       [null, 1],
+      ['', 1],
       ['SIGTERM', 15],
       ['SIGKILL', 9],
       [2, 2],
     ]) {
-      test(`kill(${signal}) ends it with signal ${number}`, async (t) => {
+      test(`kill(${JSON.stringify(signal)}) ends it with signal ${number}`, async (t) => {
         const [terminal, seen] = start(t, 'echo ready; exec cat');
         await seen.has('ready');
         terminal.kill(signal);
@@ -205,6 +219,12 @@ for (const [library, pty] of Object.entries({ 'node-pty': nodePty, ptykeep })) {
 
     for (const [how, options, pause, resume] of [
       ['pause and resume', {}, (it) => it.pause(), (it) => it.resume()],
+      [
+        'empty strings, which mean XOFF and XON,',
+        { handleFlowControl: true, flowControlPause: '', flowControlResume: '' },
+        (it) => it.write('\x13'),
+        (it) => it.write('\x11'),
+      ],
       ['XOFF and XON', { handleFlowControl: true }, (it) => it.write('\x13'), (it) => it.write('\x11')],
       [
         'strings of its choice',
@@ -249,23 +269,126 @@ for (const [library, pty] of Object.entries({ 'node-pty': nodePty, ptykeep })) {
       assert.deepEqual([stdout, stderr], ['4\n', '']);
     });
 
-    test('differs: a program or directory that is missing throws, and does not exit with 1', async () => {
-      for (const [file, options] of [
-        ['no-such-program', {}],
-        ['sh', { cwd: '/no-such-directory' }],
+    test('a long pause holds the program, and costs no output', async (t) => {
+      const mark = join(sandbox.root, `${library} long pause`);
+      const [terminal, seen] = start(t, `seq 150000; : >'${mark}'; read _`);
+      terminal.pause();
+      await sleep(LONG_PAUSE_MS);
+      assert.deepEqual([existsSync(mark), seen.text], [false, '']);
+      terminal.resume();
+      await seen.has('150000\r\n');
+      assert.ok(seen.text === numbers(150_000));
+    });
+
+    test('a megabyte of input arrives while output is paused and has backed up', async (t) => {
+      const mark = join(sandbox.root, `${library} paused input`);
+      const [terminal, seen] = start(
+        t,
+        `stty raw -echo; printf ready; yes & head -c 1048576 >/dev/null; : >'${mark}'; wait`,
+      );
+      await seen.has('ready');
+      terminal.pause();
+      terminal.write(Buffer.alloc(1 << 20, 'x'));
+      await until('the program had it all', () => existsSync(mark));
+    });
+
+    test('a paused terminal keeps its process running', async () => {
+      const source = `const it = require('${library}').spawn('yes', [], {});
+        it.pause();
+        setTimeout(() => { console.log('still here'); it.kill(); it.resume(); }, 2000).unref();`;
+      const { stdout } = await run(process.execPath, ['-e', source], { cwd: PACKAGE, env: sandbox.env });
+      assert.equal(stdout, 'still here\n');
+    });
+
+    test('handleFlowControl can be switched, and only a whole message counts', async (t) => {
+      const [terminal, seen] = start(t, 'stty raw -echo; printf ready; head -c 4 | od -An -tx1; read _');
+      await seen.has('ready');
+      assert.equal(terminal.handleFlowControl, false);
+      terminal.write('\x13');
+      terminal.handleFlowControl = true;
+      for (const message of ['\x13', '\x11', 'a\x13']) terminal.write(message);
+      terminal.handleFlowControl = false;
+      terminal.write('\x11');
+      await seen.has('13 61 13 11');
+    });
+
+    test('a program or directory that cannot be used gives a message and exit code 1', async () => {
+      const plain = join(sandbox.root, 'not-executable');
+      writeFileSync(plain, '');
+      for (const [file, options, why] of [
+        ['no-such-program', {}, /No such file or directory/],
+        [plain, {}, /Permission denied/],
+        ['sh', { cwd: '/no-such-directory' }, /No such file or directory/],
+        ['sh', { cwd: plain }, /Not a directory/],
       ]) {
-        if (isOurs) assert.throws(() => pty.spawn(file, [], options), /no-such-/);
-        else assert.equal((await watch(pty.spawn(file, [], options)).exited()).exitCode, 1);
+        const terminal = pty.spawn(file, [], options);
+        const seen = watch(terminal);
+        const { exitCode, signal } = await seen.exited();
+        assert.deepEqual([exitCode, signal, terminal.pid > 0], [1, 0, true]);
+        assert.match(seen.text, why);
       }
     });
 
-    test('differs: kill() also ends a program that ignores SIGHUP', async (t) => {
-      const [terminal, seen] = start(t, 'trap "echo ignored" HUP; echo ready; while :; do read _; done');
+    test("a program is found on its own PATH, and a relative directory from the app's", async () => {
+      writeFileSync(join(sandbox.root, 'own-program'), 'pwd -P; read _', { mode: 0o755 });
+      const terminal = pty.spawn('own-program', [], { cwd: '..', env: { PATH: sandbox.root } });
+      const seen = watch(terminal);
+      await seen.has(`${realpathSync('..')}\r\n`);
+      terminal.write('\r');
+      await seen.exited();
+    });
+
+    for (const how of ['kill', 'destroy']) {
+      test(`${how}() leaves a job that was started with nohup and disowned`, async () => {
+        const terminal = pty.spawn('bash', ['--norc'], {});
+        const seen = watch(terminal);
+        const job = await startDisownedJob(terminal, seen, sandbox.root);
+        terminal[how]();
+        await seen.exited();
+        // Longer than `ptykeep kill` takes to get from HUP to TERM.
+        await sleep(3000);
+        assert.ok(isRunning(job));
+      });
+    }
+
+    test('kill() is one SIGHUP, which a program may handle', async (t) => {
+      const [terminal, seen] = start(t, 'trap "echo caught" HUP; echo ready; while :; do read a && echo "[$a]"; done');
       await seen.has('ready');
       terminal.kill();
-      await seen.has('ignored');
-      if (isOurs) assert.equal((await seen.exited()).signal, 15);
-      else assert.ok(isRunning(terminal.pid));
+      await seen.has('caught');
+      await sleep(3000);
+      terminal.write('still\r');
+      await seen.has('[still]');
+      assert.equal(seen.text.split('caught').length, 2);
+    });
+
+    test('pid takes a signal, and stays the same after the exit', async (t) => {
+      const [terminal, seen] = start(t, 'echo ready; exec cat');
+      await seen.has('ready');
+      const { pid } = terminal;
+      assert.ok(pid > 1);
+      process.kill(pid, 'SIGTERM');
+      assert.deepEqual([(await seen.exited()).signal, terminal.pid, terminal.process], [15, pid, 'sh']);
+    });
+
+    test('close is emitted with the exit, and a disposed exit listener is not called', async (t) => {
+      const [terminal, seen] = start(t, 'true');
+      const heard = [];
+      terminal.onExit(() => heard.push('disposed')).dispose();
+      for (const name of ['exit', 'close']) terminal.on(name, () => heard.push(name));
+      await seen.exited();
+      assert.deepEqual(heard.sort(), ['close', 'exit']);
+    });
+
+    test("Windows' options, pixels, clear and the app's own uid and gid change nothing", async (t) => {
+      const windows = { useConpty: true, useConptyDll: true, conptyInheritCursor: true };
+      const options = { ...windows, uid: process.getuid(), gid: process.getgid() };
+      const [terminal, seen] = start(t, 'stty -echo; printf ready; read _; stty size; id -u; read _', options);
+      await seen.has('ready');
+      terminal.clear();
+      terminal.resize(90, 30, { width: 900, height: 600 });
+      terminal.write('\r');
+      await seen.has(`ready30 90\r\n${process.getuid()}\r\n`);
     });
 
     test('differs: a size has limits, an unknown TERM is replaced, and undefined is no value', async (t) => {

@@ -4,10 +4,9 @@ import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 
-import { Sandbox, isRunning, until, watch } from './rig.mjs';
-
-const numbers = (count, end = '\r\n') => Array.from({ length: count }, (_, at) => `${at + 1}${end}`).join('');
+import { LONG_PAUSE_MS, Sandbox, isRunning, numbers, until, watch } from './rig.mjs';
 
 async function start(sandbox, script, options) {
   const terminal = sandbox
@@ -19,17 +18,32 @@ async function start(sandbox, script, options) {
   return [terminal, seen];
 }
 
-/** Pauses a terminal until its program has printed so many lines past it. */
-async function fallBehind(sandbox, lines, options, meanwhile) {
+/** Pauses a terminal whose program is about to print so many lines, and gives the file that it makes afterwards. */
+async function pauseBefore(sandbox, lines, options) {
   sandbox.configure('ring_size = "256KiB"\n');
   const mark = join(sandbox.root, 'printed');
   const [terminal, seen] = await start(sandbox, `read _; seq ${lines}; : >'${mark}'; read _; exit 3`, options);
-  await meanwhile?.();
   terminal.pause();
-  terminal.write('\r');
+  return [terminal, seen, mark];
+}
+
+/** Pauses a terminal until its program has printed so many lines past it. Another client drives meanwhile. */
+async function fallBehind(sandbox, lines, meanwhile) {
+  const [terminal, seen, mark] = await pauseBefore(sandbox, lines);
+  const driver = await sandbox.clients[0].attach('app/a');
+  await watch(driver).has('ready');
+  await meanwhile?.();
+  driver.write('\r');
   await until('the program went on', () => existsSync(mark));
+  await driver.detach();
   assert.equal(seen.text, '');
   return [terminal, seen];
+}
+
+/** Lets the program of a paused terminal print, until the terminal has more than it has room for. */
+async function fill(sandbox, terminal) {
+  terminal.write('\r');
+  await until('it had printed', async () => (await sandbox.cli('show', 'app/a')).offset > 128 << 10);
 }
 
 describe('contact', { concurrency: true }, () => {
@@ -148,8 +162,57 @@ describe('contact', { concurrency: true }, () => {
     assert.equal((await sandbox.cli('show', 'app/a')).clients, 0);
   });
 
-  test('one that is not lossless is repainted, and goes on', async (t) => {
-    const [terminal, seen] = await fallBehind(new Sandbox(t), 400_000, { lossless: false });
+  test("a pause holds the program through the host's upgrade and its kill", async (t) => {
+    const sandbox = new Sandbox(t);
+    const [terminal, seen, mark] = await pauseBefore(sandbox, 400_000);
+    await fill(sandbox, terminal);
+    await sandbox.client().upgrade({ host: true });
+    await sandbox.isProtected();
+    await sandbox.signal('SIGKILL', 'host');
+    await sleep(LONG_PAUSE_MS);
+    assert.equal(existsSync(mark), false);
+    terminal.resume();
+    await seen.has('400000\r\n');
+    assert.ok(seen.text === numbers(400_000));
+  });
+
+  test('a paused app that hangs holds its program no longer', async (t) => {
+    const sandbox = new Sandbox(t);
+    const mark = join(sandbox.root, 'printed');
+    const { stdout } = await sandbox.script(`import { existsSync } from 'node:fs';
+      const client = pty.configure({ app: 'app' });
+      const it = pty.spawn('sh', ['-c', 'seq 400000; : >"$0"; read _', '${mark}'], { key: 'a' });
+      it.pause();
+      while ((await client.call('session.get', { session: 'app/a' })).offset < 128 << 10);
+      while (!existsSync('${mark}')) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+      console.log('it went on');
+      await pty.disconnect();`);
+    assert.equal(stdout, 'it went on\n');
+  });
+
+  test('a terminal that nobody listens to does not hold its program', async (t) => {
+    const client = new Sandbox(t).client();
+    await client.open('seq', ['400000'], { key: 'a' });
+    assert.ok((await client.call('session.wait', { session: 'app/a', until: 'exit', timeout_ms: 30_000 })).happened);
+  });
+
+  test("a pause holds up neither somebody else's kill nor their detach", async (t) => {
+    for (const command of ['kill', 'detach']) {
+      const sandbox = new Sandbox(t);
+      const [terminal, seen] = await pauseBefore(sandbox, 400_000);
+      await fill(sandbox, terminal);
+      await sandbox.cli(command, 'app/a');
+      terminal.resume();
+      if (command === 'kill') assert.equal((await seen.exited()).signal, 1);
+      else assert.deepEqual(await until('it was detached', () => seen.detach), {});
+      assert.ok(numbers(400_000).startsWith(seen.text));
+    }
+  });
+
+  test('one that is not lossless lets its program go on, and is repainted', async (t) => {
+    const [terminal, seen, mark] = await pauseBefore(new Sandbox(t), 400_000, { lossless: false });
+    terminal.write('\r');
+    await until('the program went on', () => existsSync(mark));
     terminal.resume();
     await seen.has('400000');
     assert.deepEqual([seen.gaps.length, seen.repaints.length], [1, 1]);
@@ -161,7 +224,7 @@ describe('contact', { concurrency: true }, () => {
 
   test('with control stopped it works on, reports the gap, and does not start control', async (t) => {
     const sandbox = new Sandbox(t);
-    const [terminal, seen] = await fallBehind(sandbox, 400_000, {}, () => sandbox.cli('control', 'stop'));
+    const [terminal, seen] = await fallBehind(sandbox, 400_000, () => sandbox.cli('control', 'stop'));
     terminal.resume();
     await seen.has('400000\r\n');
     assert.deepEqual([seen.text.length + seen.gaps[0], seen.repaints], [numbers(400_000).length, []]);

@@ -1,12 +1,13 @@
 // Finding a terminal again, and the ways of letting go of one.
 
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, readFileSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { setImmediate } from 'node:timers/promises';
 
-import { PACKAGE, Sandbox, isRunning, run, until, watch } from './rig.mjs';
+import { EXECUTABLE, PACKAGE, Sandbox, isRunning, run, startDisownedJob, until, watch } from './rig.mjs';
 
 const sandbox = new Sandbox({ after });
 const CAT = ['-c', 'echo ready; exec cat'];
@@ -51,7 +52,7 @@ test('a program that ended meanwhile repaints and exits, and only restart runs i
     const found = client.spawn('sh', args, { key: 'ended' });
     const seen = watch(found);
     assert.deepEqual(await seen.exited(), { exitCode: 5, signal: 0, cause: 'reported' });
-    assert.deepEqual([seen.text.includes('last words'), found.isNew, found.pid], [true, false, 0]);
+    assert.deepEqual([seen.text.includes('last words'), found.isNew], [true, false]);
   }
   const [restarted, seen] = await ready(client, 'ended', args, { restart: true });
   assert.deepEqual([restarted.isNew, restarted.session.id, seen.text], [true, first.session.id, 'ready\r\n']);
@@ -139,6 +140,41 @@ for (const signal of [undefined, 'SIGTERM']) {
   }
 }
 
+for (const signal of [undefined, 'SIGTERM']) {
+  test(`after kill(${signal ?? ''}), the key is free though the program ignores that, and nothing else ends`, async () => {
+    const [client, key] = [sandbox.client(), `stubborn ${signal}`];
+    const first = client.spawn('bash', ['--norc'], { key });
+    const seen = watch(first);
+    first.write('trap "" HUP\r');
+    const job = await startDisownedJob(first, seen, sandbox.root);
+    first.kill(signal);
+    const [second] = await ready(client, key);
+    first.write('echo $((6 * 7))th\r');
+    await seen.has('42th');
+    assert.deepEqual([second.isNew, isRunning(job)], [true, true]);
+    first.kill('SIGKILL');
+    await seen.exited();
+    assert.equal((await show(second)).closed, false);
+  });
+}
+
+test('a kill just before the process exits frees the key of a program that ignores it', async () => {
+  await sandbox.script(`pty.configure({ app: 'app' });
+    const it = pty.spawn('sh', ['-c', 'trap "" HUP; echo ready; cat'], { key: 'ignored' });
+    it.onData(() => { it.kill(); process.exit(0); });`);
+  assert.ok((await ready(sandbox.client(), 'ignored'))[0].isNew);
+});
+
+test('a start that fails leaves its key free, and open rejects', async () => {
+  const client = sandbox.client();
+  const seen = watch(client.spawn('no-such-program', [], { key: 'failed' }));
+  assert.equal((await seen.exited()).exitCode, 1);
+  assert.match(seen.text, /no-such-program/);
+  await assert.rejects(client.open('no-such-program', [], { key: 'failed' }), { code: 'failed', field: 'command' });
+  await assert.rejects(client.open('sh', [], { cwd: '/no-such-directory' }), { code: 'failed', field: 'cwd' });
+  assert.ok((await ready(client, 'failed'))[0].isNew);
+});
+
 test('kill or close frees the key of a program that has exited', async () => {
   const client = sandbox.client();
   for (const act of ['kill', 'close', 'detach']) {
@@ -221,6 +257,13 @@ test("somebody else's detach is no exit", async () => {
   await sandbox.cli('detach', 'app/taken');
   assert.deepEqual(await until('it was detached', () => seen.detach), {});
   assert.deepEqual([seen.exit, isRunning(terminal.pid)], [undefined, true]);
+});
+
+test("a write does not hide somebody else's detach that has yet to be read", async () => {
+  const [terminal, seen] = await ready(sandbox.client(), 'unread');
+  execFileSync(EXECUTABLE, ['detach', 'app/unread'], { env: sandbox.env });
+  terminal.write('late');
+  assert.deepEqual(await until('it was detached', () => seen.detach), {});
 });
 
 test('a lost session exits without a code, and is restored with storedEnv but never with env', async (t) => {

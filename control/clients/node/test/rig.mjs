@@ -42,6 +42,21 @@ export function isRunning(pid) {
   }
 }
 
+/** Longer than the five seconds after which the host passes over a reader that has hung. */
+export const LONG_PAUSE_MS = 9000;
+
+/** What `seq` prints on a terminal. */
+export function numbers(count) {
+  return Array.from({ length: count }, (_, at) => `${at + 1}\r\n`).join('');
+}
+
+/** Starts a job that is meant to outlive the shell, and gives its pid. It ends when `folder` is removed. */
+export async function startDisownedJob(terminal, seen, folder) {
+  const job = `sh -c 'echo "job $$." >&3; exec 3>&-; while test -d "$0"; do sleep 0.1; done' '${folder}'`;
+  terminal.write(`nohup ${job} 3>&1 >/dev/null 2>&1 & disown\r`);
+  return Number((await until('the job began', () => /job (\d+)\./.exec(seen.text)))[1]);
+}
+
 /** Records what a terminal of either library says. */
 export function watch(terminal) {
   const seen = { text: '', chunks: [], exit: undefined, contact: [], gaps: [], repaints: [], detach: undefined };

@@ -121,16 +121,16 @@ test('a bridge that is killed is replaced, and a disconnect ends it', async (con
   await until('the bridge ended', () => bridges().length === 0);
 });
 
-test('`spawn` blocks until the other machine has answered, and an idle client lets its process end', async (context) => {
+test('`spawn` waits for the other machine, gives no pid of it, and an idle client lets its process end', async (context) => {
   const { sandbox, ssh } = await machine(context);
   sandbox.env.PTYKEEP_SSH = process.env.PTYKEEP_SSH;
   const { stdout } = await sandbox.script(`
     pty.configure(${JSON.stringify({ app: 'app', ssh })});
     const terminal = pty.spawn('sh', ['-c', 'read line; echo "<$MACHINE $$>"'], { key: 'a' });
-    console.log(terminal.pid);
+    console.log(terminal.session.pid, terminal.pid > 2 ** 22);
     terminal.onData((data) => process.stdout.write(data));
     terminal.write('\\r');`);
-  assert.match(stdout, /^(\d+)\n[^]*<far \1>/);
+  assert.match(stdout, /^(\d+) true\n[^]*<far \1>/);
 });
 
 test('bad options are refused', async () => {

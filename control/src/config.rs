@@ -84,20 +84,23 @@ fn within<'de, D: Deserializer<'de>, const MIN: usize, const MAX: usize>(value: 
 }
 
 fn byte_size<'de, D: Deserializer<'de>>(value: D, least_kib: usize, most_gib: usize) -> Result<usize, D::Error> {
-    const UNITS: [(&str, usize); 8] = [
-        ("KiB", 1 << 10),
-        ("MiB", 1 << 20),
-        ("GiB", 1 << 30),
-        ("TiB", 1 << 40),
-        ("KB", 1000),
-        ("MB", 1_000_000),
-        ("GB", 1_000_000_000),
-        ("B", 1),
-    ];
     let text = String::deserialize(value)?;
-    let read =
-        |(unit, bytes): &(&str, usize)| text.strip_suffix(unit)?.trim().parse::<usize>().ok()?.checked_mul(*bytes);
-    let size = UNITS.iter().find_map(read).filter(|size| (least_kib << 10..=most_gib << 30).contains(size));
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit: Option<u64> = match unit.trim().to_ascii_lowercase().as_str() {
+        "b" => Some(1),
+        "kb" => Some(1000),
+        "mb" => Some(1_000_000),
+        "gb" => Some(1_000_000_000),
+        "tb" => Some(1_000_000_000_000),
+        "k" | "kib" => Some(1 << 10),
+        "m" | "mib" => Some(1 << 20),
+        "g" | "gib" => Some(1 << 30),
+        "t" | "tib" => Some(1 << 40),
+        _ => None,
+    };
+    let size =
+        number.trim().parse::<f64>().ok().zip(unit).map(|(number, unit)| (number * unit as f64).round() as usize);
+    let size = size.filter(|size| (least_kib << 10..=most_gib << 30).contains(size));
     let least = if least_kib < 1024 { format!("{least_kib}KiB") } else { format!("{}MiB", least_kib >> 10) };
     size.ok_or_else(|| {
         Error::custom(format!("bad size {text:?}: give one from {least} to {most_gib}GiB, such as \"512MiB\""))
@@ -216,6 +219,19 @@ mod tests {
         let clean = parsed("ring_size = \"1MiB\"\nundo_window = \"90s\"\n").unwrap();
         assert_eq!((clean.ring_size, clean.undo_window), (1 << 20, Duration::from_secs(90)));
         assert_eq!(parsed("\u{feff}ring_size = \"1MiB\"\r\nundo_window = \"90s\"\r\n").unwrap(), clean);
+    }
+
+    #[test]
+    fn keys_and_sizes_are_read_as_people_write_them() {
+        for key in ["ctrl-a", "Ctrl+A", "control-a", "^A"] {
+            assert_eq!(parsed(&format!("detach_key = '{key}'")).unwrap(), parsed("detach_key = 'C-a'").unwrap());
+        }
+        for (text, size) in [("1.5 gb", 1_500_000_000), (" 2 mib ", 2 << 20), ("512M", 512 << 20)] {
+            assert_eq!(parsed(&format!("history_size = '{text}'")).unwrap().history_size, size);
+        }
+        for text in ["1,5 gb", "-1GiB", "2000000", "nan"] {
+            assert!(parsed(&format!("history_size = '{text}'")).unwrap_err().contains("bad size"));
+        }
     }
 
     #[test]

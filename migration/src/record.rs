@@ -110,6 +110,9 @@ pub struct SessionRecord {
     pub imported: Option<Box<Origin>>,
     /// Its current incarnation.
     pub run: Run,
+    /// The incarnations before that whose histories are still kept, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<EarlierRun>,
     /// Set from the intent to start `run` until it is known to have started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub starting: Option<Box<Starting>>,
@@ -122,11 +125,26 @@ pub struct SessionRecord {
 }
 
 impl SessionRecord {
-    /// Those whose histories it needs: its own, and while that is starting, the one before.
+    /// Those whose histories it needs: its own, the earlier ones, and while it is starting, the one before.
     pub fn incarnations(&self) -> impl Iterator<Item = Incarnation> {
         let before = self.starting.as_ref().and_then(|starting| starting.before.as_ref());
-        std::iter::once(self).chain(before).map(|record| record.run.incarnation)
+        let earlier = self.earlier.iter().map(|run| run.incarnation);
+        std::iter::once(self).chain(before).map(|record| record.run.incarnation).chain(earlier)
     }
+}
+
+/// An incarnation that has been followed by another. Its history goes when `ended.expires` has passed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarlierRun {
+    /// Its id.
+    pub incarnation: Incarnation,
+    /// Its last size.
+    pub size: Size,
+    /// How it ended.
+    pub ended: Ended,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
 /// One incarnation of a session.

@@ -187,15 +187,17 @@ impl FromStr for Key {
 
     fn from_str(text: &str) -> Result<Key, BadKey> {
         let (mut name, mut modifiers) = (text, 0);
-        loop {
-            let (modifier, length) = match name.as_bytes() {
-                [b'C' | b'c', b'-', _, ..] => (CTRL, 2),
-                [b'M' | b'm', b'-', _, ..] => (ALT, 2),
-                [b'S' | b's', b'-', _, ..] => (SHIFT, 2),
-                [b'^', _] => (CTRL, 1),
+        while let Some((word, rest)) = name.split_once(['-', '+']).filter(|(_, rest)| !rest.is_empty()) {
+            modifiers |= match word.to_ascii_lowercase().as_str() {
+                "c" | "ctrl" | "control" => CTRL,
+                "m" | "alt" | "meta" => ALT,
+                "s" | "shift" => SHIFT,
                 _ => break,
             };
-            (name, modifiers) = (&name[length..], modifiers | modifier);
+            name = rest;
+        }
+        if let [b'^', _] = name.as_bytes() {
+            (name, modifiers) = (&name[1..], modifiers | CTRL);
         }
         if name.eq_ignore_ascii_case("BTab") {
             (name, modifiers) = ("Tab", modifiers | SHIFT);

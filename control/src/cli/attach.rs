@@ -75,7 +75,7 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
     }
     let request = api::Attach {
         which: args.which.into(),
-        open: Some(launch).filter(|_| !args.no_create),
+        open: Some(launch).filter(|_| !args.no_create && !args.read_only),
         client: ClientId::random(),
         read_only: args.read_only || !has_keyboard,
         size: tty::size(),
@@ -101,7 +101,17 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
         buffer: Vec::new(),
         outage: is_remote.then(|| Outage::new(has_keyboard)),
     };
-    let ending = attached.run();
+    let mut ending = attached.run();
+    while matches!(ending, Ok(Ending::Signalled(signal)) if i32::from(signal) == libc::SIGTSTP) {
+        attached.part();
+        tty::stop_until_foreground();
+        let which = Which::from(attached.terminal.session());
+        let again = api::Attach { which, open: None, size: tty::size(), client: ClientId::random(), ..request.clone() };
+        attached.terminal = Terminal::attach(context.client.clone(), &again, !std::io::stdout().is_terminal())?;
+        (attached.relay, attached.raw) = (Relay::new(config.detach_key), Raw::enter());
+        (attached.reads_input, attached.painted, attached.ending) = (true, false, None);
+        ending = attached.run();
+    }
     let (session, unsent) = (attached.terminal.session().clone(), attached.part());
     if attached.doubtful > 0 {
         warn(format!(

@@ -25,7 +25,8 @@ pub struct BackupArgs {
 fn in_words(backup: &Backup, is_loaded: bool) -> String {
     let sessions = format!("{} session{}", backup.sessions, if backup.sessions == 1 { "" } else { "s" });
     if is_loaded {
-        let next = "Once they have stopped where they were, run `ptykeep restore --all-apps --assume-stopped`.";
+        let next = "Once they have stopped where they were, run `ptykeep restore --all-apps --assume-stopped`.\n\
+                    That brings back shells and agents. Another command runs again only if you name its session.";
         format!("Loaded {sessions}, as of {}. Nothing was started.\n{next}", printable(&backup.created_at))
     } else {
         format!("Saved {sessions} to {} ({}).", printable(&backup.path.lossy()), HumanBytes(backup.bytes))

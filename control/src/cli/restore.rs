@@ -55,5 +55,8 @@ pub fn restore(context: &mut Context, args: RestoreArgs) -> anyhow::Result<u8> {
         |line: &Restored| vec![line.name.to_string(), format!("{:?}", line.action).to_lowercase(), line.reason.clone()];
     let head = ["NAME", if dry_run { "WOULD BE" } else { "WAS" }, "REASON"];
     context.print(&lines, |lines| table::uncut(&head, lines.iter().map(row), "Nothing to restore."))?;
+    if lines.is_empty() && context.ssh.is_none() {
+        crate::doctor::sessions_elsewhere(&context.dir).into_iter().for_each(super::warn);
+    }
     Ok(u8::from(!dry_run && lines.iter().any(|line| line.action == Action::Failed)))
 }

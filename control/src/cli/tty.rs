@@ -36,6 +36,12 @@ pub fn await_foreground() {
     let _ = termios::tcdrain(stdin());
 }
 
+/// Stops this process, as the SIGTSTP that it has caught would have.
+pub fn stop_until_foreground() {
+    let _ = signal_hook::low_level::emulate_default_handler(libc::SIGTSTP);
+    await_foreground();
+}
+
 /// Standard input in raw mode, until this is dropped.
 pub struct Raw(Termios);
 
@@ -59,7 +65,7 @@ impl Drop for Raw {
     }
 }
 
-/// Readable when the window has changed, the process goes on after a stop, or it is to end.
+/// Readable when the window has changed, the process goes on after a stop, or it is to stop or end.
 pub struct Signals {
     pipe: UnixStream,
     ending: Arc<AtomicUsize>,
@@ -76,7 +82,8 @@ impl Signals {
             signal_hook::flag::register_usize(signal, Arc::clone(&ending), signal as usize)?;
             crate::sys::die_after_signal(signal, 5)?;
         }
-        for signal in ENDING.into_iter().chain([libc::SIGWINCH, libc::SIGCONT]) {
+        signal_hook::flag::register_usize(libc::SIGTSTP, Arc::clone(&ending), libc::SIGTSTP as usize)?;
+        for signal in ENDING.into_iter().chain([libc::SIGTSTP, libc::SIGWINCH, libc::SIGCONT]) {
             signal_hook::flag::register(signal, Arc::clone(&come))?;
             signal_hook::low_level::pipe::register(signal, wake.try_clone()?)?;
         }
@@ -88,11 +95,11 @@ impl Signals {
         self.come.load(Ordering::SeqCst)
     }
 
-    /// Gives the signal that is to end this process, if one has come.
+    /// Gives the signal that is to stop or end this process, if one has come.
     pub fn take(&mut self) -> Option<u8> {
         self.come.store(false, Ordering::SeqCst);
         while self.pipe.read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
-        Some(self.ending.load(Ordering::SeqCst) as u8).filter(|&signal| signal != 0)
+        Some(self.ending.swap(0, Ordering::SeqCst) as u8).filter(|&signal| signal != 0)
     }
 }
 

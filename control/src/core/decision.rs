@@ -138,6 +138,9 @@ impl Core {
         // A lost session comes back as it was, whatever the request says; unless that tells what the record lacks.
         let lacks_it = |agent: &AgentRecord| agent.conversation.is_none() && launch.agent.as_ref() == Some(&agent.kind);
         let wants_other = launch.conversation.is_some() && record.agent.as_deref().is_some_and(lacks_it);
+        // Who attaches to a command that has ended, and names no other, wants to see its result.
+        let names_program = !launch.command.is_empty() || launch.agent.is_some();
+        let is_look = matches!(intent, Intent::Attach(_)) && !names_program && !super::is_shell(&record.run);
         match self.liveness(record) {
             _ if is_over(record) => Err(Code::Conflict.error(format!("{} is closed, and has ended", record.name))),
             (Liveness::Live, _) => Ok(Decision::Existing(record.id)),
@@ -146,7 +149,7 @@ impl Core {
             (Liveness::Exited, _) if matches!(intent, Intent::Restore(_)) => {
                 Err(Code::Conflict.error("it exited by itself"))
             }
-            (Liveness::Exited, _) if launch.keep_exited => Ok(Decision::Done(record.id)),
+            (Liveness::Exited, _) if launch.keep_exited || is_look => Ok(Decision::Done(record.id)),
             (Liveness::Exited, _) => Ok(Decision::Restart(record.id)),
         }
     }

@@ -59,6 +59,7 @@ impl Core {
             activity: None,
             imported: None,
             run,
+            earlier: Vec::new(),
             starting: None,
             closed: None,
             unknown: Default::default(),
@@ -183,7 +184,7 @@ impl Core {
         let Some(starting) = self.change(id, |record| record.starting.take()).flatten() else { return };
         self.change(id, |record| record.run.leader = Some(leader));
         self.give_receipt(starting.key.as_ref(), id);
-        self.effects.extend(starting.before.as_ref().map(|before| Effect::DeleteHistory(before.run.incarnation)));
+        starting.before.iter().for_each(|before| self.keep_earlier(id, &before.run, now));
         self.reopen_displaced(&starting);
         if let Some(displaced) = starting.displaces {
             self.close_displaced(displaced, "a new session took its name", now);
@@ -217,6 +218,7 @@ impl Core {
             return;
         };
         self.reopen_displaced(&starting);
+        self.effects.extend(starting.before.as_ref().map(|_| Effect::DiscardScreen(incarnation)));
         match starting.before {
             // What has become of its views meanwhile has nothing to do with the start.
             Some(before) => self.put(SessionRecord { name, workspace, views, dropped, closed, ..before }),
@@ -225,6 +227,5 @@ impl Core {
                 self.effects.push(Effect::Deleted(id));
             }
         }
-        self.effects.extend(starting.restores.then_some(Effect::DiscardScreen(incarnation)));
     }
 }

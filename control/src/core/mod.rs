@@ -71,6 +71,8 @@ pub enum Effect {
     Release(Incarnation),
     /// No record names it any more.
     DeleteHistory(Incarnation),
+    /// Save the history of an incarnation that has been followed by another, and let go of all else of it.
+    Retire(Incarnation),
     /// It never ran, and was given a lost session's screen to begin with.
     DiscardScreen(Incarnation),
     /// Its record has gone, and so must its files.

@@ -49,6 +49,7 @@ fn disown(record: &mut SessionRecord, origin: &str) {
         ended.in_doubt = None;
         restart(ended.expires.as_mut());
     }
+    record.earlier.iter_mut().for_each(|run| restart(run.ended.expires.as_mut()));
     if let Some(closed) = &mut record.closed {
         closed.kill = if is_killed { Kill::Done } else { Kill::No };
         restart(closed.deadline.as_mut());
@@ -85,7 +86,7 @@ impl Transfer {
         let (mut names, mut incarnations) = (HashSet::new(), HashSet::new());
         for record in self.core.sessions() {
             let is_name_free = record.closed.is_some() || names.insert(record.name.as_str());
-            if !is_name_free || !incarnations.insert(record.run.incarnation) || record.starting.is_some() {
+            if !is_name_free || !record.incarnations().all(|it| incarnations.insert(it)) || record.starting.is_some() {
                 return Err(
                     Code::BadInput.error(format!("two sessions have the name or the incarnation of {}", record.name))
                 );
@@ -98,7 +99,11 @@ impl Transfer {
     }
 
     pub fn incarnations(&self) -> impl Iterator<Item = Incarnation> {
-        self.core.sessions().map(|record| record.run.incarnation)
+        self.core.sessions().flat_map(SessionRecord::incarnations)
+    }
+
+    pub fn session_count(&self) -> usize {
+        self.core.sessions().count()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Keeps the installation within `disk_size`, at the cost of the largest histories' oldest parts.
 
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::time::Instant;
 
+use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::limits::DISK_SIZE;
@@ -70,7 +71,8 @@ impl Daemon {
             goal = goal.min(self.archive.quota.goal(u64::MAX, fixed(&usage)));
         }
         let Usage { mut total, histories } = usage;
-        let named = histories.into_iter().filter(|(_, incarnation)| self.core.session_of(*incarnation).is_some());
+        let known: HashSet<Incarnation> = self.core.sessions().flat_map(SessionRecord::incarnations).collect();
+        let named = histories.into_iter().filter(|(_, incarnation)| known.contains(incarnation));
         let (mut largest, mut deadline): (BinaryHeap<(u64, Incarnation)>, Instant) = (named.collect(), Instant::now());
         let mut losses: HashMap<Incarnation, Loss> = HashMap::new();
         let mut is_under_way: bool = false;

@@ -22,6 +22,7 @@ mod signs;
 pub mod ssh;
 mod start;
 mod subjects;
+mod suspend;
 mod sweep;
 mod terminal;
 mod timers;
@@ -198,6 +199,12 @@ impl Daemon {
     fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::Release(incarnation) => self.release_when_saved(incarnation),
+            Effect::Retire(incarnation) => {
+                let (history, ring) = self.terminal(incarnation).parts();
+                history.settle(ring);
+                self.release(incarnation);
+                self.terminals.remove(&incarnation);
+            }
             Effect::DiscardScreen(incarnation) => self.archive.delete(incarnation),
             Effect::Deleted(id) => ssh::remove(&self.dir, id),
             Effect::Reap(reap) => {

@@ -195,6 +195,7 @@ impl Daemon {
 
     pub(super) fn poll_terminal(&mut self, incarnation: Incarnation, now: Now) {
         let taken = self.take_output(incarnation, TURN, now);
+        self.continue_leader(incarnation, now);
         let is_session = self.core.session_of(incarnation).is_some_and(|record| record.starting.is_none());
         let Some(terminal) = self.terminals.get_mut(&incarnation) else { return };
         let timer = Timer::Terminal(incarnation);

@@ -50,6 +50,8 @@ pub struct Terminal {
     pub unstored_signs: Option<Offset>,
     /// When its program was last told that nobody drives, in milliseconds awake.
     pub unfocused_at: Option<u64>,
+    /// When control last wrote a Ctrl-Z.
+    pub suspend_sent_at: Option<u64>,
     /// When it last printed or its screen was last needed, in milliseconds awake.
     pub active_at: u64,
     /// When its ring's pages were last freed.
@@ -96,7 +98,8 @@ impl Daemon {
     /// Made when it is first needed.
     pub(super) fn terminal(&mut self, incarnation: Incarnation) -> &mut Terminal {
         self.terminals.entry(incarnation).or_insert_with(|| {
-            let size = self.core.session_of(incarnation).map_or(Size::DEFAULT, |record| record.run.size);
+            let size = self.core.session_of(incarnation).map(|record| record.run.size);
+            let size = size.or_else(|| Some(self.core.earlier_run(incarnation)?.size)).unwrap_or(Size::DEFAULT);
             let history = History::new(Rc::clone(&self.archive), incarnation, size);
             let (held, listed_by, awaits_launch, refusal, replies, active_at, trimmed_at, written, typing) =
                 Default::default();
@@ -109,6 +112,7 @@ impl Daemon {
                 too_new: None,
                 unstored_signs: None,
                 unfocused_at: None,
+                suspend_sent_at: None,
                 whereabouts: Default::default(),
                 replies,
                 active_at,

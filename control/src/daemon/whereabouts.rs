@@ -9,6 +9,7 @@ use ptykeep_shared::ids::Incarnation;
 use super::Daemon;
 use super::foreground::Occupant;
 use super::terminal::Held;
+use crate::core::{is_interactive_shell, is_shell};
 use crate::sys;
 
 /// A process, and the CPU time that it has had. While that stands still it has changed neither directory nor name.
@@ -30,11 +31,16 @@ fn stamps(held: &Held, group: u32) -> Option<[Stamp; 2]> {
 }
 
 impl Daemon {
-    /// Where a running leader is. While that is where it started, the path stays as it was given.
+    /// Where a running leader is, or the innermost shell in it. While that is where it started, the path stays as it was given.
     pub(super) fn directory(&self, incarnation: Incarnation) -> Option<Bytes> {
         let run = &self.core.session_of(incarnation)?.run;
         let ring = self.terminals.get(&incarnation)?.ring().filter(|ring| ring.status().is_none())?;
-        let found = sys::directory_of(ring.leader().pid)?;
+        let leader = ring.leader().pid;
+        let above =
+            std::iter::successors(self.foreground_group(incarnation), |&pid| ptykeep_shared::sys::parent_of(pid));
+        let mut inside = above.take_while(|&pid| pid != leader && pid > 1 && is_shell(run));
+        let shell = inside.find(|&pid| is_interactive_shell(&sys::command_line(pid)));
+        let found = shell.and_then(sys::directory_of).or_else(|| sys::directory_of(leader))?;
         let identity = |path: &std::ffi::OsStr| std::fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
         let is_start = found == run.cwd.as_os_str() || identity(found.as_os_str()) == identity(run.cwd.as_os_str());
         Some(if is_start { run.cwd.clone() } else { found.into() })

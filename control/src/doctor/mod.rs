@@ -21,6 +21,7 @@ use fault::Fault;
 pub use installation::Installation;
 use report::Unchecked;
 pub use report::{Report, Severity};
+pub use sessions::sessions_elsewhere;
 
 /// Longer than it takes to give up on stopped daemons.
 const PATIENCE: Duration = Duration::from_secs(9);

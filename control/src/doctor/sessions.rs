@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use ptykeep_client::api::{Liveness, Session};
-use ptykeep_migration::record::{SessionRecord, WorkspaceRecord};
+use ptykeep_migration::record::{AgentRecord, SessionRecord, WorkspaceRecord};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder};
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 
 use super::{Fault, Installation, Report, quoted, some_of};
-use crate::agents::processes;
+use crate::agents::{Kind, processes};
 use crate::config::Config;
-use crate::core::Core;
+use crate::core::{Core, is_shell};
 
 pub fn check_owners(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
     let status = installation.settled_status()?;
@@ -37,9 +37,10 @@ pub fn check_owners(installation: &Installation, report: &mut Report) -> anyhow:
         let message = format!("the process {pid} has outlived the terminal of {name}, and nothing can reach it");
         report.warning(Fault::OrphanedProcess, message, format!("let it finish or run `kill {pid}`, before a restore"));
     }
-    let lost: Vec<String> = sessions.iter().filter(|it| it.lost && !it.closed).map(|it| it.name.to_string()).collect();
+    let lost: Vec<&Session> = sessions.iter().filter(|it| it.lost && !it.closed).collect();
     if !lost.is_empty() {
-        report.notes.push(format!("`ptykeep restore --all-apps` brings back what was lost: {}", some_of(&lost)));
+        let (records, is_lost) = (installation.records::<SessionRecord>()?, |id| lost.iter().any(|it| it.id == id));
+        note_remedies(installation, records.iter().filter(|it| is_lost(it.id)), "was lost", report);
     }
     Ok(())
 }
@@ -51,10 +52,27 @@ fn note_the_gone(installation: &Installation, report: &mut Report) {
         it.run.ended.is_none() && it.run.host().is_some_and(|host| !is_listed(host)) && running_leader(it).is_none()
     };
     let records: Vec<SessionRecord> = installation.records().unwrap_or_default();
-    let gone: Vec<String> =
-        records.iter().filter(|it| is_gone(it) && !Core::is_killed(it)).map(|it| it.name.to_string()).collect();
-    if !gone.is_empty() {
-        report.notes.push(format!("`ptykeep restore --all-apps` brings back what seems lost: {}", some_of(&gone)));
+    note_remedies(installation, records.iter().filter(|it| is_gone(it) && !Core::is_killed(it)), "seems lost", report);
+}
+
+/// A command that is neither a shell nor an agent runs again only when it is named.
+fn note_remedies<'a>(
+    installation: &Installation,
+    lost: impl Iterator<Item = &'a SessionRecord>,
+    what: &str,
+    report: &mut Report,
+) {
+    let (config, _) = Config::read_or_last_good(&installation.dir);
+    let can_resume = |agent: &AgentRecord| config.agents.get(&agent.kind).is_none_or(Kind::can_resume);
+    let (all, named): (Vec<&SessionRecord>, Vec<&SessionRecord>) =
+        lost.partition(|it| is_shell(&it.run) || it.agent.as_deref().is_some_and(can_resume));
+    let names = |records: Vec<&SessionRecord>| records.iter().map(|it| it.name.to_string()).collect::<Vec<String>>();
+    if !all.is_empty() {
+        report.notes.push(format!("`ptykeep restore --all-apps` brings back what {what}: {}", some_of(&names(all))));
+    }
+    if !named.is_empty() {
+        let names = crate::cli::command_line(&names(named));
+        report.notes.push(format!("`ptykeep restore -- {names}` runs again each command that {what}"));
     }
 }
 
@@ -105,25 +123,48 @@ pub fn check_duplicates(installation: &Installation, report: &mut Report) -> any
 }
 
 /// The default directory is named after the machine. When that gets another id or name, a second installation begins.
+fn other_installations(dir: &Dir) -> Vec<Dir> {
+    let parent = dir.path().parent().filter(|_| dir.path().ends_with(ptykeep_shared::dir::machine()));
+    let others = parent.and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten();
+    others.map(|entry| entry.path()).filter(|other| other != dir.path()).filter_map(|it| Dir::at(it).ok()).collect()
+}
+
+fn has_host_here(dir: &Dir) -> bool {
+    // In a home that machines share, a lock may be held on another.
+    dir.hosts().into_iter().any(|host| match lock::holder(&dir.host_lock(host)) {
+        Holder::Alive(Some(pid)) => ProcessInfo::of(pid).is_some_and(|info| info.name.starts_with("ptykeep")),
+        _ => false,
+    })
+}
+
+/// Names each other installation that has sessions and nothing running here, and how they are brought back.
+pub fn sessions_elsewhere(dir: &Dir) -> Vec<String> {
+    let is_unfinished = |it: &SessionRecord| it.closed.is_none() && it.run.ended.as_ref().is_none_or(|it| it.lost);
+    let describe = |other: Dir| {
+        let records: Vec<SessionRecord> = Installation::new(other.clone()).records().ok()?;
+        let names: Vec<String> = records.iter().filter(|it| is_unfinished(it)).map(|it| it.name.to_string()).collect();
+        let path = quoted(other.path());
+        (!names.is_empty()).then(|| {
+            format!(
+                "{path} has sessions of another machine, or of this one under another id or name: {}. If they have \
+                 stopped, take them over with `export PTYKEEP_DIR={path}; ptykeep restore --all-apps --assume-stopped`",
+                some_of(&names)
+            )
+        })
+    };
+    other_installations(dir).into_iter().filter(|other| !has_host_here(other)).filter_map(describe).collect()
+}
+
 pub fn check_other_installations(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
-    let path = installation.dir.path();
-    let Some(parent) = path.parent().filter(|_| path.ends_with(ptykeep_shared::dir::machine())) else { return Ok(()) };
-    let others = fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path());
-    for other in others.filter(|other| other != path).filter_map(|other| Dir::at(other).ok()) {
-        // In a home that machines share, a lock may be held on another.
-        let runs_here = |host| match lock::holder(&other.host_lock(host)) {
-            Holder::Alive(Some(pid)) => ProcessInfo::of(pid).is_some_and(|info| info.name.starts_with("ptykeep")),
-            _ => false,
-        };
-        if other.hosts().into_iter().any(runs_here) {
-            let message =
-                format!("a host runs in {}, from when this machine had another id or name", other.path().display());
-            let remedy = format!(
-                "reach its sessions with `PTYKEEP_DIR={} ptykeep ls`, and `ptykeep shutdown` it once they have ended",
-                quoted(other.path())
-            );
-            report.warning(Fault::DuplicateInstallation, message, remedy);
-        }
+    for other in other_installations(&installation.dir).into_iter().filter(has_host_here) {
+        let message =
+            format!("a host runs in {}, from when this machine had another id or name", other.path().display());
+        let remedy = format!(
+            "reach its sessions with `PTYKEEP_DIR={} ptykeep ls`, and `ptykeep shutdown` it once they have ended",
+            quoted(other.path())
+        );
+        report.warning(Fault::DuplicateInstallation, message, remedy);
     }
+    report.notes.extend(sessions_elsewhere(&installation.dir));
     Ok(())
 }

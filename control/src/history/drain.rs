@@ -155,7 +155,10 @@ impl History {
     }
 
     fn take(&mut self, offset: Offset, output: &[u8], findings: &mut Vec<Finding>) {
-        self.append(offset, output);
+        // After a failure, a piece that happens to fit would leave a hole before it. `retry` writes them in order.
+        if self.failure.is_none() {
+            self.append(offset, output);
+        }
         ptykeep_shared::step!("journal-appended");
         let Some(reading) = &mut self.reading else { return };
         let mut notices: Vec<Notice> = Vec::new();

@@ -99,8 +99,9 @@ impl Ssh {
         let ((link, theirs), (errors, their_errors)) = (socket_pair()?, socket_pair()?);
         let mut command = Command::new(&program);
         // As a master it could not be ended without the user's other logins.
+        // The user's forwarded ports can be had by only one login, and are not for ours.
         command
-            .args(["-T", "-oRemoteCommand=none", "-oControlMaster=no"])
+            .args(["-T", "-oRemoteCommand=none", "-oControlMaster=no", "-oClearAllForwardings=yes"])
             .args(was_silent.then_some("-oControlPath=none"));
         if prompts == Prompts::Never {
             // A jump host's ssh does not get the option, but without a terminal it cannot ask either.

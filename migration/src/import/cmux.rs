@@ -21,16 +21,16 @@ fn terminal(panel: &Object<'_>, root: Option<&String>, is_remote: bool) -> Resul
     if flag("isRemoteTerminal").unwrap_or(is_remote) {
         return Err("it is a remote terminal");
     }
-    let saved = state.as_ref().and_then(|state| state.get("agent").object());
-    let saved = saved.filter(|_| flag("wasAgentRunning") != Some(false));
+    // cmux saves some live agents with `wasAgentRunning: false`, so that is no reason to drop a conversation.
+    let saved = state.as_ref().and_then(|it| it.get("agent").object().or_else(|| it.get("resumeBinding").object()));
     let agent = |saved: &Object<'_>| {
         let kind = saved.word("kind");
         if kind.is_none() {
             saved.problem("it has no `kind`");
         }
-        Some(Agent { kind: kind?, conversation: saved.text("sessionId") })
+        Some(Agent { kind: kind?, conversation: saved.text("sessionId").or_else(|| saved.text("checkpointId")) })
     };
-    let cwd = saved.iter().chain(&state).find_map(|it| it.text("workingDirectory"));
+    let cwd = saved.iter().chain(&state).find_map(|it| it.text("workingDirectory").or_else(|| it.text("cwd")));
     let mut terminal = Terminal {
         place: panel.place.clone(),
         name: panel.title(&["customTitle", "title"]),

@@ -51,6 +51,7 @@ pub fn read(root: &Object<'_>, _: &Source<'_>, inventory: &mut Inventory) -> Res
         |tab: &String| layouts.get_mut(tab).map(|all| std::mem::replace(all, all[..all.len().min(1)].to_vec()));
     for (worktree, tabs) in session.get("tabsByWorktree").entries() {
         let path = worktree.split_once("::").map_or(worktree.as_str(), |(_, path)| path);
+        let path = path.rsplit_once("::workspace:").map_or(path, |(path, _)| path);
         let workspace = inventory.add_workspace(Workspace { root: Some(path.to_owned()), ..Workspace::default() });
         for tab in tabs.objects() {
             let id = tab.text("id");

@@ -80,7 +80,21 @@ fn the_versions_of_agent_code_read_alike() {
 
 #[test]
 fn cmux_leaves_out_what_is_remote_or_no_terminal() {
-    check(CMUX, Format::Cmux, &["Café|lead|/srv/cafe|claude=conv-1", "Café|quit|/srv/cafe"], 3);
+    check(CMUX, Format::Cmux, &["Café|lead|/srv/cafe|claude=conv-1", "Café|quit|/srv/cafe|codex=conv-2"], 3);
+}
+
+#[test]
+fn cmux_may_have_only_a_resume_binding() {
+    let binding = r#""resumeBinding": {"kind": "codex", "checkpointId": "conv-3", "cwd": "/srv/x"}"#;
+    let text = CMUX.replace(r#""agent": {"kind": "codex", "sessionId": "conv-2"}"#, binding);
+    assert_eq!(lines(&of(text).unwrap())[1], "Café|quit|/srv/x|codex=conv-3");
+}
+
+#[test]
+fn the_id_of_an_orca_workspace_is_no_part_of_its_path() {
+    let text = ORCA.replace("::/srv/café\"", "::/srv/café::workspace:0f8fad5b-d9cb-469f-a165-70867728950e\"");
+    assert_ne!(text, ORCA);
+    assert_eq!(lines(&of(text).unwrap()), lines(&of(ORCA).unwrap()));
 }
 
 #[test]

@@ -121,8 +121,9 @@ impl Session {
     }
 
     pub fn detach_all(&mut self, context: &Context) {
-        for reader in std::mem::take(&mut self.readers) {
+        for mut reader in std::mem::take(&mut self.readers) {
             unwatch(&context.registry, &reader.channel);
+            reader.acknowledge(&self.ring);
             // Makes room for the last word in a full socket; without it, the client would only reconnect.
             let _ = rustix::net::sockopt::set_socket_send_buffer_size(&reader.channel, 16 * CHUNK);
             self.leave(reader.slot, context.now);

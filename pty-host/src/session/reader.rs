@@ -58,6 +58,15 @@ impl Reader {
         }
     }
 
+    /// Queues the count of the input that has been taken, before the connection is closed.
+    pub fn acknowledge(&mut self, ring: &Ring) {
+        let slot = &ring.slots()[self.slot];
+        if !self.answer_due && slot.taken() > self.acknowledged {
+            FromHost::Taken(Taken { position: slot.taken(), doubtful: slot.doubtful() })
+                .encode(&mut self.channel.outbox);
+        }
+    }
+
     /// Sends all that it has not had, and gives `false` if its socket fills first. At most one frame waits in memory.
     pub fn tell(&mut self, ring: &Ring, now: u64) -> io::Result<bool> {
         let slot = &ring.slots()[self.slot];

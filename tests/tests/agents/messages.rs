@@ -143,7 +143,7 @@ fn a_long_message_reaches_an_agent_that_was_typed_into_a_shell(rig: &Rig, kind: 
     let long: String = (0..5000).map(|number| format!("line {number} of a paste\n")).collect::<String>() + "the end";
     rig.json(&["open", "a"]);
     rig.json(&["send", "a", if kind == "codex" { "codex --no-daemon" } else { kind }, "--enter"]);
-    until("it has the terminal", || rig.show("a")["takes_messages"] == true);
+    until("it has the terminal", || rig.json(&["show", "a"])["takes_messages"] == true);
     ask(rig, "a", &long);
     assert!(matches!(&submitted(rig)[..], [got] if got.contains(&long)));
 }

@@ -85,3 +85,25 @@ fn a_second_installation_from_when_the_machine_had_another_id() {
     sandbox.text(&["shutdown", "--kill"]);
     by_default().is_clean();
 }
+
+#[test]
+fn sessions_that_were_lost_under_another_machine_id_are_named() {
+    let mut sandbox = Sandbox::new();
+    sandbox.dir = sandbox.home.join(".local/state/ptykeep/m_0000000000000001");
+    sandbox.json(&["new", "shell"]);
+    sandbox.script("editor", "exec sleep 600");
+    sandbox.kill_both_daemons();
+    let by_default = |args: &[&str]| {
+        let output = sandbox.command(args).env_remove("PTYKEEP_DIR").output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    for command in ["doctor", "restore"] {
+        let said = by_default(&[command]);
+        assert!(said.contains(&format!("export PTYKEEP_DIR={}; ptykeep restore", sandbox.dir.display())), "{said}");
+    }
+    by_default(&["shutdown"]);
+    sandbox.text(&["restore", "--all-apps", "--assume-stopped"]);
+    assert!(sandbox.text(&["doctor"]).contains("`ptykeep restore -- editor`"));
+    sandbox.text(&["restore", "--", "editor"]);
+    assert!(sandbox.sessions().iter().all(|session| session["liveness"] == "live"));
+}

@@ -68,8 +68,7 @@ fn the_users_own_installation_is_not_touched() {
 #[test]
 fn what_a_build_does_not_support_is_skipped_and_not_passed() {
     let sandbox = Sandbox::new();
-    let lacks =
-        r#"case " $* " in *" read "*|*" --rollback "*) echo "error: unrecognized subcommand" >&2; exit 2;; esac"#;
+    let lacks = r#"case " $* " in *" -- "*) ;; *" read "*|*" --rollback "*) echo "error: unrecognized subcommand" >&2; exit 2;; esac"#;
     wrapped_build(&sandbox, "small", lacks);
     let file = scenario(&sandbox, "step = [{do = 'rollback'}, {do = 'kill-host'}]");
     let report =

@@ -141,3 +141,28 @@ fn on_a_full_disk_both_daemons_come_back_and_an_upgrade_is_refused() {
         sandbox.assert_tidy();
     });
 }
+
+#[test]
+fn output_that_fits_the_ring_outlasts_a_full_disk_and_a_kill_of_the_host() {
+    let test = "disk::output_that_fits_the_ring_outlasts_a_full_disk_and_a_kill_of_the_host";
+    on_a_small_disk(test, |sandbox, set_full| {
+        sandbox.script("a", "stty -echo; echo up; read x; seq 150000; read x; echo more; read x");
+        sandbox.wait_for("a", "up");
+        set_full(true);
+        sandbox.text(&["send", "a", "--enter"]);
+        sandbox.wait_for("a", "150000");
+        sandbox.kill(sandbox.host_pid());
+        until("it is adopted", || sandbox.show("a")["liveness"] == "live");
+        sandbox.text(&["send", "a", "--enter"]);
+        sandbox.wait_for("a", "more");
+        // Long enough for control to let go of what it takes for saved.
+        sandbox.json(&["wait", "a", "--idle", "3s"]);
+        set_full(false);
+        sandbox.text(&["send", "a", "--enter"]);
+        sandbox.wait_for_exit("a");
+        until("the warnings go", || sandbox.warnings() == "[]");
+        sandbox.kill(sandbox.control_pid());
+        let numbers: String = (1..=150_000).map(|number| format!("{number}\r\n")).collect();
+        assert!(sandbox.text(&["output", "a", "--since", "0"]) == format!("up\r\n{numbers}more\r\n"));
+    });
+}

@@ -19,16 +19,19 @@ pub enum Due {
     Binding,
     /// Its start has been abandoned.
     Claim,
+    /// The history of an earlier incarnation has been kept for long enough.
+    Earlier,
 }
 
 pub fn deadlines(record: &SessionRecord) -> impl Iterator<Item = (Due, u64)> {
     let (ended, binding) = (record.run.ended.as_ref(), record.agent.as_ref().and_then(|agent| agent.by_hand.as_ref()));
-    let all: [(Due, Option<&Deadline>); 5] = [
+    let all: [(Due, Option<&Deadline>); 6] = [
         (Due::Reap, record.closed.as_ref().and_then(|closed| closed.deadline.as_ref())),
         (Due::Expiry, ended.and_then(|ended| ended.expires.as_ref()).filter(|_| record.closed.is_none())),
         (Due::Outlived, ended.and_then(|ended| ended.in_doubt.as_ref())),
         (Due::Binding, binding.and_then(|binding| binding.until.as_ref()).filter(|_| ended.is_none())),
         (Due::Claim, record.starting.as_ref().and_then(|starting| starting.expires.as_ref())),
+        (Due::Earlier, record.earlier.iter().filter_map(|run| run.ended.expires.as_ref()).min_by_key(|it| it.at)),
     ];
     all.into_iter().filter_map(|(due, deadline)| Some((due, deadline?.at)))
 }
@@ -38,6 +41,7 @@ impl Core {
         self.session(id).is_some_and(|record| match due {
             Due::Reap | Due::Expiry => self.reprieve(record).is_none() && !self.is_pinned(record),
             Due::Outlived => true,
+            Due::Earlier => record.starting.is_none(),
             Due::Binding => self.check_live(record).is_ok(),
             // One whose terminal control holds is being settled by what its ring says.
             Due::Claim => self.has_answering_host(&record.run) && !self.held.contains(&record.run.incarnation),
@@ -65,6 +69,7 @@ impl Core {
                 Due::Outlived => drop(self.change(id, |record| record.run.ended.as_mut()?.in_doubt.take())),
                 Due::Binding => self.unbind(id, "its agent is not running", now),
                 Due::Claim => self.abandon_claim(id, now),
+                Due::Earlier => self.expire_earlier(id, now),
             }
         }
     }
@@ -85,7 +90,8 @@ impl Core {
                 record.run.ended.as_mut().is_some_and(|ended| ended.in_doubt.take_if(|it| is_old(it)).is_some());
             let closed = record.closed.as_mut().and_then(|closed| closed.deadline.as_mut());
             let expires = record.run.ended.as_mut().and_then(|ended| ended.expires.as_mut());
-            for (deadline, fresh) in [(closed, &window), (expires, &keep)] {
+            let earlier = record.earlier.iter_mut().map(|run| (run.ended.expires.as_mut(), &keep));
+            for (deadline, fresh) in [(closed, &window), (expires, &keep)].into_iter().chain(earlier) {
                 deadline.filter(|deadline| is_old(deadline)).into_iter().for_each(|deadline| *deadline = fresh.clone());
             }
             // An agent that ended just before the machine went down had not been quit.

@@ -3,6 +3,7 @@
 mod agents;
 mod deadlines;
 mod dedup;
+mod earlier;
 mod exits;
 mod import;
 mod inventory;

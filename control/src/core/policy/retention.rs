@@ -209,7 +209,7 @@ impl Core {
         self.trackers.remove(&id);
         self.holds.remove(&id);
         self.pins.remove(&id);
-        self.effects.extend([Effect::DeleteHistory(record.run.incarnation), Effect::Deleted(id)]);
+        self.effects.extend(record.incarnations().map(Effect::DeleteHistory).chain([Effect::Deleted(id)]));
     }
 
     /// For a closed session that may yet be undone: the time until it goes.

@@ -163,7 +163,7 @@ impl Handle {
             let Unpacked { header, contents, mut warnings } = backup::unpack(&path, &into)?;
             let origin = header.directory.chars().filter(|c| !c.is_control()).take(1024).collect();
             let transfer = Transfer::new(&contents, origin).map_err(Unpacked::refusal)?;
-            let sessions = transfer.incarnations().count();
+            let sessions = transfer.session_count();
             let differs = format!("it was saved with {} sessions, and has {sessions} now", header.sessions);
             match sessions {
                 _ if sessions == header.sessions => {}

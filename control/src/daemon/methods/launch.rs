@@ -57,18 +57,18 @@ struct Order<'a> {
 }
 
 impl Daemon {
-    /// A restored session's screen begins as the lost one's, with that program's modes reset.
+    /// The screen of a session that starts again begins as the last one's, with that program's modes reset.
     fn first_screen(&mut self, record: &SessionRecord) -> Snapshot {
-        let (starting, size) = (record.starting.as_ref().filter(|starting| starting.restores), record.run.size);
-        let Some(lost) = starting.and_then(|starting| starting.before.as_ref()) else {
+        let (starting, size) = (record.starting.as_ref(), record.run.size);
+        let Some(last) = starting.and_then(|starting| starting.before.as_ref()) else {
             return Snapshot { offset: Offset(0), size, bytes: Default::default() };
         };
-        let (history, ring) = self.terminal(lost.run.incarnation).parts();
+        let (history, ring) = self.terminal(last.run.incarnation).parts();
         let screen = history.screen_for_successor(ring, size);
         if let Err(error) = self.terminal(record.run.incarnation).history.begin_with(&screen) {
             tracing::warn!(session = %record.id, "cannot carry its history over: {error}");
         }
-        self.touch(lost.run.incarnation);
+        self.touch(last.run.incarnation);
         Snapshot { offset: Offset(0), size, bytes: Bytes(screen.snapshot(true)) }
     }
 

@@ -1,6 +1,6 @@
 //! The methods that read a session's screen or output. They need no answer from its host.
 
-use ptykeep_shared::api::{Code, Error, GetOutput, GetSnapshot, Output, Read, Snapshot, Text};
+use ptykeep_shared::api::{Code, Error, GetOutput, GetSnapshot, Output, Read, Snapshot, Text, Which};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, Offset};
 
@@ -26,7 +26,7 @@ impl Daemon {
 
     /// The end of a session's output. What was recorded at its exit counts even if the journal has less.
     pub(super) fn head(&mut self, found: Found) -> Result<Offset, Error> {
-        let recorded = self.core.find(&found.pinned())?.run.ended.as_ref().and_then(|ended| ended.offset);
+        let recorded = self.core.ending(&found.pinned())?.and_then(|ended| ended.offset);
         Ok(recorded.unwrap_or_else(|| self.terminal(found.incarnation).history.end()))
     }
 
@@ -50,13 +50,22 @@ impl Daemon {
         let (history, ring) = self.terminal(found.incarnation).parts();
         let start = history.read(ring, since, PIECE, &mut bytes);
         let offset = if bytes.is_empty() { head } else { start };
-        let ended = self.core.find(&found.pinned())?.run.ended.as_ref().filter(|_| offset + bytes.len() >= head);
+        let ended = self.core.ending(&found.pinned())?.filter(|_| offset + bytes.len() >= head);
         let exit = ended.map(|ended| ended.exit.clone());
         Ok(Output { session: found.id, incarnation: found.incarnation, offset, bytes: Bytes(bytes), head, exit })
     }
 }
 
 impl Handle {
+    /// The incarnation whose history is asked for, which may be an earlier one.
+    async fn find_history(&self, which: &Which) -> Result<Found, Error> {
+        let earlier = self.get().core.find_earlier(which).map(|(id, run)| Found { id, incarnation: run.incarnation });
+        match earlier {
+            Some(found) => Ok(found),
+            None => self.find_with_history(which).await,
+        }
+    }
+
     /// Brings a screen up to date a turn at a time, so that output which is costly to emulate holds up nobody else.
     pub(in crate::daemon) async fn await_screen(&self, incarnation: Incarnation) -> Result<(), Error> {
         let deadline = std::time::Instant::now() + std::time::Duration::from_secs(10);
@@ -77,7 +86,7 @@ impl Handle {
 }
 
 pub async fn read(handle: &Handle, params: Read, _: Key<'_>) -> Result<Text, Error> {
-    let found = handle.find_with_history(&params.which).await?;
+    let found = handle.find_history(&params.which).await?;
     handle.get().check_readable(found)?;
     handle.await_screen(found.incarnation).await?;
     let mut daemon = handle.get();
@@ -86,26 +95,17 @@ pub async fn read(handle: &Handle, params: Read, _: Key<'_>) -> Result<Text, Err
 }
 
 pub async fn snapshot(handle: &Handle, params: GetSnapshot, _: Key<'_>) -> Result<Snapshot, Error> {
-    let found = handle.find_with_history(&params.which).await?;
+    let found = handle.find_history(&params.which).await?;
     handle.await_screen(found.incarnation).await?;
     Ok(handle.get().snapshot(found.incarnation, params.scrollback))
 }
 
 pub async fn output(handle: &Handle, params: GetOutput, _: Key<'_>) -> Result<Output, Error> {
-    let found = handle.find_with_history(&params.which).await?;
+    let found = handle.find_history(&params.which).await?;
     handle.get().check_readable(found)?;
     let since = match params.since {
         // A lost session's client may have seen more than was journaled.
-        Some(since)
-            if handle
-                .get()
-                .core
-                .find(&found.pinned())?
-                .run
-                .ended
-                .as_ref()
-                .is_some_and(|ended| ended.offset.is_none()) =>
-        {
+        Some(since) if handle.get().core.ending(&found.pinned())?.is_some_and(|ended| ended.offset.is_none()) => {
             since.min(handle.get().head(found)?)
         }
         Some(since) => handle.get().check_offset(found, since)?,

@@ -18,6 +18,7 @@ use rustix::termios::{InputModes, LocalModes, SpecialCodeIndex, Termios};
 
 use super::{Found, Key, message};
 use crate::core::{Core, Encoding, writer_of};
+use crate::daemon::suspend::SUSPEND;
 use crate::daemon::{Daemon, Handle};
 use crate::sys::CANONICAL_LINE;
 use crate::time::Now;
@@ -132,6 +133,10 @@ impl Daemon {
             *line = check_lines(&settings, &bytes, if is_alone { *line } else { 0 })?;
         }
         let offset = held.ring.head();
+        if bytes.last() == Some(&SUSPEND) {
+            self.terminal(found.incarnation).suspend_sent_at = Some(Now::read().awake);
+            self.wake(found.incarnation);
+        }
         self.core.begin_send(key, (found.id, found.incarnation), offset, encoding, bytes.len() as u64);
         Ok(bytes)
     }

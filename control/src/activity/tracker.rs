@@ -193,7 +193,8 @@ impl Tracker {
     pub fn handle_typing(&mut self, typing: Typing) {
         let has_seen =
             |it: &AttentionRecord| typing.offset >= it.offset && it.awake.is_none_or(|awake| typing.at > awake);
-        if self.record.attention.as_ref().is_some_and(has_seen) {
+        // Nothing can be typed into a program that has failed, so that typing came before.
+        if self.record.attention.as_ref().is_some_and(|it| it.kind != AttentionKind::Failed && has_seen(it)) {
             self.handle_seen();
         }
         let first_report = self.record.entered.iter().filter(|(state, _)| **state != Unknown).map(|(_, at)| *at).min();
@@ -270,7 +271,7 @@ impl Tracker {
             self.handle_reporter_ended(self.record.offset, now);
         }
         if let Some(failure) = failure {
-            self.call(AttentionKind::Failed, String::new(), failure, Offset(u64::MAX), now);
+            self.call(AttentionKind::Failed, String::new(), failure, self.record.offset, now);
         }
     }
 

@@ -105,5 +105,5 @@ fn sessions_that_were_lost_under_another_machine_id_are_named() {
     sandbox.text(&["restore", "--all-apps", "--assume-stopped"]);
     assert!(sandbox.text(&["doctor"]).contains("`ptykeep restore -- editor`"));
     sandbox.text(&["restore", "--", "editor"]);
-    assert!(sandbox.sessions().iter().all(|session| session["liveness"] == "live"));
+    assert!(sandbox.json(&["ls"]).as_array().unwrap().iter().all(|session| session["liveness"] == "live"));
 }

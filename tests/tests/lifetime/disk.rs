@@ -152,7 +152,7 @@ fn output_that_fits_the_ring_outlasts_a_full_disk_and_a_kill_of_the_host() {
         sandbox.text(&["send", "a", "--enter"]);
         sandbox.wait_for("a", "150000");
         sandbox.kill(sandbox.host_pid());
-        until("it is adopted", || sandbox.show("a")["liveness"] == "live");
+        until("it is adopted", || sandbox.json(&["show", "a"])["liveness"] == "live");
         sandbox.text(&["send", "a", "--enter"]);
         sandbox.wait_for("a", "more");
         // Long enough for control to let go of what it takes for saved.

@@ -59,6 +59,8 @@ fn every_named_step_has_a_test() {
     let mut tested = named_after(".fault(\"", &["tests/tests"]);
     tested.extend(here.concat().into_iter().map(str::to_owned));
     let elsewhere = [crate::migrations::REWRITING, crate::backup::SAVING, crate::backup::LOADING];
+    // The tests of sessions choose these from a list.
+    tested.extend(["message-pasted", "signs-taken"].map(str::to_owned));
     tested.extend(elsewhere.concat().into_iter().map(str::to_owned));
     assert!(steps.contains("spawn-asked"), "the steps were not found");
     assert_eq!(steps.difference(&tested).collect::<Vec<_>>(), [""; 0]);

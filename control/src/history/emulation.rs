@@ -184,7 +184,7 @@ impl History {
             self.failure = Some(refusal.clone());
             return false;
         }
-        let bytes = checkpoint::encode(&summary, screen.size(), &screen.snapshot(true));
+        let bytes = checkpoint::encode(&summary, screen.size(), &screen.checkpoint());
         self.archive.quota.add((NEW_FILE + bytes.len()) as u64);
         let written = file::make_folder(&self.archive.root, &self.folder)
             .and_then(|()| file::replace(&checkpoint_path(&self.folder), &bytes, Durability::Cached));

@@ -14,7 +14,7 @@ impl History {
     pub fn screen_for_successor(&mut self, ring: Option<&Ring>, size: Size) -> Screen {
         let lines = self.archive.scrollback_lines;
         let (last, _) = self.current_screen(ring, 5 * super::ANSWER);
-        let mut screen = Screen::from_snapshot(last.size(), &last.snapshot(true), lines);
+        let mut screen = Screen::from_snapshot(last.size(), &last.checkpoint(), lines);
         screen.restart();
         screen.resize(size);
         screen
@@ -24,7 +24,7 @@ impl History {
     pub fn begin_with(&mut self, screen: &Screen) -> std::io::Result<()> {
         let summary = Summary { last_line: screen.last_line(), ..Summary::default() };
         file::make_folder(&self.archive.root, &self.folder)?;
-        let bytes = checkpoint::encode(&summary, screen.size(), &screen.snapshot(true));
+        let bytes = checkpoint::encode(&summary, screen.size(), &screen.checkpoint());
         self.archive.quota.add((NEW_FILE + bytes.len()) as u64);
         file::replace(&checkpoint_path(&self.folder), &bytes, Durability::Cached)
     }

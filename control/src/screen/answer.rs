@@ -22,7 +22,8 @@ impl Screen {
             Query::Status => "\x1b[0n".to_owned(),
             Query::CursorPosition { private } => {
                 let row = terminal.cursor.y - terminal.addressable_rows().start + 1;
-                format!("\x1b[{}{row};{}R", marker(*private), terminal.cursor.x + 1)
+                let column = terminal.cursor.x - terminal.addressable_columns().start + 1;
+                format!("\x1b[{}{row};{column}R", marker(*private))
             }
             Query::Mode { private, number } => {
                 let state = mode(terminal, *private, *number).map_or(0, |on| if on { 1 } else { 2 });
@@ -84,6 +85,7 @@ fn setting(terminal: &Terminal, name: &[u8]) -> Option<String> {
             Some(params + "m")
         }
         b"r" => Some(format!("{};{}r", terminal.region.start + 1, terminal.region.end)),
+        b"s" => Some(format!("{};{}s", terminal.columns.start + 1, terminal.columns.end)),
         b" q" => Some(format!("{} q", terminal.settings.cursor_style)),
         _ => None,
     }

@@ -6,6 +6,7 @@ use alacritty_terminal::grid::GridCell;
 use alacritty_terminal::term::cell::{Flags, ResetDiscriminant};
 
 use super::link::Link;
+use super::prompt::PromptMarks;
 use super::style::{Color, Style};
 
 /// Room for the longest emoji tag sequence, and for any real script.
@@ -18,6 +19,7 @@ pub(super) struct Cell {
     pub style: Style,
     /// `WIDE_CHAR` is always followed by `WIDE_CHAR_SPACER`. A row's last cell also holds its [`Ending`].
     pub flags: Flags,
+    pub prompt_marks: PromptMarks,
     /// Never present and empty.
     pub extra: Option<Arc<Extra>>,
 }
@@ -27,6 +29,19 @@ pub(super) struct Cell {
 pub(super) struct Extra {
     link: Option<Arc<Link>>,
     marks: String,
+    layout: Layout,
+}
+
+/// Why a cell's characters take its columns. A snapshot has to paint them in the same way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Layout {
+    /// Their widths add up to that.
+    #[default]
+    Plain,
+    /// They are one grapheme cluster, as under mode 2027.
+    Cluster,
+    /// The program squeezed them into it with OSC 66.
+    Sized,
 }
 
 /// How a row relates to the one below.
@@ -62,7 +77,7 @@ impl Ending {
 impl Extra {
     /// What the cells of a link share.
     pub fn linked(link: Option<Arc<Link>>) -> Option<Arc<Extra>> {
-        link.map(|link| Arc::new(Extra { link: Some(link), marks: String::new() }))
+        link.map(|link| Arc::new(Extra { link: Some(link), ..Extra::default() }))
     }
 
     pub fn link(&self) -> Option<&Arc<Link>> {
@@ -72,7 +87,12 @@ impl Extra {
 
 impl Cell {
     pub fn blank(style: Style) -> Cell {
-        Cell { character: ' ', style, flags: Flags::empty(), extra: None }
+        Cell { character: ' ', style, flags: Flags::empty(), prompt_marks: PromptMarks::default(), extra: None }
+    }
+
+    /// Leaves only the prompt marks.
+    pub fn erase(&mut self, style: Style) {
+        *self = Cell { prompt_marks: self.prompt_marks, ..Cell::blank(style) };
     }
 
     /// The right half of a wide character.
@@ -90,21 +110,45 @@ impl Cell {
 
     /// Whether it has nothing but a background, as after erasing.
     pub fn is_erased(&self) -> bool {
-        self.character == ' ' && self.flags.is_empty() && self.extra.is_none() && self.style == self.style.erased()
+        self.character == ' ' && self.is_bare() && self.style == self.style.erased()
+    }
+
+    /// Whether it is narrow, and has only a character and a style.
+    pub fn is_bare(&self) -> bool {
+        self.flags.is_empty() && self.prompt_marks.is_empty() && self.extra.is_none()
     }
 
     pub fn link(&self) -> Option<&Arc<Link>> {
         self.extra.as_ref()?.link()
     }
 
-    /// The combining characters that follow its own.
+    /// The characters that follow its own: combining ones, or the rest of a grapheme cluster.
     pub fn marks(&self) -> &str {
         self.extra.as_ref().map_or("", |extra| &extra.marks)
     }
 
+    /// Its character and its marks.
+    pub fn text(&self) -> String {
+        std::iter::once(self.character).chain(self.marks().chars()).collect()
+    }
+
+    pub fn has_room_for(&self, mark: char) -> bool {
+        self.marks().len() + mark.len_utf8() <= MAX_MARK_BYTES
+    }
+
     pub fn add_mark(&mut self, mark: char) {
-        if self.marks().len() + mark.len_utf8() <= MAX_MARK_BYTES {
+        if self.has_room_for(mark) {
             Arc::make_mut(self.extra.get_or_insert_default()).marks.push(mark);
+        }
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.extra.as_ref().map_or(Layout::Plain, |extra| extra.layout)
+    }
+
+    pub fn set_layout(&mut self, layout: Layout) {
+        if layout != self.layout() {
+            Arc::make_mut(self.extra.get_or_insert_default()).layout = layout;
         }
     }
 }
@@ -117,7 +161,7 @@ impl Default for Cell {
 
 impl GridCell for Cell {
     fn is_empty(&self) -> bool {
-        self.character == ' ' && self.style == Style::default() && self.flags.is_empty() && self.extra.is_none()
+        self.character == ' ' && self.is_bare() && self.style == Style::default()
     }
 
     fn reset(&mut self, template: &Cell) {

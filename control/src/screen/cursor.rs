@@ -1,7 +1,6 @@
 //! The cursor, and all that is saved with it.
 
-use alacritty_terminal::vte::ansi::StandardCharset;
-
+use super::charset::Charsets;
 use super::style::Style;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -9,19 +8,10 @@ pub(super) struct Cursor {
     /// From the top left of the screen, also in origin mode.
     pub x: usize,
     pub y: usize,
-    /// The last column has just been written, and the next character wraps. Not saved, as in tmux.
+    /// The column at the right margin has just been written, and the next character wraps.
     pub pending_wrap: bool,
     pub pen: Style,
-    /// G0 and G1.
-    pub charsets: [StandardCharset; 2],
-    /// G1 is in use.
-    pub shifted: bool,
-    /// DECOM. While it is on, the cursor is inside the scroll region.
+    pub charsets: Charsets,
+    /// DECOM. While it is on, the cursor is inside the margins.
     pub origin: bool,
-}
-
-impl Cursor {
-    pub fn charset(&self) -> StandardCharset {
-        self.charsets[usize::from(self.shifted)]
-    }
 }

@@ -8,6 +8,8 @@ const MAX_LENGTH: usize = 2_400;
 /// Each cell can have a link of its own, so the total needs a limit too.
 const MAX_TOTAL: usize = 1 << 20;
 
+/// How the sequences that open and end a link begin.
+pub(super) const START: &str = "\x1b]8;";
 /// Ends the link that is open.
 pub(super) const CLOSE: &str = "\x1b]8;;\x1b\\";
 
@@ -37,7 +39,7 @@ pub(super) struct Link {
 impl Link {
     /// Appends the sequence that opens this link.
     pub fn write(&self, out: &mut String) {
-        out.extend(["\x1b]8;", &self.target, "\x1b\\"]);
+        out.extend([START, &self.target, "\x1b\\"]);
     }
 }
 

@@ -8,21 +8,30 @@
 
 mod answer;
 mod cell;
+mod charset;
 mod checkpoint;
 mod cursor;
 mod dispatch;
+mod erase;
 mod keyboard;
 mod line;
 mod link;
+mod motion;
 mod page;
+mod paint;
 mod palette;
+mod print;
+mod prompt;
 mod reader;
+mod rectangle;
 mod resize;
 #[cfg(any(test, fuzzing))]
 mod sameness;
+mod scroll;
 mod scrollback;
 mod settings;
 mod shortcut;
+mod sized;
 mod skimmer;
 mod snapshot;
 mod style;
@@ -31,6 +40,8 @@ mod terminal;
 mod tests;
 mod text;
 mod title;
+mod width;
+mod window;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -61,7 +72,7 @@ pub struct Modes {
 }
 
 impl Screen {
-    /// A blank screen that keeps at most `scrollback_lines` rows above it.
+    /// A blank screen that keeps at most `scrollback_lines` lines of output above it.
     pub fn new(size: Size, scrollback_lines: usize) -> Screen {
         Screen { reader: Reader::default(), terminal: Terminal::new(size, scrollback_lines) }
     }

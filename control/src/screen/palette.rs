@@ -32,7 +32,7 @@ impl Palette {
                 let slots = &DYNAMIC[usize::from(command - 10)..];
                 slots.iter().zip(fields).for_each(|(&slot, value)| self.set(slot, value));
             }
-            104 if arguments.is_empty() => self.0.retain(|slot, _| DYNAMIC.contains(slot)),
+            104 if arguments.is_empty() => self.reset_indexed(),
             104 => {
                 for index in fields.flat_map(str::parse) {
                     self.0.remove(&ColorSlot::Palette(index));
@@ -41,6 +41,10 @@ impl Palette {
             110..=112 => drop(self.0.remove(&DYNAMIC[usize::from(command - 110)])),
             _ => {}
         }
+    }
+
+    pub fn reset_indexed(&mut self) {
+        self.0.retain(|slot, _| DYNAMIC.contains(slot));
     }
 
     pub fn write(&self, out: &mut String) -> fmt::Result {

@@ -9,7 +9,7 @@ use super::cursor::Cursor;
 use super::line::Line;
 use super::link::LinkBudget;
 use super::page::Page;
-use super::scrollback::Scrollback;
+use super::scrollback::{Kind, Scrollback};
 use super::terminal::{Terminal, is_default_tab_stop};
 
 impl Terminal {
@@ -27,7 +27,8 @@ impl Terminal {
             self.page = reflow(&self.page, &mut self.cursor, &mut self.scrollback, size, &self.links);
         }
         self.size = size;
-        self.region = 0..self.rows();
+        (self.region, self.columns) = (0..self.rows(), 0..self.cols());
+        clamp(&mut self.alternate_saved_cursor, size);
         self.repeatable = None;
         self.tab_stops.truncate(self.cols());
         self.tab_stops.extend((self.tab_stops.len()..self.cols()).map(is_default_tab_stop));
@@ -43,6 +44,7 @@ fn successor(old: &Page, size: Size) -> Page {
 }
 
 fn clamp(cursor: &mut Cursor, size: Size) {
+    cursor.pending_wrap = false;
     cursor.x = cursor.x.min(usize::from(size.cols()) - 1);
     cursor.y = cursor.y.min(usize::from(size.rows()) - 1);
 }
@@ -58,7 +60,6 @@ fn crop(old: &Page, cursor: &mut Cursor, size: Size) -> Page {
             cells.iter_mut().for_each(|cell| cell.flags.remove(Ending::FLAGS));
         });
     }
-    cursor.pending_wrap = false;
     clamp(cursor, size);
     page
 }
@@ -68,31 +69,42 @@ fn reflow(old: &Page, cursor: &mut Cursor, scrollback: &mut Scrollback, size: Si
     let (old_cols, old_rows) = (old.row(0).len(), old.rows().len());
     let used = old.used_rows().max(cursor.y + 1);
     let used = used + usize::from(Ending::of(old.row(used - 1)) != Ending::Hard);
-    let cursor_line = scrollback.lines().len() + cursor.y;
 
-    let mut flow = Flow::new(size, scrollback.limit());
-    let lines = scrollback.take().into_iter().chain(old.rows().take(used).map(Line::from_row));
-    for (index, line) in lines.enumerate() {
-        if index == cursor_line && cols == old_cols {
-            flow.cursor = Some(Place { line: flow.lines.len(), x: cursor.x + usize::from(cursor.pending_wrap) });
-        } else if index == cursor_line {
-            flow.cells_to_cursor = Some(cursor.x + usize::from(cursor.pending_wrap));
+    let (history, mut flow) = (scrollback.take(), Flow::new(size, scrollback));
+    for (kind, piece) in history {
+        flow.kind = kind;
+        if cols == old_cols {
+            piece.into_rows(cols).into_iter().for_each(|row| flow.push(row));
+        } else {
+            flow.rewrap(piece, links);
+        }
+    }
+    flow.kind = Kind::Output;
+    for (y, line) in old.rows().take(used).map(Line::from_row).enumerate() {
+        let x = cursor.x + usize::from(cursor.pending_wrap);
+        if y == cursor.y && cols == old_cols {
+            flow.cursor = Some(Place { line: flow.count, x });
+        } else if y == cursor.y {
+            flow.cells_to_cursor = Some(x);
         }
         if cols == old_cols { flow.push(line) } else { flow.rewrap(line, links) }
     }
     let place = flow.cursor.expect("the last line is a hard one, at or below the cursor");
 
     // As in tmux, a shorter screen first loses its blank rows, and a taller one takes rows back from the scrollback.
+    // If more than a screen of text follows the cursor, it all stays, and the cursor is left in the top row.
     let blank_rows = (old_rows - used).saturating_sub(old_rows.saturating_sub(rows));
-    let top = (flow.lines.len() + blank_rows).saturating_sub(rows).min(place.line);
-    flow.lines.drain(..top).for_each(|line| scrollback.push(line));
+    let top = (flow.count + blank_rows).saturating_sub(rows).min(place.line).max(flow.count.saturating_sub(rows));
+    flow.keep_last(flow.count - top);
 
+    flow.scrollback.reopen_last_line();
     let mut page = successor(old, size);
-    for (y, line) in flow.lines.iter().take(rows).enumerate() {
+    for (y, (_, line)) in flow.lines.iter().enumerate() {
         page.write(y, 0..line.width(), |cells| cells.clone_from_slice(&line.cells(links)));
-        page.set_ending(y, if y + 1 < rows { line.ending() } else { Ending::Hard });
+        page.set_ending(y, line.ending());
     }
-    (cursor.x, cursor.y, cursor.pending_wrap) = (place.x.min(cols - 1), place.line - top, place.x == cols);
+    (cursor.x, cursor.y) = (place.x.min(cols - 1), place.line.saturating_sub(top));
+    cursor.pending_wrap = place.x == cols;
     page
 }
 
@@ -103,12 +115,16 @@ struct Place {
     x: usize,
 }
 
-/// Lines being laid out at the new width. It keeps only those that can end up on the screen or in the scrollback.
-struct Flow {
+/// Rows being laid out at the new width. All but the last screenful go straight into the scrollback.
+struct Flow<'a> {
     cols: usize,
     rows: usize,
-    scrollback_lines: usize,
-    lines: VecDeque<Line>,
+    scrollback: &'a mut Scrollback,
+    lines: VecDeque<(Kind, Line)>,
+    /// The rows so far, with those in the scrollback.
+    count: usize,
+    /// Of the line that is being laid out.
+    kind: Kind,
     /// The row being filled.
     row: Vec<Cell>,
     /// Counts down from the start of the cursor's old row.
@@ -116,16 +132,17 @@ struct Flow {
     cursor: Option<Place>,
 }
 
-impl Flow {
-    fn new(size: Size, scrollback_lines: usize) -> Flow {
+impl Flow<'_> {
+    fn new(size: Size, scrollback: &mut Scrollback) -> Flow<'_> {
         let (cols, rows) = (size.cols().into(), size.rows().into());
         let (lines, row) = Default::default();
-        Flow { cols, rows, scrollback_lines, lines, row, cells_to_cursor: None, cursor: None }
+        Flow { cols, rows, scrollback, lines, count: 0, kind: Kind::Output, row, cells_to_cursor: None, cursor: None }
     }
 
     fn rewrap(&mut self, line: Line, links: &LinkBudget) {
         let ends = line.ending() == Ending::Hard;
-        if ends && self.row.is_empty() && line.width() <= self.cols && self.cells_to_cursor.is_none() {
+        let fits = line.is_one_row() && line.width() <= self.cols;
+        if ends && fits && self.row.is_empty() && self.cells_to_cursor.is_none() {
             return self.push(line);
         }
         let cells = line.cells(links);
@@ -140,7 +157,7 @@ impl Flow {
                 self.end_row(if self.row.len() == self.cols { Ending::Wrapped } else { Ending::Padded });
             }
             if self.cells_to_cursor == Some(0) {
-                self.cursor = Some(Place { line: self.lines.len(), x: self.row.len() });
+                self.cursor = Some(Place { line: self.count, x: self.row.len() });
             }
             self.cells_to_cursor = self.cells_to_cursor.and_then(|count| count.checked_sub(1));
             self.row.push(cell);
@@ -148,7 +165,7 @@ impl Flow {
         if ends {
             if let Some(beyond) = self.cells_to_cursor.take() {
                 let last = if beyond == 0 { self.cols } else { self.cols - 1 };
-                self.cursor = Some(Place { line: self.lines.len(), x: last.min(self.row.len() + beyond) });
+                self.cursor = Some(Place { line: self.count, x: last.min(self.row.len() + beyond) });
             }
             self.end_row(Ending::Hard);
         }
@@ -160,11 +177,15 @@ impl Flow {
     }
 
     fn push(&mut self, line: Line) {
-        match self.cursor {
-            Some(place) if self.lines.len() >= place.line + self.rows => return,
-            None if self.lines.len() > self.scrollback_lines.saturating_add(self.rows) => drop(self.lines.pop_front()),
-            _ => {}
+        self.lines.push_back((self.kind, line));
+        self.count += 1;
+        self.keep_last(self.rows);
+    }
+
+    /// Moves all but the last `count` rows to the scrollback.
+    fn keep_last(&mut self, count: usize) {
+        for (kind, line) in self.lines.drain(..self.lines.len().saturating_sub(count)) {
+            self.scrollback.push_as(kind, line);
         }
-        self.lines.push_back(line);
     }
 }

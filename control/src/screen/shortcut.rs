@@ -34,6 +34,9 @@ impl Screen {
     pub fn skip(&mut self, shortcut: &Shortcut) -> bool {
         let terminal = &mut self.terminal;
         let safe = terminal.region.len() == terminal.rows()
+            && !terminal.has_side_margins()
+            && !terminal.wraps_in_reverse()
+            && terminal.single_shift.is_none()
             && shortcut.lines_after >= lines_to_replace(terminal.scrollback.limit(), terminal.size);
         if safe {
             self.reader = Reader::default();

@@ -5,75 +5,104 @@
 
 use std::fmt::{self, Write};
 
-use alacritty_terminal::vte::ansi::StandardCharset;
-
-use super::cell::Ending;
+use super::cell::{Cell, Ending};
 use super::cursor::Cursor;
 use super::keyboard::Keyboard;
 use super::line::Line;
 use super::page::Page;
-use super::terminal::{Terminal, is_default_tab_stop, width};
+use super::paint;
+use super::settings::GRAPHEME_CLUSTERS;
+use super::style::Style;
+use super::terminal::{Terminal, is_default_tab_stop};
 
 impl Terminal {
     pub fn write_snapshot(&self, scrollback: bool, out: &mut String) -> fmt::Result {
         let [primary_keyboard, alternate_keyboard] = &self.keyboards;
-        if self.covered.is_none() && *alternate_keyboard != Keyboard::default() {
-            out.push_str("\x1b[?1049h");
-            alternate_keyboard.write(out)?;
-            out.push_str("\x1b[?1049l");
-        }
+        self.write_hidden_alternate(out)?;
         self.palette.write(out)?;
         self.title.write(out);
+        self.window.write(out)?;
 
-        let history = self.scrollback.lines().iter().filter(|_| scrollback);
+        let history = self.scrollback.pieces().filter(|_| scrollback).map(|(_, piece)| piece);
         self.paint(history, self.covered.as_ref().unwrap_or(&self.page), out);
         self.write_tab_stops(out)?;
         primary_keyboard.write(out)?;
         if let Some(primary) = &self.covered {
-            write_saved_cursor(&primary.saved_cursor, "\x1b[?1049h", out)?;
+            write_saved_cursor(&primary.saved_cursor, primary, "\x1b[?1049h", out)?;
             out.push_str("\x1b[H");
+            // The switch has filled the screen with the saved pen's background.
+            if primary.saved_cursor.pen.erased() != Style::default() {
+                out.push_str("\x1b[J");
+            }
             self.paint(std::iter::empty(), &self.page, out);
+            // xterm.js has tab stops for each screen.
+            self.write_tab_stops(out)?;
             alternate_keyboard.write(out)?;
         }
         if self.page.saved_cursor != Cursor::default() {
-            write_saved_cursor(&self.page.saved_cursor, "\x1b7", out)?;
+            write_saved_cursor(&self.page.saved_cursor, &self.page, "\x1b7", out)?;
+        }
+        for &pen in &self.pens {
+            pen.write_change(Style::default(), out);
+            out.extend(["\x1b[#{", paint::RESET]);
         }
 
         self.settings.write(out)?;
         if self.region.len() < self.rows() {
             write!(out, "\x1b[{};{}r", self.region.start + 1, self.region.end)?;
         }
+        if self.has_side_margins() {
+            write!(out, "\x1b[{};{}s", self.columns.start + 1, self.columns.end)?;
+        }
         self.write_cursor(out)
+    }
+
+    /// Visits the alternate screen, if it is out of view and has kept something for its next use.
+    fn write_hidden_alternate(&self, out: &mut String) -> fmt::Result {
+        let ([_, keyboard], saved_cursor) = (&self.keyboards, &self.alternate_saved_cursor);
+        if self.covered.is_none() && (*keyboard != Keyboard::default() || *saved_cursor != Cursor::default()) {
+            out.push_str("\x1b[?1049h");
+            keyboard.write(out)?;
+            if *saved_cursor != Cursor::default() {
+                write_saved_cursor(saved_cursor, &self.page, "\x1b7", out)?;
+            }
+            out.push_str("\x1b[?1049l");
+        }
+        Ok(())
     }
 
     /// Prints the rows as one text, so that the terminal itself wraps them and scrolls the history off the top.
     fn paint<'a>(&self, history: impl Iterator<Item = &'a Line>, page: &Page, out: &mut String) {
-        let mut above = None;
+        let mut above: Option<&Line> = None;
         for line in history {
-            self.paint_line(line, above.replace(line.ending()), out);
+            self.paint_line(line, above.replace(line), out);
         }
         // Blank rows at the bottom are needed only to push the history out of view, or to be wrapped into.
         let needed = if above.is_some() { self.rows() } else { page.used_rows() };
-        for (y, row) in page.rows().enumerate() {
-            if y >= needed && matches!(above, None | Some(Ending::Hard)) {
+        let rows: Vec<Line> = (0..self.rows()).map(|y| page.line(y)).collect();
+        let mut above: Option<&Line> = above;
+        for (y, line) in rows.iter().enumerate() {
+            if y >= needed && above.is_none_or(|above| above.ending() == Ending::Hard) {
                 break;
             }
-            let line = Line::from_row(row);
-            self.paint_line(&line, above.replace(line.ending()), out);
+            self.paint_line(line, above.replace(line), out);
         }
     }
 
-    fn paint_line(&self, line: &Line, above: Option<Ending>, out: &mut String) {
+    fn paint_line(&self, line: &Line, above: Option<&Line>, out: &mut String) {
         // A terminal wraps only for a character that does not fit. Where the row has none, a space stands in.
-        out.push_str(match above {
+        out.push_str(match above.filter(|above| !above.wraps_into(line)).map(Line::ending) {
             Some(Ending::Hard) => "\r\n",
-            Some(Ending::Wrapped) if line.width() == 0 => " ",
-            Some(Ending::Padded) if !line.starts_wide() => "\u{3000}\r  \r",
-            _ => "",
+            Some(Ending::Wrapped) => " \r",
+            Some(Ending::Padded) => "\u{3000}\r  \r",
+            None => "",
         });
         out.push_str(line.paint());
         // A wrap that scrolls fills the new row with the background of the character that caused it.
-        let wrapped_with_pen = above.is_some_and(|ending| ending != Ending::Hard) && line.paint().starts_with('\x1b');
+        let wrapped_with_pen = match line.is_one_row() {
+            true => above.is_some_and(|above| above.wraps_into(line)) && line.paint().starts_with('\x1b'),
+            false => line.paint().contains('\x1b'),
+        };
         if wrapped_with_pen && line.width() < self.cols() {
             out.push_str("\x1b[K");
         }
@@ -90,40 +119,53 @@ impl Terminal {
     /// No sequence sets a pending wrap, or what REP repeats. For those, the last character is printed again.
     fn write_cursor(&self, out: &mut String) -> fmt::Result {
         let Cursor { x, y, pending_wrap, origin, .. } = self.cursor;
-        let row = self.page.row(y);
-        let end = x + usize::from(pending_wrap);
-        let reprinted = match self.repeatable {
-            Some(character) => width(character).unwrap_or(1),
-            None if pending_wrap => 1 + usize::from(row[x].is_spacer()),
-            None => 0,
-        };
+        let is_reprinted = pending_wrap || self.repeatable.is_some();
+        let start = if is_reprinted { self.column_before_cursor().unwrap_or(x) } else { x };
+        let reprinted: &[Cell] = &self.page.row(y)[start..x + usize::from(pending_wrap)];
         if origin {
             out.push_str("\x1b[?6h");
         }
         if !out.is_empty() || (x, y) != (0, 0) {
-            write!(out, "\x1b[{};{}H", y - self.addressable_rows().start + 1, end - reprinted + 1)?;
+            let (left, top) = (self.addressable_columns().start, self.addressable_rows().start);
+            write!(out, "\x1b[{};{}H", y - top + 1, start - left + 1)?;
         }
         if self.repeatable.is_some() && self.settings.insert {
-            write!(out, "\x1b[{reprinted}P")?;
+            write!(out, "\x1b[{}P", reprinted.len())?;
         } else if self.repeatable.is_none() && pending_wrap {
+            // These modes would make it a different cell, so they are off meanwhile.
+            let modes = [(self.settings.is_on(GRAPHEME_CLUSTERS), "?2027"), (self.settings.insert, "4")];
+            let modes = modes.into_iter().filter_map(|(is_on, mode)| is_on.then_some(mode));
+            modes.clone().try_for_each(|mode| write!(out, "\x1b[{mode}l"))?;
+            reprint(reprinted, out);
+            modes.clone().try_for_each(|mode| write!(out, "\x1b[{mode}h"))?;
             // Any sequence will do to keep REP from repeating it.
-            out.extend([Line::new(&row[end - reprinted..end], Ending::Wrapped).paint(), "\x1b[m"]);
+            out.push_str("\x1b[m");
         }
         write_pen(&Cursor::default(), &self.cursor, out);
         if let Some(link) = self.link.as_ref().and_then(|extra| extra.link()) {
             link.write(out);
         }
-        out.extend(self.repeatable);
+        if let Some(character) = self.repeatable {
+            out.push(character);
+            out.push_str(reprinted[0].marks());
+        }
+        if let Some(slot) = self.single_shift {
+            out.push_str(if slot == 2 { "\x1bN" } else { "\x1bO" });
+        }
         Ok(())
     }
 }
 
-/// Takes on the state of `cursor` just long enough for the sequence `save` to record it.
-fn write_saved_cursor(cursor: &Cursor, save: &str, out: &mut String) -> fmt::Result {
+/// Takes on the state of `cursor` just long enough for the sequence `save` to record it. `page` is in view.
+fn write_saved_cursor(cursor: &Cursor, page: &Page, save: &str, out: &mut String) -> fmt::Result {
     if cursor.origin {
         out.push_str("\x1b[?6h");
     }
-    write!(out, "\x1b[{};{}H", cursor.y + 1, cursor.x + 1)?;
+    let start = if cursor.pending_wrap { page.start_of(cursor.y, cursor.x) } else { cursor.x };
+    write!(out, "\x1b[{};{}H", cursor.y + 1, start + 1)?;
+    if cursor.pending_wrap {
+        reprint(&page.row(cursor.y)[start..], out);
+    }
     write_pen(&Cursor::default(), cursor, out);
     out.push_str(save);
     write_pen(cursor, &Cursor::default(), out);
@@ -133,17 +175,15 @@ fn write_saved_cursor(cursor: &Cursor, save: &str, out: &mut String) -> fmt::Res
     Ok(())
 }
 
+/// Paints the character that `cells` begin with once more. The terminal already has its prompt marks.
+fn reprint(cells: &[Cell], out: &mut String) {
+    out.push_str(&paint::encode(&[Cell { prompt_marks: Default::default(), ..cells[0].clone() }]));
+}
+
 /// Changes the style and the character sets.
 fn write_pen(from: &Cursor, to: &Cursor, out: &mut String) {
     if to.pen != from.pen {
-        to.pen.write(out);
+        to.pen.write_change(from.pen, out);
     }
-    for (slot, designate) in ["\x1b(", "\x1b)"].into_iter().enumerate() {
-        if to.charsets[slot] != from.charsets[slot] {
-            out.extend([designate, if to.charsets[slot] == StandardCharset::Ascii { "B" } else { "0" }]);
-        }
-    }
-    if to.shifted != from.shifted {
-        out.push(if to.shifted { '\x0e' } else { '\x0f' });
-    }
+    to.charsets.write_change(&from.charsets, out);
 }

@@ -11,8 +11,14 @@ const OVERLINE: u16 = 1 << 7;
 /// Three bits hold the `n` of `4:n`.
 const UNDERLINE_SHIFT: u16 = 8;
 const UNDERLINE: u16 = 7 << UNDERLINE_SHIFT;
+/// DECSCA: a selective erasure spares the cell. No SGR changes this.
+const PROTECTED: u16 = 1 << 11;
 const CODES: [(u16, u32); 8] =
     [(BOLD, 1), (DIM, 2), (ITALIC, 3), (BLINK, 5), (INVERSE, 7), (HIDDEN, 8), (STRIKE, 9), (OVERLINE, 53)];
+
+/// DECSCA.
+pub(super) const PROTECT: &str = "\x1b[1\"q";
+pub(super) const UNPROTECT: &str = "\x1b[0\"q";
 
 /// Terminals ignore a sequence with more parameters than about this.
 const MAX_PARAMS: usize = 32;
@@ -75,11 +81,60 @@ impl Style {
         Style { background: self.background, ..Style::default() }
     }
 
-    /// Appends the sequence that selects this style, whatever came before.
-    pub fn write(self, out: &mut String) {
+    pub fn is_underlined(self) -> bool {
+        self.attributes & UNDERLINE != 0
+    }
+
+    pub fn is_protected(self) -> bool {
+        self.attributes & PROTECTED != 0
+    }
+
+    pub fn with_protection(self, on: bool) -> Style {
+        Style { attributes: self.attributes & !PROTECTED | if on { PROTECTED } else { 0 }, ..self }
+    }
+
+    /// Without the attributes that SGR sets.
+    pub fn colors_only(self) -> Style {
+        Style { attributes: self.attributes & PROTECTED, ..self }
+    }
+
+    /// DECCARA's change for one of its parameters.
+    pub fn change_attribute(&mut self, code: u16) {
+        let mut restyle = Restyle::default();
+        match code {
+            0 => restyle.set(BOLD | UNDERLINE | BLINK | INVERSE, 0),
+            22 => restyle.set(BOLD, 0),
+            1 | 4 | 5 | 7 | 8 | 24 | 25 | 27 | 28 => restyle.add_code(code),
+            _ => {}
+        }
+        restyle.apply(self);
+    }
+
+    /// DECRARA's change for one of its parameters.
+    pub fn reverse_attribute(&mut self, code: u16) {
+        match code {
+            0 => [1, 4, 5, 7].into_iter().for_each(|code| self.reverse_attribute(code)),
+            1 => self.attributes ^= BOLD,
+            4 => self.change_attribute(if self.is_underlined() { 24 } else { 4 }),
+            5 => self.attributes ^= BLINK,
+            7 => self.attributes ^= INVERSE,
+            8 => self.attributes ^= HIDDEN,
+            _ => {}
+        }
+    }
+
+    /// Appends what takes a pen from `old` to this style. Its SGR begins with a reset.
+    pub fn write_change(self, old: Style, out: &mut String) {
+        if old.is_protected() && !self.is_protected() {
+            out.push_str(UNPROTECT);
+        }
         out.push_str("\x1b[");
         self.write_params(out);
         out.push('m');
+        // In xterm.js the reset has ended any protection.
+        if self.is_protected() {
+            out.push_str(PROTECT);
+        }
     }
 
     pub fn write_params(self, out: &mut String) {
@@ -88,7 +143,7 @@ impl Style {
             for (_, code) in CODES.into_iter().filter(|(bit, _)| self.attributes & bit != 0) {
                 push_param(out, ';', code);
             }
-            let underline = u32::from(self.attributes >> UNDERLINE_SHIFT);
+            let underline = u32::from((self.attributes & UNDERLINE) >> UNDERLINE_SHIFT);
             if underline > 0 {
                 out.push_str(";4");
             }
@@ -123,7 +178,7 @@ pub(super) struct Restyle {
 }
 
 impl Restyle {
-    const RESET: Restyle = Restyle { colors: [Some(Color(0)); 3], mask: u16::MAX, attributes: 0 };
+    const RESET: Restyle = Restyle { colors: [Some(Color(0)); 3], mask: !PROTECTED, attributes: 0 };
 
     /// Adds a sequence's effect. If it is not an SGR, changes nothing and returns false.
     #[inline]

@@ -10,9 +10,11 @@ impl Screen {
     /// With `ansi` it has SGR sequences and no others, and each line ends with the default pen.
     pub fn text(&self, scrollback: bool, ansi: bool) -> String {
         let mut text = String::new();
-        for line in self.terminal.scrollback.lines().iter().filter(|_| scrollback) {
-            line.write_text(ansi, &mut text);
-            end_line(&mut text);
+        for (_, piece) in self.terminal.scrollback.pieces().filter(|_| scrollback) {
+            for row in piece.clone().into_rows(self.terminal.cols()) {
+                row.write_text(ansi, &mut text);
+                end_line(&mut text);
+            }
         }
         for line in self.visible_lines() {
             line.write_text(ansi, &mut text);

@@ -1,4 +1,6 @@
 //! Splits output into text and sequences, at the same places as the `vte` crate's parser.
+//!
+//! Unlike that, it takes `ESC k`, which names a window of tmux or screen, for a string that ends as an OSC does.
 
 use super::{BEL, CAN, ESC, ST_8BIT, SUB};
 
@@ -46,6 +48,7 @@ enum State {
     DcsParam,
     DcsIntermediate,
     DcsData,
+    /// An OSC, or a window's name.
     Osc,
     /// SOS, PM, APC or a malformed DCS.
     OtherString,
@@ -193,7 +196,7 @@ impl State {
                 (Escape | EscapeIntermediate | Csi, ESC) => return (at, Ending::Aborted),
                 (_, ESC) => StringEscape,
                 (Escape, b'[') => Csi,
-                (Escape, b']') => Osc,
+                (Escape, b']' | b'k') => Osc,
                 (Escape, b'P') => DcsEntry,
                 (Escape, b'X' | b'^' | b'_') => OtherString,
                 (Escape, 0x20..=0x2f) => EscapeIntermediate,
@@ -272,6 +275,7 @@ mod tests {
     fn each_kind_of_sequence_ends_at_its_terminator() {
         assert_splits(&[('T', b"a\n"), ('S', b"\x1b[1;31m"), ('S', b"\x1b(0"), ('S', b"\x1b7"), ('H', b"\x1b[?1")]);
         assert_splits(&[('S', b"\x1b]0;\xe2\x9c\x93\x07"), ('S', b"\x1b]0;a\x1b\\"), ('T', b"b")]);
+        assert_splits(&[('S', b"\x1bkls\x1b\\"), ('S', b"\x1bkls\x07"), ('T', b"b")]);
         assert_splits(&[('S', b"\x1bP$qm\x07\x1b\\"), ('S', b"\x1bPq\x9c"), ('S', b"\x1b_G\x07\x9c\x1b\\")]);
     }
 

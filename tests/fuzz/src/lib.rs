@@ -71,7 +71,7 @@ pub const OUTPUTS: [&str; 9] = [
 
 /// The screen that a snapshot of this one gives, which must be the same.
 pub fn restored(screen: &Screen) -> Screen {
-    let copy = Screen::from_snapshot(screen.size(), &screen.snapshot(true), SCROLLBACK);
+    let copy = Screen::from_snapshot(screen.size(), &screen.checkpoint(), SCROLLBACK);
     assert_same(screen, &copy);
     copy
 }

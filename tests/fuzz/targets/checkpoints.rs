@@ -42,7 +42,7 @@ fn seeds() -> Vec<Vec<u8>> {
         // A fuzzer is slow to spell a large number in decimal.
         let [offset, next_mark] = [number / 3, number % 3].map(|choice| [0, 1, u64::MAX][choice]);
         let summary = Summary { offset: Offset(offset), next_mark, last_output_at: Some(offset), ..Summary::default() };
-        let file = checkpoint::encode(&summary, screen.size(), &screen.snapshot(true));
+        let file = checkpoint::encode(&summary, screen.size(), &screen.checkpoint());
         let (line, snapshot) = split(&file[checkpoint::TAG.bytes().len() + 8..], b'\n');
         let (head, _) = str::from_utf8(line).unwrap().rsplit_once(r#","crc32""#).unwrap();
         [head.as_bytes(), b"\n", snapshot, &[SEPARATOR], OUTPUTS[(number + 1) % OUTPUTS.len()].as_bytes()].concat()

@@ -7,10 +7,6 @@ fn assert_shows(output: &str, text: &str) {
     assert_eq!(screen_after(6, 4, output).text(true, false), text);
 }
 
-fn snapshot(screen: &Screen) -> String {
-    String::from_utf8(screen.snapshot(true)).unwrap()
-}
-
 #[test]
 fn relative_moves_stop_at_the_margins() {
     assert_shows("\x1b[2;3r\x1b[3H\x1b[9Aa\x1b[9Bb", "\na\n b");
@@ -42,6 +38,73 @@ fn an_edit_that_splits_a_wide_character_blanks_it() {
 #[test]
 fn line_drawing_and_repeats_are_spelled_out() {
     assert_shows("\x1b(0lq\x1b[2bk\x1b(Bq", "┌───┐q");
+}
+
+#[test]
+fn inserting_or_deleting_rows_returns_to_the_first_column() {
+    assert_shows("ab\x1b[LX", "X\nab");
+    assert_shows("ab\r\ncd\x1b[A\x1b[MX", "Xd");
+}
+
+#[test]
+fn columns_scroll_and_are_inserted_and_deleted() {
+    assert_shows("abcd\r\nefgh\x1b[2 @", "cd\ngh");
+    assert_shows("abcd\x1b[3 A", "   abc");
+    assert_shows("abcd\r\nefgh\x1b[2G\x1b['}\x1b[4G\x1b['~", "a bd\ne fh");
+    assert_shows("ab\r\x1b6", " ab");
+    assert_shows("abcdef\x1b9", "bcdef");
+}
+
+#[test]
+fn a_windows_name_for_tmux_or_screen_is_not_text() {
+    assert_shows("\x1bkls\x1b\\notes", "notes");
+    assert_shows("\x1bkls é\x07notes", "notes");
+}
+
+#[test]
+fn all_four_character_sets_can_be_shifted_in() {
+    assert_shows("\x1b*0\x1bNqq\x1bnq\x0fq\x1b+0\x1bOx", "─q─q│");
+}
+
+#[test]
+fn a_repeat_goes_on_over_several_rows() {
+    assert_shows("a\x1b[13bb", "aaaaaa\naaaaaa\naab");
+    assert_eq!(screen_after(6, 2, "a\x1b[60001bb").text(false, false), "aaaaaa\naab");
+}
+
+#[test]
+fn a_selective_erasure_spares_what_is_protected() {
+    for erasure in ["\x1b[?2K", "\x1b[?2J", "\x1b[${"] {
+        let mut screen = attached(&screen_after(6, 2, "a\x1b[1\"qb\x1b[m漢\x1b[0\"qc"));
+        feed(&mut screen, erasure.as_bytes());
+        assert_eq!(screen.text(true, false), " b漢");
+    }
+}
+
+#[test]
+fn attributes_change_in_a_stream_of_text_or_in_a_rectangle() {
+    let after = |change: &str| screen_after(4, 2, &format!("abc\r\ndef{change}")).text(false, true);
+    assert_eq!(after("\x1b[1;2;2;2;1$r"), "a\x1b[0;1mbc\x1b[0m\n\x1b[0;1mde\x1b[0mf");
+    assert_eq!(after("\x1b[2*x\x1b[1;2;2;2;7$t\x1b[2;2;2;3;7$t"), "a\x1b[0;7mb\x1b[0mc\nde\x1b[0;7mf\x1b[0m");
+}
+
+#[test]
+fn pushed_pens_and_saved_modes_outlast_an_attach() {
+    let mut screen = attached(&screen_after(6, 2, "\x1b[31m\x1b[#{\x1b[1m\x1b[?2004h\x1b[?2004s\x1b[?2004l"));
+    feed(&mut screen, b"\x1b[#}\x1b[?2004ra");
+    assert_eq!((screen.text(false, true).as_str(), screen.modes().bracketed_paste), ("\x1b[0;31ma\x1b[0m", true));
+}
+
+#[test]
+fn the_last_mouse_encoding_is_replayed_last() {
+    assert!(snapshot(&screen_after(6, 2, "\x1b[?1016;1006h")).starts_with("\x1b[?1016h\x1b[?1006h"));
+}
+
+#[test]
+fn reverse_wrap_crosses_only_a_soft_wrap_unless_it_is_extended() {
+    assert_shows("\x1b[?45habcdefg\x08\x08X", "abcdeX\ng");
+    assert_shows("\x1b[?45hab\r\n\x08X", "ab\nX");
+    assert_shows("\x1b[?1045hab\r\n\x1b[2DX", "ab  X");
 }
 
 #[test]

@@ -32,17 +32,37 @@ fn replay(screen: &Screen, scrollback: bool) -> Screen {
     copy
 }
 
+fn forget_frames(screen: &mut Screen) {
+    let scrollback = &mut screen.terminal.scrollback;
+    scrollback.take().for_each(|(_, piece)| scrollback.push(piece));
+}
+
 proptest! {
     #![proptest_config(config(500))]
 
     #[test]
     fn a_snapshot_at_any_byte_changes_nothing(size in sizes(), steps in steps(80), cut: Index) {
-        check_cuts(size, &steps, cut, |screen| replay(screen, true));
+        // Only a checkpoint tells frames from output, so that is left aside, and the scrollback never fills.
+        let [mut whole, mut cut_screen] = [(); 2].map(|()| Screen::new(size, usize::MAX));
+        for step in &steps {
+            step.apply(&mut whole);
+            let Step::Output(bytes) = step else {
+                step.apply(&mut cut_screen);
+                continue;
+            };
+            let (before, after) = bytes.split_at(cut.index(bytes.len()));
+            feed(&mut cut_screen, before);
+            let snapshot = cut_screen.snapshot(true);
+            cut_screen = Screen::new(cut_screen.size(), usize::MAX);
+            feed(&mut cut_screen, &[&snapshot, after].concat());
+            [&mut whole, &mut cut_screen].into_iter().for_each(forget_frames);
+            assert_same(&whole, &cut_screen);
+        }
     }
 
     #[test]
-    fn a_checkpoint_at_any_byte_changes_nothing(size in sizes(), steps in steps(40), cut: Index) {
-        check_cuts(size, &steps, cut, |screen| Screen::from_snapshot(screen.size(), &screen.snapshot(true), SCROLLBACK));
+    fn a_checkpoint_at_any_byte_changes_nothing(size in sizes(), steps in steps(80), cut: Index) {
+        check_cuts(size, &steps, cut, |screen| Screen::from_snapshot(screen.size(), &screen.checkpoint(), SCROLLBACK));
     }
 
     #[test]
@@ -50,14 +70,20 @@ proptest! {
         let mut screen = Screen::new(size, SCROLLBACK);
         steps.iter().for_each(|step| step.apply(&mut screen));
         let copy = replay(&screen, false);
-        screen.terminal.scrollback.take();
+        drop(screen.terminal.scrollback.take());
         assert_same(&screen, &copy);
     }
 }
 
 #[test]
 fn the_rest_of_an_overlong_sequence_is_swallowed_after_a_snapshot() {
-    for (start, end) in [("\x1b]52;c;", "\x07"), ("\x1bPq", "\x1b\\"), ("\x1b_G", "\x1b\\"), ("\x1b\u{e9}]", "\x07")] {
+    for (start, end) in [
+        ("\x1b]52;c;", "\x07"),
+        ("\x1bPq", "\x1b\\"),
+        ("\x1bk", "\x1b\\"),
+        ("\x1b_G", "\x1b\\"),
+        ("\x1b\u{e9}]", "\x07"),
+    ] {
         let mut screen = Screen::new(size(10, 2), SCROLLBACK);
         feed(&mut screen, format!("a{start}{}", "1".repeat(20_000)).as_bytes());
         assert!(screen.snapshot(true).len() < 30);

@@ -9,7 +9,6 @@ use super::*;
 #[test]
 fn floods_of_each_kind_stay_small() {
     for (start, repeated) in [
-        ("", "x"),
         ("", "line\r\n"),
         ("e", "\u{301}"),
         ("\x1b]2;", "unterminated"),
@@ -17,13 +16,36 @@ fn floods_of_each_kind_stay_small() {
         ("\x1b[", "1;"),
         ("", "\x1b[>1u"),
         ("\x1b]2;title\x07", "\x1b[22t"),
-        ("", "x\x1b[65535b\x1b[65535L\x1b[65535S\x1b[65535@\x1b[65535I"),
+        ("\x1bk", "unterminated"),
+        ("", "\x1b[1m\x1b[#{\x1b[?1;25;1000;77s\x1b[?1006;1015h"),
+        ("", "\x1b]133;A\x07\x1b]133;D;1\x07\x1b]7;file:///\x07\x1b]9;4;1;5\x07"),
+        ("", "\x1b[?69h\x1b[2;65535s\x1b[?1045h\x1b[65535D\x1b[65535 @\x1b[65535'}\x1b[65;;;65535;65535$x"),
+        ("", "x\x1b[65535L\x1b[65535S\x1b[65535@\x1b[65535I"),
         ("", "\x1b]4;1;red;2;#123\x07"),
     ] {
         let screen = screen_after(20, 5, &(start.to_owned() + &repeated.repeat(20_000)));
         // What stands in for an overlong CSI has to be overlong too.
         let stand_in = if start == "\x1b[" { ptykeep_shared::limits::ESCAPE_SEQUENCE.most } else { 0 };
         assert!(screen.snapshot(true).len() < 3_000 + stand_in, "{repeated:?}");
+    }
+}
+
+#[test]
+fn a_line_without_an_end_is_bounded_in_bytes_at_any_width() {
+    for cols in [2, 20] {
+        for (repeated, count) in [
+            ("x", 1_500_000),
+            ("x漢", 400_000),
+            ("x\x1b[65535b", 6_000),
+            ("\x1b]133;A\x07x", 150_000),
+            ("\x1b]66;s=7:w=7;x\x07", 30_000),
+            ("\x1b[?2027h\u{1100}\u{1100}", 70_000),
+        ] {
+            let mut screen = screen_after(cols, 5, "");
+            feed(&mut screen, repeated.repeat(count).as_bytes());
+            assert!(screen.snapshot(true).len() < 1_100_000, "{repeated:?}");
+            assert!(screen.terminal.scrollback.pieces().count() < 70_000, "{repeated:?}");
+        }
     }
 }
 
@@ -47,17 +69,16 @@ fn links_have_a_budget_that_erasing_gives_back() {
 fn scrollback_is_bounded_in_bytes_too() {
     let row = format!("\x1b]8;;{}\x07{}\r\n", "a".repeat(2_000), "x\x1b[C".repeat(39));
     let screen = screen_after(80, 2, &row.repeat(200));
-    assert!(screen.terminal.scrollback.lines().len() < 100);
+    assert!(screen.terminal.scrollback.pieces().count() < 100);
     assert!(screen.snapshot(true).len() < 1_100_000);
 }
 
 #[test]
-fn the_extreme_sizes_keep_the_latest_text() {
+fn the_extreme_sizes_keep_the_text() {
     let mut screen = screen_after(1_000, 500, &("漢x".repeat(100_000) + "\r\n$"));
     screen.terminal.resize(Size::MIN);
-    assert_eq!(screen.terminal.scrollback.lines().len(), 100);
     screen.terminal.resize(Size::MAX);
-    assert_eq!(screen.text(true, false), "漢x".repeat(50) + "\n$");
+    assert_eq!(screen.text(true, false).replace('\n', ""), "漢x".repeat(100_000) + "$");
 }
 
 proptest! {
@@ -69,7 +90,7 @@ proptest! {
     ) {
         let mut screen = screen_after(20, 5, "");
         feed(&mut screen, &bytes);
-        let checkpoint = screen.snapshot(true);
+        let checkpoint = screen.checkpoint();
         prop_assert!(checkpoint.len() < 30_000);
         assert_same(&screen, &Screen::from_snapshot(screen.size(), &checkpoint, 100));
     }

@@ -116,12 +116,14 @@ fn a_flood_is_mostly_skipped() {
 }
 
 #[test]
-fn a_scroll_region_refuses_a_shortcut() {
-    let mut lazy = Lazy::new(Size::DEFAULT, 10);
-    lazy.output(format!("\x1b[2;5r{}", "line\r\n".repeat(5_000)).as_bytes());
-    assert!(lazy.skimmer.shortcut(0).is_some());
-    lazy.catch_up();
-    assert_eq!(lazy.skipped, 0);
+fn margins_and_reverse_wrap_refuse_a_shortcut() {
+    for setting in ["\x1b[2;5r", "\x1b[?69h\x1b[2;9s", "\x1b[?1045h"] {
+        let mut lazy = Lazy::new(Size::DEFAULT, 10);
+        lazy.output(format!("{setting}{}", "line\r\n".repeat(5_000)).as_bytes());
+        assert!(lazy.skimmer.shortcut(0).is_some());
+        lazy.catch_up();
+        assert_eq!(lazy.skipped, 0);
+    }
 }
 
 #[test]

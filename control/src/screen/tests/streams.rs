@@ -50,13 +50,13 @@ pub fn steps(most: usize) -> impl Strategy<Value = Vec<Step>> {
     vec(step, 0..most)
 }
 
-fn one_of(choices: &'static str) -> impl Strategy<Value = String> {
+pub fn one_of(choices: &'static str) -> impl Strategy<Value = String> {
     select(choices.split('|').collect::<Vec<_>>()).prop_map(str::to_owned)
 }
 
 pub fn text() -> impl Strategy<Value = String> {
-    vec(one_of("a|q|xyz|lorem ipsum| |   |é|漢|字字|😀|\u{301}|e\u{308}|\u{200d}|\u{17d8}"), 1..6)
-        .prop_map(|words| words.concat())
+    let words = "a|q|#|xyz|lorem ipsum| |   |é|漢|字字|😀|\u{301}|e\u{308}|\u{200d}|\u{17d8}|🏽|❤|\u{fe0f}|🇩|বা|\u{600}";
+    vec(one_of(words), 1..6).prop_map(|words| words.concat())
 }
 
 pub fn sgr() -> impl Strategy<Value = String> {
@@ -68,19 +68,25 @@ pub fn sgr() -> impl Strategy<Value = String> {
 }
 
 fn output() -> impl Strategy<Value = String> {
-    let modes = "1|5|6|7|9|12|25|47|66|1000|1002|1003|1004|1005|1006|1007|1015|1047|1048|1049|1049|2004|2026|2031";
-    let commands = "@|A|B|C|D|E|F|G|I|J|K|L|M|P|S|T|X|Z|b|d|g|s|u| q";
+    let modes = "1|5|6|7|9|12|25|47|66|1000|1002|1003|1004|1005|1006|1007|1015|1047|1048|1049|1049|2004|2026|2031|\
+                 45|1045|69|69|2027|2027";
+    let commands = "@|A|B|C|D|E|F|G|I|J|K|L|M|P|S|T|X|Z|b|d|g|s|u| q|a|e| @| A|'}|'~|\"q|*x|#{|#}";
     let strings = "2;one|0;two; é|2;|8;;http://a|8;id=x;http://b|8;;|8;;|4;1;#123456|4;2;rgb:1/2/3;3;red|10;#fff;#000|\
-                   12;blue|104|104;1|110|111|112|11;?|52;c;aGk=|9;done";
+                   12;blue|104|104;1|110|111|112|11;?|52;c;aGk=|9;done|133;A|133;A;k=s|133;B|133;C|133;D;1|7;file:///a|\
+                   9;4;1;50|9;4;2|9;4;0|66;w=2;日|66;w=1;日本|66;s=2;a❤\u{fe0f}|66;w=3;\u{301}abcd";
     let others = "7|8|D|E|H|M|=|>|(0|(B|)0|)B|[4h|[4l|[20h|[20l|[22;0t|[23;0t|[>4;2m|[>4m|[6n|[c|[r|[2\n;3H|[1;\x18|\
-                  P$qm\x1b\\|_Gi=1\x1b\\";
+                  P$qm\x1b\\|_Gi=1\x1b\\|6|9|N|O|n|o|*0|+0|kname\x1b\\|[?J|[?1K|[?2J|[2J|[2J";
     prop_oneof![
         12 => text(),
         6 => one_of("\r\n|\r\n|\r\n|\n|\r|\t|\x08|\x07|\x0e|\x0f"),
         4 => sgr(),
         6 => (one_of("|0|1|2|3|9|999"), one_of(commands)).prop_map(|(count, name)| format!("\x1b[{count}{name}")),
-        3 => (0..8, 0..15, one_of("H|H|r")).prop_map(|(a, b, name)| format!("\x1b[{a};{b}{name}")),
-        4 => (one_of(modes), one_of("h|l")).prop_map(|(mode, name)| format!("\x1b[?{mode}{name}")),
+        3 => (0..8, 0..15, one_of("H|H|r|s")).prop_map(|(a, b, name)| format!("\x1b[{a};{b}{name}")),
+        4 => (one_of(modes), one_of("h|h|h|l|l|s|r")).prop_map(|(mode, name)| format!("\x1b[?{mode}{name}")),
+        1 => (vec(0..8, 7), one_of("z|{|v|r|t")).prop_map(|(numbers, name)| {
+            format!("\x1b[{}${name}", numbers.iter().map(i32::to_string).collect::<Vec<_>>().join(";"))
+        }),
+        1 => one_of("\x1b[?69h\x1b[2;5s|\x1b[?69h\x1b[3s|\x1b[?2027h|\x1b[113;2;2;3;9$x"),
         1 => (one_of(">|>|<|="), 0..4, 1..4).prop_map(|(kind, a, b)| format!("\x1b[{kind}{a};{b}u")),
         2 => (one_of(strings), one_of("\x07|\x1b\\")).prop_map(|(body, end)| format!("\x1b]{body}{end}")),
         4 => one_of(others).prop_map(|rest| format!("\x1b{rest}")),

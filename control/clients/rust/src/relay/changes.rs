@@ -8,7 +8,7 @@ use ptykeep_shared::size::Size;
 use super::decorations::Decorations;
 
 /// The DEC modes that are undone by setting them back, each with its default.
-const PRIVATE_MODES: [(u16, bool); 27] = [
+const PRIVATE_MODES: [(u16, bool); 28] = [
     (2026, false), // synchronized output
     (1, false),    // application cursor keys
     (5, false),    // reverse video
@@ -30,6 +30,7 @@ const PRIVATE_MODES: [(u16, bool); 27] = [
     (1007, false),
     (1015, false),
     (1016, false),
+    (1045, false), // reverse wrap from any row
     (2004, false), // bracketed paste
     (2027, false), // grapheme clusters
     (2031, false), // colour scheme reports
@@ -37,6 +38,9 @@ const PRIVATE_MODES: [(u16, bool); 27] = [
     (7727, false), // application Escape key
     (9001, false), // Windows key events
 ];
+
+/// The depth of xterm's stack of pens.
+const MAX_PENS: usize = 10;
 
 /// What to do with a sequence so that the terminal can be restored later.
 #[derive(Clone, Copy, Debug)]
@@ -62,9 +66,13 @@ pub(super) struct Changes {
     modify_other_keys: bool,
     cursor_style: bool,
     tab_stops: bool,
+    exact_rectangles: bool,
+    /// How many pens XTPUSHSGR has pushed.
+    pens: usize,
     // Restoring a saved cursor brings these back, so once changed they stay so.
     origin: bool,
     rendition: bool,
+    protection: bool,
     charsets: bool,
     /// The main screen's cursor may be on a line that has text.
     line_in_use: bool,
@@ -155,6 +163,10 @@ impl Changes {
             (None, b"", b't') if csi.param(0) == 22 => return self.decorations.note_title_push(),
             (None, b"", b't') if csi.param(0) == 23 => return self.decorations.note_title_pop(),
             (None, b"", b'm') => self.rendition = true,
+            (None, b"\"", b'q') => self.protection |= csi.param(0) == 1,
+            (None, b"*", b'x') => self.exact_rectangles = csi.param(0) == 2,
+            (None, b"#", b'{' | b'p') => self.pens = MAX_PENS.min(self.pens + 1),
+            (None, b"#", b'}' | b'q') => self.pens = self.pens.saturating_sub(1),
             _ => {}
         }
         Edit::Keep
@@ -238,6 +250,9 @@ impl Changes {
                 (self.modify_other_keys, "\x1b[>4m"),
                 (self.cursor_style, "\x1b[0 q"),
                 (self.charsets, "\x1b(B\x1b)B\x1b*B\x1b+B\x0f"),
+                (self.exact_rectangles, "\x1b[0*x"),
+                (self.pens > 0, &"\x1b[#}".repeat(self.pens)),
+                (self.protection, "\x1b[0\"q"),
                 (self.rendition, "\x1b[0m"),
             ],
         );

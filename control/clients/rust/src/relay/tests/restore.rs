@@ -23,6 +23,11 @@ fn each_change_is_undone_by_itself() {
         ("\x1b[?2026;2004;1004;1h", "\x1b[?2026l\x1b[?1l\x1b[?1004l\x1b[?2004l"),
         ("\x1b[?1000r", "\x1b[?1000l"),
         ("\x1b[?7l", "\x1b[?7h"),
+        ("\x1b[?45;67;1045h", "\x1b[?45l\x1b[?67l\x1b[?1045l"),
+        ("\x1b[2*x", "\x1b[0*x"),
+        ("\x1b[#{\x1b[#{\x1b[#p\x1b[#}", "\x1b[#}\x1b[#}"),
+        ("\x1b[1\"q", "\x1b[0\"q"),
+        ("\x1bn", "\x1b(B\x1b)B\x1b*B\x1b+B\x0f"),
         ("\x1b[4h", "\x1b[4l"),
         ("\x1b=", "\x1b>"),
         ("\x1b[>4;2m", "\x1b[>4m"),
@@ -37,6 +42,7 @@ fn each_change_is_undone_by_itself() {
     ] {
         assert_eq!(undoing(change), undo, "{change:?}");
     }
+    assert!(undoing("\x1b[?69h\x1b[2;5s").starts_with("\x1b[?69l"));
     assert!(undoing("\x1b[3g").starts_with("\r\x1b[3g\x1b[8C\x1bH"));
 }
 

@@ -1,0 +1,58 @@
+//! Text that says how many columns it takes (OSC 66). It is kept at the ordinary size, in the columns that it claims.
+
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::cell::{Cell, Layout};
+use super::terminal::Terminal;
+use super::width::cluster_width;
+
+/// The largest scale and width that the protocol has.
+const MAX_SIZE: usize = 7;
+
+/// What follows `66;`.
+pub(super) struct SizedText {
+    scale: usize,
+    /// The columns of the whole text before scaling. Zero leaves them to the text.
+    pub width: usize,
+    /// Without controls.
+    pub text: String,
+}
+
+impl SizedText {
+    pub fn parse(arguments: &[u8]) -> Option<SizedText> {
+        let arguments = String::from_utf8_lossy(arguments);
+        let (options, text) = arguments.split_once(';')?;
+        let option = |prefix: &str| -> usize {
+            let value: Option<usize> = options.split(':').find_map(|option| option.strip_prefix(prefix)?.parse().ok());
+            value.unwrap_or(0).min(MAX_SIZE)
+        };
+        Some(SizedText { scale: option("s=").max(1), width: option("w="), text: text.replace(char::is_control, "") })
+    }
+}
+
+impl Terminal {
+    pub fn print_sized(&mut self, sized: &SizedText) {
+        let Some(first) = sized.text.chars().next() else { return };
+        let mut used: usize = columns(&sized.text);
+        let claimed: usize = sized.scale * if sized.width == 0 { used } else { sized.width };
+        // The text is Unicode, whatever character set is in use.
+        let charsets = std::mem::take(&mut self.cursor.charsets);
+        self.single_shift = None;
+
+        let mut squeezed: Cell = self.new_cell(first);
+        sized.text.chars().skip(1).for_each(|character| squeezed.add_mark(character));
+        if used > claimed && columns(&squeezed.text()) > claimed.min(2) {
+            used = claimed.min(2);
+            squeezed.set_layout(Layout::Sized);
+            self.put(squeezed, used);
+        } else {
+            sized.text.chars().for_each(|character| self.print_as(character, true));
+        }
+        (used..claimed).for_each(|_| self.print_as(' ', false));
+        (self.cursor.charsets, self.repeatable) = (charsets, None);
+    }
+}
+
+fn columns(text: &str) -> usize {
+    text.graphemes(true).map(cluster_width).sum()
+}

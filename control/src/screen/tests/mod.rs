@@ -1,5 +1,8 @@
 mod behaviour;
+mod c_library;
+mod controls;
 mod cuts;
+mod description;
 mod history;
 mod limits;
 mod margins;
@@ -9,6 +12,8 @@ mod shell;
 mod skimming;
 mod streams;
 mod unicode;
+mod xterm;
+mod xterm_js;
 
 use proptest::test_runner::{Config, RngSeed};
 

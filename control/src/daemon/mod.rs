@@ -6,8 +6,10 @@ mod clock;
 mod disk;
 mod environment;
 mod files;
+mod foreground;
 mod holders;
 mod hosts;
+mod inquiry;
 mod leftovers;
 mod link;
 mod methods;
@@ -16,6 +18,7 @@ mod recovery;
 mod requester;
 mod server;
 mod show;
+mod signs;
 pub mod ssh;
 mod start;
 mod subjects;
@@ -23,6 +26,7 @@ mod sweep;
 mod terminal;
 mod timers;
 mod tmux;
+mod watch;
 mod whereabouts;
 
 use std::cell::{RefCell, RefMut};
@@ -94,6 +98,8 @@ struct Daemon {
     delivering: HashSet<SessionId>,
     /// The bound agents whose ends a task waits for.
     watched: HashSet<ProcessId>,
+    /// The sessions about whose conversations a task is asking the agent's store.
+    asking_stores: HashSet<SessionId>,
     timers: Timers,
     /// How many this process may have open.
     descriptors: usize,

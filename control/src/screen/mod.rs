@@ -11,12 +11,14 @@ mod cell;
 mod charset;
 mod checkpoint;
 mod cursor;
+mod cursor_text;
 mod dispatch;
 mod erase;
 mod keyboard;
 mod line;
 mod link;
 mod motion;
+mod notification;
 mod page;
 mod paint;
 mod palette;
@@ -34,6 +36,7 @@ mod shortcut;
 mod sized;
 mod skimmer;
 mod snapshot;
+mod status;
 mod style;
 mod terminal;
 #[cfg(test)]
@@ -47,10 +50,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ptykeep_shared::size::Size;
 
+pub use cursor_text::CursorText;
 use reader::Reader;
 #[cfg(any(test, fuzzing))]
 pub use sameness::assert_same;
-pub use skimmer::{Notice, Skimmer};
+pub use skimmer::{Notice, Sign, Skimmer};
+pub use status::StatusReport;
 use terminal::Terminal;
 
 /// An emulated terminal with scrollback. No input makes it panic, or grow beyond a limit set by its size.
@@ -69,6 +74,8 @@ pub struct Modes {
     pub application_cursor: bool,
     /// The kitty keyboard flags of the screen in view.
     pub kitty_flags: u8,
+    /// The program wants to hear when its terminal gains or loses the focus.
+    pub focus_reports: bool,
 }
 
 impl Screen {
@@ -130,6 +137,7 @@ impl Screen {
             bracketed_paste: self.terminal.settings.is_on(settings::BRACKETED_PASTE),
             application_cursor: self.terminal.settings.is_on(settings::APPLICATION_CURSOR),
             kitty_flags: self.terminal.keyboard().flags(),
+            focus_reports: self.terminal.settings.is_on(settings::FOCUS_REPORTS),
         }
     }
 

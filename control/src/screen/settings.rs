@@ -12,6 +12,7 @@ pub(super) const APPLICATION_KEYPAD: u16 = 66;
 /// DECLRMM: `CSI s` sets the left and right margins.
 pub(super) const SIDE_MARGINS: u16 = 69;
 pub(super) const REVERSE_WRAP_ANYWHERE: u16 = 1045;
+pub(super) const FOCUS_REPORTS: u16 = 1004;
 pub(super) const BRACKETED_PASTE: u16 = 2004;
 pub(super) const GRAPHEME_CLUSTERS: u16 = 2027;
 
@@ -26,7 +27,7 @@ const SWITCHES: [u16; 17] = [
     APPLICATION_KEYPAD,
     67, // Backspace sends BS
     SIDE_MARGINS,
-    1004, // focus reports
+    FOCUS_REPORTS,
     1007, // the wheel sends arrow keys
     1034, // Meta sets the eighth bit
     REVERSE_WRAP_ANYWHERE,

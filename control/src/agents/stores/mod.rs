@@ -3,55 +3,99 @@
 mod opencode;
 mod transcripts;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::Path;
 
 use ptykeep_shared::api::{Conversation, Conversations};
-use ptykeep_shared::bytes::Bytes;
+use serde::Deserialize;
 
-/// The kinds whose stores can be read.
-pub const KINDS: [&str; 4] = ["claude", "codex", "gemini", "opencode"];
+use super::location::{Environment, Location};
 
-type Environment = BTreeMap<String, Bytes>;
-
-/// Where a kind keeps its conversations, for a user with this environment.
-fn root(kind: &str, env: &Environment) -> Option<PathBuf> {
-    let path =
-        |name: &str| env.get(name).map(|value| PathBuf::from(value.as_os_str())).filter(|path| path.is_absolute());
-    let moved = |name: &str, default: &str| path(name).or_else(|| Some(path("HOME")?.join(default)));
-    Some(match kind {
-        "claude" => moved("CLAUDE_CONFIG_DIR", ".claude")?.join("projects"),
-        "codex" => moved("CODEX_HOME", ".codex")?.join("sessions"),
-        "gemini" => moved("GEMINI_CLI_HOME", "")?.join(".gemini/tmp"),
-        "opencode" => moved("XDG_DATA_HOME", ".local/share")?.join("opencode/opencode.db"),
-        _ => return None,
-    })
+/// The layouts that can be read, each named for the program that made it up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Format {
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
 }
 
-/// Adds all of a kind's conversations that can be read, and a warning for what cannot.
-pub fn read(kind: &str, env: &Environment, found: &mut Conversations) {
-    let Some(root) = root(kind, env).filter(|root| root.try_exists().unwrap_or(true)) else { return };
-    let before = found.conversations.len();
-    if kind == "opencode" {
-        opencode::read(&root, found)
-    } else {
-        transcripts::read(kind, &root, found)
-    }
-    found.conversations[before..].iter_mut().for_each(|conversation| conversation.kind = kind.to_owned());
+/// Where and how a kind keeps its conversations.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Store {
+    format: Format,
+    path: Location,
 }
 
-/// Whether a kind's store is there, can be read, and lacks a conversation. In doubt, the agent itself has to say.
-pub fn lacks(kind: &str, env: &Environment, id: &str) -> bool {
-    let Some(root) = root(kind, env).filter(|root| root.exists()) else { return false };
-    if kind != "opencode" && transcripts::names_a_file(kind, &root, id) {
-        return false;
+/// What a store says about a conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Present,
+    /// Its id is taken, but it has no message, and so cannot be resumed.
+    Empty,
+    Absent,
+    /// The store itself is not there: the agent has saved nothing yet, or keeps it elsewhere.
+    NoStore,
+    /// The store cannot be read.
+    Unknown,
+}
+
+impl Store {
+    /// All conversations that can be read, without their kind, and a warning for what cannot.
+    pub fn read(&self, env: &Environment) -> Conversations {
+        let mut found = Conversations::default();
+        match self.path.resolve(env).filter(|root| root.try_exists().unwrap_or(true)) {
+            Some(root) if self.format == Format::Opencode => opencode::read(&root, &mut found),
+            Some(root) => transcripts::read(self.format, &root, &mut found),
+            None => {}
+        }
+        found
     }
-    let mut found = Conversations::default();
-    read(kind, env, &mut found);
-    // Some kinds also resume by a conversation's name.
-    let is_it =
-        |conversation: &Conversation| conversation.conversation == id || conversation.title.as_deref() == Some(id);
-    !found.conversations.iter().any(is_it) && !found.warnings.iter().any(|warning| warning.starts_with(UNREADABLE))
+
+    /// Looks for a conversation where its id says that it is, which is quick.
+    pub fn glance(&self, env: &Environment, id: &str) -> Presence {
+        let Some(root) = self.path.resolve(env) else { return Presence::Unknown };
+        match root.try_exists() {
+            Ok(true) if self.format == Format::Opencode => opencode::presence(&root, id),
+            Ok(true) => transcripts::presence(self.format, &root, id),
+            Ok(false) => Presence::NoStore,
+            Err(_) => Presence::Unknown,
+        }
+    }
+
+    /// Looks through the whole store if need be, since some kinds also resume by a conversation's name.
+    pub fn search(&self, env: &Environment, id: &str) -> Presence {
+        let presence = self.glance(env, id);
+        if presence != Presence::Absent {
+            return presence;
+        }
+        self.presence_of(env, |it| it.conversation == id || it.title.as_deref() == Some(id))
+    }
+
+    /// Whether any conversation matches.
+    pub fn presence_of(&self, env: &Environment, matches: impl Fn(&Conversation) -> bool) -> Presence {
+        let found = self.read(env);
+        if found.conversations.iter().any(matches) {
+            Presence::Present
+        } else if self.path.resolve(env).is_none() || found.warnings.iter().any(|it| it.starts_with(UNREADABLE)) {
+            Presence::Unknown
+        } else {
+            Presence::Absent
+        }
+    }
+
+    /// Whether a file is the transcript of a sub-agent.
+    pub fn is_of_sub_agent(&self, file: &Path) -> bool {
+        self.format != Format::Opencode && transcripts::is_of_sub_agent(file)
+    }
+
+    /// Whether a conversation whose turn has ended is one that an agent keeps for itself: a sub-agent's, or one that it
+    /// never stores, such as that which writes a title.
+    pub fn is_side_thread(&self, env: &Environment, id: &str) -> bool {
+        let files = self.path.resolve(env).map(|root| transcripts::files_of(self.format, &root, id, &mut Vec::new()));
+        self.glance(env, id) == Presence::Absent || files.iter().flatten().any(|file| self.is_of_sub_agent(file))
+    }
 }
 
 /// Begins a warning after which conversations may be missing.

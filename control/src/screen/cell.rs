@@ -113,8 +113,15 @@ impl Cell {
         self.character == ' ' && self.is_bare() && self.style == self.style.erased()
     }
 
+    /// Whether it is an ASCII character in this style, and no more. It takes no branch, as every cell comes here.
+    #[inline]
+    pub fn is_ascii_in(&self, style: Style) -> bool {
+        let others: u32 = u32::from(self.flags.bits()) | u32::from(!self.prompt_marks.is_empty());
+        (u32::from(self.character) >> 7 | self.style.difference(style) | others == 0) & self.extra.is_none()
+    }
+
     /// Whether it is narrow, and has only a character and a style.
-    pub fn is_bare(&self) -> bool {
+    fn is_bare(&self) -> bool {
         self.flags.is_empty() && self.prompt_marks.is_empty() && self.extra.is_none()
     }
 

@@ -19,18 +19,15 @@ pub(super) const RESET: &str = "\x1b[0m";
 const CLUSTERS_ON: &str = "\x1b[?2027h";
 const CLUSTERS_OFF: &str = "\x1b[?2027l";
 
-pub(super) fn encode(cells: &[Cell]) -> String {
-    // Most rows have only ASCII in the default style.
-    if cells.iter().all(|cell| cell.character.is_ascii() && cell.style == Style::default() && cell.is_bare()) {
-        return String::from_utf8(cells.iter().map(|cell| cell.character as u8).collect()).expect("ASCII is UTF-8");
-    }
+pub(super) fn encode(mut cells: &[Cell]) -> String {
     let mut paint = String::with_capacity(cells.len());
     let (mut style, mut open_link) = (Style::default(), None);
-    for cell in cells {
-        if cell.style == style && open_link.is_none() && cell.is_bare() {
-            paint.push(cell.character);
+    while let [cell, rest @ ..] = cells {
+        if open_link.is_none() && cell.is_ascii_in(style) {
+            cells = &cells[write_ascii(cells, style, &mut paint)..];
             continue;
         }
+        cells = rest;
         if cell.is_spacer() {
             continue;
         }
@@ -62,6 +59,22 @@ pub(super) fn encode(cells: &[Cell]) -> String {
         Style::default().write_change(style, &mut paint);
     }
     paint
+}
+
+/// Appends the first cells that need nothing but an ASCII character, as most do, and counts them.
+fn write_ascii(cells: &[Cell], style: Style, out: &mut String) -> usize {
+    // Between the words of other scripts there is only a space, for which the buffer is not worth setting up.
+    if !cells.get(1).is_some_and(|next| next.is_ascii_in(style)) {
+        out.push(cells[0].character);
+        return 1;
+    }
+    let (mut bytes, mut count) = ([0_u8; 128], 0_usize);
+    for (byte, cell) in bytes.iter_mut().zip(cells).take_while(|(_, cell)| cell.is_ascii_in(style)) {
+        *byte = cell.character as u8;
+        count += 1;
+    }
+    out.push_str(str::from_utf8(&bytes[..count]).expect("ASCII is UTF-8"));
+    count
 }
 
 fn write_characters(cell: &Cell, out: &mut String) {

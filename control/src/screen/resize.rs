@@ -70,10 +70,13 @@ fn reflow(old: &Page, cursor: &mut Cursor, scrollback: &mut Scrollback, size: Si
     let used = old.used_rows().max(cursor.y + 1);
     let used = used + usize::from(Ending::of(old.row(used - 1)) != Ending::Hard);
 
+    let out_of_reach = scrollback.pieces().count().saturating_sub(rows);
     let (history, mut flow) = (scrollback.take(), Flow::new(size, scrollback));
-    for (kind, piece) in history {
+    for (index, (kind, piece)) in history.enumerate() {
         flow.kind = kind;
-        if cols == old_cols {
+        if cols == old_cols && index < out_of_reach {
+            flow.scrollback.push_as(kind, piece);
+        } else if cols == old_cols {
             piece.into_rows(cols).into_iter().for_each(|row| flow.push(row));
         } else {
             flow.rewrap(piece, links);
@@ -121,7 +124,7 @@ struct Flow<'a> {
     rows: usize,
     scrollback: &'a mut Scrollback,
     lines: VecDeque<(Kind, Line)>,
-    /// The rows so far, with those in the scrollback.
+    /// The rows that have been laid out so far.
     count: usize,
     /// Of the line that is being laid out.
     kind: Kind,

@@ -85,6 +85,15 @@ impl Style {
         Style { background: self.background, ..Style::default() }
     }
 
+    /// Zero if the two are equal.
+    #[inline]
+    pub fn difference(self, other: Style) -> u32 {
+        (self.foreground.0 ^ other.foreground.0)
+            | (self.background.0 ^ other.background.0)
+            | (self.underline_color.0 ^ other.underline_color.0)
+            | u32::from(self.attributes ^ other.attributes)
+    }
+
     pub fn is_underlined(self) -> bool {
         self.attributes & UNDERLINE != 0
     }

@@ -9,6 +9,7 @@ const EMOJI_PRESENTATION: char = '\u{fe0f}';
 /// The columns that a character takes according to glibc's `wcwidth`, or `None` for a control.
 ///
 /// `unicode-width` has the newer tables, but departs from glibc in the cases below.
+#[inline]
 pub(super) fn width(character: char) -> Option<usize> {
     let listed: usize = character.width()?;
     Some(match u32::from(character) {
@@ -28,6 +29,7 @@ pub(super) fn width(character: char) -> Option<usize> {
 }
 
 /// Whether it is a letter, or a vowel sign that stands beside its consonant, as in Bengali and Tamil.
+#[cold]
 fn takes_room(character: char) -> bool {
     use GeneralCategory::{ModifierLetter, OtherLetter, OtherPunctuation, SpacingMark};
     matches!(character.general_category(), SpacingMark | OtherLetter | ModifierLetter | OtherPunctuation)

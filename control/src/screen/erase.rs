@@ -27,6 +27,7 @@ impl Terminal {
         match part {
             // Erasing the character just written would cost `grep --color` a letter of every full row.
             0 if pending_wrap => return,
+            0 if x == 0 => self.erase_cursor_row(erasure),
             0 => self.erase_columns(y, x..self.cols(), erasure),
             1 => self.erase_columns(y, 0..x + 1, erasure),
             2 => self.erase_cursor_row(erasure),
@@ -37,10 +38,10 @@ impl Terminal {
 
     /// ED and DECSED.
     pub fn erase_in_page(&mut self, part: u16, erasure: Erasure) {
-        let Cursor { x, y, .. } = self.cursor;
+        let y: usize = self.cursor.y;
         match part {
             0 => {
-                self.erase_in_row(if x == 0 { 2 } else { 0 }, erasure);
+                self.erase_in_row(0, erasure);
                 self.erase_rows(y + 1..self.rows(), erasure);
             }
             1 => {
@@ -71,6 +72,9 @@ impl Terminal {
     }
 
     /// Unlike other rows it keeps its prompt marks, because shells mark a prompt before they erase its row.
+    ///
+    /// As in tmux, the row above no longer wraps into it. zsh erases each further row of a command like this, and on a
+    /// wider screen goes up by as many rows as before, which would erase earlier output if they had been joined.
     fn erase_cursor_row(&mut self, erasure: Erasure) {
         if erasure == Erasure::All {
             self.end_text_above(self.cursor.y);

@@ -15,6 +15,7 @@ mod processes;
 mod programs;
 mod queries;
 mod repaint;
+mod resizes;
 mod restarts;
 mod rig;
 #[path = "../support/mod.rs"]

@@ -49,8 +49,13 @@ impl<'a> Tmux<'a> {
 
     /// Runs a script in a pane of 80x24, which stays afterwards. `$P` is `ptykeep`.
     pub fn pane(&'a self, name: &'a str, script: &str) -> Pane<'a> {
+        self.pane_of_size(name, script, 80, 24)
+    }
+
+    pub fn pane_of_size(&'a self, name: &'a str, script: &str, cols: u16, rows: u16) -> Pane<'a> {
+        let (cols, rows) = (cols.to_string(), rows.to_string());
         let script = format!("unset TMUX TERM_PROGRAM; P='{}'; {script}; exec sleep 600", self.0.executable.display());
-        self.run(&["new-session", "-d", "-s", name, "-x", "80", "-y", "24", "sh", "-c", &script]);
+        self.run(&["new-session", "-d", "-s", name, "-x", &cols, "-y", &rows, "sh", "-c", &script]);
         Pane { tmux: self, name }
     }
 }
@@ -138,6 +143,14 @@ impl Pane<'_> {
     pub fn paste(&self, text: &str) {
         self.tmux.run(&["set-buffer", text]);
         self.run("paste-buffer", &["-p"]);
+    }
+
+    /// Waits until the program has the size too, which tmux puts off if the last change was recent.
+    pub fn resize(&self, cols: u16, rows: u16) {
+        self.run("resize-window", &["-x", &cols.to_string(), "-y", &rows.to_string()]);
+        let script = format!("stty size < {}", self.get("pane_tty"));
+        let size = || self.tmux.0.program("sh").args(["-c", &script]).output().unwrap().stdout;
+        until("the program has the new size", || size() == format!("{rows} {cols}\n").as_bytes());
     }
 
     pub fn close(self) {

@@ -29,9 +29,14 @@ const row = ({ buffer }, y = buffer.y) => buffer.lines.get(buffer.ybase + y);
 /** @param {Parts} parts */
 function pendingWrap({ core, handler }) {
   const end = () => void (core.buffer.x = Math.min(core.buffer.x, core.cols - 1));
-  wrap(handler, 'eraseInLine', (old, params) => ([1, 2].includes(params.params[0]) && end(), old()));
-  wrap(handler, 'eraseInDisplay', (old, params) => ([1, 2].includes(params.params[0]) && end(), old()));
-  wrap(handler, 'cursorBackwardTab', (old) => (end(), old()));
+  wrap(handler, 'eraseInLine eraseInDisplay', (old, params) => {
+    if ([1, 2].includes(params.params[0])) end();
+    old();
+  });
+  wrap(handler, 'cursorBackwardTab', (old) => {
+    end();
+    old();
+  });
   wrap(handler, 'tabSet tabClear insertColumns deleteColumns', (old) => {
     const { x } = core.buffer;
     end();
@@ -66,8 +71,13 @@ function savedCursor({ core, handler }) {
   });
   const initial = current();
   const isPlain = (params) => !params || (params.length === 1 && params.params[0] === 0);
-  wrap(handler, 'saveCursor', (_, params) => void (isPlain(params) && saved.set(core.buffer, current())));
-  wrap(handler, 'softReset', (old) => (saved.delete(core.buffer), old()));
+  wrap(handler, 'saveCursor', (_, params) => {
+    if (isPlain(params)) saved.set(core.buffer, current());
+  });
+  wrap(handler, 'softReset', (old) => {
+    saved.delete(core.buffer);
+    old();
+  });
   wrap(handler, 'restoreCursor', () => {
     const { x, y, origin, pen, slots, shift } = saved.get(core.buffer) ?? initial;
     const link = handler._curAttrData.extended.urlId;
@@ -111,8 +121,13 @@ function scrollDown({ terminal, core, handler }) {
     handler.insertLines(params);
     Object.assign(core.buffer, { x, y });
   };
-  wrap(handler, 'scrollDown', (_, params) => void (params.length === 1 && scroll(params)));
-  terminal.parser.registerCsiHandler({ final: '^' }, (params) => (scroll({ params }), true));
+  wrap(handler, 'scrollDown', (_, params) => {
+    if (params.length === 1) scroll(params);
+  });
+  terminal.parser.registerCsiHandler({ final: '^' }, (params) => {
+    scroll({ params });
+    return true;
+  });
 }
 
 /** @param {Parts} parts */
@@ -133,7 +148,10 @@ function scrollback({ terminal, core, handler, clusters, history }) {
     normal.ybase = normal.ydisp = 0;
   };
   const isPrimary = () => core.buffer === core.buffers.normal;
-  wrap(handler, 'fullReset', (old) => (keep(core.rows), old()));
+  wrap(handler, 'fullReset', (old) => {
+    keep(core.rows);
+    old();
+  });
   wrap(handler, 'scrollUp', (old, params) => {
     if (isPrimary() && core.buffer.scrollTop === 0) keep(Math.min(count(params), core.buffer.scrollBottom + 1));
     old();
@@ -208,8 +226,11 @@ function wideCharacters({ core, handler }) {
     line.setCell(x, cell);
   };
   // Blanks both halves of a wide character whose right half is at `x`.
-  const split = (line, x) => x < core.cols && line.getWidth(x) === 0 && [x - 1, x].forEach((x) => blank(line, x));
+  const split = (line, x) => {
+    if (x < core.cols && line.getWidth(x) === 0) [x - 1, x].forEach((x) => blank(line, x));
+  };
   const region = () => [...Array(core.rows).keys()].slice(core.buffer.scrollTop, core.buffer.scrollBottom + 1);
+  // An edit of `rows` parts the cells at `start`, and again at `cut`.
   const shift = (names, rows, start, cut) =>
     wrap(handler, names, (old, params) => {
       const x = Math.min(start(), core.cols - 1);
@@ -247,6 +268,7 @@ function wideCharacters({ core, handler }) {
       buffer.x = cols - 1;
       if (width === 2) return void (handler._parser.precedingJoinState = 0);
     } else if (wraps) {
+      // A cluster that grows moves to the next row. A blank column that is left free loses its colour.
       const [line, last] = [row(core), cols - 1];
       const base = line.loadCell(last, newCell(core));
       const isFree =
@@ -256,7 +278,10 @@ function wideCharacters({ core, handler }) {
       handler.index();
       buffer.x = 0;
       row(core).isWrapped = true;
-      if (widthBefore > 0) [split(row(core), 1), row(core).setCell(buffer.x++, base)];
+      if (widthBefore > 0) {
+        split(row(core), 1);
+        row(core).setCell(buffer.x++, base);
+      }
     }
     const cuts = core.coreService.modes.insertMode ? cols - width : buffer.x - widthBefore + width;
     [buffer.x, cuts].forEach((x) => split(row(core), x));

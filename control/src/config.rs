@@ -110,7 +110,15 @@ fn pane_size<'de, D: Deserializer<'de>>(value: D) -> Result<Size, D::Error> {
 
 /// A configured kind replaces the built-in one of its name.
 fn kinds<'de, D: Deserializer<'de>>(value: D) -> Result<BTreeMap<String, Kind>, D::Error> {
-    Ok(Kind::built_in().clone().into_iter().chain(BTreeMap::<String, Kind>::deserialize(value)?).collect())
+    let mut kinds: BTreeMap<String, Kind> = Kind::built_in().clone();
+    for (name, kind) in BTreeMap::<String, Kind>::deserialize(value)? {
+        let kind = match kinds.get(&name) {
+            Some(built_in) => kind.completed_by(built_in),
+            None => kind,
+        };
+        kinds.insert(name, kind);
+    }
+    Ok(kinds)
 }
 
 /// Less would not hold the executables and the store.
@@ -208,6 +216,19 @@ mod tests {
         let clean = parsed("ring_size = \"1MiB\"\nundo_window = \"90s\"\n").unwrap();
         assert_eq!((clean.ring_size, clean.undo_window), (1 << 20, Duration::from_secs(90)));
         assert_eq!(parsed("\u{feff}ring_size = \"1MiB\"\r\nundo_window = \"90s\"\r\n").unwrap(), clean);
+    }
+
+    #[test]
+    fn other_commands_for_a_built_in_program_keep_what_is_known_about_it() {
+        let claude = |program: &str| {
+            let text =
+                format!("[agents.claude]\nstart = ['{program}']\nresume = ['{program}', '-r', '{{conversation}}']");
+            parsed(&text).unwrap().agents.remove("claude").unwrap()
+        };
+        let (own, built_in) = (claude("/opt/claude"), &Kind::built_in()["claude"]);
+        assert_eq!((own.signals(), own.store()), (built_in.signals(), built_in.store()));
+        assert_eq!((own.takes_an_id(), own.tried()), (false, None));
+        assert_eq!(claude("wrapper").store(), None);
     }
 
     #[test]

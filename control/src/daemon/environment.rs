@@ -141,7 +141,8 @@ impl Daemon {
         inherited::clean(&mut env, &self.core.config().agents, std::iter::empty());
         let creator = launch.caller.inside.and_then(|id| self.core.session(id));
         if let Some(kind) = creator.and_then(|creator| self.launched_kind(creator)) {
-            env.retain(|name, value| kind.env().get(name).is_none_or(|set| set.as_bytes() != value.0));
+            let set: Environment = kind.env();
+            env.retain(|name, value| set.get(name) != Some(value));
         }
         env
     }
@@ -159,7 +160,7 @@ impl Daemon {
         }
         env.insert("PWD".to_owned(), record.run.cwd.clone());
         if let Some(kind) = kind {
-            env.extend(kind.env().iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+            env.extend(kind.env());
         }
         env.extend(record.run.env.clone());
         if let Some(plugin) = kind.and_then(Kind::plugin) {

@@ -33,8 +33,9 @@ impl Inquiry {
                 (AgentRecord { kind, conversation: Some(id), ..AgentRecord::default() }, earlier)
             }
         };
-        let store = core.config().agents.get(&agent.kind)?.store()?.clone();
-        let mut env: Environment = launch.process.env.clone();
+        let kind = core.config().agents.get(&agent.kind)?;
+        let (store, mut env): (Store, Environment) = (kind.store()?.clone(), launch.process.env.clone());
+        env.extend(kind.env());
         env.extend(record.into_iter().flat_map(|record| record.run.env.clone()).chain(launch.stored_env.clone()));
         let cwd = record.map(|it| Core::binding(it).and_then(|binding| binding.cwd.as_ref()).unwrap_or(&it.run.cwd));
         let taken: HashSet<String> = match agent.conversation {

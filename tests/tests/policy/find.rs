@@ -139,3 +139,30 @@ fn a_deleted_parent_and_child_come_back_with_their_conversations_and_no_new_prom
     );
     assert_eq!(launches(&sandbox).len(), 4);
 }
+
+#[test]
+fn opencodes_second_version_is_read_and_not_the_table_that_it_has_left_behind() {
+    let sandbox = Sandbox::new();
+    let sql = "CREATE TABLE session_v2(id, parent_id, directory, title, time_updated);
+        INSERT INTO session_v2 VALUES ('ses_1', NULL, '/srv/o', 'Renamed', 1), ('ses_2', NULL, '/srv/o', NULL, 1);";
+    opencode(&sandbox, "delete").execute_batch(sql).unwrap();
+    let found = sandbox.json(&["agent", "find"]);
+    assert_eq!([column(&found, "conversation"), column(&found, "title")], [["ses_1", "ses_2"], ["Renamed", "null"]]);
+}
+
+#[test]
+fn a_gemini_conversation_is_listed_once_whatever_files_it_has() {
+    let sandbox = Sandbox::new();
+    let chat = |name: &str, lines: &[Value]| write(&sandbox, &format!(".gemini/tmp/p/chats/session-{name}"), lines);
+    let (start, prompt) = (json!({"sessionId": "g1"}), json!({"type": "user", "content": "Mine"}));
+    let context = json!({"$set": {"messages": [{"type": "user", "content": [{"text": "<session_context>"}]}]}});
+    chat("1-g1.json", &[json!({"sessionId": "g1", "messages": [prompt]})]);
+    chat("1-g1.jsonl", &[start.clone(), prompt.clone()]);
+    chat("2-g1.jsonl", &[start, context.clone()]);
+    chat("3-g2.json", &[json!({"sessionId": "g2", "messages": [prompt]})]);
+    chat("4-g3.jsonl", &[json!({"sessionId": "g3"}), context]);
+    let found = sandbox.json(&["agent", "find"]);
+    let mut ids = column(&found, "conversation");
+    ids.sort();
+    assert_eq!([ids, column(&found, "title")], [["g1", "g2"], ["Mine", "Mine"]]);
+}

@@ -260,8 +260,7 @@ fn the_shell_runs_nothing_of_a_paste_that_its_agent_leaves_unread() {
     sandbox.json(&["wait", "a", "--state", "idle", "--timeout", "60s"]);
     let lines = "touch ran\n".repeat(2000);
     assert!(sandbox.fails(1, &["send", "a", &lines, "--enter"]).contains("while it was being pasted"));
-    sandbox.text(&["keys", "a", "C-u"]);
-    send(&sandbox, "echo $((6 * 7))x");
+    send(&sandbox, "; echo $((6 * 7))x");
     sandbox.wait_for("a", "42x");
     assert!(!sandbox.home.join("ran").exists());
 }

@@ -1,5 +1,6 @@
 //! `backup.save` and `backup.load`. The files are another thread's work, and there is one backup at a time.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
@@ -186,7 +187,8 @@ impl Handle {
         step!("load-moved");
         let result = result.and_then(|()| self.get().admit(transfer, format, (key, &reply)));
         step!("load-stored");
-        moved.into_iter().filter(|&it| self.get().core.session_of(it).is_none()).for_each(|it| archive.delete(it));
+        let named: HashSet<Incarnation> = self.get().core.sessions().flat_map(SessionRecord::incarnations).collect();
+        moved.into_iter().filter(|it| !named.contains(it)).for_each(|it| archive.delete(it));
         result.map(|()| reply)
     }
 

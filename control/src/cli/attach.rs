@@ -83,36 +83,39 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
         inside: super::policy_args::inside(),
         ssh_auth_sock: std::env::var_os("SSH_AUTH_SOCK").map(Bytes::from),
     };
-    // When output goes to a file or a pipe, all of it is wanted.
-    let terminal = Terminal::attach(context.client.clone(), &request, !std::io::stdout().is_terminal())?;
-    let mut attached = Attached {
-        terminal,
-        relay: Relay::new(config.detach_key),
-        signals: Signals::catch()?,
-        raw: Raw::enter(),
-        piped: (!has_keyboard && !args.read_only).then(|| context.client.clone()),
-        reads_input: true,
-        flush_at: None,
-        colors: Colors::new(),
-        doubtful: 0,
-        missed: 0,
-        painted: false,
-        ending: None,
-        buffer: Vec::new(),
-        outage: is_remote.then(|| Outage::new(has_keyboard)),
+    let begin = |request: &api::Attach, signals: Option<Signals>| -> anyhow::Result<Attached> {
+        Ok(Attached {
+            // When output goes to a file or a pipe, all of it is wanted.
+            terminal: Terminal::attach(context.client.clone(), request, !std::io::stdout().is_terminal())?,
+            relay: Relay::new(config.detach_key),
+            signals: signals.map_or_else(Signals::catch, Ok)?,
+            raw: Raw::enter(),
+            piped: (!has_keyboard && !args.read_only).then(|| context.client.clone()),
+            reads_input: true,
+            flush_at: None,
+            colors: Colors::new(),
+            doubtful: 0,
+            missed: 0,
+            painted: false,
+            ending: None,
+            buffer: Vec::new(),
+            outage: is_remote.then(|| Outage::new(has_keyboard)),
+        })
     };
-    let mut ending = attached.run();
+    let mut attached = begin(&request, None)?;
+    let (mut ending, mut unsent) = (attached.run(), attached.part());
+    // While it is stopped it is detached, so that it holds up no program.
     while matches!(ending, Ok(Ending::Signalled(signal)) if i32::from(signal) == libc::SIGTSTP) {
-        attached.part();
+        let Attached { terminal, signals, doubtful, .. } = attached;
+        let which = Which::from(terminal.session());
+        drop(terminal);
         tty::stop_until_foreground();
-        let which = Which::from(attached.terminal.session());
         let again = api::Attach { which, open: None, size: tty::size(), client: ClientId::random(), ..request.clone() };
-        attached.terminal = Terminal::attach(context.client.clone(), &again, !std::io::stdout().is_terminal())?;
-        (attached.relay, attached.raw) = (Relay::new(config.detach_key), Raw::enter());
-        (attached.reads_input, attached.painted, attached.ending) = (true, false, None);
+        attached = Attached { doubtful, ..begin(&again, Some(signals))? };
         ending = attached.run();
+        unsent += attached.part();
     }
-    let (session, unsent) = (attached.terminal.session().clone(), attached.part());
+    let session = attached.terminal.session().clone();
     if attached.doubtful > 0 {
         warn(format!(
             "the host was killed while it wrote {} bytes of input: those arrived at most once",

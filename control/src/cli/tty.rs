@@ -82,8 +82,12 @@ impl Signals {
             signal_hook::flag::register_usize(signal, Arc::clone(&ending), signal as usize)?;
             crate::sys::die_after_signal(signal, 5)?;
         }
-        signal_hook::flag::register_usize(libc::SIGTSTP, Arc::clone(&ending), libc::SIGTSTP as usize)?;
-        for signal in ENDING.into_iter().chain([libc::SIGTSTP, libc::SIGWINCH, libc::SIGCONT]) {
+        // Output to a file or a pipe has no modes to undo, and simply goes on after a stop.
+        let stopping = termios::isatty(stdout()).then_some(libc::SIGTSTP);
+        if let Some(signal) = stopping {
+            signal_hook::flag::register_usize(signal, Arc::clone(&ending), signal as usize)?;
+        }
+        for signal in ENDING.into_iter().chain(stopping).chain([libc::SIGWINCH, libc::SIGCONT]) {
             signal_hook::flag::register(signal, Arc::clone(&come))?;
             signal_hook::low_level::pipe::register(signal, wake.try_clone()?)?;
         }

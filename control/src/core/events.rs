@@ -1,5 +1,6 @@
 //! The event log.
 
+use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::Event;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 use ptykeep_shared::limits::DISK_SIZE;
@@ -119,8 +120,17 @@ impl Core {
 
     /// Output has been dropped from the disk to make room, and perhaps the lines above the screen.
     pub fn handle_shed(&mut self, incarnation: Incarnation, (from, to): (Offset, Offset), scrollback: bool, now: Now) {
-        let Some(id) = self.session_of(incarnation).map(|record| record.id) else { return };
-        let what = if scrollback { "it was dropped with the scrollback" } else { "it was dropped" };
+        let has_it = |record: &&SessionRecord| record.incarnations().any(|it| it == incarnation);
+        let Some(record) = self.session_of(incarnation).or_else(|| self.sessions().find(has_it)) else { return };
+        let id = record.id;
+        let (what, from, to) = match scrollback {
+            // An event's offsets are of the current incarnation.
+            _ if record.run.incarnation != incarnation => {
+                (format!("history of the earlier incarnation {incarnation} was dropped"), Offset(0), Offset(0))
+            }
+            true => ("it was dropped with the scrollback".to_owned(), from, to),
+            false => ("it was dropped".to_owned(), from, to),
+        };
         let reason = format!("{what} to make room {}", DISK_SIZE.at(self.config.disk_size));
         self.emit("gap", Some(id), json!({"from": from, "to": to, "reason": reason}), now);
     }

@@ -31,8 +31,11 @@ impl Core {
         (record.starting, record.closed) = (None, record.closed.clone().filter(|_| Core::is_killed(&record)));
         self.next_order = self.next_order.max(super::highest_order(&record) + 1);
         match self.session(record.id).map(|older| &older.run).filter(|older| older.incarnation != incarnation) {
+            Some(older) if record.earlier.iter().any(|run| run.incarnation == older.incarnation) => {}
             Some(older) if older.ended.is_some() => self.effects.push(Effect::DeleteHistory(older.incarnation)),
-            Some(_) => (record.id, record.views) = (SessionId((self.random)()), Default::default()),
+            Some(_) => {
+                (record.id, record.views, record.earlier) = (SessionId((self.random)()), Default::default(), Vec::new())
+            }
             None => {}
         }
         match self.open_named(&record.name).filter(|other| other.id != record.id && record.closed.is_none()) {

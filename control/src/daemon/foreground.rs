@@ -62,11 +62,15 @@ pub fn job_of(group: u32) -> Option<ProcessId> {
     Some(process.id).filter(|job| job.pid != group)
 }
 
+/// Whether a process is an interactive shell. A subshell has the same command line, but runs commands in its own group.
+pub fn is_inner_shell(pid: u32) -> bool {
+    is_interactive_shell(&sys::command_line(pid)) && job_of(pid).is_none()
+}
+
 /// Reads what runs in a session's foreground process group.
 pub fn occupant(core: &Core, record: &SessionRecord, group: u32) -> Occupant {
     let has_shell = is_shell(&record.run) && record.run.leader.is_some_and(|leader| leader.pid == group);
-    let is_shell = sys::name_of(group).is_some_and(|name| is_shell_name(&name))
-        && (has_shell || is_interactive_shell(&sys::command_line(group)));
+    let is_shell = sys::name_of(group).is_some_and(|name| is_shell_name(&name)) && (has_shell || is_inner_shell(group));
     let launched = record.agent.as_ref().filter(|agent| agent.by_hand.is_none());
     let bound = Core::binding(record).and_then(|binding| binding.process).filter(|it| is_in_group(it.pid, group));
     let kind = match launched.or(bound.and(record.agent.as_ref())) {

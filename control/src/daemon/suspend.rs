@@ -15,13 +15,15 @@ const POLL_MS: u64 = 50;
 
 impl Daemon {
     pub(super) fn continue_leader(&mut self, incarnation: Incarnation, now: Now) {
-        let Some(terminal) = self.terminals.get(&incarnation) else { return };
+        let Some(terminal) = self.terminals.get_mut(&incarnation) else { return };
         let Some(ring) = terminal.ring().filter(|ring| ring.status().is_none()) else { return };
         let typed_at = ring.typing().filter(|typing| typing.control_key == Some(SUSPEND)).map(|typing| typing.at);
-        if typed_at.max(terminal.suspend_sent_at).is_none_or(|at| now.awake > at + STOPS_WITHIN_MS) {
+        let leader = ring.leader();
+        // The ring forgets it at the next key.
+        terminal.suspend_sent_at = typed_at.max(terminal.suspend_sent_at);
+        if terminal.suspend_sent_at.is_none_or(|at| now.awake > at + STOPS_WITHIN_MS) {
             return;
         }
-        let leader = ring.leader();
         if is_stopped(leader.pid)
             && leader.is_running()
             && let Some(group) = Pid::from_raw(leader.pid as i32)

@@ -50,7 +50,7 @@ pub struct Terminal {
     pub unstored_signs: Option<Offset>,
     /// When its program was last told that nobody drives, in milliseconds awake.
     pub unfocused_at: Option<u64>,
-    /// When control last wrote a Ctrl-Z.
+    /// When it last got a Ctrl-Z.
     pub suspend_sent_at: Option<u64>,
     /// When it last printed or its screen was last needed, in milliseconds awake.
     pub active_at: u64,

@@ -8,8 +8,9 @@ use ptykeep_shared::ids::Incarnation;
 
 use super::Daemon;
 use super::foreground::Occupant;
+use super::foreground::is_inner_shell;
 use super::terminal::Held;
-use crate::core::{is_interactive_shell, is_shell};
+use crate::core::is_shell;
 use crate::sys;
 
 /// A process, and the CPU time that it has had. While that stands still it has changed neither directory nor name.
@@ -39,7 +40,7 @@ impl Daemon {
         let above =
             std::iter::successors(self.foreground_group(incarnation), |&pid| ptykeep_shared::sys::parent_of(pid));
         let mut inside = above.take_while(|&pid| pid != leader && pid > 1 && is_shell(run));
-        let shell = inside.find(|&pid| is_interactive_shell(&sys::command_line(pid)));
+        let shell = inside.find(|&pid| is_inner_shell(pid));
         let found = shell.and_then(sys::directory_of).or_else(|| sys::directory_of(leader))?;
         let identity = |path: &std::ffi::OsStr| std::fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
         let is_start = found == run.cwd.as_os_str() || identity(found.as_os_str()) == identity(run.cwd.as_os_str());

@@ -43,7 +43,9 @@ fn a_session_is_where_its_innermost_shell_is() {
     let sandbox = Sandbox::new();
     std::fs::create_dir(sandbox.home.join("sub")).unwrap();
     sandbox.json(&["new", "a"]);
-    for (line, text) in [("PS1=$((6 * 7))x bash --norc", "42x"), ("cd sub; echo $((6 * 8))x; sleep 600", "48x")] {
+    for (line, text) in
+        [("PS1=$((6 * 7))x bash --norc", "42x"), ("cd sub; (cd /; sh -c 'echo $((6 * 8))x; exec sleep 600'; :)", "48x")]
+    {
         sandbox.json(&["send", "a", line, "--enter"]);
         sandbox.wait_for("a", text);
     }

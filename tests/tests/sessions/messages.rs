@@ -282,3 +282,12 @@ fn a_message_that_comes_before_control_has_the_terminal_meets_no_dialog() {
     assert!(matches!(sender.wait().unwrap().code(), Some(4 | 5)));
     assert_eq!(puppet.input(), "");
 }
+
+#[test]
+fn an_agent_in_a_subshell_takes_messages() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&["new", "a"]);
+    send(&sandbox, r#"(sh -c 'printf "\033]7501;state=blocked\007"; read x'; :)"#);
+    sandbox.json(&["wait", "a", "--state", "blocked", "--timeout", "60s"]);
+    sandbox.fails(4, &["send", "a", "yes", "--enter"]);
+}

@@ -83,6 +83,13 @@ impl Daemon {
         if self.phase == Phase::Serving { Ok(()) } else { Err(Code::Conflict.error("ptykeep is shutting down")) }
     }
 
+    /// On a full disk the ring is the only copy of a program's last output, and the next start would let go of it.
+    fn check_output_saved(&mut self, incarnation: Incarnation) -> Result<(), Error> {
+        let (history, ring @ Some(_)) = self.terminal(incarnation).parts() else { return Ok(()) };
+        history.retry(ring);
+        history.failure.as_ref().map_or(Ok(()), |why| Err(Code::Failed.error(format!("{why}. Nothing was started"))))
+    }
+
     /// Stores the intent, and then asks the host.
     fn spawn(
         &mut self,
@@ -94,6 +101,9 @@ impl Daemon {
         self.check_room_for_terminal()?;
         if matches!(decision, Decision::Create { .. }) {
             self.check_disk()?;
+        }
+        if let Decision::Restart(id) = decision {
+            self.check_output_saved(self.core.find_id(id)?.run.incarnation)?;
         }
         let record =
             self.core.begin_launch((order.intent, decision), (order.launch, program), host, order.key, Now::read())?;

@@ -1,8 +1,8 @@
 //! Messages to agents: queues them, shows a [`Delivery`] the session, and carries out its steps.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ptykeep_migration::record::{MessageRecord, PendingRecord, Submission};
 use ptykeep_shared::api::{ActivityState, Code, Error, Send, Sent};
@@ -24,6 +24,8 @@ const POLL: Duration = Duration::from_millis(25);
 const HELD_POLL: Duration = Duration::from_secs(1);
 /// A caller is told after this time that its message is still queued.
 const SUBMIT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For an agent to read one line of a paste. Other input to it waits meanwhile.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn is_message(text: &Bytes, keys: &[String]) -> bool {
     !text.0.is_empty() && matches!(keys, [key] if key.eq_ignore_ascii_case("Enter"))
@@ -208,6 +210,7 @@ impl Courier {
         let (incarnation, message) = (self.found.incarnation, self.message(daemon));
         let leader = daemon.core.session_of(incarnation).and_then(|record| record.run.leader).map(|it| it.pid);
         let has_shell_under = message.group != leader || message.job.is_some();
+        let read_at = Cell::new(Instant::now());
         Rc::new(move |daemon, rest| {
             if !has_shell_under {
                 return Piece::Bytes(rest.len());
@@ -216,7 +219,11 @@ impl Courier {
             let has_read = daemon.has_read_input(incarnation);
             match has_recipient_ended(&message) || daemon.foreground_group(incarnation) != message.group {
                 true => Piece::Never,
-                false if has_read => Piece::Bytes(activity::next_piece(rest).len()),
+                false if has_read => {
+                    read_at.set(Instant::now());
+                    Piece::Bytes(activity::next_piece(rest).len())
+                }
+                false if read_at.get().elapsed() > READ_TIMEOUT => Piece::Never,
                 false => Piece::Later,
             }
         })
@@ -263,7 +270,9 @@ impl Handle {
                 Err(Error { code: Code::OutcomeUnknown, .. }) if input.message.as_ref().is_some_and(|it| it.pasted) => {
                     continue;
                 }
-                Err(Error { code: Code::Ended, .. }) => "the agent left while it was being pasted".to_owned(),
+                Err(Error { code: Code::Ended, .. }) => {
+                    "the agent left or stopped reading while it was being pasted".to_owned()
+                }
                 Err(error) => error.message,
             };
             let mut daemon = self.get();

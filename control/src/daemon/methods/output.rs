@@ -60,7 +60,9 @@ impl Handle {
     /// The incarnation whose history is asked for, which may be an earlier one.
     async fn find_history(&self, which: &Which) -> Result<Found, Error> {
         let earlier = self.get().core.find_earlier(which).map(|(id, run)| Found { id, incarnation: run.incarnation });
-        match earlier {
+        // A rollback to 0.1.0 deletes such a history, and leaves its record.
+        let is_kept = |found: &Found| self.get().archive.folder(found.incarnation).exists();
+        match earlier.filter(is_kept) {
             Some(found) => Ok(found),
             None => self.find_with_history(which).await,
         }

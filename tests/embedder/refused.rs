@@ -4,7 +4,7 @@
 use ptykeep_client::{Event, Need, api};
 
 fn literal() -> api::List { api::List { all: true, ..Default::default() } } // E0639
-fn pattern(api::Sent { offset, incarnation }: api::Sent) {} // E0638
+fn pattern(api::Sent { offset, incarnation, queued, message_id }: api::Sent) {} // E0638
 fn variant(event: Event) { if let Event::Output { offset, bytes, driver } = event {} } // E0638
 fn every_need(need: Need) { match need { Need::Command | Need::Reconnect => {} } } // E0004
 fn every_cause(cause: api::Cause) { use api::Cause::*; match cause { Reported | HostLost | Rebooted | Other => {} } } // E0004

@@ -256,7 +256,9 @@ fn with_control_down_the_records_tell_of_an_unseen_host_and_of_a_loss() {
     sandbox.doctor().finds("unprotected", "danger", &["not running"]);
     sandbox.kill(host);
     until("the program ends", || !crate::support::is_running(program));
-    assert!(sandbox.doctor().0["notes"].to_string().contains("seems lost: a"));
+    assert!(
+        sandbox.doctor().0["notes"].to_string().contains("`ptykeep restore -- a` runs again each command that seems")
+    );
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn a_process_that_has_outlived_its_terminal() {
     sandbox.text(&["control", "start"]);
     sandbox.follow(&sandbox.doctor().finds("orphaned-process", "warning", &[&pid.to_string(), "deaf"]), "kill");
     let report = sandbox.doctor_until(|report| report.own_ids().is_empty());
-    assert!(report.0["notes"].to_string().contains("what was lost: deaf"), "{report:?}");
+    assert!(report.0["notes"].to_string().contains("`ptykeep restore -- deaf`"), "{report:?}");
 }
 
 #[test]
@@ -92,6 +92,8 @@ fn sessions_that_were_lost_under_another_machine_id_are_named() {
     sandbox.dir = sandbox.home.join(".local/state/ptykeep/m_0000000000000001");
     sandbox.json(&["new", "shell"]);
     sandbox.script("editor", "exec sleep 600");
+    // It returns once the store's backup has the records.
+    sandbox.doctor().is_clean();
     sandbox.kill_both_daemons();
     let by_default = |args: &[&str]| {
         let output = sandbox.command(args).env_remove("PTYKEEP_DIR").output().unwrap();

@@ -127,11 +127,19 @@ fn a_gemini_outside_does_not_delete_a_restored_conversation(rig: &Rig) {
 
 rig_test!(a_gemini_that_restarts_itself_goes_on);
 fn a_gemini_that_restarts_itself_goes_on(rig: &Rig) {
-    let folder = rig.untrusted_folder();
-    rig.text(&["open", "a", "--agent", "gemini", "--cwd", folder.to_str().unwrap()]);
-    rig.wait_for_screen("a", "Trust folder");
+    // gemini's own restart after a change of trust races with the closing of its dialog. This asks its launcher for one
+    // in the same way.
+    let (script, order) = (rig.home.join("restart.cjs"), rig.home.join("restart"));
+    let restart = format!("try {{ require('fs').unlinkSync({order:?}); process.exit(199); }} catch {{}}");
+    fs::write(
+        &script,
+        format!("if (process.env.GEMINI_CLI_NO_RELAUNCH) setInterval(() => {{ {restart} }}, 50).unref();"),
+    )
+    .unwrap();
+    rig.text(&["open", "a", "--agent", "gemini", "--env", &format!("NODE_OPTIONS=--require {}", script.display())]);
+    rig.wait_until_ready("a", "gemini");
     let first = agent_processes(rig, "gemini");
-    rig.text(&["keys", "a", "Enter"]);
+    fs::write(order, "").unwrap();
     until("it restarts", || !first.iter().all(|&pid| is_running(pid)));
     let offset = rig.output("a").len();
     until("it is ready", || rig.output("a")[offset..].contains("Type your message"));

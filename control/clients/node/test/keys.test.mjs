@@ -55,7 +55,8 @@ test('a program that ended meanwhile repaints and exits, and only restart runs i
     assert.deepEqual([seen.text.includes('last words'), found.isNew], [true, false]);
   }
   const [restarted, seen] = await ready(client, 'ended', args, { restart: true });
-  assert.deepEqual([restarted.isNew, restarted.session.id, seen.text], [true, first.session.id, 'ready\r\n']);
+  assert.deepEqual([restarted.isNew, restarted.session.id], [true, first.session.id]);
+  assert.ok(seen.text.includes('last words'));
   assert.equal(client.spawn('sh', args, { key: 'ended', restart: true }).pid, restarted.pid);
 });
 

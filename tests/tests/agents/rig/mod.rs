@@ -170,10 +170,10 @@ impl Rig {
         self.text(&["keys", name, "Enter"]);
     }
 
-    /// Types a message that no other in the test equals, and waits until the model's answer is on the screen.
+    /// Sends a message that no other in the test equals, and waits until the model's answer is on the screen.
     #[track_caller]
     pub fn converse(&self, name: &str, message: &str) -> Request {
-        self.type_line(name, message);
+        self.text(&["send", name, message, "--enter"]);
         let request = self.mock.wait_for(message);
         self.wait_for_screen(name, &request.reply());
         request

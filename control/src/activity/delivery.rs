@@ -27,6 +27,8 @@ const TYPING_PAUSE_MS: u64 = 1000;
 const REDRAW_TIMEOUT_MS: u64 = 2000;
 /// For work to prove that a paste was not swallowed.
 const PROOF_TIMEOUT_MS: u64 = 3000;
+/// A paste that an agent has read, and has not shown for so long, was dropped if the agent drops any.
+const DROPPED_AFTER_MS: u64 = 5000;
 /// For a paste to show in the input line.
 const ECHO_TIMEOUT_MS: u64 = 60_000;
 
@@ -65,6 +67,8 @@ pub enum Step {
     Write,
     /// Press Enter. With `needs_proof`, the message counts as submitted only if work follows.
     Enter { needs_proof: bool },
+    /// The Enter was dropped, and the text is still in the input line: forget that Enter.
+    Retry,
     /// Give up, for this reason.
     Fail(&'static str),
 }
@@ -78,6 +82,8 @@ pub struct Observation<'a> {
     pub is_foreground: bool,
     /// Its kind describes its input line.
     pub has_input_line: bool,
+    /// It may drop this message's paste or Enter. `line` is then `Other` while it has input to read.
+    pub may_drop: bool,
     /// What is at the cursor. It need not be known while [`Delivery::needs_screen`] is false.
     pub line: InputLine,
     /// The cursor's row has no letter or digit before the cursor.
@@ -181,20 +187,28 @@ impl Delivery {
         };
         match self.entered {
             Some((at, _)) if seen.now < at + PROOF_TIMEOUT_MS => return Step::Pause,
+            Some((at, _)) if seen.may_drop => {
+                return match seen.line {
+                    InputLine::Message if steady_for >= PROOF_TIMEOUT_MS => Step::Retry,
+                    _ if seen.now < at + ECHO_TIMEOUT_MS => Step::Pause,
+                    _ => Step::Fail("Enter was pressed, and no work has begun"),
+                };
+            }
             Some((_, true)) => return paste_again,
             Some((_, false)) => return Step::Fail("the host was killed while it pressed Enter, and no work has begun"),
             None => {}
         }
         match seen.line {
             _ if steady_for < PASTE_PAUSE_MS => Step::Pause,
-            InputLine::Message => Step::Enter { needs_proof: false },
+            InputLine::Message => Step::Enter { needs_proof: seen.may_drop },
             _ if !seen.has_input_line => Step::Enter { needs_proof: self.met_dialog },
             _ if steady_for < REDRAW_TIMEOUT_MS => Step::Pause,
             InputLine::Other => {
                 self.met_dialog = true;
                 Step::Hold(Hold::NoInputLine)
             }
-            InputLine::Empty if self.met_dialog => paste_again,
+            InputLine::Empty if seen.may_drop && steady_for < DROPPED_AFTER_MS => Step::Pause,
+            InputLine::Empty if self.met_dialog || seen.may_drop => paste_again,
             InputLine::Empty if age < ECHO_TIMEOUT_MS => Step::Pause,
             InputLine::Empty => Step::Fail("it was pasted, and never showed in the agent's input line"),
         }

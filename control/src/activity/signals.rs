@@ -40,6 +40,8 @@ pub struct Signals {
     reports: bool,
     /// It reports work while it starts, which is no turn.
     pub(super) works_at_start: bool,
+    /// It may drop a paste or an Enter while it starts, though it shows its input line.
+    pub drops_early_input: bool,
     /// Set if it reports nothing of a turn that is over within one of its frames: the screen after a turn.
     short_turn: Option<Pattern>,
     blocked_title: Option<Pattern>,

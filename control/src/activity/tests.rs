@@ -60,6 +60,7 @@ impl Program {
             message: &self.message,
             is_foreground: true,
             has_input_line,
+            may_drop: false,
             line,
             is_row_blank: false,
             typing,

@@ -220,6 +220,11 @@ impl Tracker {
         (self.record.submitted, self.record.prompted, self.is_dirty) = (Some(submission), true, true);
     }
 
+    /// Whether this incarnation's program has had no message from ptykeep yet.
+    pub fn has_had_no_message(&self) -> bool {
+        self.record.submitted.is_none()
+    }
+
     /// Whether a message has been submitted, and the program has reported nothing since.
     pub fn awaits_report(&self) -> bool {
         let is_unanswered = |it: Submission| !it.is_command && it.before == self.record.counts;

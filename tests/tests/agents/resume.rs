@@ -186,7 +186,9 @@ fn no_title_sub_agent_or_nested_run_takes_over(rig: &Rig, kind: &str) {
         until("the sub-agent ends", || helper().is_some_and(|request| request.outcome == Outcome::Answered));
         rig.mock.wait_for_result("DELEGATE");
     }
-    rig.converse("a", "last");
+    // claude may be at work for its sub-agent, and a message would wait for that.
+    rig.type_line("a", "last");
+    rig.wait_for_screen("a", &rig.mock.wait_for("last").reply());
     for event in rig.events().iter().filter(|event| event["type"] == "agent-reported") {
         let reported = &event["agent"]["conversation"];
         assert!(reported.is_null() || *reported == conversation, "{event}");

@@ -149,10 +149,10 @@ fn a_message_does_not_cut_into_a_line_that_is_being_typed() {
 }
 
 /// Starts a kind that describes its input line, and gives a function that draws its screen.
-fn agent_with_input_line() -> (Sandbox, impl Fn(&str)) {
+fn agent_with_input_line(more_signals: &str) -> (Sandbox, impl Fn(&str)) {
     let script = "stty raw -echo; mkfifo out; cat <> out & exec cat > in";
     let sandbox = Sandbox::with_config(&format!(
-        "[agents.k]\nstart = ['sh', '-c', '{script}']\nsignals.input = '^> {{cursor}}$'"
+        "[agents.k]\nstart = ['sh', '-c', '{script}']\nsignals.input = '^> {{cursor}}$'\n{more_signals}"
     ));
     sandbox.json(&["new", "a", "--agent", "k"]);
     until("it starts", || sandbox.home.join("in").exists());
@@ -162,7 +162,7 @@ fn agent_with_input_line() -> (Sandbox, impl Fn(&str)) {
 
 #[test]
 fn a_message_that_a_person_may_have_submitted_is_not_pasted_again() {
-    let (sandbox, show) = agent_with_input_line();
+    let (sandbox, show) = agent_with_input_line("");
     show(&format!("{}> ", report("idle")));
     sandbox.json(&["send", "a", "hello", "--enter", "--when-idle", "0s"]);
     until("it is pasted", || sandbox.file("in") == pasted("hello").as_bytes());
@@ -175,7 +175,7 @@ fn a_message_that_a_person_may_have_submitted_is_not_pasted_again() {
 
 #[test]
 fn an_agent_that_is_ready_and_silent_is_at_rest() {
-    let (sandbox, show) = agent_with_input_line();
+    let (sandbox, show) = agent_with_input_line("");
     show("Trust this folder? ");
     sandbox.fails(124, &["wait", "a", "--timeout", "4s"]);
     show("> ");
@@ -184,7 +184,7 @@ fn an_agent_that_is_ready_and_silent_is_at_rest() {
 
 #[test]
 fn a_kind_with_an_input_line_needs_no_bracketed_paste() {
-    let (sandbox, show) = agent_with_input_line();
+    let (sandbox, show) = agent_with_input_line("");
     show(&format!("\x1b[?2004l{}> ", report("idle")));
     sandbox.json(&["send", "a", "hello", "--enter", "--when-idle", "0s"]);
     until("it is written", || sandbox.file("in") == b"hello");
@@ -192,7 +192,7 @@ fn a_kind_with_an_input_line_needs_no_bracketed_paste() {
 
 #[test]
 fn a_kind_with_an_input_line_gets_enter_only_once_the_message_shows_there() {
-    let (sandbox, show) = agent_with_input_line();
+    let (sandbox, show) = agent_with_input_line("");
     let has_got = |input: String| until(&input, || sandbox.file("in") == input.as_bytes());
     show(&format!("{}Log in: ", report("idle")));
     send(&sandbox, "hello");
@@ -290,4 +290,17 @@ fn an_agent_in_a_subshell_takes_messages() {
     send(&sandbox, r#"(sh -c 'printf "\033]7501;state=blocked\007"; read x'; :)"#);
     sandbox.json(&["wait", "a", "--state", "blocked", "--timeout", "60s"]);
     sandbox.fails(4, &["send", "a", "yes", "--enter"]);
+}
+
+#[test]
+fn a_first_message_that_its_agent_drops_is_pasted_and_entered_again() {
+    let (sandbox, show) = agent_with_input_line("signals.drops_early_input = true");
+    let has_got = |input: String| until(&input, || sandbox.file("in") == input.as_bytes());
+    show(&format!("{}> ", report("idle")));
+    sandbox.json(&["send", "a", "hello", "--enter", "--when-idle", "0s"]);
+    has_got(pasted("hello").repeat(2));
+    show("> hello");
+    has_got(pasted("hello").repeat(2) + "\r\r");
+    show(&format!("{}> ", report("working")));
+    until("it is delivered", || sandbox.json(&["pending", "a"]) == json!([]));
 }

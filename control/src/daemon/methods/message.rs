@@ -156,6 +156,8 @@ impl Courier {
         }
         let is_foreground = group.is_some() && message.group.is_none_or(|own| Some(own) == group);
         let signals = signals(daemon, self.found);
+        let is_first = daemon.core.track(id, now, |tracker| tracker.has_had_no_message()) == Some(true);
+        let may_drop = signals.drops_early_input && is_first && !self.is_command;
         let (mut line, mut is_row_blank) = (InputLine::Other, false);
         if daemon.core.track(id, now, |tracker| Delivery::needs_screen(tracker)) == Some(true) {
             let (screen, offset) = daemon.screen(incarnation);
@@ -163,7 +165,7 @@ impl Courier {
             line = signals.input_line(&text, self.paste.as_deref().filter(|_| message.pasted));
             is_row_blank = !text.before.rsplit('\n').next().unwrap_or_default().contains(char::is_alphanumeric);
             let is_deaf = signals.takes_pastes() && !screen.modes().bracketed_paste;
-            if is_deaf || daemon.head(self.found) != Ok(offset) {
+            if is_deaf || daemon.head(self.found) != Ok(offset) || (may_drop && !daemon.has_read_input(incarnation)) {
                 line = InputLine::Other;
             }
         }
@@ -174,6 +176,7 @@ impl Courier {
             let seen = Observation {
                 tracker,
                 message,
+                may_drop,
                 is_foreground,
                 has_input_line,
                 line,
@@ -345,8 +348,9 @@ impl Handle {
                 tokio::time::sleep(Duration::from_millis(quiet_left).min(HELD_POLL)).await;
                 return Ok(());
             }
-            Step::Write if message.pasted => {
-                let again = MessageRecord { attempt: message.attempt + 1, pasted: false, submission: None, ..message };
+            Step::Write | Step::Retry if message.pasted => {
+                let pasted = step == Step::Retry;
+                let again = MessageRecord { attempt: message.attempt + 1, pasted, submission: None, ..message };
                 self.get().core.edit_message(&courier.key, |message| *message = again);
                 courier.delivery.take();
                 return Ok(());
@@ -359,7 +363,7 @@ impl Handle {
                 let enter = Send::new(found.pinned()).keys(input.keys.clone());
                 send_input(self, &enter, Some(&Core::key_of_part(input, Part::Enter)), courier.guard(step)).await
             }
-            Step::Pause | Step::Hold(_) => {
+            Step::Pause | Step::Retry | Step::Hold(_) => {
                 self.await_news(courier, hold.is_some()).await;
                 return Ok(());
             }

@@ -56,7 +56,8 @@ test('a program that ended meanwhile repaints and exits, and only restart runs i
   }
   const [restarted, seen] = await ready(client, 'ended', args, { restart: true });
   assert.deepEqual([restarted.isNew, restarted.session.id], [true, first.session.id]);
-  assert.ok(seen.text.includes('last words'));
+  await seen.has('Hready\r\n');
+  assert.deepEqual(seen.text.match(/ready|last words/g), ['ready', 'last words', 'ready']);
   assert.equal(client.spawn('sh', args, { key: 'ended', restart: true }).pid, restarted.pid);
 });
 

@@ -12,7 +12,7 @@ done
 has() { grep -qaF -- "$2" "$1/ptykeep" "$1/ptykeep-host"; }
 names=$(grep -rhoE '(step|planted)!\("[^"]+"' "$root/control/src" "$root/pty-host/src" "$root/migration/src" | cut -d'"' -f2 | sort -u)
 names="$names
-rehearsed-migrations"
+stamped-release"
 status=0
 for name in $names; do
     has "$debug" "$name" || { echo "no-faults.sh: the debug build lacks $name, so this proves nothing" >&2; status=1; }

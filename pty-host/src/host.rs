@@ -68,7 +68,7 @@ impl Host {
                 Handover { lock, sessions: Vec::new(), revive: Vec::new() }
             }
         };
-        lock.sign(crate::VERSION);
+        lock.sign(crate::version());
         step!("host-starting");
         let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         let poll = Poll::new()?;
@@ -100,7 +100,7 @@ impl Host {
         for descriptors in sessions {
             host.insert(|key, context| Session::adopt(key, descriptors, context))?;
         }
-        tracing::info!(host = %id, version = crate::VERSION, sessions = host.sessions.len(), "serving");
+        tracing::info!(host = %id, version = crate::version(), sessions = host.sessions.len(), "serving");
         Ok(host)
     }
 
@@ -205,7 +205,7 @@ impl Host {
             host: self.id,
             pid: std::process::id(),
             sessions: self.sessions.len() as u32,
-            version: crate::VERSION.to_owned(),
+            version: crate::version().to_owned(),
         });
         if let Ok(Purpose::Undecided) = purpose {
             self.strangers.insert(key, stranger);
@@ -239,7 +239,7 @@ impl Host {
         let mut remake = || -> io::Result<()> {
             if !self.lock.is_at(&self.dir.host_lock(self.id)) {
                 self.lock = Lock::try_take(&self.dir.host_lock(self.id))?.ok_or(io::ErrorKind::AddrInUse)?;
-                self.lock.sign(crate::VERSION);
+                self.lock.sign(crate::version());
             }
             let listener = socket::listen(&self.dir.host_socket(self.id))?;
             Source::Listener.watch(&self.context.registry, &listener)?;

@@ -49,3 +49,27 @@ pub fn step(name: &str) {
 pub fn planted(name: &str) -> bool {
     file(name).is_some_and(|path| path.exists())
 }
+
+/// Makes a copy of a debug build stand for another release. A test appends it as a line: `stamped-release 5.0.0 1`.
+#[cfg(debug_assertions)]
+pub struct Stamp {
+    /// In place of the package's.
+    pub version: String,
+    /// How many of the rehearsal's migrations that release has.
+    pub migrations: usize,
+}
+
+/// The stamp on this executable.
+#[cfg(debug_assertions)]
+pub fn stamp() -> Option<&'static Stamp> {
+    use std::io::{Read, Seek, SeekFrom};
+
+    static STAMP: std::sync::LazyLock<Option<Stamp>> = std::sync::LazyLock::new(|| {
+        let (mut executable, mut end): (_, [u8; 64]) = (std::fs::File::open("/proc/self/exe").ok()?, [0; 64]);
+        executable.seek(SeekFrom::End(-64)).and_then(|_| executable.read_exact(&mut end)).ok()?;
+        let end = String::from_utf8_lossy(&end);
+        let (version, migrations) = end.rsplit_once("stamped-release ")?.1.trim_end().split_once(' ')?;
+        Some(Stamp { version: version.to_owned(), migrations: migrations.parse().ok()? })
+    });
+    STAMP.as_ref()
+}

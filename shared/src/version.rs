@@ -42,12 +42,13 @@ impl fmt::Display for Range {
     }
 }
 
-/// A crate's version. A debug build compiled with `PTYKEEP_TEST_VERSION` gives that one instead.
-pub const fn of_build(package: &'static str) -> &'static str {
-    match option_env!("PTYKEEP_TEST_VERSION") {
-        Some(version) if cfg!(debug_assertions) => version,
-        _ => package,
+/// The version that an executable gives: its package's, unless a test has stamped a debug build with another.
+pub fn of_build(package: &'static str) -> &'static str {
+    #[cfg(debug_assertions)]
+    if let Some(stamp) = crate::fault::stamp() {
+        return &stamp.version;
     }
+    package
 }
 
 #[cfg(test)]

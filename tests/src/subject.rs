@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use ptykeep_shared::sys::ProcessId;
@@ -89,6 +90,8 @@ pub struct Workload {
     pub base: u64,
     /// How far it may run ahead of its slowest reader: well within the journal.
     lead: u64,
+    /// The offset up to which it may print, wherever its readers are.
+    granted: AtomicU64,
     readings: [Mutex<Reading>; 2],
     /// Output that was printed while control was away for long enough to miss it.
     pub excused: Mutex<Vec<Range<u64>>>,
@@ -104,10 +107,10 @@ impl Workload {
         let lead: u64 = history_size * 3 / 16;
         ledger.set(Field::Judge, std::process::id().into());
         let (name, id, input_judged) = (session.name.clone(), session.id.clone(), ledger.input_length().into());
-        let (typed, sent, (readings, excused)) =
+        let (typed, sent, (granted, readings, excused)) =
             (Series::new(b'a').into(), Series::new(b'A').into(), Default::default());
         let workload: Workload =
-            Workload { name, id, ledger, base, lead, readings, excused, typed, sent, input_judged };
+            Workload { name, id, ledger, base, lead, granted, readings, excused, typed, sent, input_judged };
         workload.reading(Route::History).next = Some(workload.printed());
         workload.pace();
         workload
@@ -129,8 +132,16 @@ impl Workload {
 
     /// The journal is bounded, so a flood that outran its readers could not be checked byte for byte.
     pub fn pace(&self) {
-        self.ledger
-            .set(Field::Allowance, self.slowest().map_or(u64::MAX, |next| next.saturating_sub(self.base) + self.lead));
+        let granted: u64 = self.granted.load(Ordering::Relaxed);
+        let allowance = |slowest: u64| (slowest + self.lead).max(granted).saturating_sub(self.base);
+        self.ledger.set(Field::Allowance, self.slowest().map_or(u64::MAX, allowance));
+    }
+
+    /// Lets it print a whole lead from where it is, so that it overruns its ring even if its readers were behind.
+    pub fn run_ahead(&self) {
+        let paced: u64 = self.slowest().map_or(u64::MAX, |slowest| slowest + self.lead);
+        self.granted.store(self.printed().min(paced) + self.lead, Ordering::Relaxed);
+        self.pace();
     }
 
     /// Judges the next output that came by one route.

@@ -28,7 +28,7 @@ PTYKEEP_DIR moves all state, sockets and config.toml.";
 
 /// Terminals that outlive crashes, restarts and upgrades.
 #[derive(Parser)]
-#[command(name = "ptykeep", version = crate::VERSION, after_help = EXAMPLES, max_term_width = 100)]
+#[command(name = "ptykeep", version = crate::version(), after_help = EXAMPLES, max_term_width = 100)]
 pub struct Cli {
     /// Print JSON, errors too
     #[arg(long, global = true)]

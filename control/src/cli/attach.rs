@@ -66,7 +66,7 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
     if is_remote {
         // A login may take as long as its password does.
         while let Err(error) =
-            context.client.call_until(&api::Hello::new(Range::API, crate::VERSION), Need::Command, None)
+            context.client.call_until(&api::Hello::new(Range::API, crate::version()), Need::Command, None)
         {
             if error.code != api::Code::Unverifiable || context.client.outage().is_some() {
                 return Err(error.into());

@@ -137,7 +137,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Backup(args) => backup::backup(context, args),
         Command::Service(command) => service::run(context, command),
         Command::Shutdown { kill } => operating::shutdown(context, kill),
-        Command::Api { schema: true } => Ok(writeln!(io::stdout(), "{:#}", api::openrpc(crate::VERSION))?),
+        Command::Api { schema: true } => Ok(writeln!(io::stdout(), "{:#}", api::openrpc(crate::version()))?),
         Command::Api { schema: false } => {
             crate::stdio::serve(context.client.clone(), context.dir.clone(), context.ssh.take())
         }

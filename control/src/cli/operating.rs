@@ -111,7 +111,7 @@ fn start_up_warnings(dir: &Dir) -> Vec<String> {
     let mut client = ptykeep_client::Client::with_starter(dir.clone(), |_, _| Err(Code::NotFound.error("")));
     let hello = ptykeep_client::api::Hello {
         protocol: ptykeep_shared::version::Range::API,
-        version: crate::VERSION.to_owned(),
+        version: crate::version().to_owned(),
     };
     client.call(&hello).map(|greeting| greeting.warnings).unwrap_or_default()
 }

@@ -31,7 +31,7 @@ pub struct Files {
 fn take_lock(dir: &Dir) -> anyhow::Result<Option<Lock>> {
     let lock =
         Lock::try_take(&dir.control_lock()).with_context(|| format!("cannot lock {}", dir.control_lock().display()))?;
-    Ok(lock.inspect(|lock| lock.sign(crate::VERSION)))
+    Ok(lock.inspect(|lock| lock.sign(crate::version())))
 }
 
 /// Waits until names have come or gone, and then until that has stopped.

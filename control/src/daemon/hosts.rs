@@ -51,7 +51,7 @@ impl Daemon {
         };
         self.core.handle_welcome(host, process, &welcome.version, Now::read());
         let link = self.links.entry(host).or_default();
-        if let Some(mismatch) = welcome.mismatch(crate::VERSION) {
+        if let Some(mismatch) = welcome.mismatch(crate::version()) {
             link.silent = true;
             return Err(format!("cannot be talked to: {mismatch}"));
         }

@@ -140,7 +140,7 @@ fn no_such(method: &str) -> api::Error {
         false => "a newer one may, after `ptykeep upgrade`",
     };
     let method: String = method.chars().take(100).collect();
-    Code::Unsupported.error(format!("control {} has no method {method:?}: {remedy}", crate::VERSION))
+    Code::Unsupported.error(format!("control {} has no method {method:?}: {remedy}", crate::version()))
 }
 
 /// Reads up to a newline, or one byte past the limit. If the budget has no room for that, it stops early and says so.

@@ -112,7 +112,7 @@ async fn run(handle: Handle, files: Files, is_candidate: bool, launcher: Option<
     let mut stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     handle.ask_owners(is_candidate).await?;
     if is_candidate {
-        handle.get().core.emit("control-upgraded", None, json!({"version": crate::VERSION}), Now::read());
+        handle.get().core.emit("control-upgraded", None, json!({"version": crate::version()}), Now::read());
         handle.get().commit().map_err(|error| anyhow::anyhow!(error.message))?;
         handle.get().store.sync_database().context("cannot write the store")?;
         step!("store-before-switch");
@@ -124,7 +124,7 @@ async fn run(handle: Handle, files: Files, is_candidate: bool, launcher: Option<
     spawn(files.serve(handle.clone()));
     spawn(handle.clone().keep_time());
     crate::sys::die_after(0);
-    tracing::info!(version = crate::VERSION, pid = std::process::id(), "serving");
+    tracing::info!(version = crate::version(), pid = std::process::id(), "serving");
     crate::systemd::notify_ready();
     let _ = writeln!(std::io::stdout(), "{READY}");
     drop(launcher);

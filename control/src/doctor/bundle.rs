@@ -208,7 +208,7 @@ pub fn gather(installation: &Arc<Installation>, report: &Report) -> Value {
     let mut bundle = json!({
         "bundle": 1,
         "created_at": rfc3339(Now::read().wall),
-        "version": crate::VERSION,
+        "version": crate::version(),
         "target": format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS),
         "findings": Vec::from_iter(report.findings.iter().map(|finding| allowed(finding, "/id /severity"))),
         "unchecked": Vec::from_iter(report.unchecked.iter().map(|it| &it.check)),

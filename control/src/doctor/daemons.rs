@@ -78,7 +78,7 @@ fn pass_on_warnings(installation: &Installation, status: &Status, lacks_copies: 
 fn check_silent_control(installation: &Installation, status: &Status, report: &mut Report) {
     // A control that refused the question has left its reason here, and answers at once.
     let has_spoken = status.warnings.iter().any(|warning| warning.contains("speaks"));
-    match has_spoken.then(|| installation.call(&Hello::new(Range::API, crate::VERSION))) {
+    match has_spoken.then(|| installation.call(&Hello::new(Range::API, crate::version()))) {
         Some(Err(error)) if error.code == Code::Unsupported => {
             let (message, remedy) =
                 error.message.rsplit_once(": ").unwrap_or((&error.message, "run `ptykeep upgrade`"));

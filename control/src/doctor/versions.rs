@@ -19,11 +19,11 @@ pub fn check(installation: &Installation, report: &mut Report) -> anyhow::Result
             report.warning(Fault::UpgradeUnfinished, message, "run that `ptykeep upgrade` again");
         }
     }
-    let control = status.control.iter().map(|control| ("control".to_owned(), &control.version, crate::VERSION));
+    let control = status.control.iter().map(|control| ("control".to_owned(), &control.version, crate::version()));
     let hosts = status
         .hosts
         .iter()
-        .map(|host| (format!("the host {}", host.incarnation), &host.version, ptykeep_host::VERSION));
+        .map(|host| (format!("the host {}", host.incarnation), &host.version, ptykeep_host::version()));
     let (mut older, mut newer): (Vec<String>, Vec<String>) = Default::default();
     let mut unknown: Option<String> = None;
     for (name, version, ours) in control.chain(hosts) {

@@ -31,7 +31,7 @@ pub struct Probe {
 impl Probe {
     pub fn of_this_control() -> Probe {
         let (format, ring) = (Format::current().format, ptykeep_shared::ring::VERSION);
-        Probe { version: crate::VERSION.to_owned(), protocol: Range::HOST, format, ring }
+        Probe { version: crate::version().to_owned(), protocol: Range::HOST, format, ring }
     }
 
     pub(super) fn control(path: &Path) -> anyhow::Result<Probe> {

@@ -25,7 +25,7 @@ pub struct Greeting {
 
 impl Greeting {
     pub fn new(dir: Option<Bytes>, agents: Vec<Bytes>) -> Greeting {
-        Greeting { protocol: PROTOCOL, version: crate::VERSION.to_owned(), dir, agents }
+        Greeting { protocol: PROTOCOL, version: crate::version().to_owned(), dir, agents }
     }
 
     pub fn line(&self) -> Vec<u8> {
@@ -46,7 +46,7 @@ impl Greeting {
 
     /// Why this end cannot talk to the one that said it.
     pub fn mismatch(&self) -> Option<String> {
-        let (theirs, ours) = (&self.version, crate::VERSION);
+        let (theirs, ours) = (&self.version, crate::version());
         self.protocol.agree(PROTOCOL).is_none().then(|| {
             format!(
                 "its ptykeep {theirs} speaks link protocol {}, and this one, {ours}, speaks {PROTOCOL}: update the older one",

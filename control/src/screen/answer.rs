@@ -29,7 +29,7 @@ impl Screen {
                 let state = mode(terminal, *private, *number).map_or(0, |on| if on { 1 } else { 2 });
                 format!("\x1b[{}{number};{state}$y", marker(*private))
             }
-            Query::Version => concat!("\x1bP>|ptykeep ", env!("CARGO_PKG_VERSION"), "\x1b\\").to_owned(),
+            Query::Version => format!("\x1bP>|ptykeep {}\x1b\\", crate::version()),
             Query::KeyboardFlags => format!("\x1b[?{}u", terminal.keyboard().flags()),
             Query::ModifyOtherKeys => format!("\x1b[>4;{}m", terminal.settings.modify_other_keys),
             Query::TextAreaCells => format!("\x1b[8;{};{}t", terminal.rows(), terminal.cols()),

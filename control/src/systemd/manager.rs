@@ -23,7 +23,7 @@ pub fn is_lingering() -> bool {
 /// Tells the unit that this process is the main one of, if there is one, that control serves.
 pub fn notify_ready() {
     let Some(address) = std::env::var_os("NOTIFY_SOCKET") else { return };
-    let message = format!("READY=1\nSTATUS=Control {} serves", crate::VERSION);
+    let message = format!("READY=1\nSTATUS=Control {} serves", crate::version());
     let sent = sys::socket_address(address.as_bytes())
         .and_then(|address| UnixDatagram::unbound()?.send_to_addr(message.as_bytes(), &address));
     if let Err(error) = sent {

@@ -6,15 +6,12 @@ use serde_json::{Map, Value};
 
 use super::{Migration, RELEASED, Records};
 
-/// How many of them this executable has. A test changes the last byte in a copy of it.
-static COUNT: [u8; 22] = *b"rehearsed-migrations=0";
-
 const LAST_RELEASED: u32 = 1 + RELEASED.len() as u32;
 const ALL: &[Migration] =
     &[Migration { needs: LAST_RELEASED, apply: copy_label }, Migration { needs: LAST_RELEASED + 1, apply: drop_label }];
 
 pub(super) fn migrations() -> &'static [Migration] {
-    &ALL[..usize::from(std::hint::black_box(&COUNT)[COUNT.len() - 1] - b'0')]
+    &ALL[..ptykeep_shared::fault::stamp().map_or(0, |stamp| stamp.migrations)]
 }
 
 fn labels(records: &mut Records) -> impl Iterator<Item = (&String, &mut Map<String, Value>)> {

@@ -64,6 +64,7 @@ impl Player {
 
     pub(super) fn stop_control(&mut self, time: Duration) -> Played {
         self.stage.judge.keeper.tell(&["control", "stop"])?;
+        self.stage.judge.workloads().for_each(|(_, workload)| workload.run_ahead());
         std::thread::sleep(time);
         Ok(self.stage.judge.keeper.tell(&["control", "start"]).map(|()| None)?)
     }

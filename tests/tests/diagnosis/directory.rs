@@ -2,9 +2,8 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
-use crate::machine::{Mounts, skip};
+use crate::machine::Mounts;
 use crate::support::{Sandbox, eventually};
 
 #[test]
@@ -18,9 +17,13 @@ fn a_directory_that_others_can_enter() {
     with_mode(0o770).finds("directory-not-private", "danger", &["770"]);
     sandbox.follow(&with_mode(0o755).finds("directory-not-private", "warning", &["755"]), "chmod");
     sandbox.doctor().is_clean();
-    if std::os::unix::fs::chown(&sandbox.dir, Some(65534), None).is_err() {
-        return skip("its last part needs root");
-    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_directory_of_another_user() {
+    let sandbox = Sandbox::with_a_session();
+    std::os::unix::fs::chown(&sandbox.dir, Some(65534), None).unwrap();
     let report = sandbox.doctor();
     report.finds("directory-not-private", "danger", &["another user"]);
     assert!(["daemons", "store", "config"].iter().all(|check| report.unchecked(check).is_some()), "{report:?}");
@@ -35,9 +38,10 @@ fn a_file_in_place_of_the_directory() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_filesystem_that_takes_no_writes_or_runs_no_programs() {
     let sandbox = Sandbox::new();
-    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    let mounts = Mounts::new(&sandbox);
     mounts.sh("mount --bind $PTYKEEP_DIR $PTYKEEP_DIR");
     mounts.doctor().lacks("directory-unusable");
     for (options, phrase) in [("ro", "Read-only"), ("rw,noexec", "noexec")] {
@@ -47,25 +51,25 @@ fn a_filesystem_that_takes_no_writes_or_runs_no_programs() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_directory_that_does_not_last() {
     let mut sandbox = Sandbox::new();
     for (path, phrase) in [("/run/state", "a reboot"), ("/run/user/0/state", "a logout"), ("/var/tmp/x/y", "reboot")] {
         sandbox.dir = path.into();
-        let Some(mounts) = Mounts::new(&sandbox) else { return };
+        let mounts = Mounts::new(&sandbox);
         mounts.sh("mkdir -p /run/user/0; mount -t tmpfs none /var/tmp");
         mounts.doctor().finds("directory-volatile", "warning", &[phrase, "PTYKEEP_DIR"]);
     }
 }
 
 #[test]
+#[ignore = "needs root, and a target directory on a disk"]
 fn a_directory_that_systemd_cleans_up() {
     let mut sandbox = Sandbox::new();
     sandbox.dir = "/var/tmp/state".into();
-    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    let mounts = Mounts::new(&sandbox);
     mounts.sh(concat!("mount --bind '", env!("CARGO_TARGET_TMPDIR"), "' /var/tmp"));
-    if mounts.doctor().finding("directory-volatile").is_some() {
-        return skip("it needs a target directory on a disk");
-    }
+    mounts.doctor().lacks("directory-volatile");
     mounts.sh("mkdir -p /run/systemd/system");
     mounts.doctor().finds("directory-volatile", "warning", &["systemd cleans"]);
 }
@@ -81,9 +85,10 @@ fn an_installation_that_has_outgrown_its_limit() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_disk_that_fills() {
     let sandbox = Sandbox::new();
-    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    let mounts = Mounts::new(&sandbox);
     mounts.sh("mount -t tmpfs -o size=300M,mode=700 none $PTYKEEP_DIR");
     mounts.doctor().lacks("disk-space");
     mounts.sh("mount -o remount,size=2M $PTYKEEP_DIR");
@@ -95,12 +100,10 @@ fn a_disk_that_fills() {
 }
 
 #[test]
+#[ignore = "needs root and bindfs"]
 fn a_filesystem_that_a_process_serves_and_stops_serving() {
-    if !Path::new("/usr/bin/bindfs").exists() || !Path::new("/dev/fuse").exists() {
-        return skip("it needs bindfs and /dev/fuse");
-    }
     let sandbox = Sandbox::new();
-    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    let mounts = Mounts::new(&sandbox);
     let mut server = mounts.program("bindfs").arg("-f").args([&sandbox.home, &sandbox.dir]).spawn().unwrap();
     let report =
         eventually("it is mounted", || Some(mounts.doctor()).filter(|it| it.finding("directory-remote").is_some()));

@@ -22,9 +22,10 @@ fn contents(folder: &Path) -> Vec<(PathBuf, u32)> {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_healthy_installation_has_no_findings_and_nothing_unchecked() {
     let sandbox = Sandbox::new();
-    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    let mounts = Mounts::new(&sandbox);
     for step in ["status", "new a -- sleep 600", "new b -- false", "control restart", "upgrade --host", "close a"] {
         mounts.sh(&format!("\"$0\" {step}"));
         let report = mounts.doctor();

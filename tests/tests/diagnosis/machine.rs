@@ -1,18 +1,12 @@
 //! Another machine for one test: a mount namespace of its own, and cgroups that it makes and removes.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use crate::report::Report;
 use crate::support::{Sandbox, until};
-
-/// Past the test harness, which shows what a passing test prints only on request.
-pub fn skip(why: &str) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {why}");
-}
 
 pub struct Mounts<'a> {
     sandbox: &'a Sandbox,
@@ -21,16 +15,14 @@ pub struct Mounts<'a> {
 
 impl<'a> Mounts<'a> {
     /// With an empty /run, so without systemd.
-    pub fn new(sandbox: &'a Sandbox) -> Option<Mounts<'a>> {
+    pub fn new(sandbox: &'a Sandbox) -> Mounts<'a> {
         let mut command = sandbox.program("unshare");
         command.args(["--mount", "--propagation=private", "sh", "-c", "mount -t tmpfs none /run && echo && read end"]);
         let mut holder = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let is_ready = BufReader::new(holder.stdout.take().unwrap()).lines().next().is_some();
         let mounts = Mounts { sandbox, holder };
-        if !is_ready {
-            skip("it needs root, for a mount namespace");
-        }
-        is_ready.then_some(mounts)
+        assert!(is_ready, "no mount namespace can be made");
+        mounts
     }
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
@@ -68,15 +60,13 @@ fn remove(group: &Path) -> bool {
 }
 
 impl Cgroups {
-    pub fn new(sandbox: &Sandbox) -> Option<Cgroups> {
+    pub fn new(sandbox: &Sandbox) -> Cgroups {
         let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
         let root = mounts.lines().find(|line| line.contains(" cgroup2 ")).and_then(|line| line.split(' ').nth(1));
         let name = format!("test-of-doctor{}", sandbox.root().file_name().unwrap().to_str().unwrap().replace('.', "-"));
-        let made = root.map(|root| Path::new(root).join(name)).filter(|path| fs::create_dir(path).is_ok());
-        if made.is_none() {
-            skip("it needs root, and a cgroup2 hierarchy that it may write");
-        }
-        made.map(Cgroups)
+        let path = Path::new(root.expect("there is no cgroup2")).join(name);
+        fs::create_dir(&path).expect("no cgroup can be made");
+        Cgroups(path)
     }
 
     /// The file that takes the processes of a group.

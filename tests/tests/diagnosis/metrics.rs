@@ -19,6 +19,7 @@ fn metrics(sandbox: &Sandbox) -> BTreeMap<String, u64> {
 }
 
 #[test]
+#[ignore = "needs promtool"]
 fn they_count_what_is_there_and_are_all_documented() {
     let (sandbox, began) = (Sandbox::new(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() - 1);
     ["a", "b", "closed"].into_iter().for_each(|name| drop(sandbox.script(name, "exec sleep 600")));
@@ -62,6 +63,7 @@ fn they_count_what_is_there_and_are_all_documented() {
 }
 
 #[test]
+#[ignore = "needs promtool"]
 fn what_cannot_be_known_is_left_out() {
     let sandbox = Sandbox::new();
     assert_eq!(["control_up", "terminals"].map(|name| metrics(&sandbox)[name]), [0, 0]);
@@ -77,6 +79,7 @@ fn what_cannot_be_known_is_left_out() {
 }
 
 #[test]
+#[ignore = "needs promtool"]
 fn the_warnings_are_those_of_status_also_when_control_cannot_start() {
     let sandbox = Sandbox::new();
     fs::create_dir_all(sandbox.dir.join("control.sock/in-the-way")).unwrap();

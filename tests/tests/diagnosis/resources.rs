@@ -21,9 +21,8 @@ fn a_low_limit_of_open_files_before_the_first_start() {
     under("256:1024").is_clean();
 }
 
-#[test]
-fn daemons_that_are_at_their_limit_of_open_files() {
-    let sandbox = Sandbox::new();
+/// Fills daemons that may open 60 files, and gives the remedy for the host.
+fn fill_daemons(sandbox: &Sandbox) -> String {
     let mut start = sandbox.program("prlimit");
     start.arg("--nofile=60:60").arg(&sandbox.executable).args(["new", "a", "--", "sleep", "600"]);
     assert!(start.output().unwrap().status.success());
@@ -31,35 +30,41 @@ fn daemons_that_are_at_their_limit_of_open_files() {
     ["b", "c"].into_iter().for_each(|name| drop(sandbox.script(name, "exec sleep 600")));
     sandbox.fails(1, &["new", "d"]);
     sandbox.follow(&sandbox.doctor().finds("descriptor-limit", "danger", &["there are 3"]), "ptykeep control restart");
+    sandbox.doctor().finds("descriptor-limit", "danger", &["the host h_", "prlimit --pid"])
+}
 
-    let remedy = sandbox.doctor().finds("descriptor-limit", "danger", &["the host h_", "prlimit --pid"]);
-    let ours = getrlimit(Resource::Nofile).maximum;
-    let host = Pid::from_raw(sandbox.host_pid() as i32);
-    if ours < Some(16384) || prlimit(host, Resource::Nofile, Rlimit { current: Some(60), maximum: Some(61) }).is_err() {
-        return crate::machine::skip("its last part needs CAP_SYS_RESOURCE, to raise a hard limit");
-    }
+#[test]
+fn daemons_that_are_at_their_limit_of_open_files() {
+    assert!(fill_daemons(&Sandbox::new()).contains("ptykeep upgrade"));
+}
+
+#[test]
+#[ignore = "needs CAP_SYS_RESOURCE"]
+fn the_remedy_raises_a_hosts_hard_limit() {
+    let sandbox = Sandbox::new();
+    let remedy = fill_daemons(&sandbox);
     ["prlimit", "ptykeep upgrade"].into_iter().for_each(|command| sandbox.follow(&remedy, command));
     sandbox.script("d", "exec sleep 600");
     sandbox.doctor().is_clean();
 }
 
 #[test]
+#[ignore = "needs a hard limit of 16,384 open files"]
 fn a_host_whose_limit_was_lowered_while_it_ran() {
     let (sandbox, usual) = (Sandbox::with_a_session(), getrlimit(Resource::Nofile));
     let host = sandbox.host_pid();
     let open = std::fs::read_dir(format!("/proc/{host}/fd")).unwrap().count() as u64;
     prlimit(Pid::from_raw(host as i32), Resource::Nofile, Rlimit { current: Some(open + 2), ..usual }).unwrap();
     let remedy = sandbox.doctor().finds("descriptor-limit", "danger", &[&format!("has {open} of its {}", open + 2)]);
-    if usual.maximum >= Some(16384) {
-        ["prlimit", "ptykeep upgrade"].into_iter().for_each(|command| sandbox.follow(&remedy, command));
-        sandbox.doctor().is_clean();
-    }
+    ["prlimit", "ptykeep upgrade"].into_iter().for_each(|command| sandbox.follow(&remedy, command));
+    sandbox.doctor().is_clean();
 }
 
 #[test]
+#[ignore = "needs root"]
 fn pseudo_terminals_that_run_out() {
     let sandbox = Sandbox::new();
-    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    let mounts = Mounts::new(&sandbox);
     mounts.sh("mount -t devpts -o newinstance,max=2,ptmxmode=666 none /dev/pts; mount --bind /dev/pts/ptmx /dev/ptmx");
     mounts.sh(r#""$0" new a -- sleep 600"#);
     mounts.doctor().finds("pty-limit", "warning", &["1 of 2"]);
@@ -72,9 +77,10 @@ fn pseudo_terminals_that_run_out() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_kernel_that_has_few_pseudo_terminals_left() {
     let sandbox = Sandbox::new();
-    let Some(mounts) = Mounts::new(&sandbox) else { return };
+    let mounts = Mounts::new(&sandbox);
     // The real numbers are the whole machine's, so this test has its own.
     mounts.sh("mount -t tmpfs none /proc/sys/kernel/pty; cd /proc/sys/kernel/pty; echo 1000 > max; echo 0 > reserve");
     let with = |used: u32| {
@@ -123,10 +129,11 @@ fn a_kernel_that_lacks_a_system_call() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_machine_without_devpts_or_proc() {
     let sandbox = Sandbox::new();
     for (folder, what) in [("/dev/pts", "need pseudo-terminals"), ("/proc", "need /proc")] {
-        let Some(mounts) = Mounts::new(&sandbox) else { return };
+        let mounts = Mounts::new(&sandbox);
         mounts.sh(&format!("mount -t tmpfs none {folder}"));
         let report = mounts.doctor();
         report.finds("kernel-feature", "danger", &[what]);

@@ -13,8 +13,8 @@ const OWN: &str = "user.slice/user-0.slice/user@0.service/app.slice/ptykeep-host
 const LINGER: &str = "mkdir /var/lib/systemd/linger; touch /var/lib/systemd/linger/root";
 
 /// Control, the host and a session, on a machine that seems to have been booted by systemd.
-fn booted(sandbox: &Sandbox) -> Option<(Mounts<'_>, Cgroups, [u32; 3])> {
-    let (mounts, cgroups) = (Mounts::new(sandbox)?, Cgroups::new(sandbox)?);
+fn booted(sandbox: &Sandbox) -> (Mounts<'_>, Cgroups, [u32; 3]) {
+    let (mounts, cgroups) = (Mounts::new(sandbox), Cgroups::new(sandbox));
     mounts.sh("for top in /etc /usr /var/lib; do
                    mkdir -p /run/upper$top /run/work$top
                    mount -t overlay none -o lowerdir=$top,upperdir=/run/upper$top,workdir=/run/work$top $top
@@ -24,7 +24,7 @@ fn booted(sandbox: &Sandbox) -> Option<(Mounts<'_>, Cgroups, [u32; 3])> {
                done
                mkdir -p /run/systemd/system");
     let session = pid_of(&sandbox.script("a", "exec sleep 600"));
-    Some((mounts, cgroups, [sandbox.control_pid(), sandbox.host_pid(), session]))
+    (mounts, cgroups, [sandbox.control_pid(), sandbox.host_pid(), session])
 }
 
 fn set(mounts: &Mounts, path: &str, settings: &str) {
@@ -32,9 +32,10 @@ fn set(mounts: &Mounts, path: &str, settings: &str) {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn daemons_in_an_apps_unit() {
     let sandbox = Sandbox::new();
-    let Some((mounts, cgroups, pids)) = booted(&sandbox) else { return };
+    let (mounts, cgroups, pids) = booted(&sandbox);
     mounts.sh(LINGER);
     cgroups.put(APP, &pids);
     mounts.doctor().finds("in-other-unit", "danger", &["ide.service", "control", "the host h_", "the session a"]);
@@ -52,9 +53,10 @@ fn daemons_in_an_apps_unit() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn daemons_under_the_manager_of_a_user_who_does_not_linger() {
     let sandbox = Sandbox::new();
-    let Some((mounts, cgroups, pids)) = booted(&sandbox) else { return };
+    let (mounts, cgroups, pids) = booted(&sandbox);
     cgroups.put(OWN, &pids);
     mounts.doctor().finds("not-lingering", "danger", &["root does not linger", "loginctl enable-linger"]);
     mounts.sh(LINGER);
@@ -62,9 +64,10 @@ fn daemons_under_the_manager_of_a_user_who_does_not_linger() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn daemons_in_a_login_that_logind_ends() {
     let sandbox = Sandbox::new();
-    let Some((mounts, cgroups, pids)) = booted(&sandbox) else { return };
+    let (mounts, cgroups, pids) = booted(&sandbox);
     cgroups.put(LOGIN, &pids);
     let spared = || mounts.doctor().lacks("killed-at-logout");
     let killed = |cause: &str| mounts.doctor().finds("killed-at-logout", "danger", &["session-7.scope", cause]);
@@ -90,9 +93,10 @@ fn daemons_in_a_login_that_logind_ends() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn before_the_first_start_it_warns_of_where_the_daemons_would_be() {
     let sandbox = Sandbox::new();
-    let Some((mounts, cgroups, _)) = booted(&sandbox) else { return };
+    let (mounts, cgroups, _) = booted(&sandbox);
     sandbox.text(&["shutdown", "--kill"]);
     fs::remove_dir_all(&sandbox.dir).unwrap();
     set(&mounts, "/etc/systemd/logind.conf", "KillUserProcesses=yes\\nKillExcludeUsers=");
@@ -107,8 +111,9 @@ fn before_the_first_start_it_warns_of_where_the_daemons_would_be() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn under_a_real_manager_the_usual_arrangements_have_no_findings() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let is_safe = || {
         let report = user.sandbox.doctor();
         ["in-other-unit", "not-lingering", "killed-at-logout"].into_iter().for_each(|id| report.lacks(id));
@@ -124,8 +129,9 @@ fn under_a_real_manager_the_usual_arrangements_have_no_findings() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn under_a_real_manager_it_foretells_whether_an_apps_restart_ends_terminals() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     // With another HOME, the daemons stay in the app's unit.
     let folder = user.sandbox.home.join(".config/systemd/user/app.service.d");
     let set = |mode: &str| {

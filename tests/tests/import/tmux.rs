@@ -51,6 +51,7 @@ fn liveness(sandbox: &Sandbox) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn panes_are_live_and_the_printed_command_reaches_the_right_one() {
     let sandbox = Sandbox::new();
     let tmux = Tmux::with_sessions(&sandbox, &["api", "api é"]);
@@ -74,6 +75,7 @@ fn panes_are_live_and_the_printed_command_reaches_the_right_one() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn no_command_ends_a_pane() {
     let sandbox = Sandbox::with_config("undo_window = '50ms'\nreap_grace = '50ms'");
     let tmux = Tmux::with_sessions(&sandbox, &["a", "b"]);
@@ -91,6 +93,7 @@ fn no_command_ends_a_pane() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_session_that_ends_there_is_exited_and_a_restore_makes_it_native() {
     let sandbox = Sandbox::new();
     let tmux = Tmux::with_sessions(&sandbox, &["a", "b", "c"]);
@@ -121,6 +124,7 @@ fn a_session_that_ends_there_is_exited_and_a_restore_makes_it_native() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_stopped_server_is_unverifiable_and_holds_up_nobody() {
     let sandbox = Sandbox::new();
     let tmux = Tmux::with_sessions(&sandbox, &["a"]);
@@ -139,6 +143,7 @@ fn a_stopped_server_is_unverifiable_and_holds_up_nobody() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn another_server_at_the_path_proves_nothing_and_asking_starts_none() {
     let sandbox = Sandbox::new();
     let tmux = Tmux::with_sessions(&sandbox, &["a", "b"]);
@@ -162,6 +167,7 @@ fn another_server_at_the_path_proves_nothing_and_asking_starts_none() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_files_agent_is_resumed_only_once_it_has_ended_in_tmux() {
     let sandbox = stand_in::sandbox("");
     let (tmux, id) = (Tmux::with_sessions(&sandbox, &["there", "other"]), conversation(&sandbox, "one"));
@@ -185,6 +191,7 @@ fn a_files_agent_is_resumed_only_once_it_has_ended_in_tmux() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_registry_and_a_save_find_their_panes() {
     let sandbox = Sandbox::new();
     let tmux = Tmux::with_sessions(&sandbox, &["a", "b"]);
@@ -199,6 +206,7 @@ fn a_registry_and_a_save_find_their_panes() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_later_import_follows_a_terminal_into_a_new_server() {
     let sandbox = Sandbox::new();
     let tmux = Tmux::with_sessions(&sandbox, &["a"]);
@@ -223,6 +231,7 @@ fn agents(sandbox: &Sandbox, in_tmux: &[&str], conversation: Option<&str>) {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_wrong_server_a_rename_and_an_old_registry_prove_nothing() {
     let sandbox = stand_in::sandbox("");
     let tmux = Tmux::with_sessions(&sandbox, &["b", "renamed"]);
@@ -237,6 +246,7 @@ fn a_wrong_server_a_rename_and_an_old_registry_prove_nothing() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn each_running_pane_guards_the_conversation_that_the_latest_import_names() {
     let sandbox = stand_in::sandbox("");
     let (tmux, id) = (Tmux::with_sessions(&sandbox, &["a", "b"]), conversation(&sandbox, "new"));
@@ -261,6 +271,7 @@ fn each_running_pane_guards_the_conversation_that_the_latest_import_names() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_source_ends_only_its_own_terminals_and_can_take_that_back() {
     let sandbox = stand_in::sandbox("");
     let tmux = Tmux::with_sessions(&sandbox, &["b"]);
@@ -280,6 +291,7 @@ fn a_source_ends_only_its_own_terminals_and_can_take_that_back() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_panes_command_keeps_its_empty_arguments() {
     let sandbox = Sandbox::new();
     let (tmux, command) = (Tmux::with_sessions(&sandbox, &[]), ["perl", "-e", "print qq(up\\n); sleep 600", "", "x"]);

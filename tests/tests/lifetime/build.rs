@@ -47,33 +47,26 @@ pub fn built_versions() -> [String; 2] {
 }
 
 impl<'a> Build<'a> {
-    /// This build with another major version, from 2 to 9. That takes milliseconds, where compiling takes minutes.
-    pub fn with_major(sandbox: &'a Sandbox, major: u8) -> Build<'a> {
+    /// Copies of this build that are stamped as a later release, which has so many migrations more.
+    fn stamped(sandbox: &'a Sandbox, major: u8, migrations: u8) -> Build<'a> {
         let build = Build { sandbox, folder: sandbox.root().join(format!("release-{major}")) };
         fs::create_dir(&build.folder).unwrap();
-        for (name, version) in [CONTROL, HOST].into_iter().zip(built_versions()) {
-            // The compiler may put a short string into instructions, four bytes at a time.
-            let (mut bytes, start) = (fs::read(built().join(name)).unwrap(), &version.as_bytes()[..4]);
-            for at in 0..bytes.len() - 4 {
-                if bytes[at] == start[0] && bytes[at..at + 4] == *start {
-                    bytes[at] = b'0' + major;
-                }
-            }
+        for name in [CONTROL, HOST] {
+            let mut bytes = fs::read(built().join(name)).unwrap();
+            writeln!(bytes, "stamped-release {major}.0.0 {migrations}").unwrap();
             write_executable(&build.folder.join(name), &bytes);
         }
-        assert!(build.versions().iter().all(|version| version.starts_with(&format!("{major}."))));
+        assert!(build.versions().iter().all(|version| *version == format!("{major}.0.0")), "it is no debug build");
         build
     }
 
-    /// A later release that has one or two migrations more than this build.
+    pub fn with_major(sandbox: &'a Sandbox, major: u8) -> Build<'a> {
+        Build::stamped(sandbox, major, 0)
+    }
+
+    /// With one or two migrations more than this build.
     pub fn with_migrations(sandbox: &'a Sandbox, count: u8) -> Build<'a> {
-        const MARK: &[u8] = b"rehearsed-migrations=";
-        let build = Build::with_major(sandbox, 6 + count);
-        let mut bytes = fs::read(build.folder.join(CONTROL)).unwrap();
-        let at = memchr::memmem::find(&bytes, MARK).expect("only a debug build has them");
-        bytes[at + MARK.len()] = b'0' + count;
-        write_executable(&build.folder.join(CONTROL), &bytes);
-        build
+        Build::stamped(sandbox, 6 + count, count)
     }
 
     pub fn newer(sandbox: &'a Sandbox) -> Build<'a> {

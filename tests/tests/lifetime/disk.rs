@@ -81,21 +81,12 @@ fn the_daemons_do_not_inherit_a_soft_limit_on_the_size_of_files() {
 /// Runs a test again in a mount namespace of its own, and there gives it a sandbox on a small file system.
 fn on_a_small_disk(test: &str, case: impl FnOnce(&Sandbox, &dyn Fn(bool))) {
     const INSIDE: &str = "PTYKEEP_TEST_IN_NAMESPACE";
-    let unshare = || {
-        let mut command = Command::new("unshare");
-        command.args(["--user", "--map-root-user", "--mount"]);
-        command
-    };
     if std::env::var_os(INSIDE).is_none() {
-        let folder = tempfile::tempdir().unwrap();
-        let mounted = unshare().args(["mount", "-t", "tmpfs", "tmpfs"]).arg(folder.path()).output();
-        if !mounted.is_ok_and(|output| output.status.success()) {
-            return eprintln!("skipped: this system lets a user mount nothing");
-        }
-        let mut again = unshare();
-        let output = again.arg(std::env::current_exe().unwrap()).args(["--exact", test]).env(INSIDE, "").output();
-        let said = String::from_utf8(output.unwrap().stdout).unwrap();
-        return assert!(said.contains("1 passed"), "{said}");
+        let mut again = Command::new("unshare");
+        again.args(["--user", "--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap());
+        let output = again.args(["--exact", "--ignored", test]).env(INSIDE, "").output().unwrap();
+        let (said, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        return assert!(said.contains("1 passed"), "{said}{complaint}");
     }
     let sandbox = Sandbox::new();
     let mount =
@@ -114,11 +105,13 @@ fn on_a_small_disk(test: &str, case: impl FnOnce(&Sandbox, &dyn Fn(bool))) {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn sessions_survive_a_full_disk() {
     on_a_small_disk("disk::sessions_survive_a_full_disk", |sandbox, set_full| survives_a_full_disk(sandbox, set_full));
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn on_a_full_disk_both_daemons_come_back_and_an_upgrade_is_refused() {
     on_a_small_disk("disk::on_a_full_disk_both_daemons_come_back_and_an_upgrade_is_refused", |sandbox, set_full| {
         let (counter, newer) = (Counter::start(sandbox, "busy"), crate::build::Build::newer(sandbox));
@@ -143,6 +136,7 @@ fn on_a_full_disk_both_daemons_come_back_and_an_upgrade_is_refused() {
 }
 
 #[test]
+#[ignore = "needs user namespaces"]
 fn output_that_fits_the_ring_outlasts_a_full_disk_and_a_kill_of_the_host() {
     let test = "disk::output_that_fits_the_ring_outlasts_a_full_disk_and_a_kill_of_the_host";
     on_a_small_disk(test, |sandbox, set_full| {

@@ -97,12 +97,10 @@ fn output_that_the_journal_could_not_take_outlives_an_exit_and_a_restart() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_client_in_a_pid_namespace_of_its_own_is_served() {
     let sandbox = Sandbox::new();
     sandbox.script("a", "cat");
-    if !sandbox.program("unshare").args(["--pid", "--fork", "true"]).status().unwrap().success() {
-        return eprintln!("skipped: this user cannot make a pid namespace");
-    }
     let output = sandbox
         .program("unshare")
         .args(["--pid", "--fork"])

@@ -16,8 +16,9 @@ fn assert_in_scopes(user: &User) {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn a_restart_of_the_app_that_launched_ptykeep_ends_nothing() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let sandbox = &user.sandbox;
     user.linger(false);
     user.launch_app();
@@ -41,8 +42,9 @@ fn a_restart_of_the_app_that_launched_ptykeep_ends_nothing() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn a_login_keeps_its_daemons_unless_the_manager_outlasts_it() {
-    let Some(mut user) = User::log_in() else { return };
+    let mut user = User::log_in();
     user.linger(false);
     let session = user.sandbox.json(&["new", "--", "cat"]);
     assert_eq!(user.sandbox.pids().map(unit_of), ["session-1.scope"; 2]);
@@ -57,8 +59,9 @@ fn a_login_keeps_its_daemons_unless_the_manager_outlasts_it() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn another_home_never_reaches_the_manager() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let other = user.sandbox.root().join("other-home");
     fs::create_dir(&other).unwrap();
     let run = |args: &[&str]| user.sandbox.command(args).env("HOME", &other).output().unwrap();
@@ -69,8 +72,9 @@ fn another_home_never_reaches_the_manager() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn a_manager_that_hangs_keeps_nothing_from_starting() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     user.sandbox.stop(user.manager_pid());
     let counter = Counter::start(&user.sandbox, "count");
     assert_says(&user.sandbox.text(&["logs"]), &["cannot make ptykeep-control-", "cannot make ptykeep-host-"]);
@@ -79,8 +83,9 @@ fn a_manager_that_hangs_keeps_nothing_from_starting() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn pids_of_another_namespace_are_never_given_to_the_manager() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let mut command = user.program("unshare");
     command.args(["--pid", "--fork", "--mount-proc", "sh", "-c", r#""$0" new -- cat && "$0" logs"#]);
     let output = command.arg(built().join("ptykeep")).output().unwrap();

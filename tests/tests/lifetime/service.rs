@@ -45,8 +45,9 @@ impl User {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn no_restart_stop_or_uninstall_ends_a_terminal() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let sandbox = &user.sandbox;
     let (counter, [_, host]) = (Counter::start(sandbox, "count"), sandbox.pids());
     let unit = &user.install(&[]);
@@ -85,8 +86,9 @@ fn no_restart_stop_or_uninstall_ends_a_terminal() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn an_app_starts_control_through_the_unit_and_its_restart_ends_nothing() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let unit = &user.install(&[]);
     user.sandbox.text(&["shutdown"]);
     user.assert_stopped(unit);
@@ -99,8 +101,9 @@ fn an_app_starts_control_through_the_unit_and_its_restart_ends_nothing() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn the_unit_is_not_ready_before_control_is() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     sandbox.fault("control-listed", "hang");
     user.systemctl(&["restart", "--no-block", unit]);
@@ -113,8 +116,9 @@ fn the_unit_is_not_ready_before_control_is() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn commands_that_race_with_restarts_get_one_control() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     let counter = Counter::start(sandbox, "count");
     std::thread::scope(|threads| {
@@ -129,8 +133,9 @@ fn commands_that_race_with_restarts_get_one_control() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn crashes_bring_control_back_in_the_unit() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     let counter = Counter::start(sandbox, "count");
     let [control, host] = user.served_by(unit);
@@ -145,8 +150,9 @@ fn crashes_bring_control_back_in_the_unit() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn a_restart_waits_for_a_host_whose_death_control_has_yet_to_see() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     let counter = Counter::start(sandbox, "count");
     for _ in 0..3 {
@@ -161,8 +167,9 @@ fn a_restart_waits_for_a_host_whose_death_control_has_yet_to_see() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn upgrades_and_rollbacks_go_through_the_unit() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     let (counter, newer, host) = (Counter::start(sandbox, "count"), Build::newer(sandbox), sandbox.pids()[1]);
     user.upgrade(&newer, &["--host"], 0);
@@ -180,8 +187,9 @@ fn upgrades_and_rollbacks_go_through_the_unit() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn a_release_that_cannot_start_gives_way_to_the_previous_in_the_unit() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     let (counter, newer) = (Counter::start(sandbox, "count"), Build::newer(sandbox));
     user.upgrade(&newer, &[], 0);
@@ -194,8 +202,9 @@ fn a_release_that_cannot_start_gives_way_to_the_previous_in_the_unit() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn the_previous_release_comes_back_with_no_host_to_ask_for_it() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     user.upgrade(&Build::newer(sandbox), &[], 0);
     write_script(&sandbox.current().join(CONTROL), "kill -KILL $$");
@@ -205,8 +214,9 @@ fn the_previous_release_comes_back_with_no_host_to_ask_for_it() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn five_failed_starts_end_the_attempts() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     let counter = Counter::start(sandbox, "count");
     sandbox.fault("control-locked", "crash always");
@@ -222,8 +232,9 @@ fn five_failed_starts_end_the_attempts() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn without_its_unit_control_starts_all_the_same_and_the_unit_takes_over_later() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     let counter = Counter::start(sandbox, "count");
     let changes = sandbox.home.join(format!(".config/systemd/user/{unit}.d"));
@@ -246,8 +257,9 @@ fn without_its_unit_control_starts_all_the_same_and_the_unit_takes_over_later() 
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn shells_come_back_when_the_manager_starts_only_if_that_was_asked_for() {
-    let Some(mut user) = User::log_in() else { return };
+    let mut user = User::log_in();
     let unit = &user.install(&["--restore-at-boot"]);
     let before = user.sandbox.json(&["new", "shell", "--app", "ide"]);
     user.stop_manager();
@@ -266,8 +278,9 @@ fn shells_come_back_when_the_manager_starts_only_if_that_was_asked_for() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn installations_at_odd_paths_and_at_the_default_one_have_a_unit_each() {
-    let Some(mut user) = User::log_in() else { return };
+    let mut user = User::log_in();
     let default = user.sandbox.command(&["service", "install"]).env_remove("PTYKEEP_DIR").output().unwrap();
     assert_says(&String::from_utf8_lossy(&default.stdout), &["Control runs as ptykeep.service"]);
     let mut units = vec![("ptykeep.service".to_owned(), user.property("ptykeep", "MainPID"))];
@@ -286,8 +299,9 @@ fn installations_at_odd_paths_and_at_the_default_one_have_a_unit_each() {
 }
 
 #[test]
+#[ignore = "needs root and systemd"]
 fn install_warns_of_what_the_service_cannot_keep() {
-    let Some(user) = User::log_in() else { return };
+    let user = User::log_in();
     user.linger(false);
     let counter = Counter::start(&user.sandbox, "count");
     let warnings = || user.sandbox.json(&["service", "install"])["warnings"].to_string();

@@ -21,6 +21,7 @@ fn write_units(sandbox: &Sandbox) -> Vec<PathBuf> {
 }
 
 #[test]
+#[ignore = "needs systemd"]
 fn systemd_analyze_has_nothing_to_say_about_the_units() {
     let mut sandbox = Sandbox::new();
     sandbox.dir = sandbox.root().join(r#"a b %z $HOME 'c' "d" \q\"#);

@@ -2,7 +2,6 @@
 //! test makes and removes. That takes root.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
@@ -26,16 +25,16 @@ exec sleep infinity"#;
 struct Cgroup(PathBuf);
 
 impl Cgroup {
-    fn make(name: &str) -> Result<Cgroup, String> {
+    fn make(name: &str) -> Cgroup {
         let (mounts, own) =
             (fs::read_to_string("/proc/mounts").unwrap(), fs::read_to_string("/proc/self/cgroup").unwrap());
         let mount = mounts.lines().map(|line| line.split(' ').collect::<Vec<_>>()).find(|words| words[2] == "cgroup2");
         let (mount, own) =
-            mount.zip(own.lines().find_map(|line| line.strip_prefix("0::"))).ok_or("there is no cgroup2")?;
+            mount.zip(own.lines().find_map(|line| line.strip_prefix("0::"))).expect("there is no cgroup2");
         let path = PathBuf::from(format!("{}{own}/ptykeep-test{name}", mount[1]));
-        fs::create_dir(&path).map_err(|error| format!("no cgroup can be made: {error}"))?;
+        fs::create_dir(&path).expect("no cgroup can be made");
         ["user@0.service", "session-1.scope"].iter().for_each(|name| fs::create_dir(path.join(name)).unwrap());
-        Ok(Cgroup(path))
+        Cgroup(path)
     }
 
     fn remove(path: &Path) -> bool {
@@ -61,18 +60,10 @@ pub struct User {
 }
 
 impl User {
-    /// `None`, and says so, where that cannot be had.
-    pub fn log_in() -> Option<User> {
+    pub fn log_in() -> User {
         let sandbox = Sandbox::new();
-        let cgroup = match () {
-            () if !rustix::process::geteuid().is_root() => Err("it needs root".to_owned()),
-            () if !Path::new(SYSTEMD).exists() => Err("systemd is not installed".to_owned()),
-            () => Cgroup::make(sandbox.root().file_name().unwrap().to_str().unwrap()),
-        };
-        assert!(cgroup.is_ok() || std::env::var_os("PTYKEEP_NO_SKIP").is_none(), "{:?}", cgroup.as_ref().err());
-        // Not `eprintln!`, which the harness hides.
-        let test = std::thread::current().name().unwrap().to_owned();
-        let cgroup = cgroup.inspect_err(|why| drop(writeln!(std::io::stderr(), "SKIPPED {test}: {why}"))).ok()?;
+        assert!(Path::new(SYSTEMD).exists(), "systemd is not installed");
+        let cgroup = Cgroup::make(sandbox.root().file_name().unwrap().to_str().unwrap());
         let mut holder = sandbox.program("sh");
         holder.args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec unshare --mount --cgroup sh -c "$1""#]);
         let holder = holder.arg(&cgroup.0).arg(MOUNTS).spawn().unwrap();
@@ -94,7 +85,7 @@ impl User {
         user.sandbox.executable = cli;
         user.linger(true);
         user.start_manager();
-        Some(user)
+        user
     }
 
     fn inside(&self, cgroup: &str, program: impl AsRef<std::ffi::OsStr>) -> Command {

@@ -34,6 +34,7 @@ fn exchange(machine: &Machine, parts: usize, input: usize, output: usize) {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_link_cut_ten_times_loses_and_repeats_no_byte_in_either_direction() {
     const PARTS: usize = 20;
     let (desk, mut random) = (Desk::new(), Random(8));
@@ -70,6 +71,7 @@ fn a_link_cut_ten_times_loses_and_repeats_no_byte_in_either_direction() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn with_pipes_it_is_as_exact_and_says_on_standard_error_that_it_reconnects() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -97,6 +99,7 @@ fn with_pipes_it_is_as_exact_and_says_on_standard_error_that_it_reconnects() {
 }
 
 #[test]
+#[ignore = "needs tmux and OpenSSH"]
 fn the_notice_covers_the_top_row_only_while_the_link_is_down() {
     let desk = Desk::new();
     let (machine, tmux) = (desk.machine("box"), Tmux::new(&desk));
@@ -112,6 +115,7 @@ fn the_notice_covers_the_top_row_only_while_the_link_is_down() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_link_that_falls_silent_is_replaced() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -129,6 +133,7 @@ fn a_link_that_falls_silent_is_replaced() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn giving_up_on_a_broken_link_is_unverifiable_and_names_the_input_in_doubt() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -143,6 +148,7 @@ fn giving_up_on_a_broken_link_is_unverifiable_and_names_the_input_in_doubt() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn what_happened_during_an_outage_is_found_afterwards() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -164,6 +170,7 @@ fn what_happened_during_an_outage_is_found_afterwards() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_bridge_that_is_killed_is_replaced_and_none_is_left() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -181,6 +188,7 @@ fn a_bridge_that_is_killed_is_replaced_and_none_is_left() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_session_that_attach_starts_belongs_to_the_other_machine_and_follows_the_forwarded_agent() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -204,6 +212,7 @@ fn a_session_that_attach_starts_belongs_to_the_other_machine_and_follows_the_for
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn only_the_first_login_asks_for_a_passphrase() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -230,6 +239,7 @@ fn only_the_first_login_asks_for_a_passphrase() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn it_never_becomes_the_master_of_other_logins_and_shows_a_last_byte_that_is_no_character() {
     let desk = Desk::new();
     let machine = desk.machine("box");

@@ -13,6 +13,7 @@ use crate::rig::{Random, Window, assert_same};
 use crate::support::until;
 
 #[test]
+#[ignore = "needs OpenSSH, fish, zsh and tcsh"]
 fn arguments_stay_data_whatever_the_shell() {
     let desk = Desk::new();
     let words: [&[u8]; 9] = [
@@ -42,6 +43,7 @@ fn arguments_stay_data_whatever_the_shell() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_command_has_the_other_machines_output_status_and_environment() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -74,6 +76,7 @@ fn a_command_has_the_other_machines_output_status_and_environment() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn input_and_output_of_any_size_and_bytes_cross_whole() {
     let (desk, bytes) = (Desk::new(), Random(1).bytes(3 << 20));
     let machine = desk.machine("box");
@@ -84,6 +87,7 @@ fn input_and_output_of_any_size_and_bytes_cross_whole() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn input_that_a_command_does_not_want_is_left_to_the_script() {
     let desk = Desk::new();
     let _machine = desk.machine("box");
@@ -92,6 +96,7 @@ fn input_that_a_command_does_not_want_is_left_to_the_script() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn half_of_an_input_is_never_taken_for_the_whole() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -109,6 +114,7 @@ fn half_of_an_input_is_never_taken_for_the_whole() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_broken_link_is_unverifiable_and_never_an_exit() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -127,6 +133,7 @@ fn a_broken_link_is_unverifiable_and_never_an_exit() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn an_upgrade_finishes_although_its_link_breaks() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -145,6 +152,7 @@ fn an_upgrade_finishes_although_its_link_breaks() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn what_is_wrong_with_the_other_end_is_named() {
     let desk = Desk::new();
     let machine = desk.machine("box");

@@ -36,6 +36,7 @@ fn majors(machines: &[Machine]) -> String {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn three_machines_under_load_are_upgraded_in_turn_and_a_bad_build_stops_the_roll_out() {
     let desk = Desk::new();
     let machines = ["a", "b", "c"].map(|name| desk.machine(name));
@@ -101,6 +102,7 @@ fn three_machines_under_load_are_upgraded_in_turn_and_a_bad_build_stops_the_roll
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_machine_out_of_reach_is_unverifiable_and_hides_no_other() {
     let desk = Desk::new();
     let machines = ["a", "b", "c"].map(|name| desk.machine(name));
@@ -123,6 +125,7 @@ fn a_machine_out_of_reach_is_unverifiable_and_hides_no_other() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_machine_whose_host_is_silent_is_not_counted_as_done() {
     let desk = Desk::new();
     let machines = ["a", "b", "c"].map(|name| desk.machine(name));
@@ -132,6 +135,7 @@ fn a_machine_whose_host_is_silent_is_not_counted_as_done() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_build_that_crashes_only_later_stops_the_roll_out_and_its_repeat() {
     let desk = Desk::new();
     let machines = ["a", "b", "c"].map(|name| desk.machine(name));
@@ -162,6 +166,7 @@ fn a_build_that_crashes_only_later_stops_the_roll_out_and_its_repeat() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_machine_with_two_names_is_rolled_back_once_and_a_closed_pipe_hides_no_failure() {
     let desk = Desk::new();
     let machines = [desk.machine("a")];

@@ -16,6 +16,7 @@ fn named(name: &str) -> Target {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn one_login_serves_many_terminals_and_one_that_is_not_read_holds_up_no_other() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -41,6 +42,7 @@ fn one_login_serves_many_terminals_and_one_that_is_not_read_holds_up_no_other() 
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_change_whose_answer_is_lost_is_made_once() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -63,6 +65,7 @@ fn a_change_whose_answer_is_lost_is_made_once() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn what_the_ring_no_longer_has_comes_from_the_journal_through_cuts() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -84,6 +87,7 @@ fn what_the_ring_no_longer_has_comes_from_the_journal_through_cuts() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn the_stdio_api_goes_on_through_a_cut() {
     let desk = Desk::new();
     let machine = desk.machine("box");
@@ -113,6 +117,7 @@ fn the_stdio_api_goes_on_through_a_cut() {
 }
 
 #[test]
+#[ignore = "needs OpenSSH"]
 fn a_server_that_never_speaks_is_unverifiable_and_its_ssh_ends_with_the_client() {
     let desk = Desk::new();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

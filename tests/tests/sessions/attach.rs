@@ -217,6 +217,7 @@ fn a_client_can_leave_while_the_host_is_stopped() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn closing_the_window_ends_the_client_and_not_the_session() {
     let sandbox = Sandbox::new();
     let puppet = Puppet::start(&sandbox, "a");
@@ -231,6 +232,7 @@ fn closing_the_window_ends_the_client_and_not_the_session() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn an_attach_in_the_background_waits_for_the_foreground() {
     let sandbox = Sandbox::new();
     let puppet = Puppet::start(&sandbox, "a");

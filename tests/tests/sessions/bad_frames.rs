@@ -144,10 +144,8 @@ fn a_bad_frame_to_the_host_costs_that_connection() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn another_user_is_refused_even_if_the_files_let_them_in() {
-    if !rustix::process::geteuid().is_root() {
-        return println!("not tested: only root can be another user");
-    }
     beside_a_session(|sandbox, _| {
         let (control, host) = sockets(sandbox);
         for path in [sandbox.root(), &sandbox.dir, &control, &host] {

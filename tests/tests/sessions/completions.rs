@@ -66,12 +66,14 @@ fn bash_completes_commands_options_files_and_any_name() {
 }
 
 #[test]
+#[ignore = "needs zsh"]
 fn zsh_completes_commands_options_files_and_any_name() {
     let setup = "ptykeep completions zsh > _ptykeep; fpath+=($PWD); autoload -U compinit; compinit -u -D";
     completes_in("zsh", &["-f"], setup);
 }
 
 #[test]
+#[ignore = "needs fish"]
 fn fish_completes_commands_options_files_and_any_name() {
     completes_in("fish", &["--no-config", "-i"], "ptykeep completions fish | source");
 }

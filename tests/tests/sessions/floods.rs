@@ -25,6 +25,7 @@ fn flood(bytes: u64) -> String {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_stopped_viewer_holds_up_no_gigabyte_and_is_repainted() {
     let sandbox = Sandbox::new();
     let script = format!("stty raw; echo ready; {}; {}; printf '\\r\\nthe end'; sleep 600", gate("go"), flood(1 << 30));

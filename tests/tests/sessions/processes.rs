@@ -165,6 +165,7 @@ fn a_low_soft_limit_is_raised_and_the_hard_one_is_a_clear_error() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn the_end_of_the_pty_supply_is_a_clear_error() {
     let sandbox = Sandbox::new();
     // The daemons get a small supply of their own, so that the machine's is left alone.
@@ -172,9 +173,7 @@ fn the_end_of_the_pty_supply_is_a_clear_error() {
         "mount -t devpts -o newinstance,max=5,ptmxmode=666 devpts /dev/pts && mount --bind /dev/pts/ptmx /dev/ptmx &&
                   exec \"$0\" control start";
     let started = sandbox.program("unshare").args(["--mount", "sh", "-c", script]).arg(&sandbox.executable).output();
-    if !started.is_ok_and(|output| output.status.success()) {
-        return println!("not tested: this needs the right to mount");
-    }
+    assert!(started.as_ref().unwrap().status.success(), "{started:?}");
     let (started, message) = exhaust(&sandbox);
     assert!(started == 5 && message.contains("pty"), "after {started}: {message}");
 }

@@ -45,6 +45,7 @@ fn write_source(sandbox: &Sandbox) {
 }
 
 #[test]
+#[ignore = "needs vim and tmux"]
 fn vim_looks_the_same() {
     let sandbox = Sandbox::new();
     write_source(&sandbox);
@@ -57,6 +58,7 @@ fn vim_looks_the_same() {
 }
 
 #[test]
+#[ignore = "needs less and tmux"]
 fn less_looks_the_same() {
     let sandbox = Sandbox::new();
     write_source(&sandbox);
@@ -65,6 +67,7 @@ fn less_looks_the_same() {
 }
 
 #[test]
+#[ignore = "needs htop and tmux"]
 fn htop_looks_the_same() {
     let sandbox = Sandbox::new();
     // One sleeping process, and only the columns and meters that stand still.
@@ -79,6 +82,7 @@ fn htop_looks_the_same() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn bash_looks_the_same() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.home.join("bashrc"), r"HISTFILE=; PS1='\[\e]0;a title\a\e[1;32m\]日本\[\e[m\]> '").unwrap();
@@ -90,6 +94,7 @@ fn bash_looks_the_same() {
 }
 
 #[test]
+#[ignore = "needs fish and tmux"]
 fn fish_looks_the_same() {
     let sandbox = Sandbox::new();
     let config = "set -g fish_greeting\nset -g fish_autosuggestion_enabled 0\nset -g fish_color_command blue\n\

@@ -6,6 +6,7 @@ use crate::support::{Sandbox, pid_of, until};
 const MODES_ON: &str = "\x1b[?1049h\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b[?2004h\x1b[?1h\x1b=";
 
 #[test]
+#[ignore = "needs tmux"]
 fn modes_outlast_the_output_that_set_them() {
     let sandbox = Sandbox::with_config("ring_size = \"64KiB\"\nhistory_size = \"64KiB\"");
     let puppet = Puppet::start(&sandbox, "a");
@@ -94,6 +95,7 @@ fn an_attach_repeats_no_query_bell_or_clipboard_write() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn wide_and_wrapped_text_comes_back_with_native_history() {
     let sandbox = Sandbox::new();
     let line =
@@ -114,6 +116,7 @@ fn wide_and_wrapped_text_comes_back_with_native_history() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn cells_that_were_erased_in_a_colour_keep_it() {
     let sandbox = Sandbox::new();
     let puppet = Puppet::start(&sandbox, "a");
@@ -151,11 +154,13 @@ fn leaves_the_terminal_as_it_was(status: i32, end: impl FnOnce(&Sandbox, &Pane<'
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_detach_leaves_the_terminal_as_it_was() {
     leaves_the_terminal_as_it_was(0, |_, pane| pane.press("\x1c"));
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_detach_from_elsewhere_leaves_the_terminal_as_it_was() {
     leaves_the_terminal_as_it_was(0, |sandbox, _| {
         sandbox.await_clients("a", 1);
@@ -164,6 +169,7 @@ fn a_detach_from_elsewhere_leaves_the_terminal_as_it_was() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn sigterm_leaves_the_terminal_as_it_was() {
     leaves_the_terminal_as_it_was(143, |sandbox, _| {
         assert!(sandbox.signal(sandbox.processes_with(&["attach", "a"])[0], libc::SIGTERM));
@@ -171,11 +177,13 @@ fn sigterm_leaves_the_terminal_as_it_was() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn the_programs_exit_leaves_the_terminal_as_it_was() {
     leaves_the_terminal_as_it_was(7, |_, pane| pane.press("x"));
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn the_programs_death_leaves_the_terminal_as_it_was() {
     leaves_the_terminal_as_it_was(137, |sandbox, _| sandbox.kill(pid_of(&sandbox.show("a"))));
 }

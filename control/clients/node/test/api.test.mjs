@@ -173,7 +173,7 @@ test("upgrade brings both daemons up to the app's executables, and never down", 
   const old = sandbox.client();
   const terminal = old.spawn('cat', [], { key: 'a' });
   const seen = watch(terminal);
-  const updated = sandbox.client({ executable: await sandbox.release(7) });
+  const updated = sandbox.client({ executable: sandbox.release(7) });
   const majors = async () => {
     const { control, hosts } = await old.status();
     return [control, ...hosts].map(({ version }) => version.startsWith('7.'));

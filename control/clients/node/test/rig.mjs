@@ -148,15 +148,12 @@ export class Sandbox {
   }
 
   /** Copies of this build with another major version, as an app's update would bring them. Gives `ptykeep`. */
-  async release(major) {
+  release(major) {
     const folder = join(this.root, `release-${major}`);
     mkdirSync(folder);
     for (const name of ['ptykeep', 'ptykeep-host']) {
-      // The compiler may put a short string into instructions, four bytes at a time.
-      const start = (await run(join(BIN, name), ['--version'])).stdout.split(' ')[1].slice(0, 4);
-      const bytes = readFileSync(join(BIN, name));
-      for (let at = 0; (at = bytes.indexOf(start, at)) >= 0; at++) bytes.write(String(major), at);
-      writeFileSync(join(folder, name), bytes);
+      const stamp = Buffer.from(`stamped-release ${major}.0.0 0\n`);
+      writeFileSync(join(folder, name), Buffer.concat([readFileSync(join(BIN, name)), stamp]));
       chmodSync(join(folder, name), 0o755);
     }
     return join(folder, 'ptykeep');

@@ -98,7 +98,7 @@ test('15 terminals are the same after 20 kills, quits and upgrades as with none'
   }
 
   for (let kill = 0; kill < KILLS; kill++) {
-    if (kill % 4 === 3) executable = await sandbox.release(++major);
+    if (kill % 4 === 3) executable = sandbox.release(++major);
     // Every third is killed in mid-restore, the first of them while its terminals are still being made.
     const app = await launch(kill % 3 === 0 ? 1 + ((kill * 5 + 3) % 11) : KEYS.length);
     if (kill % 3 !== 0) await type(app);
@@ -108,7 +108,7 @@ test('15 terminals are the same after 20 kills, quits and upgrades as with none'
 
   const last = await launch(KEYS.length);
   await type(last);
-  await sandbox.client({ executable: await sandbox.release(++major) }).upgrade();
+  await sandbox.client({ executable: sandbox.release(++major) }).upgrade();
   assert.deepEqual(await last.shows(`[${round}]`), await reference.shows(`[${round}]`));
 
   const sessions = await client.call('session.list', { all: true });

@@ -75,7 +75,7 @@ impl Daemon {
         let header = Header {
             backup: format::VERSION,
             format: contents.manifest.format,
-            release: crate::VERSION.to_owned(),
+            release: crate::version().to_owned(),
             created_at: rfc3339_seconds(Now::read().wall),
             directory: self.dir.path().to_string_lossy().into_owned(),
             sessions: sessions().count(),

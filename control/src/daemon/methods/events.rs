@@ -67,7 +67,7 @@ fn check_types(types: &[String]) -> Result<(), Error> {
     let Some(unknown) = types.iter().find(|kind| !EVENT_TYPES.contains(&kind.as_str())) else { return Ok(()) };
     let shown: String = unknown.chars().take(80).collect();
     let message =
-        format!("there is no event type {shown:?}: control {} has {}", crate::VERSION, EVENT_TYPES.join(", "));
+        format!("there is no event type {shown:?}: control {} has {}", crate::version(), EVENT_TYPES.join(", "));
     Err(Error { field: Some("types".to_owned()), ..Code::BadInput.error(message) })
 }
 

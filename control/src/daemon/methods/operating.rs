@@ -34,12 +34,12 @@ pub async fn hello(handle: &Handle, params: api::Hello, _: Key<'_>) -> Result<Gr
             "the client {} speaks API version {}, and the running control {} speaks {}: {remedy}",
             params.version.escape_debug(),
             params.protocol,
-            crate::VERSION,
+            crate::version(),
             Range::API
         )));
     };
     let (capabilities, warnings) = (NAMES.iter().map(|&name| name.to_owned()).collect(), handle.get().warnings.clone());
-    Ok(Greeting { protocol, version: crate::VERSION.to_owned(), capabilities, warnings })
+    Ok(Greeting { protocol, version: crate::version().to_owned(), capabilities, warnings })
 }
 
 impl Daemon {
@@ -88,7 +88,7 @@ impl Daemon {
             });
         }
         let control =
-            ControlStatus { pid: Some(std::process::id()), version: Some(crate::VERSION.to_owned()), answering: true };
+            ControlStatus { pid: Some(std::process::id()), version: Some(crate::version().to_owned()), answering: true };
         Status { control: Some(control), hosts, protected: unprotected.is_none(), warnings }
     }
 }

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{Command, Stdio};
 
 use ptykeep_shared::ids::Incarnation;
-use ptykeep_shared::wire::control::{LIMIT, Notice, Request};
+use ptykeep_shared::wire::control::{LIMIT, Notice, Request, Spawn};
 use ptykeep_shared::wire::{Channel, Descriptors, Received, WireError};
 use ptykeep_shared::{step, sys};
 
@@ -106,13 +106,18 @@ impl Host {
         Source::Control.await_room(&self.context.registry, &link.channel, &mut link.awaits_room, full);
     }
 
+    fn spawn(&mut self, request: &Spawn, erase: Option<u8>) {
+        self.admit(request.incarnation, |host| {
+            let spawned = spawn::spawn(request, erase)?;
+            step!("host-spawn-forked");
+            host.insert(|key, context| Session::start(key, spawned, context)).map_err(|error| error.to_string())
+        });
+    }
+
     fn obey(&mut self, request: Request, descriptors: Option<Descriptors>) {
         match request {
-            Request::Spawn(request) => self.admit(request.incarnation, |host| {
-                let spawned = spawn::spawn(&request)?;
-                step!("host-spawn-forked");
-                host.insert(|key, context| Session::start(key, spawned, context)).map_err(|error| error.to_string())
-            }),
+            Request::Spawn(request) => self.spawn(&request, None),
+            Request::SpawnWithErase((request, erase)) => self.spawn(&request, Some(erase)),
             Request::Adopt(incarnation) => self.admit(incarnation, |host| {
                 let descriptors = descriptors.ok_or("the host is out of descriptors")?;
                 step!("host-adopt-received");

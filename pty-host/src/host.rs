@@ -15,7 +15,7 @@ use ptykeep_shared::sys::{awake_ms, raise_descriptor_limit, session_capacity};
 use ptykeep_shared::version::Range;
 use ptykeep_shared::wire::Channel;
 use ptykeep_shared::wire::control::Notice;
-use ptykeep_shared::wire::handshake::{CAN_ADOPT, CAN_PAUSE, CAN_UPGRADE, Welcome};
+use ptykeep_shared::wire::handshake::{CAN_ADOPT, CAN_PAUSE, CAN_SET_ERASE, CAN_UPGRADE, Welcome};
 use ptykeep_shared::wire::stream::{Closed, FromHost};
 use ptykeep_shared::{socket, step};
 
@@ -201,7 +201,7 @@ impl Host {
         let Some(mut stranger) = self.strangers.remove(&key) else { return };
         let purpose = stranger.read(&Welcome {
             range: Range::HOST,
-            capabilities: CAN_ADOPT | CAN_UPGRADE | CAN_PAUSE,
+            capabilities: CAN_ADOPT | CAN_UPGRADE | CAN_PAUSE | CAN_SET_ERASE,
             host: self.id,
             pid: std::process::id(),
             sessions: self.sessions.len() as u32,

@@ -13,7 +13,7 @@ use ptykeep_shared::ring::{Launch, Ring};
 use ptykeep_shared::size::Size;
 use ptykeep_shared::wire::control::Spawn;
 use rustix::fs::Mode;
-use rustix::termios::{self, InputModes, OptionalActions, Winsize};
+use rustix::termios::{self, InputModes, OptionalActions, SpecialCodeIndex, Winsize};
 
 use crate::sys;
 
@@ -30,7 +30,7 @@ pub fn set_size(master: impl AsFd, size: Size) {
         termios::tcsetwinsize(master, Winsize { ws_col: size.cols(), ws_row: size.rows(), ws_xpixel: 0, ws_ypixel: 0 });
 }
 
-pub fn spawn(request: &Spawn) -> Result<Spawned, String> {
+pub fn spawn(request: &Spawn, erase: Option<u8>) -> Result<Spawned, String> {
     let (master, slave) = ptykeep_shared::sys::open_pty().map_err(|error| match sys::NO_MORE_TERMINALS {
         (errno, limit) if error.raw_os_error() == Some(errno) => {
             format!("the system has no more terminals: raise {limit}")
@@ -41,6 +41,9 @@ pub fn spawn(request: &Spawn) -> Result<Spawned, String> {
         rustix::io::ioctl_fionbio(&master, true)?;
         let mut settings = termios::tcgetattr(&slave)?;
         settings.input_modes |= InputModes::IUTF8;
+        if let Some(erase) = erase {
+            settings.special_codes[SpecialCodeIndex::VERASE] = erase;
+        }
         termios::tcsetattr(&slave, OptionalActions::Now, &settings)?;
         set_size(&master, request.size);
         let ring = Ring::create(request.incarnation, request.ring_size as usize, request.size, request.driver)?;

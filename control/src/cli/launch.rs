@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use ptykeep_client::api::{Code, Error, Launch, Process};
 use ptykeep_shared::bytes::Bytes;
@@ -23,6 +23,19 @@ fn here() -> Option<PathBuf> {
         .or_else(|| std::env::current_dir().ok())
 }
 
+/// An absolute path without `.` and `..`. Its symbolic links stay, unless `..` has followed one.
+pub fn as_cd_would(path: &Path) -> PathBuf {
+    let mut spelled: PathBuf = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir { _ = spelled.pop() } else { spelled.push(part) }
+    }
+    match path.canonicalize() {
+        Ok(real) if spelled.canonicalize().is_ok_and(|it| it == real) => spelled,
+        Ok(real) => real,
+        Err(_) => path.to_owned(),
+    }
+}
+
 /// This process's umask, limits and environment, without what belongs to its terminal or to an agent's tool call.
 pub fn process() -> Process {
     let named = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into())));
@@ -33,7 +46,7 @@ pub fn process() -> Process {
     let umask = rustix::process::umask(Mode::empty());
     rustix::process::umask(umask);
     #[allow(clippy::useless_conversion, reason = "the type differs between systems")]
-    Process { env, umask: Some(umask.bits().into()), limits: crate::sys::soft_limits() }
+    Process { env, umask: Some(umask.bits().into()), limits: crate::sys::soft_limits(), erase: super::tty::erase() }
 }
 
 impl LaunchArgs {
@@ -42,7 +55,8 @@ impl LaunchArgs {
         let cwd = self.cwd.take().map(Bytes::from);
         let mut launch = self.resolve()?;
         launch.process.env.retain(|name, _| name == "TERM" || name == "COLORTERM");
-        Ok(Launch { cwd, process: Process { env: launch.process.env, ..Process::default() }, ..launch })
+        let process = Process { env: launch.process.env, erase: launch.process.erase, ..Process::default() };
+        Ok(Launch { cwd, process, ..launch })
     }
 
     pub fn resolve(self) -> Result<Launch, Error> {
@@ -63,7 +77,7 @@ impl LaunchArgs {
                 // The caller's shell could not expand this machine's home, which is where a link begins.
                 let cwd = here
                     .join(cwd.strip_prefix("~").ok().filter(|_| super::remote::LINKED.get().is_some()).unwrap_or(&cwd));
-                Some(cwd.canonicalize().unwrap_or(cwd))
+                Some(as_cd_would(&cwd))
             }
             cwd => cwd.or_else(here),
         };

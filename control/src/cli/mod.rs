@@ -37,7 +37,7 @@ use std::process::{Command as Process, ExitCode, Stdio};
 use args::{AttachArgs, Cli, Command, WhichArgs};
 use clap::{CommandFactory, Parser};
 pub use display::{command_line, printable};
-pub use launch::process;
+pub use launch::{as_cd_would, process};
 pub use operating::{full_status, log_lines};
 use ptykeep_client::api::{self, Code, Error};
 use ptykeep_client::{Client, Need};

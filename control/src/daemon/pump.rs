@@ -127,7 +127,15 @@ impl Daemon {
                 Finding::Query(query, end) => self.answer(incarnation, &query, (scanned, end), deadline, now),
                 Finding::Unfocused(end) => self.report_unfocused(incarnation, end, now),
                 Finding::Driven(mark) => self.report_focus(id, incarnation, mark),
-                Finding::Sign(sign, end) => signs.push((sign, end)),
+                Finding::WantsSize(end) => self.report_first_size(id, incarnation, end, now),
+                Finding::Resized(mark, size) => self.report_resize(id, incarnation, mark, size),
+                Finding::Directory(url) => self.terminal(incarnation).directory_hints.handle_url(&url),
+                Finding::Sign(sign, end) => {
+                    if let Sign::Title(title) = &sign {
+                        self.terminal(incarnation).directory_hints.handle_title(title);
+                    }
+                    signs.push((sign, end));
+                }
                 Finding::Gap(from, to) => self.core.handle_gap(id, from, to, now),
             }
         }
@@ -255,6 +263,9 @@ impl Daemon {
         let (host, below) = (held.host, held.ring.scanned());
         // While the disk is full, the ring is the only copy.
         history.retry(Some(&held.ring));
+        if history.is_behind(&held.ring) {
+            self.timers.no_later_than(Timer::Terminal(incarnation), now.awake);
+        }
         let is_due = !is_first && history.failure.is_none() && held.ring.tail() < below;
         let size = held.ring.state().size;
         let cwd = self.directory(incarnation);

@@ -100,10 +100,13 @@ impl Caller {
 
     /// Gives the response, and whether it is a success.
     async fn call(&self, request: Parsed) -> (Option<String>, bool) {
-        let request = match request {
+        let mut request = match request {
             Ok(request) => request,
             Err(refusal) => return (Some(refusal), false),
         };
+        if let Err(error) = request.check_names() {
+            return (request.respond(Err(&error)), false);
+        }
         let (method, params) = (request.method.as_str(), request.params());
         let mut present = self.present.clone();
         let given_up = async {

@@ -1,23 +1,15 @@
-//! Gives the core what a terminal shows of its program's activity, and tells the program whether anybody is there.
+//! Gives the core what a terminal shows of its program's activity.
 
-use ptykeep_shared::api::Send;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
-use ptykeep_shared::wire::control::Request;
 
-use super::methods::{always, send_input};
-use super::start::spawn;
 use super::timers::Timer;
-use super::{Daemon, Handle, foreground};
+use super::{Daemon, foreground};
 use crate::activity::{InputLine, Signals};
 use crate::core::Stored;
 use crate::history::TURN;
 use crate::screen::Sign;
 use crate::time::Now;
 
-const FOCUS_IN: &str = "\x1b[I";
-const FOCUS_OUT: &str = "\x1b[O";
-/// A program that turns focus reports on with each frame hears no more often that it lacks the focus.
-const UNFOCUSED_EVERY_MS: u64 = 1000;
 /// A turn that was not reported is looked for this often.
 const SHORT_TURN_POLL_MS: u64 = 250;
 
@@ -123,44 +115,5 @@ impl Daemon {
             Some(Stored::UpTo(offset)) => *from = from.map(|from| from.max(offset)),
             Some(Stored::All) | None => *from = None,
         }
-    }
-
-    /// Answers the sequence that turned focus reports on, which ends at `end`, while nobody drives.
-    pub(super) fn report_unfocused(&mut self, incarnation: Incarnation, end: Offset, now: Now) {
-        let terminal = self.terminal(incarnation);
-        let Some(held) = &terminal.held else { return };
-        let is_due = terminal.unfocused_at.is_none_or(|last| now.awake >= last + UNFOCUSED_EVERY_MS);
-        if is_due && end > held.ring.recent(now.awake) && held.ring.state().driver.is_none() {
-            let host = held.host;
-            terminal.unfocused_at = Some(now.awake);
-            self.ask(host, Request::Reply((incarnation, end, FOCUS_OUT.into())));
-        }
-    }
-
-    /// The mark with this number has brought the first driver, or taken the last.
-    pub(super) fn report_focus(&mut self, id: SessionId, incarnation: Incarnation, mark: u64) {
-        spawn(self.handle().write_focus(id, incarnation, mark));
-    }
-}
-
-impl Handle {
-    async fn write_focus(self, id: SessionId, incarnation: Incarnation, mark: u64) {
-        if !self.get().terminals.contains_key(&incarnation) || self.await_screen(incarnation).await.is_err() {
-            return;
-        }
-        let report = {
-            let mut daemon = self.get();
-            let driver = daemon.terminal(incarnation).ring().and_then(|ring| ring.mark_from(mark));
-            match driver.map(|(_, mark)| mark.driver) {
-                Some(driver) if daemon.screen(incarnation).0.modes().focus_reports => {
-                    driver.map_or(FOCUS_OUT, |_| FOCUS_IN)
-                }
-                _ => return,
-            }
-        };
-        let mut input = Send::new(id).text(report);
-        input.which.incarnation = Some(incarnation);
-        // A program that has ended meanwhile needs no word.
-        let _ = send_input(&self, &input, Some(&format!("focus/{incarnation}/{mark}")), always()).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Lets a session's leader go on after Ctrl-Z. No shell is above it that could bring it back.
+//! Lets a session's leader go on when a key has made it stop itself. No shell is above it that could bring it back.
 
 use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::sys::is_stopped;
@@ -8,28 +8,40 @@ use super::Daemon;
 use super::timers::Timer;
 use crate::time::Now;
 
-pub const SUSPEND: u8 = 0x1a;
+/// Ctrl-Z as it usually is, and under the kitty keyboard protocol.
+pub const SUSPEND_KEYS: [&[u8]; 2] = [b"\x1a", b"\x1b[122;5u"];
 /// A program that stops itself does so within this time of the key.
 const STOPS_WITHIN_MS: u64 = 5000;
-const POLL_MS: u64 = 50;
+const POLL_MS: u64 = 200;
+
+/// Times are milliseconds awake.
+#[derive(Default)]
+pub struct Suspension {
+    /// When it last got input that may stop it: a Ctrl-Z from control, or whatever a client types.
+    pub input_at: Option<u64>,
+    /// It was stopped with `session.signal`, and has not been continued that way.
+    pub is_paused: bool,
+    next_look: u64,
+}
 
 impl Daemon {
     pub(super) fn continue_leader(&mut self, incarnation: Incarnation, now: Now) {
         let Some(terminal) = self.terminals.get_mut(&incarnation) else { return };
         let Some(ring) = terminal.ring().filter(|ring| ring.status().is_none()) else { return };
-        let typed_at = ring.typing().filter(|typing| typing.control_key == Some(SUSPEND)).map(|typing| typing.at);
-        let leader = ring.leader();
-        // The ring forgets it at the next key.
-        terminal.suspend_sent_at = typed_at.max(terminal.suspend_sent_at);
-        if terminal.suspend_sent_at.is_none_or(|at| now.awake > at + STOPS_WITHIN_MS) {
+        let (leader, typed_at) = (ring.leader(), ring.typing().map(|typing| typing.at));
+        let watch: &mut Suspension = &mut terminal.suspension;
+        if watch.is_paused || typed_at.max(watch.input_at).is_none_or(|at| now.awake > at + STOPS_WITHIN_MS) {
             return;
         }
-        if is_stopped(leader.pid)
-            && leader.is_running()
-            && let Some(group) = Pid::from_raw(leader.pid as i32)
-        {
-            let _ = kill_process_group(group, Signal::CONT);
+        if now.awake >= watch.next_look {
+            watch.next_look = now.awake + POLL_MS;
+            if is_stopped(leader.pid)
+                && leader.is_running()
+                && let Some(group) = Pid::from_raw(leader.pid as i32)
+            {
+                let _ = kill_process_group(group, Signal::CONT);
+            }
         }
-        self.timers.no_later_than(Timer::Terminal(incarnation), now.awake + POLL_MS);
+        self.timers.no_later_than(Timer::Terminal(incarnation), watch.next_look);
     }
 }

@@ -48,10 +48,9 @@ pub struct Terminal {
     pub replies: VecDeque<Reply>,
     /// Where a new control has to begin, to find the signs of activity that are not stored yet.
     pub unstored_signs: Option<Offset>,
-    /// When its program was last told that nobody drives, in milliseconds awake.
-    pub unfocused_at: Option<u64>,
-    /// When it last got a Ctrl-Z.
-    pub suspend_sent_at: Option<u64>,
+    pub first_reports: super::reports::FirstReports,
+    pub suspension: super::suspend::Suspension,
+    pub directory_hints: super::spelling::Hints,
     /// When it last printed or its screen was last needed, in milliseconds awake.
     pub active_at: u64,
     /// When its ring's pages were last freed.
@@ -111,8 +110,9 @@ impl Daemon {
                 refusal,
                 too_new: None,
                 unstored_signs: None,
-                unfocused_at: None,
-                suspend_sent_at: None,
+                first_reports: Default::default(),
+                suspension: Default::default(),
+                directory_hints: Default::default(),
                 whereabouts: Default::default(),
                 replies,
                 active_at,
@@ -138,6 +138,7 @@ impl Daemon {
 
     pub(super) fn handle_held(&mut self, host: HostId, incarnation: Incarnation, descriptors: Option<Descriptors>) {
         let epoch = self.links.entry(host).or_default().epoch;
+        let recorded_size: Option<Size> = self.core.session_of(incarnation).map(|record| record.run.size);
         let terminal = self.terminal(incarnation);
         terminal.listed_by = Some((host, epoch));
         if terminal.held.is_none()
@@ -146,7 +147,7 @@ impl Daemon {
             let why = match Ring::open(ring) {
                 Ok(ring) => {
                     let newer = ring.note().and_then(|bytes| note::newer(&bytes));
-                    terminal.history.follow(&ring, Now::read());
+                    terminal.history.follow(&ring, Now::read(), recorded_size);
                     terminal.held = Some(Held { host, master, leader, ring });
                     newer.map(|newer| newer.to_string())
                 }

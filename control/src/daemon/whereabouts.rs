@@ -1,7 +1,7 @@
 //! A session's directory and foreground program. Reading them from the system is most of the cost of a list.
 
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::Incarnation;
@@ -9,6 +9,7 @@ use ptykeep_shared::ids::Incarnation;
 use super::Daemon;
 use super::foreground::Occupant;
 use super::foreground::is_inner_shell;
+use super::spelling::spell;
 use super::terminal::Held;
 use crate::core::is_shell;
 use crate::sys;
@@ -32,19 +33,23 @@ fn stamps(held: &Held, group: u32) -> Option<[Stamp; 2]> {
 }
 
 impl Daemon {
-    /// Where a running leader is, or the innermost shell in it. While that is where it started, the path stays as it was given.
+    /// Where a running leader is, or the innermost shell in it, by the path that its user knows.
     pub(super) fn directory(&self, incarnation: Incarnation) -> Option<Bytes> {
-        let run = &self.core.session_of(incarnation)?.run;
-        let ring = self.terminals.get(&incarnation)?.ring().filter(|ring| ring.status().is_none())?;
-        let leader = ring.leader().pid;
-        let above =
-            std::iter::successors(self.foreground_group(incarnation), |&pid| ptykeep_shared::sys::parent_of(pid));
+        let (run, terminal) = (&self.core.session_of(incarnation)?.run, self.terminals.get(&incarnation)?);
+        let leader: u32 = terminal.ring().filter(|ring| ring.status().is_none())?.leader().pid;
+        let group: Option<u32> = self.foreground_group(incarnation);
+        let above = std::iter::successors(group, |&pid| ptykeep_shared::sys::parent_of(pid));
         let mut inside = above.take_while(|&pid| pid != leader && pid > 1 && is_shell(run));
-        let shell = inside.find(|&pid| is_inner_shell(pid));
-        let found = shell.and_then(sys::directory_of).or_else(|| sys::directory_of(leader))?;
-        let identity = |path: &std::ffi::OsStr| std::fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
-        let is_start = found == run.cwd.as_os_str() || identity(found.as_os_str()) == identity(run.cwd.as_os_str());
-        Some(if is_start { run.cwd.clone() } else { found.into() })
+        let shell: u32 = inside.find(|&pid| is_inner_shell(pid)).unwrap_or(leader);
+        let real: PathBuf = sys::directory_of(shell).or_else(|| sys::directory_of(leader))?;
+        let path = |bytes: &Bytes| PathBuf::from(bytes.as_os_str());
+        let mut known: Vec<PathBuf> = match group.filter(|&job| job != shell) {
+            // What a job prints may be about another machine.
+            Some(job) => sys::environment_of(job).get("PWD").map(path).into_iter().collect(),
+            None => terminal.directory_hints.paths(|| sys::environment_of(shell).remove("HOME")),
+        };
+        known.extend(run.last_cwd.iter().chain([&run.cwd]).map(path));
+        Some(if known.first() == Some(&real) { real } else { spell(&real, &known) }.into())
     }
 
     /// A list takes the last answer for processes that have not run since. So it keeps the old name of a directory that is

@@ -4,6 +4,7 @@ use ptykeep_migration::journal::{HEADER, MAX_FRAME};
 use ptykeep_shared::escape::Query;
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::{Lost, Mark, Ring};
+use ptykeep_shared::size::Size;
 
 use super::History;
 use super::quota::NEW_FILE;
@@ -24,6 +25,12 @@ pub enum Finding {
     Unfocused(Offset),
     /// The mark with this number has brought the first driver, or taken the last.
     Driven(u64),
+    /// The program has turned size reports on, with a sequence that ends at this offset.
+    WantsSize(Offset),
+    /// The mark with this number has given the terminal this size.
+    Resized(u64, Size),
+    /// The URL of OSC 7.
+    Directory(Vec<u8>),
     /// A sign of activity, which ends at this offset.
     Sign(Sign, Offset),
     /// This output left the ring before the journal had it.
@@ -37,20 +44,30 @@ pub(super) struct Reading {
     /// The latest mark that has been passed, with its number.
     pub mark: (u64, Mark),
     left_to_driver: Vec<(Query, Offset)>,
+    /// The first mark has another size than the last control recorded, so it may have come while none was there.
+    missed_resize: bool,
+    /// A write to the journal has failed, and none has succeeded since.
+    has_failed: bool,
+    /// Output that left the ring while the journal could not take it, until that is reported.
+    hole: Option<(Offset, Offset)>,
     /// Whether the journal on disk has been compared with what the ring says of it.
     compared: bool,
 }
 
 impl History {
     /// Goes on where the last control stopped.
-    pub fn follow(&mut self, ring: &Ring, now: Now) {
+    pub fn follow(&mut self, ring: &Ring, now: Now, recorded_size: Option<Size>) {
         self.note_time(ring, now);
         let offset = ring.scanned().max(ring.tail().min(ring.journaled()));
         let skimmer = Skimmer::new(offset.0, self.archive.scrollback_lines);
+        let mark: (u64, Mark) = ring.mark_at(offset);
         self.reading.get_or_insert(Reading {
             offset,
             skimmer,
-            mark: ring.mark_at(offset),
+            mark,
+            missed_resize: recorded_size.is_some_and(|size| size != mark.1.size),
+            has_failed: false,
+            hole: None,
             left_to_driver: Vec::new(),
             compared: false,
         });
@@ -58,7 +75,10 @@ impl History {
 
     /// Whether the ring has output or marks that have not been taken.
     pub fn is_behind(&self, ring: &Ring) -> bool {
-        self.reading.as_ref().is_some_and(|reading| reading.offset < ring.head() || reading.mark.0 < ring.last_mark())
+        self.reading.as_ref().is_some_and(|reading| {
+            let has_findings: bool = reading.missed_resize || reading.hole.is_some();
+            has_findings || reading.offset < ring.head() || reading.mark.0 < ring.last_mark()
+        })
     }
 
     /// The terminal's state at the end of what has been taken.
@@ -82,6 +102,10 @@ impl History {
             self.current_screen(Some(ring), super::TURN);
         }
         let Some(reading) = &mut self.reading else { return findings };
+        findings.extend(reading.hole.take().map(|(from, to)| Finding::Gap(from, to)));
+        if std::mem::take(&mut reading.missed_resize) {
+            findings.push(Finding::Resized(reading.mark.0, reading.mark.1.size));
+        }
         while let Some((number, mark)) = ring.mark_from(reading.mark.0 + 1) {
             if mark.offset > reading.offset {
                 until = until.min(mark.offset);
@@ -89,6 +113,7 @@ impl History {
             }
             if mark.size != reading.mark.1.size {
                 reading.skimmer.barrier();
+                findings.push(Finding::Resized(number, mark.size));
             }
             if mark.driver.is_none() {
                 findings.extend(reading.left_to_driver.drain(..).map(|(query, end)| Finding::Query(query, end)));
@@ -150,7 +175,15 @@ impl History {
             file::make_folder(&root.root, &folder)
         };
         root.quota.add((HEADER + output.len()) as u64);
+        let kept: Offset = self.journal().end();
         let appended = self.journal().append(offset, output, begin_segment);
+        if let Some(reading) = &mut self.reading
+            && std::mem::replace(&mut reading.has_failed, appended.is_err())
+            && appended.is_ok()
+            && kept < offset
+        {
+            reading.hole = Some((kept, offset));
+        }
         self.failure = appended.err().map(|error| format!("cannot write history: {error}"));
     }
 
@@ -173,6 +206,8 @@ impl History {
                 Notice::Query { query, end } => findings.push(Finding::Query(query, Offset(end))),
                 Notice::FocusReports(_) if reading.mark.1.driver.is_some() => {}
                 Notice::FocusReports(end) => findings.push(Finding::Unfocused(Offset(end))),
+                Notice::SizeReports(end) => findings.push(Finding::WantsSize(Offset(end))),
+                Notice::Directory(url) => findings.push(Finding::Directory(url)),
                 Notice::Sign(sign, end) => findings.push(Finding::Sign(sign, Offset(end))),
             }
         }
@@ -185,6 +220,7 @@ impl History {
         let from = reading.offset.max(kept);
         reading.offset = tail;
         reading.skimmer = Skimmer::new(reading.offset.0, lines);
-        (from < reading.offset).then_some(Finding::Gap(from, reading.offset))
+        // After a failure the hole is wider, and the next write finds it.
+        (from < reading.offset && !reading.has_failed).then_some(Finding::Gap(from, reading.offset))
     }
 }

@@ -282,7 +282,7 @@ mod tests {
         let summary = Summary { offset: Offset(u64::MAX), next_mark: u64::MAX, ..Summary::default() };
         fs::create_dir_all(&history.folder).unwrap();
         fs::write(checkpoint_path(&history.folder), checkpoint::encode(&summary, Size::DEFAULT, b"kept")).unwrap();
-        history.follow(&ring, Now::read());
+        history.follow(&ring, Now::read(), None);
         assert!(!history.bound_lag(&ring));
         assert_eq!(history.current_screen(Some(&ring), TURN).0.last_line(), "kept");
     }

@@ -34,7 +34,7 @@ fn complete(launch: &mut Map<String, Value>, method: &str) {
         && let Ok(whole) = std::path::absolute(Path::new(".").join(cwd.strip_prefix("~").unwrap_or(cwd)))
         && cwd.is_relative()
     {
-        *given = json!(Bytes::from(whole.canonicalize().unwrap_or(whole)));
+        *given = json!(Bytes::from(crate::cli::as_cd_would(&whole)));
     }
 }
 

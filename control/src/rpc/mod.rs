@@ -1,6 +1,7 @@
 //! The serving side of JSON-RPC 2.0, one message a line: for control's socket and for `ptykeep api` alike.
 
 pub mod params;
+mod unknown;
 
 use ptykeep_shared::api::{Code, Error, LINE_LIMIT};
 use ptykeep_shared::limits::{BATCH, REQUEST_SIZE};
@@ -19,6 +20,9 @@ pub struct Request {
     pub id: Option<Value>,
     pub method: String,
     params: Option<Box<RawValue>>,
+    /// They go with the response.
+    #[serde(skip)]
+    warnings: Vec<String>,
 }
 
 /// `"id": null` is a request, and only a missing id a notification.
@@ -63,12 +67,23 @@ impl Request {
         self.params.as_deref().map_or("{}", RawValue::get)
     }
 
+    /// Refuses a misspelled parameter, and notes a warning for any other that the method lacks.
+    pub fn check_names(&mut self) -> Result<(), Error> {
+        self.warnings = unknown::check(&self.method, self.params())?;
+        Ok(())
+    }
+
     /// The response, if one is wanted, for a result in JSON.
     pub fn respond(&self, result: Result<&str, &Error>) -> Option<String> {
-        self.id.as_ref().map(|id| match result {
+        let id: &Value = self.id.as_ref()?;
+        let mut response: String = match result {
             Ok(result) => [r#"{"jsonrpc":"2.0","id":"#, &id.to_string(), r#","result":"#, result, "}"].concat(),
             Err(error) => failure(id, error.code.number(), error),
-        })
+        };
+        if !self.warnings.is_empty() {
+            response.insert_str(response.len() - 1, &format!(r#","warnings":{}"#, json!(self.warnings)));
+        }
+        Some(response)
     }
 
     fn parse(json: &RawValue) -> Parsed {

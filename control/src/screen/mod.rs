@@ -76,6 +76,8 @@ pub struct Modes {
     pub kitty_flags: u8,
     /// The program wants to hear when its terminal gains or loses the focus.
     pub focus_reports: bool,
+    /// The program wants each new size as input, and may then ignore SIGWINCH.
+    pub size_reports: bool,
 }
 
 impl Screen {
@@ -138,6 +140,7 @@ impl Screen {
             application_cursor: self.terminal.settings.is_on(settings::APPLICATION_CURSOR),
             kitty_flags: self.terminal.keyboard().flags(),
             focus_reports: self.terminal.settings.is_on(settings::FOCUS_REPORTS),
+            size_reports: self.terminal.settings.is_on(settings::SIZE_REPORTS),
         }
     }
 

@@ -13,6 +13,7 @@ pub(super) const APPLICATION_KEYPAD: u16 = 66;
 pub(super) const SIDE_MARGINS: u16 = 69;
 pub(super) const REVERSE_WRAP_ANYWHERE: u16 = 1045;
 pub(super) const FOCUS_REPORTS: u16 = 1004;
+pub(super) const SIZE_REPORTS: u16 = 2048;
 pub(super) const BRACKETED_PASTE: u16 = 2004;
 pub(super) const GRAPHEME_CLUSTERS: u16 = 2027;
 
@@ -34,7 +35,7 @@ const SWITCHES: [u16; 17] = [
     BRACKETED_PASTE,
     GRAPHEME_CLUSTERS,
     2031, // colour scheme reports
-    2048, // size reports
+    SIZE_REPORTS,
 ];
 
 /// The kinds of mouse tracking, of which one at most is on.

@@ -5,7 +5,7 @@ use ptykeep_shared::limits::STATUS_REPORT;
 
 use super::dispatch::{SHIFT_IN, SHIFT_OUT, split_osc};
 use super::notification::{Notification, Notifications};
-use super::settings::FOCUS_REPORTS;
+use super::settings::{FOCUS_REPORTS, SIZE_REPORTS};
 use super::shortcut::{Run, Shortcut};
 use super::status::StatusReport;
 use super::title::Title;
@@ -29,6 +29,10 @@ pub enum Notice {
     },
     /// The program has turned focus reports on, with a sequence that ends at this offset.
     FocusReports(u64),
+    /// Likewise for size reports.
+    SizeReports(u64),
+    /// The URL of OSC 7.
+    Directory(Vec<u8>),
     /// The program says something about itself, which ends at this offset.
     Sign(Sign, u64),
 }
@@ -91,8 +95,12 @@ impl Skimmer {
                         notices.push(Notice::Query { query, end });
                     } else if let Some(sign) = sign(sequence, notifications) {
                         add_sign(notices, sign, end);
-                    } else if turns_on_focus_reports(sequence) {
-                        notices.push(Notice::FocusReports(end));
+                    } else if let Some((7, url)) = osc_body(sequence).and_then(split_osc) {
+                        notices.pop_if(|last| matches!(last, Notice::Directory(_)));
+                        notices.push(Notice::Directory(url.to_vec()));
+                    } else {
+                        notices.extend(turns_on(FOCUS_REPORTS, sequence).then_some(Notice::FocusReports(end)));
+                        notices.extend(turns_on(SIZE_REPORTS, sequence).then_some(Notice::SizeReports(end)));
                     }
                     false
                 }
@@ -195,7 +203,8 @@ fn sign(sequence: &[u8], notifications: &mut Notifications) -> Option<Sign> {
     }
 }
 
-fn turns_on_focus_reports(sequence: &[u8]) -> bool {
+/// For a private mode of four digits.
+fn turns_on(mode: u16, sequence: &[u8]) -> bool {
     matches!(sequence, [_, b'[', b'?', _, _, _, _, .., b'h'])
-        && Csi::parse(sequence).is_some_and(|csi| csi.params().any(|mode| mode == FOCUS_REPORTS))
+        && Csi::parse(sequence).is_some_and(|csi| csi.params().any(|given| given == mode))
 }

@@ -114,10 +114,11 @@ impl Server {
         Place { after, _own: own }
     }
 
-    async fn call(self: &Rc<Server>, request: &Request, opened: &mut Vec<Stream>) -> Result<String, Error> {
+    async fn call(self: &Rc<Server>, request: &mut Request, opened: &mut Vec<Stream>) -> Result<String, Error> {
         fn read<M: Method>(request: &Request) -> Result<M, Error> {
             rpc::params::read(M::NAME, request.params())
         }
+        request.check_names()?;
         Ok(match request.method.as_str() {
             api::Subscribe::NAME => encode(&self.subscribe(read(request)?, opened).await?),
             api::Unsubscribe::NAME => encode(&self.unsubscribe(read(request)?)?),
@@ -153,11 +154,12 @@ impl Server {
             responses.extend(match (request, rpc::overflow(&responses)) {
                 (Err(refusal), _) => Some(refusal),
                 (Ok(request), Some(error)) => request.respond(Err(&error)),
-                (Ok(request), None) => {
+                (Ok(mut request), None) => {
                     if is_quick_read(&request) {
                         read = self.reads.acquire().await.ok();
                     }
-                    request.respond(self.call(&request, &mut opened).await.as_deref())
+                    let result = self.call(&mut request, &mut opened).await;
+                    request.respond(result.as_deref())
                 }
             });
         }

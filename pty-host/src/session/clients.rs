@@ -167,6 +167,7 @@ impl Session {
                         reader.active_at = context.now;
                         context.note_typing(self.key);
                         self.ring.set_typing(bytes, context.now);
+                        self.changed = true;
                         self.drive(&client);
                     }
                     if !self.offer(Writer::Slot(slot), position, bytes) {

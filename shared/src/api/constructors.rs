@@ -124,7 +124,7 @@ setters! {
     }
     List { workspace: into String, app: into String, labels: into Labels, all: plain bool }
     ListEvents { since: plain u64, app: into String, session: into Target, types: plain Vec<String>, wait: plain bool }
-    Process { env: into Env, umask: plain u32, limits: into BTreeMap<String, Option<u64>> }
+    Process { env: into Env, umask: plain u32, limits: into BTreeMap<String, Option<u64>>, erase: plain u8 }
     Restore {
         sessions: plain Vec<Target>, workspace: into String, caller: plain Caller, all_apps: plain bool,
         dry_run: plain bool, assume_stopped: plain bool, process: plain Process

@@ -94,6 +94,15 @@ macro_rules! methods {
         fn describe_methods(document: &mut schema::Document) {
             $(document.method::<$params>();)*
         }
+
+        /// The JSON schema of a method's parameters, without references.
+        #[cfg(feature = "schema")]
+        pub fn parameters_of(method: &str) -> Option<serde_json::Value> {
+            match method {
+                $($name => Some(schema::inlined::<$params>()),)*
+                _ => None,
+            }
+        }
     };
 }
 

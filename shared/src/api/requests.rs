@@ -57,6 +57,9 @@ pub struct Process {
     pub umask: Option<u32>,
     /// Soft resource limits by name, such as `nofile`; `null` is no limit.
     pub limits: BTreeMap<String, Option<u64>>,
+    /// The byte that the caller's Backspace key sends, as in `stty erase`; by default 127.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erase: Option<u8>,
 }
 
 /// How to start a session, and where its view goes. The program inherits nothing but what is here.

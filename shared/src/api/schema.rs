@@ -70,6 +70,11 @@ pub(super) struct Document {
     notifications: Vec<Value>,
 }
 
+pub(super) fn inlined<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07().for_deserialize().with(|settings| settings.inline_subschemas = true);
+    T::json_schema(&mut settings.into_generator()).into()
+}
+
 /// A method without its result: the fields of `T` are its parameters.
 fn describe<T: JsonSchema>(name: &str, generator: &mut SchemaGenerator) -> Value {
     let mut own: Value = T::json_schema(generator).into();

@@ -109,6 +109,8 @@ messages! {
         75 => Retire(()),
         /// The host becomes this executable. The connection ends, or [`Notice::NotUpgraded`] comes.
         76 => Upgrade(Bytes),
+        /// As [`Request::Spawn`], with this erase character. Only the host can set that before the program looks.
+        77 => SpawnWithErase((Box<Spawn>, u8)),
     }
 }
 
@@ -123,7 +125,7 @@ messages! {
         98 => Refused((Incarnation, String)),
         /// See [`Request::Sync`].
         99 => Synced(u64),
-        /// A ring that control watches has new output or marks.
+        /// A ring that control watches has new output, marks or typing.
         100 => Changed(Incarnation),
         /// See [`Request::Write`].
         101 => Written(Incarnation),

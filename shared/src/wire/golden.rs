@@ -69,7 +69,8 @@ fn every_frame_has_its_golden_bytes() {
         driver: Some(client),
         note: "{}".into(),
     };
-    check!("request-spawn", Request, Request::Spawn(Box::new(spawn)));
+    check!("request-spawn", Request, Request::Spawn(Box::new(spawn.clone())));
+    check!("request-spawn-with-erase", Request, Request::SpawnWithErase((Box::new(spawn), 8)));
     check!("request-adopt", Request, Request::Adopt(incarnation));
     check!("request-sync", Request, Request::Sync(3));
     check!(

@@ -19,6 +19,8 @@ pub const CAN_ADOPT: u64 = 1;
 pub const CAN_UPGRADE: u64 = 2;
 /// The host understands a client's `pause` frame.
 pub const CAN_PAUSE: u64 = 4;
+/// The host understands control's `SpawnWithErase`.
+pub const CAN_SET_ERASE: u64 = 8;
 
 /// What a connection is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

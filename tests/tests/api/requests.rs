@@ -1,3 +1,6 @@
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+
 use serde_json::{Value, json};
 
 use crate::caller::{Caller, script};
@@ -233,4 +236,25 @@ fn a_batch_holds_up_nothing_that_it_waits_for_and_its_answer_is_bounded() {
         (&answers[0]["result"]["happened"], &answers[2]["error"]["data"]["code"]),
         (&json!(true), &json!("not-found"))
     );
+}
+
+#[test]
+fn a_misspelled_parameter_is_refused_and_a_later_releases_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    let mut caller = Caller::new(&sandbox);
+    let error = caller.refused("session.new", json!({"name": "a", "cmd": ["true"]}));
+    assert_eq!((&error["data"]["field"], sandbox.json(&["ls"])), (&json!("cmd"), json!([])));
+    caller.call("session.new", script("a", "exec sleep 600"));
+    let error = caller.refused("session.wait", json!({"session": "a", "until": "exit", "timeout": 5}));
+    assert!(error["code"] == -32602 && error["message"].as_str().unwrap().contains("`timeout_ms`"), "{error}");
+
+    let params = json!({"session": "a", "weather": "fine"});
+    caller.ask("session.get", params.clone());
+    let mut socket = UnixStream::connect(sandbox.dir.join("control.sock")).unwrap();
+    writeln!(socket, "{}", json!({"id": 1, "method": "session.get", "params": params})).unwrap();
+    let direct: Value = serde_json::from_str(&BufReader::new(socket).lines().next().unwrap().unwrap()).unwrap();
+    for response in [caller.response(), direct] {
+        assert_eq!(response["result"]["liveness"], "live");
+        assert!(response["warnings"][0].as_str().unwrap().contains("`weather`"), "{response}");
+    }
 }

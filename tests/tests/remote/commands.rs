@@ -174,3 +174,14 @@ fn what_is_wrong_with_the_other_end_is_named() {
     desk.fails(2, &["--ssh", "box", "--fleet", "status", "--metrics"]);
     assert_eq!(machine.logins(), logins);
 }
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn a_port_that_the_users_configuration_forwards_keeps_no_link_from_working() {
+    let (desk, taken) = (Desk::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let _machine = desk.machine("box");
+    let (config, address) = (desk.home.join("ssh_config"), taken.local_addr().unwrap());
+    let forwarding = format!("LocalForward {address} {address}\nExitOnForwardFailure yes\n");
+    std::fs::write(&config, std::fs::read_to_string(&config).unwrap() + &forwarding).unwrap();
+    assert_eq!(desk.json(&["--ssh", "box", "new", "a", "--", "cat"])["liveness"], "live");
+}

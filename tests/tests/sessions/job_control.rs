@@ -1,9 +1,9 @@
-//! Programs and clients that are stopped, and shells inside shells.
+//! Programs and clients that are stopped.
 
 use ptykeep_shared::sys::is_stopped;
 
-use crate::rig::{Puppet, Window};
-use crate::support::{Sandbox, until};
+use crate::rig::{Puppet, Window, count};
+use crate::support::{Sandbox, pid_of, until};
 
 #[test]
 fn a_leader_that_stops_itself_at_ctrl_z_goes_on() {
@@ -39,15 +39,51 @@ fn a_stopped_client_gives_the_terminal_back_and_repaints_when_it_goes_on() {
 }
 
 #[test]
-fn a_session_is_where_its_innermost_shell_is() {
+fn a_leader_goes_on_whichever_key_has_stopped_it_and_though_it_prints_nothing() {
     let sandbox = Sandbox::new();
-    std::fs::create_dir(sandbox.home.join("sub")).unwrap();
-    sandbox.json(&["new", "a"]);
-    for (line, text) in
-        [("PS1=$((6 * 7))x bash --norc", "42x"), ("cd sub; (cd /; sh -c 'echo $((6 * 8))x; exec sleep 600'; :)", "48x")]
-    {
-        sandbox.json(&["send", "a", line, "--enter"]);
-        sandbox.wait_for("a", text);
-    }
-    assert_eq!(sandbox.show("a")["cwd"], sandbox.home.join("sub").to_str().unwrap());
+    let script = r"stty raw -echo; printf '\033[>1u'; for n in 1 2 3; do echo up $n; head -c 8 > key; kill -STOP $$; done; echo over";
+    sandbox.script("a", script);
+    let window = Window::open(&sandbox, &["attach", "a"]).ready();
+    window.expect("up 1");
+    // Control has put the session to rest.
+    sandbox.json(&["wait", "a", "--idle", "8s"]);
+    window.press("\x1b[122;5u");
+    window.expect("up 2");
+    window.press("suspend\r");
+    window.expect("up 3");
+    sandbox.text(&["keys", "a", "C-z"]);
+    window.expect("over");
+}
+
+#[test]
+fn a_leader_that_was_stopped_on_purpose_stays_so_when_it_is_typed_at() {
+    let sandbox = Sandbox::new();
+    let puppet = Puppet::start(&sandbox, "a");
+    let (window, leader) = (Window::open(&sandbox, &["attach", "a"]).ready(), pid_of(&puppet.session));
+    let signal = |name: &str| {
+        let request =
+            format!(r#"{{"id": 1, "method": "session.signal", "params": {{"session": "a", "signal": "{name}"}}}}"#);
+        assert!(count(&sandbox.run_with_input(&["api"], request.as_bytes()).stdout, "result") > 0);
+    };
+    signal("SIGSTOP");
+    until("it stops", || is_stopped(leader));
+    window.press("x");
+    sandbox.fails(124, &["wait", "a", "--exit", "--timeout", "1s"]);
+    assert!(is_stopped(leader));
+    signal("SIGCONT");
+    puppet.input_until("x");
+}
+
+#[test]
+#[ignore = "needs top"]
+fn top_goes_on_after_ctrl_z() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&["new", "a", "--", "top", "-d", "600"]);
+    let mut window = Window::open(&sandbox, &["attach", "a"]).ready();
+    window.expect("Tasks");
+    window.press("\x1a");
+    // It shows the cursor before it stops, and hides it again afterwards.
+    until("it goes on", || count(&window.shown(), "\x1b[?25l") >= 2);
+    window.press("q");
+    assert_eq!(window.status(), 0);
 }

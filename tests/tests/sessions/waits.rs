@@ -106,3 +106,18 @@ fn text_is_found_however_it_was_painted_and_old_text_is_not() {
     puppet.print("\x1b[1;2H!");
     result(waiter);
 }
+
+#[test]
+fn no_text_matches_across_a_gap() {
+    let sandbox = Sandbox::with_config("ring_size = '256KiB'");
+    // Only what does not show stands between the two halves.
+    let flood = r"yes $(printf '\033[m') | tr -d '\n' | head -c 3000000";
+    sandbox.script("a", &format!("printf one; {}; {flood}; printf two; : > printed; sleep 600", gate("go")));
+    sandbox.wait_for("a", "one");
+    sandbox.text(&["control", "stop"]);
+    sandbox.release("go");
+    crate::support::until("all is printed", || sandbox.home.join("printed").exists());
+    sandbox.wait_for("a", "two");
+    assert!(sandbox.events().iter().any(|event| event["type"] == "gap"));
+    sandbox.fails(124, &["wait", "a", "--regex", "one.*two", "--since", "0", "--timeout", "0s"]);
+}

@@ -140,6 +140,7 @@ export class Connection {
 
   #hear(response: Response): void {
     const error = errorOf(response);
+    for (const warning of response.warnings ?? []) process.emitWarning(warning, 'PtykeepWarning');
     if (typeof response.id === 'number' && response.id !== HELLO_ID) {
       this.#pauseMs = 0;
       const pending = this.#take(response.id);

@@ -15,6 +15,7 @@ const LINE_LIMIT = 16 << 20;
 export interface Response {
   id: number | null;
   result?: unknown;
+  warnings?: string[];
   error?: { code?: number; message: string; data?: { code: Code; count?: number; field?: string } };
 }
 
@@ -45,8 +46,8 @@ export const HELLO = new Request('hello', { protocol: { min: 1, max: 1 }, versio
 
 export function parseResponse(line: string): Response {
   try {
-    const { id, result, error } = JSON.parse(line) as Response;
-    return { id, result, error };
+    const { id, result, error, warnings } = JSON.parse(line) as Response;
+    return { id, result, error, warnings };
   } catch {
     return { id: null, error: { message: `cannot read control's answer: ${line.slice(0, 200)}` } };
   }

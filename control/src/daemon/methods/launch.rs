@@ -8,6 +8,7 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, HostId, Incarnation, Offset, SessionId};
 use ptykeep_shared::step;
 use ptykeep_shared::wire::control::Request;
+use ptykeep_shared::wire::handshake::CAN_SET_ERASE;
 
 use super::Key;
 use crate::agents::Kind;
@@ -118,8 +119,12 @@ impl Daemon {
         step!("spawn-recorded");
         let snapshot = self.first_screen(&record);
         self.terminal(incarnation).awaits_launch = self.links.get(&host).map(|link| (host, link.epoch));
-        let spawn = self.spawn_request(&record, (order.launch, program), order.driver);
-        self.ask(host, Request::Spawn(Box::new(spawn)));
+        let spawn = Box::new(self.spawn_request(&record, (order.launch, program), order.driver));
+        let welcome = self.links.get(&host).and_then(|link| link.welcome.as_ref());
+        match order.launch.process.erase.filter(|_| welcome.is_some_and(|it| it.capabilities & CAN_SET_ERASE != 0)) {
+            Some(erase) => self.ask(host, Request::SpawnWithErase((spawn, erase))),
+            None => self.ask(host, Request::Spawn(spawn)),
+        }
         step!("spawn-asked");
         Ok((record.id, incarnation, snapshot))
     }

@@ -20,7 +20,7 @@ use crate::time::Now;
 
 /// Between two looks at a session whose input is about to go on.
 const POLL: Duration = Duration::from_millis(25);
-/// Between two looks at one whose input is held, unless it prints. Typing and a change of foreground are not announced.
+/// Between two looks at one whose input is held, unless it prints. A change of foreground is not announced.
 const HELD_POLL: Duration = Duration::from_secs(1);
 /// A caller is told after this time that its message is still queued.
 const SUBMIT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -87,8 +87,11 @@ impl Daemon {
                 answering: self.core.is_answering(host.id),
             });
         }
-        let control =
-            ControlStatus { pid: Some(std::process::id()), version: Some(crate::version().to_owned()), answering: true };
+        let control = ControlStatus {
+            pid: Some(std::process::id()),
+            version: Some(crate::version().to_owned()),
+            answering: true,
+        };
         Status { control: Some(control), hosts, protected: unprotected.is_none(), warnings }
     }
 }

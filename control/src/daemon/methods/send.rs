@@ -18,7 +18,7 @@ use rustix::termios::{InputModes, LocalModes, SpecialCodeIndex, Termios};
 
 use super::{Found, Key, message};
 use crate::core::{Core, Encoding, writer_of};
-use crate::daemon::suspend::SUSPEND;
+use crate::daemon::suspend::SUSPEND_KEYS;
 use crate::daemon::{Daemon, Handle};
 use crate::sys::CANONICAL_LINE;
 use crate::time::Now;
@@ -43,11 +43,14 @@ pub type Pace = Rc<dyn Fn(&Daemon, &[u8]) -> Piece>;
 /// Between two questions to a [`Pace`] that has said [`Piece::Later`].
 const PACE_POLL: Duration = Duration::from_millis(1);
 
+const BS: u8 = 0x08;
+const DEL: u8 = 0x7f;
+
 pub fn always() -> IsWanted {
     Rc::new(|_| true)
 }
 
-fn encode(params: &Send, keys: &[NamedKey], encoding: Encoding) -> Result<Vec<u8>, Error> {
+fn encode(params: &Send, keys: &[NamedKey], encoding: Encoding, backspace: u8) -> Result<Vec<u8>, Error> {
     let mut bytes = params.text.0.clone();
     if params.paste && encoding.bracketed_paste {
         if memchr::memmem::find(&bytes, PASTE.1).is_some() {
@@ -57,7 +60,7 @@ fn encode(params: &Send, keys: &[NamedKey], encoding: Encoding) -> Result<Vec<u8
         bytes = [PASTE.0, &bytes, PASTE.1].concat();
     }
     let modes = KeyModes { application_cursor: encoding.application_cursor, kitty_flags: encoding.kitty_flags };
-    bytes.extend(keys.iter().flat_map(|key| key.encode(modes)));
+    bytes.extend(keys.iter().flat_map(|key| key.encode(modes)).map(|byte| if byte == DEL { backspace } else { byte }));
     Ok(bytes)
 }
 
@@ -107,9 +110,13 @@ impl Daemon {
         (params, keys): (&Send, &[NamedKey]),
         line: &mut usize,
     ) -> Result<Vec<u8>, Error> {
+        let held = self.terminal(found.incarnation).held.as_ref();
+        let settings: Option<Termios> = held.and_then(|held| rustix::termios::tcgetattr(&held.master).ok());
+        let erases_with_bs = settings.as_ref().is_some_and(|it| it.special_codes[SpecialCodeIndex::VERASE] == BS);
+        let backspace: u8 = if erases_with_bs { BS } else { DEL };
         if let Some(&SendRecord { bracketed_paste, application_cursor, kitty_flags, length, .. }) = self.core.send(key)
         {
-            let bytes = encode(params, keys, Encoding { bracketed_paste, application_cursor, kitty_flags })?;
+            let bytes = encode(params, keys, Encoding { bracketed_paste, application_cursor, kitty_flags }, backspace)?;
             let differs = || Code::Conflict.error("other input with this id is still unfinished");
             return Some(bytes).filter(|bytes| bytes.len() as u64 == length).ok_or_else(differs);
         }
@@ -124,17 +131,17 @@ impl Daemon {
                 kitty_flags: modes.kitty_flags,
             };
         }
-        let bytes = encode(params, keys, encoding)?;
+        let bytes = encode(params, keys, encoding, backspace)?;
         let held =
             self.terminal(found.incarnation).held.as_ref().ok_or_else(|| Code::Ended.error("the session has ended"))?;
-        if let Ok(settings) = rustix::termios::tcgetattr(&held.master) {
+        if let Some(settings) = settings {
             // What somebody else has typed meanwhile cannot be seen.
             let is_alone = held.ring.slots()[1..].iter().all(|slot| slot.client().is_none());
             *line = check_lines(&settings, &bytes, if is_alone { *line } else { 0 })?;
         }
         let offset = held.ring.head();
-        if bytes.last() == Some(&SUSPEND) {
-            self.terminal(found.incarnation).suspend_sent_at = Some(Now::read().awake);
+        if SUSPEND_KEYS.iter().any(|key| bytes.ends_with(key)) {
+            self.terminal(found.incarnation).suspension.input_at = Some(Now::read().awake);
             self.wake(found.incarnation);
         }
         self.core.begin_send(key, (found.id, found.incarnation), offset, encoding, bytes.len() as u64);

@@ -1,0 +1,100 @@
+//! Tells a program that has asked for it whether anybody is there (mode 1004), and its terminal's size (mode 2048).
+
+use ptykeep_shared::api::Send;
+use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
+use ptykeep_shared::ring::Ring;
+use ptykeep_shared::size::Size;
+use ptykeep_shared::wire::control::Request;
+
+use super::methods::{always, send_input};
+use super::start::spawn;
+use super::{Daemon, Handle};
+use crate::screen::Modes;
+use crate::time::Now;
+
+const FOCUS_IN: &str = "\x1b[I";
+const FOCUS_OUT: &str = "\x1b[O";
+/// A program that turns a mode on with each frame gets its first report no more often.
+const FIRST_REPORT_EVERY_MS: u64 = 1000;
+
+/// When a program last got the report that follows turning each mode on, in milliseconds awake.
+#[derive(Default)]
+pub struct FirstReports {
+    focus: Option<u64>,
+    size: Option<u64>,
+}
+
+/// Whether a first report may be given now. If so, notes that it is.
+fn take_turn(last: &mut Option<u64>, now: Now) -> bool {
+    let is_due: bool = last.is_none_or(|last| now.awake >= last + FIRST_REPORT_EVERY_MS);
+    if is_due {
+        *last = Some(now.awake);
+    }
+    is_due
+}
+
+impl Daemon {
+    /// Answers the sequence that turned focus reports on, which ends at `end`, while nobody drives.
+    pub(super) fn report_unfocused(&mut self, incarnation: Incarnation, end: Offset, now: Now) {
+        let terminal = self.terminal(incarnation);
+        let Some(held) = &terminal.held else { return };
+        let is_wanted: bool = end > held.ring.recent(now.awake) && held.ring.state().driver.is_none();
+        if is_wanted && take_turn(&mut terminal.first_reports.focus, now) {
+            let host = held.host;
+            self.ask(host, Request::Reply((incarnation, end, FOCUS_OUT.into())));
+        }
+    }
+
+    /// The mark with this number has brought the first driver, or taken the last.
+    pub(super) fn report_focus(&mut self, id: SessionId, incarnation: Incarnation, mark: u64) {
+        let report = move |ring: &Ring, modes: Modes| {
+            let (_, mark) = ring.mark_from(mark).filter(|_| modes.focus_reports)?;
+            Some(mark.driver.map_or(FOCUS_OUT, |_| FOCUS_IN).to_owned())
+        };
+        spawn(self.handle().write_report((id, incarnation), format!("focus/{incarnation}/{mark}"), report));
+    }
+
+    /// Answers the sequence that turned size reports on, which ends at `end`.
+    pub(super) fn report_first_size(&mut self, id: SessionId, incarnation: Incarnation, end: Offset, now: Now) {
+        let terminal = self.terminal(incarnation);
+        let Some(held) = &terminal.held else { return };
+        if end > held.ring.recent(now.awake) && take_turn(&mut terminal.first_reports.size, now) {
+            let size: Size = held.ring.state().size;
+            self.report_size((id, incarnation), format!("first-size/{incarnation}/{}", end.0), size);
+        }
+    }
+
+    /// The mark with this number has given the terminal this size.
+    pub(super) fn report_resize(&mut self, id: SessionId, incarnation: Incarnation, mark: u64, size: Size) {
+        self.report_size((id, incarnation), format!("size/{incarnation}/{mark}"), size);
+    }
+
+    /// A size that has already given way to another is not reported. Sessions have no size in pixels.
+    fn report_size(&mut self, session: (SessionId, Incarnation), key: String, size: Size) {
+        let report = move |ring: &Ring, modes: Modes| {
+            let is_wanted: bool = modes.size_reports && ring.state().size == size;
+            is_wanted.then(|| format!("\x1b[48;{};{};0;0t", size.rows(), size.cols()))
+        };
+        spawn(self.handle().write_report(session, key, report));
+    }
+}
+
+impl Handle {
+    /// Writes what `report` gives, once for each key. It is asked when the screen has caught up.
+    async fn write_report(
+        self,
+        (id, incarnation): (SessionId, Incarnation),
+        key: String,
+        report: impl FnOnce(&Ring, Modes) -> Option<String>,
+    ) {
+        if !self.get().terminals.contains_key(&incarnation) || self.await_screen(incarnation).await.is_err() {
+            return;
+        }
+        let modes: Modes = self.get().screen(incarnation).0.modes();
+        let Some(report) = self.get().terminal(incarnation).ring().and_then(|ring| report(ring, modes)) else { return };
+        let mut input = Send::new(id).text(report.as_str());
+        input.which.incarnation = Some(incarnation);
+        // A program that has ended meanwhile needs no word.
+        let _ = send_input(&self, &input, Some(&key), always()).await;
+    }
+}

@@ -71,6 +71,8 @@ limits! {
     RECORDS_SIZE: Bytes = 128 * MIB;
     /// Of one session. The ring's layout has a slot for each.
     CLIENTS: Count = ring::SLOTS - 1;
+    /// The incarnations before the present one whose history a session keeps.
+    EARLIER_RUNS: Count = 16;
     /// A command, its directory, a prompt and the environment. A frame to the host must hold them.
     COMMAND_SIZE: Bytes = 2 * MIB;
     /// With the rows, this bounds the memory of one screen.

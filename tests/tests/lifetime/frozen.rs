@@ -49,7 +49,7 @@ fn printed(fixture: &Path) -> Vec<(Vec<String>, Vec<Value>)> {
 }
 
 /// A later release may print more fields.
-fn says_all_of(now: &Value, then: &Value) -> bool {
+pub fn says_all_of(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (Value::Object(_), Value::Object(then)) => {
             then.iter().all(|(name, then)| PASSING.contains(&name.as_str()) || says_all_of(&now[name], then))

@@ -18,6 +18,7 @@ mod files;
 mod frozen;
 mod history;
 mod host_crash;
+mod last_release;
 mod migrations;
 mod newer;
 mod owners;

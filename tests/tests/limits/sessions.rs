@@ -91,3 +91,19 @@ fn a_session_is_answered_for_however_soon_its_record_goes() {
         }
     });
 }
+
+#[test]
+fn earlier_runs_of_a_session() {
+    capped(USUAL, |rig| {
+        let run = |number: usize| {
+            let session = rig.sandbox.json(&["open", "job", "--", "echo", &number.to_string()]);
+            rig.sandbox.wait_for_exit("job");
+            session["incarnation"].as_str().unwrap().to_owned()
+        };
+        let runs: Vec<String> = (0..=limits::EARLIER_RUNS.most).map(run).collect();
+        assert_eq!(rig.sandbox.text(&["output", "job", "--incarnation", &runs[0]]), "0\r\n");
+        run(runs.len());
+        rig.sandbox.fails(4, &["output", "job", "--incarnation", &runs[0]]);
+        assert_eq!(rig.sandbox.text(&["output", "job", "--incarnation", &runs[1]]), "1\r\n");
+    });
+}

@@ -56,7 +56,10 @@ fn a_restored_shell_knows_its_directory_by_the_same_path() {
     let sandbox = with_a_link();
     sandbox.json(&["new", "a", "--", "bash", "--norc"]);
     assert_goes_to(&sandbox, "a", r"cd link*; PS1='\[\e]0;\u@\h:\w\a\]$ '", "link é");
-    sandbox.text(&["shutdown", "--kill"]);
+    until("it is recorded", || {
+        fs::read_to_string(sandbox.dir.join("store.backup")).is_ok_and(|it| it.contains("link"))
+    });
+    sandbox.kill_both_daemons();
     sandbox.json(&["restore"]);
     sandbox.json(&["send", "a", "echo \"at $PWD.\"", "--enter"]);
     sandbox.wait_for("a", &format!("at {}/link é.", sandbox.home.display()));

@@ -3,12 +3,10 @@
 use ptykeep_migration::record::{EarlierRun, Ended, Run};
 use ptykeep_shared::api::{Error, Which};
 use ptykeep_shared::ids::{Incarnation, SessionId};
+use ptykeep_shared::limits::EARLIER_RUNS;
 
 use crate::core::{Core, Effect};
 use crate::time::Now;
-
-/// A session that is started in a loop must not fill the store.
-const EARLIER_RUNS: usize = 16;
 
 impl Core {
     /// A new incarnation has taken the place of `run`.
@@ -30,7 +28,7 @@ impl Core {
         let is_due = |run: &mut EarlierRun| run.ended.expires.as_ref().is_none_or(|expires| expires.at <= now.awake);
         let expired = self.change(id, |record| {
             let mut expired: Vec<EarlierRun> = record.earlier.extract_if(.., is_due).collect();
-            expired.extend(record.earlier.drain(..record.earlier.len().saturating_sub(EARLIER_RUNS)));
+            expired.extend(record.earlier.drain(..record.earlier.len().saturating_sub(EARLIER_RUNS.most)));
             expired
         });
         self.effects.extend(expired.into_iter().flatten().map(|run| Effect::DeleteHistory(run.incarnation)));

@@ -1,0 +1,105 @@
+//! The real executables of the last release: what they have stored opens whole, and their sessions go on under this build.
+
+use serde_json::{Value, json};
+
+use crate::backup::save;
+use crate::build::{CONTROL, built_versions};
+use crate::frozen::says_all_of;
+use crate::support::{Sandbox, built};
+use crate::witness::Counter;
+
+const CONFIG: &str = "keep_exited = '1h'\nundo_window = '1h'\n";
+const PAINTED: &str =
+    r"seq 3000; printf '\033]2;a title\a\033[1;38;5;208m日本語 é\033[m %0200d\n' 7; printf '\033[?1049h\033[5;9Htop'";
+const SESSIONS: [&str; 4] = ["painted", "failed", "closed", "waiting"];
+
+fn under_the_last_release() -> Sandbox {
+    let mut sandbox = Sandbox::with_config(CONFIG);
+    sandbox.executable = built().join("../matrix/last-release").join(CONTROL);
+    assert!(sandbox.executable.exists(), "run tests/matrix.sh, which builds the last release");
+    sandbox
+}
+
+/// Leaves sessions of each kind, with views, labels, a parent and queued input.
+fn work_in(sandbox: &Sandbox) {
+    sandbox.json(&[
+        "new",
+        "painted",
+        "--size",
+        "100x30",
+        "--workspace",
+        "w",
+        "--",
+        "sh",
+        "-c",
+        &format!("{PAINTED}; exec cat"),
+    ]);
+    sandbox.json(&["new", "failed", "--label", "k=v é", "--env", "A=b", "--", "sh", "-c", "echo result; exit 3"]);
+    sandbox.script("closed", "echo gone");
+    sandbox.script("waiting", "echo up; exec sleep 600");
+    sandbox.text(&["reparent", "waiting", "--parent", "painted"]);
+    sandbox.text(&["send", "waiting", "later", "--when-idle", "1h", "--id", "k"]);
+    sandbox.wait_for("painted", "top");
+    sandbox.wait_for("waiting", "up");
+    ["failed", "closed"].iter().for_each(|name| drop(sandbox.wait_for_exit(name)));
+    sandbox.text(&["close", "closed"]);
+}
+
+/// All that the commands say of those sessions, but for how the running ones have ended.
+fn look(sandbox: &Sandbox) -> Value {
+    let session = |name: &str| {
+        let mut record = sandbox.json(&["show", name]);
+        record.as_object_mut().unwrap().retain(|field, value| !(value.is_null() || field == "undo_ms"));
+        let screen = sandbox.text(&["read", name, "--scrollback", "--ansi"]);
+        json!([record, screen, sandbox.text(&["output", name, "--since", "0"])])
+    };
+    let mut pending = sandbox.json(&["pending", "waiting"]);
+    pending[0].as_object_mut().unwrap().remove("needs_requeue");
+    json!([SESSIONS.map(session), pending, sandbox.json(&["workspace", "show", "w"])])
+}
+
+#[track_caller]
+fn assert_whole(sandbox: &Sandbox, before: &Value) {
+    let now = look(sandbox);
+    assert!(says_all_of(&now, before), "{now}\nwas\n{before}");
+    assert!(!sandbox.warnings().contains("damaged"), "{}", sandbox.warnings());
+}
+
+#[test]
+#[ignore = "needs the last release, which tests/matrix.sh builds"]
+fn its_directory_opens_whole() {
+    let mut sandbox = under_the_last_release();
+    work_in(&sandbox);
+    let (before, events) = (look(&sandbox), sandbox.events());
+    sandbox.text(&["control", "restart"]);
+    sandbox.kill_both_daemons();
+    sandbox.executable = built().join(CONTROL);
+    sandbox.json(&["upgrade"]);
+    assert_whole(&sandbox, &before);
+    assert_eq!((&sandbox.versions()[0], &sandbox.events()[..events.len()]), (&built_versions()[0], &events[..]));
+}
+
+#[test]
+#[ignore = "needs the last release, which tests/matrix.sh builds"]
+fn its_backup_loads_whole() {
+    let (old, new) = (under_the_last_release(), Sandbox::with_config(CONFIG));
+    work_in(&old);
+    assert_eq!(new.json(&["backup", "--load", &save(&old)])["warnings"], json!([]));
+    assert_whole(&new, &look(&old));
+}
+
+#[test]
+#[ignore = "needs the last release, which tests/matrix.sh builds"]
+fn its_sessions_go_on_through_an_upgrade_and_a_rollback() {
+    let sandbox = under_the_last_release();
+    work_in(&sandbox);
+    let (counter, before, versions) = (Counter::start(&sandbox, "busy"), look(&sandbox), sandbox.versions());
+    for (args, versions) in [(&["upgrade"][..], built_versions()), (&["upgrade", "--rollback"], versions)] {
+        let output = sandbox.program(built().join(CONTROL)).args(args).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        assert_eq!(sandbox.versions(), versions);
+        assert_whole(&sandbox, &before);
+        counter.assert_running();
+    }
+    counter.finish();
+}

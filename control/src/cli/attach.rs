@@ -238,6 +238,8 @@ impl Attached {
             _ if self.ending.is_some() => {}
             Input::Typed(bytes) | Input::Passive(bytes) if self.piped.is_some() => piped.extend(bytes),
             Input::Typed(bytes) => self.terminal.write(bytes, true),
+            Input::Passive(bytes)
+                if bytes.starts_with(b"\x1b[48;") && bytes.ends_with(b"t") && self.terminal.control_reports_size() => {}
             Input::Passive(bytes) => self.terminal.write(bytes, false),
             Input::Detach => self.ending = Some(Ending::Detached),
             _ => {}

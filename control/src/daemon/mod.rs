@@ -241,7 +241,10 @@ impl Daemon {
         };
         let (history, ring) = terminal.parts();
         match (history.settle(ring), &history.failure) {
-            (true, None) => self.release(incarnation),
+            (true, None) => {
+                self.report_hole(incarnation, Now::read());
+                self.release(incarnation);
+            }
             (false, _) => self.wake(incarnation),
             (true, Some(_)) => self.touch(incarnation),
         }

@@ -106,12 +106,23 @@ impl Daemon {
         if let Some(clients) = self.terminal(incarnation).held.as_ref().map(Held::clients) {
             self.core.handle_clients(incarnation, clients, now);
         }
+        self.report_hole(incarnation, now);
         self.review_activity(id, incarnation, now);
         if taken > 0 {
             self.watch_agent_soon(id, now);
         }
         self.check_exit(incarnation, now);
         taken
+    }
+
+    /// Logs the output that a full disk has cost, once the journal goes on after it.
+    pub(super) fn report_hole(&mut self, incarnation: Incarnation, now: Now) {
+        if let Some(id) = self.core.session_of(incarnation).map(|record| record.id)
+            && let Some((from, to)) = self.terminal(incarnation).history.take_hole()
+        {
+            self.core.handle_gap(id, from, to, now);
+            self.wake(incarnation);
+        }
     }
 
     fn act_on(
@@ -263,11 +274,9 @@ impl Daemon {
         let (host, below) = (held.host, held.ring.scanned());
         // While the disk is full, the ring is the only copy.
         history.retry(Some(&held.ring));
-        if history.is_behind(&held.ring) {
-            self.timers.no_later_than(Timer::Terminal(incarnation), now.awake);
-        }
         let is_due = !is_first && history.failure.is_none() && held.ring.tail() < below;
         let size = held.ring.state().size;
+        self.report_hole(incarnation, now);
         let cwd = self.directory(incarnation);
         self.core.handle_seen(incarnation, size, cwd);
         self.core.session_of(incarnation).map(|record| record.id).into_iter().for_each(|id| self.watch_agent(id));

@@ -1,5 +1,7 @@
 //! Tells a program that has asked for it whether anybody is there (mode 1004), and its terminal's size (mode 2048).
 
+use std::time::Duration;
+
 use ptykeep_shared::api::Send;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 use ptykeep_shared::ring::Ring;
@@ -17,20 +19,11 @@ const FOCUS_OUT: &str = "\x1b[O";
 /// A program that turns a mode on with each frame gets its first report no more often.
 const FIRST_REPORT_EVERY_MS: u64 = 1000;
 
-/// When a program last got the report that follows turning each mode on, in milliseconds awake.
+/// When a program last got, or is to get, the report that follows turning each mode on, in milliseconds awake.
 #[derive(Default)]
 pub struct FirstReports {
     focus: Option<u64>,
     size: Option<u64>,
-}
-
-/// Whether a first report may be given now. If so, notes that it is.
-fn take_turn(last: &mut Option<u64>, now: Now) -> bool {
-    let is_due: bool = last.is_none_or(|last| now.awake >= last + FIRST_REPORT_EVERY_MS);
-    if is_due {
-        *last = Some(now.awake);
-    }
-    is_due
 }
 
 impl Daemon {
@@ -39,7 +32,8 @@ impl Daemon {
         let terminal = self.terminal(incarnation);
         let Some(held) = &terminal.held else { return };
         let is_wanted: bool = end > held.ring.recent(now.awake) && held.ring.state().driver.is_none();
-        if is_wanted && take_turn(&mut terminal.first_reports.focus, now) {
+        if is_wanted && terminal.first_reports.focus.is_none_or(|last| now.awake >= last + FIRST_REPORT_EVERY_MS) {
+            terminal.first_reports.focus = Some(now.awake);
             let host = held.host;
             self.ask(host, Request::Reply((incarnation, end, FOCUS_OUT.into())));
         }
@@ -58,25 +52,31 @@ impl Daemon {
     pub(super) fn report_first_size(&mut self, id: SessionId, incarnation: Incarnation, end: Offset, now: Now) {
         let terminal = self.terminal(incarnation);
         let Some(held) = &terminal.held else { return };
-        if end > held.ring.recent(now.awake) && take_turn(&mut terminal.first_reports.size, now) {
-            let size: Size = held.ring.state().size;
-            self.report_size((id, incarnation), format!("first-size/{incarnation}/{}", end.0), size);
+        let last: Option<u64> = terminal.first_reports.size;
+        if end <= held.ring.recent(now.awake) || last.is_some_and(|at| at > now.awake) {
+            return;
         }
+        let at: u64 = last.map_or(now.awake, |last| now.awake.max(last + FIRST_REPORT_EVERY_MS));
+        terminal.first_reports.size = Some(at);
+        let (handle, key) = (self.handle(), format!("first-size/{incarnation}/{}", end.0));
+        spawn(async move {
+            tokio::time::sleep(Duration::from_millis(at - now.awake)).await;
+            handle.write_report((id, incarnation), key, size_report).await;
+        });
     }
 
-    /// The mark with this number has given the terminal this size.
+    /// The mark with this number has given the terminal this size. One that has already given way is not reported.
     pub(super) fn report_resize(&mut self, id: SessionId, incarnation: Incarnation, mark: u64, size: Size) {
-        self.report_size((id, incarnation), format!("size/{incarnation}/{mark}"), size);
+        let report =
+            move |ring: &Ring, modes: Modes| if ring.state().size == size { size_report(ring, modes) } else { None };
+        spawn(self.handle().write_report((id, incarnation), format!("size/{incarnation}/{mark}"), report));
     }
+}
 
-    /// A size that has already given way to another is not reported. Sessions have no size in pixels.
-    fn report_size(&mut self, session: (SessionId, Incarnation), key: String, size: Size) {
-        let report = move |ring: &Ring, modes: Modes| {
-            let is_wanted: bool = modes.size_reports && ring.state().size == size;
-            is_wanted.then(|| format!("\x1b[48;{};{};0;0t", size.rows(), size.cols()))
-        };
-        spawn(self.handle().write_report(session, key, report));
-    }
+/// Sessions have no size in pixels.
+fn size_report(ring: &Ring, modes: Modes) -> Option<String> {
+    let size: Size = ring.state().size;
+    modes.size_reports.then(|| format!("\x1b[48;{};{};0;0t", size.rows(), size.cols()))
 }
 
 impl Handle {

@@ -1,6 +1,7 @@
-//! Lets a session's leader go on when a key has made it stop itself. No shell is above it that could bring it back.
+//! Lets a session's leader go on after Ctrl-Z. No shell is above it that could bring it back.
 
 use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::ring::SUSPEND;
 use ptykeep_shared::sys::is_stopped;
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -8,8 +9,6 @@ use super::Daemon;
 use super::timers::Timer;
 use crate::time::Now;
 
-/// Ctrl-Z as it usually is, and under the kitty keyboard protocol.
-pub const SUSPEND_KEYS: [&[u8]; 2] = [b"\x1a", b"\x1b[122;5u"];
 /// A program that stops itself does so within this time of the key.
 const STOPS_WITHIN_MS: u64 = 5000;
 const POLL_MS: u64 = 200;
@@ -17,10 +16,8 @@ const POLL_MS: u64 = 200;
 /// Times are milliseconds awake.
 #[derive(Default)]
 pub struct Suspension {
-    /// When it last got input that may stop it: a Ctrl-Z from control, or whatever a client types.
-    pub input_at: Option<u64>,
-    /// It was stopped with `session.signal`, and has not been continued that way.
-    pub is_paused: bool,
+    /// When it last got a Ctrl-Z.
+    pub key_at: Option<u64>,
     next_look: u64,
 }
 
@@ -28,9 +25,12 @@ impl Daemon {
     pub(super) fn continue_leader(&mut self, incarnation: Incarnation, now: Now) {
         let Some(terminal) = self.terminals.get_mut(&incarnation) else { return };
         let Some(ring) = terminal.ring().filter(|ring| ring.status().is_none()) else { return };
-        let (leader, typed_at) = (ring.leader(), ring.typing().map(|typing| typing.at));
+        let (leader, typed_at) =
+            (ring.leader(), ring.typing().filter(|it| it.control_key == Some(SUSPEND)).map(|it| it.at));
         let watch: &mut Suspension = &mut terminal.suspension;
-        if watch.is_paused || typed_at.max(watch.input_at).is_none_or(|at| now.awake > at + STOPS_WITHIN_MS) {
+        // The ring forgets it at the next key.
+        watch.key_at = typed_at.max(watch.key_at);
+        if watch.key_at.is_none_or(|at| now.awake > at + STOPS_WITHIN_MS) {
             return;
         }
         if now.awake >= watch.next_look {

@@ -76,9 +76,13 @@ impl History {
     /// Whether the ring has output or marks that have not been taken.
     pub fn is_behind(&self, ring: &Ring) -> bool {
         self.reading.as_ref().is_some_and(|reading| {
-            let has_findings: bool = reading.missed_resize || reading.hole.is_some();
-            has_findings || reading.offset < ring.head() || reading.mark.0 < ring.last_mark()
+            reading.missed_resize || reading.offset < ring.head() || reading.mark.0 < ring.last_mark()
         })
+    }
+
+    /// Output that left the ring while the journal could not take it. Each hole is given once.
+    pub fn take_hole(&mut self) -> Option<(Offset, Offset)> {
+        self.reading.as_mut()?.hole.take()
     }
 
     /// The terminal's state at the end of what has been taken.
@@ -102,7 +106,6 @@ impl History {
             self.current_screen(Some(ring), super::TURN);
         }
         let Some(reading) = &mut self.reading else { return findings };
-        findings.extend(reading.hole.take().map(|(from, to)| Finding::Gap(from, to)));
         if std::mem::take(&mut reading.missed_resize) {
             findings.push(Finding::Resized(reading.mark.0, reading.mark.1.size));
         }
@@ -145,6 +148,12 @@ impl History {
     pub fn retry(&mut self, ring: Option<&Ring>) {
         let is_first = self.reading.as_mut().is_some_and(|reading| !std::mem::replace(&mut reading.compared, true));
         let (is_due, end) = (self.failure.take().is_some() || is_first, self.end());
+        if is_first
+            && ring.is_some_and(|ring| self.journal().end() < ring.journaled())
+            && let Some(reading) = &mut self.reading
+        {
+            reading.has_failed = true;
+        }
         if let Some(ring) = ring.filter(|ring| is_due && ring.tail() < end) {
             self.mend_journal(ring, end, &mut Vec::new());
         }

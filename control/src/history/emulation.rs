@@ -91,6 +91,7 @@ impl History {
             let start = self.read(ring, *offset, until.since(*offset).min(PIECE), &mut buffer);
             if start > *offset || buffer.is_empty() {
                 screen.gap();
+                screen.break_line();
                 *offset = if buffer.is_empty() { until } else { start.min(until) };
             } else {
                 let cells = usize::from(screen.size().cols()) * usize::from(screen.size().rows());
@@ -130,6 +131,7 @@ impl History {
             let emulation = self.advance(Some(ring), (end, slack), Instant::now() + TURN);
             if end.since(emulation.offset) > HOPELESS {
                 emulation.screen.gap();
+                emulation.screen.break_line();
                 emulation.offset = end.back(slack);
             }
             if end.since(emulation.offset) > slack {

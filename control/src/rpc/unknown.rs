@@ -11,6 +11,8 @@ use serde_json::value::RawValue;
 
 use super::params;
 
+/// Of one object. No method has a quarter as many.
+const MOST_CHECKED: usize = 128;
 const MOST_WARNINGS: usize = 8;
 /// In characters. No parameter's name is longer.
 const LONGEST_NAME: usize = 64;
@@ -41,11 +43,11 @@ impl Fields {
     fn check(&self, method: &str, path: &str, json: &str, warnings: &mut Vec<String>) -> Result<(), Error> {
         // What is no object is refused when it is read.
         let given: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();
-        for (name, value) in &given {
+        for (name, value) in given.iter().take(MOST_CHECKED) {
             match self.0.get(name) {
                 Some(inner) if inner.0.is_empty() => {}
                 Some(inner) => inner.check(method, &format!("{path}{name}."), value.get(), warnings)?,
-                None if warnings.len() < MOST_WARNINGS => {
+                None => {
                     let name: String = name.chars().take(LONGEST_NAME).collect();
                     let field: String = format!("{path}{}", name.escape_debug());
                     let mut missing = self.0.keys().filter(|known| !given.contains_key(*known));
@@ -55,21 +57,23 @@ impl Fields {
                     }
                     warnings.push(format!("ptykeep {} knows no parameter `{field}` for {method}", crate::version()));
                 }
-                None => {}
             }
         }
         Ok(())
     }
 }
 
-/// Whether `given` is `known` with letters left out, with one wrong or more, or in another case.
+/// Whether `given` is `known` without its unit, without vowels, with one wrong letter, or in another case.
 fn is_misspelling(given: &str, known: &str) -> bool {
     let plain = |name: &str| name.to_lowercase().replace(['_', '-'], "");
-    let (given, known): (String, String) = (plain(given), plain(known));
+    let (given, bare, known): (String, String, String) =
+        (plain(given), plain(known.trim_end_matches("_ms")), plain(known));
     let mut letters = known.chars();
-    let is_shortened: bool =
-        given.chars().next() == known.chars().next() && given.chars().all(|letter| letters.any(|it| it == letter));
-    is_shortened || known.len() >= SHORTEST_WITH_TYPO && strsim::osa_distance(&given, &known) == 1
+    let is_contracted: bool = !given.contains(['a', 'e', 'i', 'o', 'u'])
+        && (given.chars().next(), given.chars().last()) == (known.chars().next(), known.chars().last())
+        && given.chars().all(|letter| letters.any(|it| it == letter));
+    let has_typo: bool = known.len() >= SHORTEST_WITH_TYPO && strsim::osa_distance(&given, &known) == 1;
+    given == known || given == bare || is_contracted || has_typo
 }
 
 /// Gives a warning for each unknown parameter, or the error for a misspelled one.
@@ -82,6 +86,7 @@ pub fn check(method: &str, params: &str) -> Result<Vec<String>, Error> {
         }
         known.get(method).map_or(Ok(()), |fields| fields.check(method, "", params, &mut warnings))
     })?;
+    warnings.truncate(MOST_WARNINGS);
     Ok(warnings)
 }
 
@@ -112,6 +117,11 @@ mod tests {
         assert_eq!(check("weather.get", params), Ok(Vec::new()));
     }
 
+    #[test]
+    fn another_word_gets_a_warning_and_no_guess() {
+        assert_eq!(check("session.new", r#"{"cols": 80, "dir": "/", "id": 1}"#).unwrap().len(), 3);
+    }
+
     /// The release before a parameter would refuse it, if it looked like another one misspelled.
     #[test]
     fn no_parameter_looks_like_a_misspelling_of_another() {
@@ -124,7 +134,6 @@ mod tests {
         }
         alike.sort();
         alike.dedup();
-        // These pairs came together, or before any release looked for misspellings.
         assert_eq!(alike, [""; 0]);
     }
 }

@@ -101,6 +101,13 @@ impl Screen {
         self.reader = Reader::default();
     }
 
+    /// Goes on in the next row, so that what follows lost output does not read as one line with what came before.
+    pub fn break_line(&mut self) {
+        if self.terminal.covered.is_none() && self.terminal.cursor.x > 0 {
+            self.feed(b"\r\n");
+        }
+    }
+
     /// Prepares for a new program: the text stays, all else is reset, and the cursor is on a fresh row.
     pub fn restart(&mut self) {
         self.gap();

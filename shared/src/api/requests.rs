@@ -200,6 +200,9 @@ pub struct Attachment {
     /// This request has run the program afresh, and has neither found nor restored it.
     #[serde(default)]
     pub started: bool,
+    /// Control reports sizes under mode 2048, so the terminal's own reports need not be passed on.
+    #[serde(default)]
+    pub reports_size: bool,
 }
 
 /// Asks for a [`Snapshot`].

@@ -27,7 +27,7 @@ pub use note::NOTE_LIMIT;
 pub use output::{Lost, WINDOW};
 use rustix::mm::{MapFlags, ProtFlags};
 pub use slots::{SLOTS, Slot};
-pub use typing::Typing;
+pub use typing::{SUSPEND, Typing, control_key};
 
 use crate::ids::{ClientId, Incarnation, Offset};
 use crate::size::Size;

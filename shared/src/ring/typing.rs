@@ -6,6 +6,8 @@ use super::Ring;
 use super::header::counter;
 use crate::ids::Offset;
 
+const LONGEST_KEY: usize = 24;
+
 /// The last keys, click or paste of any client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Typing {
@@ -13,14 +15,26 @@ pub struct Typing {
     pub offset: Offset,
     /// In milliseconds awake.
     pub at: u64,
-    /// Its last byte, if that is a control character such as Enter. Text is never kept.
+    /// See [`control_key`]. Text is never kept.
     pub control_key: Option<u8>,
+}
+
+/// What Ctrl-Z sends.
+pub const SUSPEND: u8 = 0x1a;
+
+/// The last byte of some input, if it is a control character. Ctrl-Z counts under kitty's and xterm's key protocols too.
+pub fn control_key(input: &[u8]) -> Option<u8> {
+    let end: &[u8] = &input[input.len().saturating_sub(LONGEST_KEY)..];
+    match end.rsplit(|&byte| byte == 0x1b).next() {
+        Some([b'[', b'1', b'2', b'2', b';' | b':', .., b'u'] | b"[27;5;122~") => Some(SUSPEND),
+        _ => input.last().copied().filter(u8::is_ascii_control),
+    }
 }
 
 impl Ring {
     /// For the host: records that a client has typed these bytes.
     pub fn set_typing(&self, bytes: &[u8], now: u64) {
-        let key = bytes.last().copied().filter(u8::is_ascii_control).unwrap_or(0);
+        let key = control_key(bytes).unwrap_or(0);
         self.header().typed_offset.store(self.head().0, Release);
         self.header().typed_at.store(now << 8 | u64::from(key), Release);
     }

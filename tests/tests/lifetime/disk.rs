@@ -165,16 +165,23 @@ fn output_that_fits_the_ring_outlasts_a_full_disk_and_a_kill_of_the_host() {
 #[ignore = "needs user namespaces"]
 fn output_that_outruns_the_ring_on_a_full_disk_is_a_reported_gap() {
     on_a_small_disk("disk::output_that_outruns_the_ring_on_a_full_disk_is_a_reported_gap", |sandbox, set_full| {
-        sandbox.script("a", "stty -echo; echo up; read x; seq 1500000; read x");
-        sandbox.wait_for("a", "up");
-        set_full(true);
-        sandbox.text(&["send", "a", "--enter"]);
-        until("all is printed", || sandbox.text(&["read", "a"]).contains("1500000"));
-        set_full(false);
-        let gaps = || sandbox.events().into_iter().filter(|event| event["type"] == "gap").collect::<Vec<_>>();
-        until("the gap is reported", || !gaps().is_empty());
-        let (gaps, kept) = (gaps(), sandbox.run(&["output", "a", "--since", "0"]).stdout.len() as u64);
-        let missing = gaps[0]["to"].as_u64().unwrap() - gaps[0]["from"].as_u64().unwrap();
-        assert_eq!((gaps.len(), Some(kept + missing)), (1, sandbox.json(&["show", "a"])["offset"].as_u64()));
+        fs::write(sandbox.dir.join("config.toml"), "ring_size = '256KiB'").unwrap();
+        for (name, then) in [("running", "read x"), ("ended", "exit"), ("restarted", "read x")] {
+            let id = sandbox.script(name, &format!("stty -echo; echo up; read x; seq 200000; {then}"))["id"].take();
+            sandbox.wait_for(name, "up");
+            set_full(true);
+            sandbox.text(&["send", name, "--enter"]);
+            until("all is printed", || sandbox.text(&["read", name]).contains("200000"));
+            if name == "restarted" {
+                sandbox.text(&["control", "stop"]);
+            }
+            set_full(false);
+            let is_its = |event: &serde_json::Value| event["type"] == "gap" && event["session"] == id;
+            let gaps = || sandbox.events().into_iter().filter(is_its).collect::<Vec<_>>();
+            until(name, || !gaps().is_empty());
+            let (gaps, kept) = (gaps(), sandbox.run(&["output", name, "--since", "0"]).stdout.len() as u64);
+            let missing = gaps[0]["to"].as_u64().unwrap() - gaps[0]["from"].as_u64().unwrap();
+            assert_eq!((gaps.len(), Some(kept + missing)), (1, sandbox.json(&["show", name])["offset"].as_u64()));
+        }
     });
 }

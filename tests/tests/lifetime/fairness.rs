@@ -9,7 +9,8 @@ fn output_that_is_costly_to_emulate_holds_up_no_other_session() {
     let sandbox = Sandbox::new();
     sandbox.script("other", "cat");
     // Minutes of emulation.
-    let clears = r#"perl -e 'print "\e[41m\e[2J\e[42m\e[2J" x 100000'; touch printed; cat"#;
+    let clears =
+        r#"yes "$(printf '\033[41m\033[2J\033[42m\033[2J')" | head -n 100000 | tr -d '\n'; touch printed; cat"#;
     sandbox.text(&["new", "costly", "--size", "1000x500", "--", "sh", "-c", clears]);
     until("it has printed", || sandbox.home.join("printed").exists());
     for round in ["first", "second"] {

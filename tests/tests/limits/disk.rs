@@ -148,6 +148,7 @@ fn without_any_room_no_session_is_made_and_those_that_run_go_on() {
 }
 
 #[test]
+#[ignore = "needs perl"]
 fn a_busy_screen_sees_its_output_before_that_goes() {
     capped(SMALL, |rig| {
         fill_to(rig, 230 * MIB);

@@ -32,11 +32,9 @@ fn assert_connections_end_at(limit: Limit, rig: &mut Rig<'_>) {
 }
 
 #[test]
+#[ignore = "needs a hard limit of 18,432 open files"]
 fn connections() {
-    let descriptors = ptykeep_shared::sys::raise_descriptor_limit();
-    if descriptors < limits::CONNECTIONS.most + 2048 {
-        return println!("not tested: `ulimit -Hn` is only {descriptors}");
-    }
+    assert!(ptykeep_shared::sys::raise_descriptor_limit() >= limits::CONNECTIONS.most + 2048);
     capped(Setup { memory: 384 * MIB, ..USUAL }, |rig| assert_connections_end_at(limits::CONNECTIONS, rig));
 }
 

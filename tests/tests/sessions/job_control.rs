@@ -39,39 +39,33 @@ fn a_stopped_client_gives_the_terminal_back_and_repaints_when_it_goes_on() {
 }
 
 #[test]
-fn a_leader_goes_on_whichever_key_has_stopped_it_and_though_it_prints_nothing() {
+fn ctrl_z_counts_under_the_kitty_protocol_and_though_nothing_is_printed() {
     let sandbox = Sandbox::new();
-    let script = r"stty raw -echo; printf '\033[>1u'; for n in 1 2 3; do echo up $n; head -c 8 > key; kill -STOP $$; done; echo over";
-    sandbox.script("a", script);
-    let window = Window::open(&sandbox, &["attach", "a"]).ready();
-    window.expect("up 1");
+    let script = r"stty raw -echo; printf '\033[>1u'; echo up; head -c 8 > key; kill -STOP $$; echo over; sleep 600";
+    for name in ["typed", "sent"] {
+        sandbox.script(name, script);
+        sandbox.wait_for(name, "up");
+    }
+    let window = Window::open(&sandbox, &["attach", "typed"]).ready();
     // Control has put the session to rest.
-    sandbox.json(&["wait", "a", "--idle", "8s"]);
+    sandbox.json(&["wait", "typed", "--idle", "8s"]);
     window.press("\x1b[122;5u");
-    window.expect("up 2");
-    window.press("suspend\r");
-    window.expect("up 3");
-    sandbox.text(&["keys", "a", "C-z"]);
     window.expect("over");
+    sandbox.text(&["keys", "sent", "C-z"]);
+    sandbox.wait_for("sent", "over");
 }
 
 #[test]
-fn a_leader_that_was_stopped_on_purpose_stays_so_when_it_is_typed_at() {
+fn a_leader_that_was_stopped_otherwise_goes_on_only_at_ctrl_z() {
     let sandbox = Sandbox::new();
     let puppet = Puppet::start(&sandbox, "a");
     let (window, leader) = (Window::open(&sandbox, &["attach", "a"]).ready(), pid_of(&puppet.session));
-    let signal = |name: &str| {
-        let request =
-            format!(r#"{{"id": 1, "method": "session.signal", "params": {{"session": "a", "signal": "{name}"}}}}"#);
-        assert!(count(&sandbox.run_with_input(&["api"], request.as_bytes()).stdout, "result") > 0);
-    };
-    signal("SIGSTOP");
-    until("it stops", || is_stopped(leader));
-    window.press("x");
+    sandbox.stop(leader);
+    window.press("x\r");
     sandbox.fails(124, &["wait", "a", "--exit", "--timeout", "1s"]);
     assert!(is_stopped(leader));
-    signal("SIGCONT");
-    puppet.input_until("x");
+    window.press("\x1a");
+    puppet.input_until("x\r\x1a");
 }
 
 #[test]

@@ -14,6 +14,8 @@ fn under_mode_2048_each_change_of_size_is_reported_once() {
     let hears = |cols: u16, rows: u16| assert_eq!(puppet.input_until("t") + &puppet.input(), size_report(cols, rows));
     puppet.print("\x1b[?2048h");
     hears(80, 24);
+    puppet.print("\x1b[?2048l\x1b[?2048h");
+    hears(80, 24);
     sandbox.text(&["resize", "a", "100x30"]);
     hears(100, 30);
     let mut window = Window::sized(&sandbox, &["attach", "a"], (90, 20)).ready();

@@ -120,4 +120,5 @@ fn no_text_matches_across_a_gap() {
     sandbox.wait_for("a", "two");
     assert!(sandbox.events().iter().any(|event| event["type"] == "gap"));
     sandbox.fails(124, &["wait", "a", "--regex", "one.*two", "--since", "0", "--timeout", "0s"]);
+    sandbox.fails(124, &["wait", "a", "--regex", "one.*two", "--timeout", "0s"]);
 }

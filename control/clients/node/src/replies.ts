@@ -17,7 +17,7 @@ const PROGRAM_STATUS_REPLY = Buffer.from('\x1b]7501;?\x1b\\');
 const SEQUENCE = /\x1b(?:\[M[\0 -\xff]{3}|\[[ -?]*[@-~]|(?:\][\dlL]|P[\d>!]|_G)[^\0-\x1f]*(?:\x07|\x1b\\))/g;
 /** Focus, a resize, a mouse button's release, and kitty's releases and its lock and modifier keys on their own. */
 const PASSIVE =
-  /^(?:[IO]|<[\d;]*m|(?:5735[89]|57360|5744[1-9]|5745[0-4])(?:[:;][\d:;]*)?u|[\d:]*;\d*:3(?:;[\d:]*)?.)$/;
+  /^(?:[IO]|48;[\d:;]*t|<[\d;]*m|(?:5735[89]|57360|5744[1-9]|5745[0-4])(?:[:;][\d:;]*)?u|[\d:]*;\d*:3(?:;[\d:]*)?.)$/;
 
 const CSI_REPLIES: [RegExp, Topic][] = [
   [/^\?\d*c$/, 'attributes'],
@@ -117,8 +117,6 @@ export class InputSorter {
     if (this.#inPaste) return 'typed';
     const button = mouseButton(sequence);
     if (button !== undefined) return button >= 0 && button & MOTION ? 'passive' : 'typed';
-    // Control reports sizes, whatever the terminal.
-    if (/^\x1b\[48;[\d:;]*t$/.test(sequence)) return 'dropped';
     if (sequence[1] === '[' && PASSIVE.test(sequence.slice(2))) return 'passive';
     const topic = replyTopic(sequence);
     if (topic === undefined) return 'typed';

@@ -41,6 +41,9 @@ test('errors have their codes, and the connection goes on', async (t) => {
   await assert.rejects(client.call('no.such', {}), { code: 'unsupported' });
   await assert.rejects(client.call('session.send', { session: 'a', text: 'x'.repeat(17 << 20) }), /over 16 MiB/);
   const { id } = await client.call('session.new', CAT);
+  const warned = new Promise((resolve) => process.once('warning', resolve));
+  await client.call('session.get', { session: id, weather: 'fine' });
+  assert.match((await warned).message, /`weather`/);
   const wait = (options) => client.call('session.wait', { session: id, until: 'exit' }, options);
   await assert.rejects(wait({ timeoutMs: 20 }), { code: 'timeout' });
   await assert.rejects(wait({ signal: AbortSignal.timeout(20) }), { name: 'TimeoutError' });

@@ -84,6 +84,7 @@ pub struct Attachment {
     /// Counts the sockets that there have been.
     pub connections: u64,
     pub ended: bool,
+    pub reports_size: bool,
     access: Access,
     lossless: bool,
     snapshot: Option<Snapshot>,
@@ -116,7 +117,7 @@ impl Attachment {
         lossless: bool,
         from: Option<Offset>,
     ) -> Attachment {
-        let api::Attachment { session, snapshot, inside, .. } = reply;
+        let api::Attachment { session, snapshot, inside, reports_size, .. } = reply;
         let stream = Stream::new(Attach {
             incarnation: session.incarnation,
             client: request.client,
@@ -130,6 +131,7 @@ impl Attachment {
         });
         Attachment {
             stream,
+            reports_size,
             access,
             host: session.owner.incarnation,
             must_ask: session.exit.is_some(),

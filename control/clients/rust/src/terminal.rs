@@ -42,6 +42,12 @@ impl Terminal {
         &self.client
     }
 
+    /// See [`api::Attachment::reports_size`].
+    #[doc(hidden)]
+    pub fn control_reports_size(&self) -> bool {
+        self.attachment.reports_size
+    }
+
     /// What to wait for: the socket and whether to wait for room in it, and the time of the next attempt.
     pub fn interest(&self) -> (Option<(BorrowedFd<'_>, bool)>, Option<Instant>) {
         self.attachment.interest()

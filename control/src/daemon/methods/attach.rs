@@ -61,7 +61,13 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
         // It gets all output as it came, so that its own terminal answers the program's first queries.
         if let Some(snapshot) = opened.started {
             handle.get().core.note_receipt(own_key.as_ref(), opened.id);
-            return Ok(Attachment { session: handle.get().show(opened.id, false)?, snapshot, inside, started });
+            return Ok(Attachment {
+                session: handle.get().show(opened.id, false)?,
+                snapshot,
+                inside,
+                started,
+                reports_size: true,
+            });
         }
         which = Target::Id(opened.id).into();
     }
@@ -103,5 +109,5 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
     {
         tracing::warn!(session = %found.id, "cannot point the link to the SSH agent: {error}");
     }
-    Ok(Attachment { session, snapshot: daemon.snapshot(found.incarnation, true), inside, started })
+    Ok(Attachment { session, snapshot: daemon.snapshot(found.incarnation, true), inside, started, reports_size: true })
 }

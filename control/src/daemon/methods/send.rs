@@ -11,6 +11,7 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, HostId};
 use ptykeep_shared::keys::{Key as NamedKey, KeyModes};
 use ptykeep_shared::limits::INPUT_ID;
+use ptykeep_shared::ring::{SUSPEND, control_key};
 use ptykeep_shared::wire::control::{Request, Write};
 use ptykeep_shared::wire::stream::CHUNK;
 use ptykeep_shared::{planted, step};
@@ -18,7 +19,6 @@ use rustix::termios::{InputModes, LocalModes, SpecialCodeIndex, Termios};
 
 use super::{Found, Key, message};
 use crate::core::{Core, Encoding, writer_of};
-use crate::daemon::suspend::SUSPEND_KEYS;
 use crate::daemon::{Daemon, Handle};
 use crate::sys::CANONICAL_LINE;
 use crate::time::Now;
@@ -140,8 +140,8 @@ impl Daemon {
             *line = check_lines(&settings, &bytes, if is_alone { *line } else { 0 })?;
         }
         let offset = held.ring.head();
-        if SUSPEND_KEYS.iter().any(|key| bytes.ends_with(key)) {
-            self.terminal(found.incarnation).suspension.input_at = Some(Now::read().awake);
+        if control_key(&bytes) == Some(SUSPEND) {
+            self.terminal(found.incarnation).suspension.key_at = Some(Now::read().awake);
             self.wake(found.incarnation);
         }
         self.core.begin_send(key, (found.id, found.incarnation), offset, encoding, bytes.len() as u64);

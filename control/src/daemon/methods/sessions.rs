@@ -195,11 +195,6 @@ pub async fn signal(handle: &Handle, params: api::Signal, key: Key<'_>) -> Resul
         let details = serde_json::json!({"signal": signal_name(number)});
         attributed(&mut daemon.core, |core| core.emit("signalled", Some(found.id), details, Now::read()));
         daemon.commit_quietly();
-        match i32::from(number) {
-            libc::SIGSTOP | libc::SIGTSTP => daemon.terminal(found.incarnation).suspension.is_paused = true,
-            libc::SIGCONT => daemon.terminal(found.incarnation).suspension.is_paused = false,
-            _ => {}
-        }
         daemon.ask(owner, Request::Signal((found.incarnation, number)));
         Ok(())
     };

@@ -71,7 +71,7 @@ impl InputSplitter {
             match report {
                 _ if self.in_paste => {}
                 // A terminal that knows the protocol answers too, and the program must get one answer.
-                Report::Reply(Topic::Osc(7501)) | Report::Superseded if intact => {
+                Report::Reply(Topic::Osc(7501)) if intact => {
                     if given < start {
                         each(Input::Typed(&bytes[given..start]));
                     }
@@ -145,7 +145,7 @@ impl InputSplitter {
             }
             _ if self.in_paste => None,
             Report::Typed => None,
-            Report::Passive | Report::Superseded => Some(Input::Passive(bytes)),
+            Report::Passive => Some(Input::Passive(bytes)),
             Report::Detach => Some(Input::Detach),
             Report::Reply(topic) => reply(topic).or(Some(Input::Passive(bytes))),
             Report::KeyOrCursorPosition => reply(Topic::CursorPosition),

@@ -18,8 +18,6 @@ const RELEASE: u16 = 3;
 pub(super) enum Report {
     Typed,
     Passive,
-    /// Control sends the program its own, whatever the terminal.
-    Superseded,
     Detach,
     PasteStart,
     PasteEnd,
@@ -45,9 +43,9 @@ impl Report {
         match (csi.private, csi.param(0), csi.intermediates(), csi.final_byte) {
             (None, 200, b"", b'~') => Report::PasteStart,
             (None, 201, b"", b'~') => Report::PasteEnd,
-            (None, 48, b"", b't') => Report::Superseded,
-            // Focus, a mouse button's release, and kitty's lock and modifier keys on their own.
+            // Focus, a resize, a mouse button's release, and kitty's lock and modifier keys on their own.
             (None, 0, b"", b'I' | b'O')
+            | (None, 48, b"", b't')
             | (Some(b'<'), _, b"", b'm')
             | (None, 57358..=57360 | 57441..=57454, b"", b'u') => Report::Passive,
             (None, ..) if csi.subparam(1, 1) == RELEASE => Report::Passive,

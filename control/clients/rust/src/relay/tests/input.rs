@@ -68,10 +68,9 @@ fn a_lone_escape_comes_out_at_the_flush_and_only_once() {
 
 #[test]
 fn only_what_the_user_meant_counts_as_typing() {
-    for report in ["[I", "[O", "[<35;4;5M", "[<0;4;5m", "[MC!!", "[13;1:3u", "[92;5:3u", "[57442;5u"] {
+    for report in ["[I", "[O", "[<35;4;5M", "[<0;4;5m", "[MC!!", "[13;1:3u", "[92;5:3u", "[57442;5u", "[48;9;9;0;0t"] {
         assert_sorts("", &format!("\x1b{report}"), &[&format!("passive \x1b{report}")]);
     }
-    assert_sorts("", "\x1b[48;9;9;0;0t", &[]);
     for key in ["[A", "OA", "x", "]x", "[<0;4;5M", "[M !!", "[97;5u", "[15~"] {
         assert_sorts("", &format!("\x1b{key}"), &[&format!("typed \x1b{key}")]);
     }

@@ -82,6 +82,15 @@ fn weight(key: &str, json: &[u8]) -> u64 {
     stable_hash(&[key.as_bytes(), &checksum(key, json).to_le_bytes()].concat())
 }
 
+#[derive(Serialize, Deserialize)]
+struct BackupChange {
+    after: u64,
+    commits: u64,
+    seq: u64,
+    /// The text of each one's JSON. `None` removes.
+    records: BTreeMap<String, Option<String>>,
+}
+
 /// All records, as JSON by key, with their manifest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Contents {
@@ -169,6 +178,30 @@ impl Contents {
         contents.vouched_by(manifest)
     }
 
+    /// A line for the backup's log: these records as they are now, for a backup that has had `after` commits.
+    pub fn to_backup_change<'a>(&self, after: u64, keys: impl Iterator<Item = &'a String>) -> Vec<u8> {
+        let text = |json: &Vec<u8>| String::from_utf8_lossy(json).into_owned();
+        let records = keys.map(|key| (key.clone(), self.records.get(key).map(text))).collect();
+        let change = BackupChange { after, commits: self.manifest.commits, seq: self.manifest.seq, records };
+        let json: Vec<u8> = serde_json::to_vec(&change).expect("a change is plain data");
+        [format!("{:08x}", crc32fast::hash(&json)).as_bytes(), &json, b"\n"].concat()
+    }
+
+    /// Applies a backup's log, up to the first line that is torn or that follows some other backup.
+    pub fn apply_backup_changes(&mut self, log: &[u8]) {
+        for line in log.split(|&byte| byte == b'\n') {
+            let Some((sum, json)) = line.split_first_chunk::<8>() else { return };
+            let Ok(change) = serde_json::from_slice::<BackupChange>(json) else { return };
+            if format!("{:08x}", crc32fast::hash(json)).as_bytes() != sum || change.after != self.manifest.commits {
+                return;
+            }
+            for (key, json) in change.records {
+                self.set(&key, json.map(String::into_bytes));
+            }
+            (self.manifest.commits, self.manifest.seq) = (change.commits, change.seq);
+        }
+    }
+
     /// Replaces or removes a record, and says whether that changed anything.
     pub fn set(&mut self, key: &str, json: Option<Vec<u8>>) -> bool {
         if self.records.get(key) == json.as_ref() {
@@ -237,6 +270,24 @@ mod tests {
         let backup = contents().to_backup();
         assert_eq!(Contents::from_backup(&backup), Ok(contents()));
         assert!((0..backup.len()).all(|length| Contents::from_backup(&backup[..length]).is_err()));
+    }
+
+    #[test]
+    fn a_backups_log_counts_as_far_as_it_is_whole_and_only_for_that_backup() {
+        let (mut now, mut log, mut states) = (contents(), Vec::new(), vec![contents()]);
+        for (key, json) in [("a/1", None), ("c/line\nbreak", Some(b"{\"x\": 1.0}".to_vec()))] {
+            now.set(key, json);
+            now.manifest.commits += 1;
+            log.extend(now.to_backup_change(now.manifest.commits - 1, [key.to_owned()].iter()));
+            states.push(now.clone());
+        }
+        for length in 0..log.len() {
+            let mut read = contents();
+            read.apply_backup_changes(&log[..length]);
+            assert_eq!(read, states[log[..=length].iter().filter(|&&byte| byte == b'\n').count()]);
+        }
+        now.apply_backup_changes(&log);
+        assert_eq!(now, states[2]);
     }
 
     #[test]

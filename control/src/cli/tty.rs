@@ -80,7 +80,8 @@ pub struct Signals {
 
 impl Signals {
     pub fn catch() -> io::Result<Signals> {
-        const ENDING: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+        const ENDING: [i32; 6] =
+            [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
         let ((pipe, wake), ending) = (UnixStream::pair()?, Arc::new(AtomicUsize::new(0)));
         let come = Arc::new(AtomicBool::new(false));
         pipe.set_nonblocking(true)?;

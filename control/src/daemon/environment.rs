@@ -1,6 +1,7 @@
 //! What a new program is started with: what its creator gave, and defaults for what is missing.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use ptykeep_migration::record::{AgentRecord, SessionRecord};
 use ptykeep_shared::api::{Code, Colors, Error, Launch};
@@ -13,9 +14,10 @@ use super::pump::color_slot;
 use super::{Daemon, ssh};
 use crate::agents::{Environment, Kind, Kinds, Plugin, check_conversation, inherited};
 use crate::core::Program;
-use crate::sys;
 use crate::time::Now;
+use crate::{probe, sys};
 
+const TERMINFO_TIMEOUT: Duration = Duration::from_secs(1);
 const TERM: &str = "xterm-256color";
 const LANG: &str = "C.UTF-8";
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -118,20 +120,21 @@ pub fn program(launch: &Launch, kinds: &Kinds) -> Result<Program, Error> {
     Ok(program)
 }
 
-/// Whether this machine has a description of a terminal type.
-fn is_known(term: &Bytes, env: &Environment) -> bool {
-    let Some(&first) = term.0.first().filter(|_| !term.0.contains(&b'/')) else { return false };
+/// Whether this machine has a description of the caller's terminal type.
+pub async fn is_term_known(env: &Environment) -> bool {
+    let Some(term) = env.get("TERM").filter(|term| !term.0.is_empty() && !term.0.contains(&b'/')) else { return false };
+    let letters: [String; 2] = [char::from(term.0[0]).to_string(), format!("{:02x}", term.0[0])];
+    let files = |folder: PathBuf| letters.clone().map(|letter| folder.join(letter).join(term.as_os_str()));
+    let system =
+        ["/etc", "/lib", "/usr/lib", "/usr/share", "/usr/local/share"].map(|prefix| Path::new(prefix).join("terminfo"));
+    if system.into_iter().flat_map(files).any(|file| file.exists()) {
+        return true;
+    }
     let given = ["TERMINFO", "TERMINFO_DIRS"].into_iter().filter_map(|name| env.get(name));
     let given = given.flat_map(|list| std::env::split_paths(list.as_os_str()));
     let home = env.get("HOME").map(|home| Path::new(home.as_os_str()).join(".terminfo"));
-    let system =
-        ["/etc", "/lib", "/usr/lib", "/usr/share", "/usr/local/share"].map(|prefix| Path::new(prefix).join("terminfo"));
-    let has_it = |folder: PathBuf| {
-        [char::from(first).to_string(), format!("{first:02x}")]
-            .iter()
-            .any(|letter| folder.join(letter).join(term.as_os_str()).exists())
-    };
-    system.into_iter().chain(given).chain(home).any(has_it)
+    let own: Vec<PathBuf> = given.chain(home).flat_map(files).collect();
+    probe::run(TERMINFO_TIMEOUT, move || own.iter().any(|file| probe::resolve(file).is_ok())).await == Some(true)
 }
 
 impl Daemon {
@@ -158,9 +161,9 @@ impl Daemon {
         prepared.inspect_err(|error| tracing::warn!("an agent starts without its plugin: {error}")).unwrap_or_default()
     }
 
-    fn environment(&self, record: &SessionRecord, launch: &Launch) -> Environment {
+    fn environment(&self, record: &SessionRecord, launch: &Launch, is_term_known: bool) -> Environment {
         let (mut env, kind): (Environment, Option<&Kind>) = (self.inherited(launch), self.launched_kind(record));
-        if !env.get("TERM").is_some_and(|term| is_known(term, &env)) {
+        if !is_term_known {
             env.insert("TERM".to_owned(), TERM.into());
         }
         env.insert("PWD".to_owned(), record.run.cwd.clone());
@@ -191,6 +194,7 @@ impl Daemon {
         record: &SessionRecord,
         (launch, program): (&Launch, &Program),
         driver: Option<ClientId>,
+        is_term_known: bool,
     ) -> Spawn {
         let run = &record.run;
         let mut argv = program.with_prompt.clone().unwrap_or_else(|| run.command.clone());
@@ -209,7 +213,7 @@ impl Daemon {
             argv,
             cwd: run.cwd.clone(),
             env: self
-                .environment(record, launch)
+                .environment(record, launch, is_term_known)
                 .into_iter()
                 .map(|(name, value)| (name.as_str().into(), value))
                 .collect(),

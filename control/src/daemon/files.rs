@@ -12,7 +12,8 @@ use ptykeep_shared::wire::control::Request;
 use tokio::io::unix::AsyncFd;
 use tokio::task::{JoinHandle, spawn_local};
 
-use super::{Handle, Phase, server};
+use super::{Handle, Phase, after, server};
+use crate::install::Generation;
 use crate::sys::{FolderWatcher, Watched};
 
 /// Somebody who is removing the whole directory gets to finish.
@@ -86,11 +87,10 @@ impl Files {
             if self.dir.path().exists() {
                 watcher = watcher.or_else(|| FolderWatcher::new(self.dir.path()).and_then(crate::sys::watch).ok());
                 match self.remake() {
-                    Ok(true) => {}
+                    Ok(true) => handle.get().store.handle_root_locked(),
                     Ok(false) => {
                         tracing::warn!("another control has taken over the directory");
-                        handle.get().nudge_hosts();
-                        std::process::exit(0);
+                        handle.give_way().await;
                     }
                     Err(error) => tracing::warn!("{error:#}"),
                 }
@@ -113,6 +113,22 @@ impl Files {
 }
 
 impl Handle {
+    /// Ends, but not while this process alone keeps terminals open. The other control has brought the executable of a host
+    /// that can adopt them, and finds that host by its files.
+    async fn give_way(&self) -> ! {
+        loop {
+            let current: Option<Generation> = Generation::current(&self.get().dir);
+            if let Some(current) = current {
+                self.get().generation = current;
+            }
+            self.get().nudge_hosts();
+            self.look_for_dead_hosts().await;
+            if self.until(after(POLL), |daemon| daemon.orphans.is_empty().then_some(())).await.is_some() {
+                std::process::exit(0);
+            }
+        }
+    }
+
     /// The installation has been removed. The daemons stay only as long as a program runs.
     fn leave_if_empty(&self) {
         let mut daemon = self.get();

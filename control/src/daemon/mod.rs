@@ -29,6 +29,8 @@ mod sweep;
 mod terminal;
 mod timers;
 mod tmux;
+mod upkeep;
+mod waiters;
 mod watch;
 mod whereabouts;
 
@@ -50,8 +52,9 @@ use terminal::Terminal;
 use timers::{Timer, Timers};
 use tokio::sync::Notify;
 use tokio::time::Instant;
+use waiters::{Topic, Waiters};
 
-use crate::core::{Core, Effect};
+use crate::core::{Changes, Core, Effect};
 use crate::history::Archive;
 use crate::install::Generation;
 use crate::store::Store;
@@ -59,6 +62,8 @@ use crate::time::Now;
 
 /// Commits are made safe against a power cut this long after the first of a batch.
 const SYNC_AFTER_MS: u64 = 1000;
+/// What has been deleted is taken out of the store's files after this time, so that one rewrite serves many deletions.
+const SCRUB_AFTER_MS: u64 = 30_000;
 /// Generous guesses at what a commit takes on disk, which only decide when that is measured: sled writes a page
 /// again for each few records that it gains.
 const STORE_SPREAD: usize = 16;
@@ -112,8 +117,12 @@ struct Daemon {
     warnings: Vec<String>,
     /// For output on its way from a ring.
     buffer: Vec<u8>,
-    /// Wakes every task that waits for some fact.
+    /// Wakes, at each commit, the tasks that wait a short time for some fact.
     changed: Rc<Notify>,
+    /// The tasks that may wait for hours, and in thousands.
+    waiters: Waiters,
+    /// The sessions that `open` has reopened since the last commit that succeeded.
+    unstored_undos: HashSet<SessionId>,
 }
 
 /// A task's hold on the daemon.
@@ -131,8 +140,28 @@ impl Handle {
     }
 
     /// Waits until `look` finds something, and gives `None` at the deadline.
-    async fn until<T>(&self, deadline: Option<Instant>, mut look: impl FnMut(&mut Daemon) -> Option<T>) -> Option<T> {
+    async fn until<T>(&self, deadline: Option<Instant>, look: impl FnMut(&mut Daemon) -> Option<T>) -> Option<T> {
         let changed = Rc::clone(&self.get().changed);
+        self.look_at_each(&changed, deadline, look).await
+    }
+
+    /// Like [`Handle::until`], for a fact that only a change in `topic` can bring about. Other changes cost it nothing.
+    async fn watch<T>(
+        &self,
+        topic: Topic,
+        deadline: Option<Instant>,
+        look: impl FnMut(&mut Daemon) -> Option<T>,
+    ) -> Option<T> {
+        let waiter = self.get().waiters.add(topic);
+        self.look_at_each(&waiter.woken, deadline, look).await
+    }
+
+    async fn look_at_each<T>(
+        &self,
+        changed: &Notify,
+        deadline: Option<Instant>,
+        mut look: impl FnMut(&mut Daemon) -> Option<T>,
+    ) -> Option<T> {
         loop {
             let found = look(&mut self.get());
             if found.is_some() {
@@ -156,22 +185,43 @@ impl Daemon {
         Handle(self.me.upgrade().expect("the daemon is only reached through a handle"))
     }
 
-    /// Stores what the core has decided, and then does what had to wait for that.
+    /// Stores what the core has decided, and what earlier commits have failed to store. Then does what had to wait for that.
     fn commit(&mut self) -> Result<(), Error> {
-        self.changed.notify_waiters();
-        self.bound_disk();
-        let changes = self.core.poll_changes();
-        if changes.records.is_empty() && changes.events.is_empty() && self.store.failure.is_some() {
-            return Ok(());
-        }
-        for (key, _) in &changes.records {
-            let id = key.strip_prefix(SessionRecord::TABLE).and_then(|rest| rest.strip_prefix('/')?.parse().ok());
-            id.and_then(|id| self.core.session(id)).into_iter().for_each(|record| self.write_note(record));
-        }
+        let changes: Changes = self.take_changes();
         self.store_changes(changes)
     }
 
-    fn store_changes(&mut self, changes: crate::core::Changes) -> Result<(), Error> {
+    /// For changes that nobody waits for. A failure shows in `status`, and the commit is tried again.
+    fn commit_quietly(&mut self) {
+        let changes: Changes = self.take_changes();
+        if self.store.failure.is_none() || !changes.records.is_empty() || !changes.events.is_empty() {
+            let _ = self.store_changes(changes);
+        }
+    }
+
+    /// Takes what is to be stored. Copies each session's record to its ring, and wakes the tasks that the changes concern.
+    fn take_changes(&mut self) -> Changes {
+        self.changed.notify_waiters();
+        self.bound_disk();
+        let changes: Changes = self.core.poll_changes();
+        for (table, key) in changes.records.iter().filter_map(|(key, _)| key.split_once('/')) {
+            // The keys of a session's queue and of its input begin with its id.
+            let Ok(id) = key.split('/').next().unwrap_or(key).parse::<SessionId>() else { continue };
+            self.waiters.wake(Topic::Session(id));
+            if let Some(record) = self.core.session(id).filter(|_| table == SessionRecord::TABLE) {
+                self.write_note(record);
+            }
+        }
+        for event in &changes.events {
+            self.waiters.wake(Topic::Events);
+            if let Some(id) = event.session {
+                self.waiters.wake(Topic::Session(id));
+            }
+        }
+        changes
+    }
+
+    fn store_changes(&mut self, changes: Changes) -> Result<(), Error> {
         let failed_before = self.store.failure.is_some();
         let sizes = changes.records.iter().map(|(key, json)| key.len() + json.as_ref().map_or(0, Vec::len));
         self.archive.quota.add((STORE_SPREAD * (sizes.sum::<usize>() + EVENT_BYTES * changes.events.len())) as u64);
@@ -187,15 +237,14 @@ impl Daemon {
             return Err(Code::OutcomeUnknown
                 .error(format!("{why}. The change holds only while control runs, until there is room")));
         }
+        self.unstored_undos.clear();
+        if self.store.has_residue() {
+            self.timers.no_later_than(Timer::Scrub, Now::read().awake + SCRUB_AFTER_MS);
+        }
         if self.phase != Phase::Starting {
             self.core.poll_effects().into_iter().for_each(|effect| self.carry_out(effect));
         }
         Ok(())
-    }
-
-    /// For changes that nobody waits for. A failure shows in `status`, and the commit is tried again.
-    fn commit_quietly(&mut self) {
-        let _ = self.commit();
     }
 
     fn carry_out(&mut self, effect: Effect) {

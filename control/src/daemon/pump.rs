@@ -12,6 +12,7 @@ use ptykeep_shared::{planted, step};
 
 use super::terminal::{Held, Terminal};
 use super::timers::Timer;
+use super::waiters::Topic;
 use super::{Daemon, Phase};
 use crate::history::{ANSWER, Finding};
 use crate::screen::Sign;
@@ -110,6 +111,7 @@ impl Daemon {
         self.review_activity(id, incarnation, now);
         if taken > 0 {
             self.watch_agent_soon(id, now);
+            self.waiters.wake(Topic::Session(id));
         }
         self.check_exit(incarnation, now);
         taken
@@ -275,10 +277,8 @@ impl Daemon {
         // While the disk is full, the ring is the only copy.
         history.retry(Some(&held.ring));
         let is_due = !is_first && history.failure.is_none() && held.ring.tail() < below;
-        let size = held.ring.state().size;
         self.report_hole(incarnation, now);
-        let cwd = self.directory(incarnation);
-        self.core.handle_seen(incarnation, size, cwd);
+        self.record_directory(incarnation);
         self.core.session_of(incarnation).map(|record| record.id).into_iter().for_each(|id| self.watch_agent(id));
         if is_due {
             self.ask(host, Request::Trim((incarnation, below)));

@@ -87,9 +87,11 @@ impl Handle {
         key: String,
         report: impl FnOnce(&Ring, Modes) -> Option<String>,
     ) {
-        if !self.get().terminals.contains_key(&incarnation) || self.await_screen(incarnation).await.is_err() {
+        if !self.get().terminals.contains_key(&incarnation) {
             return;
         }
+        // The modes of a screen that cannot catch up are the best that is known.
+        self.await_screen(incarnation).await;
         let modes: Modes = self.get().screen(incarnation).0.modes();
         let Some(report) = self.get().terminal(incarnation).ring().and_then(|ring| report(ring, modes)) else { return };
         let mut input = Send::new(id).text(report.as_str());

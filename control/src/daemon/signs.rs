@@ -6,7 +6,7 @@ use super::timers::Timer;
 use super::{Daemon, foreground};
 use crate::activity::{InputLine, Signals};
 use crate::core::Stored;
-use crate::history::TURN;
+use crate::history::GLANCE;
 use crate::screen::Sign;
 use crate::time::Now;
 
@@ -85,7 +85,7 @@ impl Daemon {
         let Some(signals) = signals.filter(Signals::skips_short_turns) else { return };
         let (history, Some(ring)) = self.terminal(incarnation).parts() else { return };
         let (head, quiet_ms) = (ring.head(), now.awake.saturating_sub(ring.last_output().unwrap_or(0)));
-        let (screen, offset) = history.current_screen(Some(ring), TURN);
+        let (screen, offset) = history.current_screen(Some(ring), GLANCE);
         let text = screen.cursor_text();
         let line = signals.input_line(&text, None);
         if offset == head {

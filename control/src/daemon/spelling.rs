@@ -8,6 +8,8 @@ use std::path::{Component, Path, PathBuf};
 
 use ptykeep_shared::bytes::Bytes;
 
+use crate::probe;
+
 /// What a shell has last printed of its directory.
 #[derive(Default)]
 pub struct Hints {
@@ -40,9 +42,10 @@ impl Hints {
 }
 
 /// The directory `real`, spelled as the first of `known` that is it, or else from the nearest folder above it that one passes.
+/// It may block.
 pub fn spell(real: &Path, known: &[PathBuf]) -> PathBuf {
     let is_plain = |path: &&PathBuf| path.is_absolute() && path.components().all(|part| part != Component::ParentDir);
-    let below = |folder: &Path| Some((folder.to_owned(), real.strip_prefix(folder.canonicalize().ok()?).ok()?));
+    let below = |folder: &Path| Some((folder.to_owned(), real.strip_prefix(probe::resolve(folder).ok()?).ok()?));
     let ways = known.iter().filter(is_plain).filter_map(|path| path.ancestors().find_map(below));
     let nearest: Option<(PathBuf, &Path)> = ways.min_by_key(|(_, rest)| rest.components().count());
     nearest.map_or_else(|| real.to_owned(), |(folder, rest)| folder.join(rest).components().collect())

@@ -19,17 +19,20 @@ use tokio::task::{JoinHandle, LocalSet, spawn_local};
 
 use super::files::Files;
 use super::timers::Timer;
-use super::{Daemon, Handle, Phase, SYNC_AFTER_MS, after};
+use super::{Daemon, Handle, Phase, after};
 use crate::config::Config;
-use crate::core::{Changes, Core};
+use crate::core::Core;
 use crate::history::Archive;
 use crate::install::Generation;
 use crate::install::launch::{Launcher, READY, READY_PATIENCE};
+use crate::probe;
 use crate::store::{self, Store};
 use crate::time::Now;
 
 /// Less than systemd waits for a stop. After it has given a restart up, nothing would follow this control.
 const SIGNAL_PATIENCE: Duration = Duration::from_secs(10);
+/// For work on control's own files, which no probe can take.
+const OWN_THREADS: usize = 4;
 /// Timers get so long before requests have their turn.
 const SLICE: Duration = Duration::from_millis(2);
 
@@ -91,10 +94,16 @@ pub fn serve(dir: Dir, generation: Generation, launcher: Option<Launcher>) -> an
             warnings,
             buffer,
             changed,
+            waiters: Default::default(),
+            unstored_undos: Default::default(),
         })
     }));
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_all().max_blocking_threads(4).thread_keep_alive(Duration::from_millis(100)).build()?;
+    let runtime = runtime
+        .enable_all()
+        .max_blocking_threads(probe::MOST_THREADS + OWN_THREADS)
+        .thread_keep_alive(Duration::from_millis(100))
+        .build()?;
     LocalSet::new().block_on(&runtime, run(handle, files, replaces.is_some(), launcher))
 }
 
@@ -214,6 +223,8 @@ impl Daemon {
         {
             self.watch_agent(id);
         }
+        // The last control may have ended before it had written the backup.
+        self.store.unsynced |= self.store.has_backup_log();
         let changes = self.core.poll_changes();
         let _ = self.store_changes(changes);
         self.core.sessions().for_each(|record| self.write_note(record));
@@ -232,6 +243,7 @@ impl Daemon {
                 Timer::Agent(id) => self.watch_agent(id),
                 Timer::Sweep => self.sweep(Now::read()),
                 Timer::Store => self.sync_store(syncing),
+                Timer::Scrub => self.scrub_store(syncing),
                 Timer::Disk if self.phase == Phase::Serving => self.make_room(),
                 Timer::Disk => {}
                 Timer::Memory => {
@@ -246,18 +258,6 @@ impl Daemon {
         }
     }
 
-    fn sync_store(&mut self, syncing: &mut Option<JoinHandle<()>>) {
-        if syncing.as_ref().is_some_and(|last| !last.is_finished()) {
-            return self.timers.set(Timer::Store, awake_ms() + SYNC_AFTER_MS);
-        }
-        if self.store_changes(Changes::default()).is_ok() && self.store.unsynced {
-            let sync = self.store.begin_sync();
-            let run = || sync.run().unwrap_or_else(|error| tracing::warn!("cannot sync or back up the store: {error}"));
-            *syncing = Some(tokio::task::spawn_blocking(run));
-            self.timers.set(Timer::Memory, awake_ms() + SYNC_AFTER_MS / 2);
-        }
-    }
-
     /// Screens and journals need nothing: the next control goes on from wherever they are.
     fn stop(&mut self, goodbye: bool) -> ! {
         let _ = std::fs::remove_file(self.dir.control_socket());
@@ -268,9 +268,8 @@ impl Daemon {
             }
         }
         self.commit_quietly();
-        if self.store.unsynced && self.store.failure.is_none() {
-            let _ = self.store.begin_sync().run();
-        }
+        // With a successor, the pause counts, and that control scrubs.
+        self.store.close(goodbye);
         tracing::info!("stopped");
         std::process::exit(0)
     }

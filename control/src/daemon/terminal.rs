@@ -50,6 +50,7 @@ pub struct Terminal {
     pub unstored_signs: Option<Offset>,
     pub first_reports: super::reports::FirstReports,
     pub suspension: super::suspend::Suspension,
+    pub spelling: Option<super::whereabouts::Spelling>,
     pub directory_hints: super::spelling::Hints,
     /// When it last printed or its screen was last needed, in milliseconds awake.
     pub active_at: u64,
@@ -112,6 +113,7 @@ impl Daemon {
                 unstored_signs: None,
                 first_reports: Default::default(),
                 suspension: Default::default(),
+                spelling: None,
                 directory_hints: Default::default(),
                 whereabouts: Default::default(),
                 replies,

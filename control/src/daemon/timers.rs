@@ -16,6 +16,8 @@ pub enum Timer {
     Sweep,
     /// Make commits safe, or try a failed one again.
     Store,
+    /// Take what has been deleted out of the store's files.
+    Scrub,
     /// Give freed memory back.
     Memory,
     /// Go on making room.

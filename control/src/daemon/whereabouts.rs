@@ -2,17 +2,24 @@
 
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::ids::{Incarnation, SessionId};
+use tokio::time::Instant;
 
-use super::Daemon;
 use super::foreground::Occupant;
 use super::foreground::is_inner_shell;
 use super::spelling::spell;
+use super::start::spawn;
 use super::terminal::Held;
+use super::{Daemon, Handle, after};
 use crate::core::is_shell;
-use crate::sys;
+use crate::{probe, sys};
+
+/// A caller waits so long for the spelling of a directory, and is otherwise shown the one that is recorded.
+const USUAL_ANSWER: Duration = Duration::from_millis(200);
+const SPELLING_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A process, and the CPU time that it has had. While that stands still it has changed neither directory nor name.
 type Stamp = (u32, u64);
@@ -26,6 +33,44 @@ pub struct Whereabouts {
     stamps: Option<[Stamp; 2]>,
 }
 
+/// How a session's directory is spelled. Finding out follows symbolic links, which may lead into a mount that hangs.
+pub struct Spelling {
+    real: PathBuf,
+    /// The paths that were tried.
+    known: Vec<PathBuf>,
+    path: Option<PathBuf>,
+    /// While its probe is under way: until when a caller waits for it.
+    answered_by: Option<Instant>,
+}
+
+impl Handle {
+    /// A probe that hangs leaves the real path.
+    async fn spell_directory(self, incarnation: Incarnation, real: PathBuf, known: Vec<PathBuf>) {
+        let asked: PathBuf = real.clone();
+        let path: Option<PathBuf> = probe::run(SPELLING_TIMEOUT, move || spell(&asked, &known)).await;
+        let mut daemon = self.get();
+        let Some(terminal) = daemon.terminals.get_mut(&incarnation) else { return };
+        let Some(spelling) = terminal.spelling.as_mut().filter(|spelling| spelling.real == real) else { return };
+        (spelling.path, spelling.answered_by) = (Some(path.unwrap_or(real)), None);
+        terminal.whereabouts.stamps = None;
+        daemon.record_directory(incarnation);
+        daemon.commit_quietly();
+    }
+
+    /// Shows sessions, and again if that had to ask for a directory's spelling, once the answers have come or are late.
+    pub(super) async fn with_directories<T>(&self, ids: &[SessionId], mut show: impl FnMut(&mut Daemon) -> T) -> T {
+        let shown: T = show(&mut self.get());
+        let deadline = |daemon: &Daemon| {
+            let terminals =
+                ids.iter().filter_map(|id| daemon.terminals.get(&daemon.core.session(*id)?.run.incarnation));
+            terminals.filter_map(|terminal| terminal.spelling.as_ref()?.answered_by).max()
+        };
+        let Some(last) = deadline(&self.get()).filter(|&at| at > Instant::now()) else { return shown };
+        self.until(Some(last), |daemon| deadline(daemon).is_none_or(|at| at <= Instant::now()).then_some(())).await;
+        show(&mut self.get())
+    }
+}
+
 fn stamps(held: &Held, group: u32) -> Option<[Stamp; 2]> {
     let stamp = |pid: u32| Some((pid, sys::cpu_time(pid)?));
     let leader = stamp(held.ring.leader().pid)?;
@@ -33,8 +78,9 @@ fn stamps(held: &Held, group: u32) -> Option<[Stamp; 2]> {
 }
 
 impl Daemon {
-    /// Where a running leader is, or the innermost shell in it, by the path that its user knows.
-    pub(super) fn directory(&self, incarnation: Incarnation) -> Option<Bytes> {
+    /// Where a running leader is, or the innermost shell in it, by the path that its user knows. There is none
+    /// while that is being found out.
+    pub(super) fn directory(&mut self, incarnation: Incarnation) -> Option<Bytes> {
         let (run, terminal) = (&self.core.session_of(incarnation)?.run, self.terminals.get(&incarnation)?);
         let leader: u32 = terminal.ring().filter(|ring| ring.status().is_none())?.leader().pid;
         let group: Option<u32> = self.foreground_group(incarnation);
@@ -49,7 +95,34 @@ impl Daemon {
             None => terminal.directory_hints.paths(|| sys::environment_of(shell).remove("HOME")),
         };
         known.extend(run.last_cwd.iter().chain([&run.cwd]).map(path));
-        Some(if known.first() == Some(&real) { real } else { spell(&real, &known) }.into())
+        if known.first() == Some(&real) {
+            return Some(real.into());
+        }
+        let spelling: &mut Option<Spelling> = &mut self.terminals.get_mut(&incarnation)?.spelling;
+        match spelling {
+            Some(last) if last.real == real && (last.known == known || last.answered_by.is_some()) => {}
+            _ => {
+                let kept: Option<PathBuf> = spelling.take().filter(|last| last.real == real).and_then(|last| last.path);
+                let answered_by: Option<Instant> = after(USUAL_ANSWER);
+                *spelling = Some(Spelling { real: real.clone(), known: known.clone(), path: kept, answered_by });
+                spawn(self.handle().spell_directory(incarnation, real, known));
+            }
+        }
+        self.terminals.get(&incarnation)?.spelling.as_ref()?.path.clone().map(Bytes::from)
+    }
+
+    /// The directory whose spelling is being found out, if there is one.
+    pub(super) fn real_directory(&self, incarnation: Incarnation) -> Option<Bytes> {
+        let spelling: &Spelling = self.terminals.get(&incarnation)?.spelling.as_ref()?;
+        spelling.answered_by.map(|_| spelling.real.clone().into())
+    }
+
+    /// Records what a restore would need.
+    pub(super) fn record_directory(&mut self, incarnation: Incarnation) {
+        let cwd: Option<Bytes> = self.directory(incarnation);
+        if let Some(size) = self.terminal(incarnation).ring().map(|ring| ring.state().size) {
+            self.core.handle_seen(incarnation, size, cwd);
+        }
     }
 
     /// A list takes the last answer for processes that have not run since. So it keeps the old name of a directory that is

@@ -151,7 +151,7 @@ impl Installation {
 
     /// The store's backup. Unlike the database, it can be read while control runs, and it needs no control.
     pub fn backup(&self) -> Option<&Result<Contents, Unusable>> {
-        let read = || fs::read(self.dir.path().join("store.backup")).ok().map(|bytes| Contents::from_backup(&bytes));
+        let read = || crate::store::backup::read(self.dir.path());
         let read_current = || {
             let commits = self.stamp()?.ok().filter(|_| self.control_answers())?.commits;
             let is_current = |backup: &Contents| backup.manifest.commits >= commits;

@@ -64,8 +64,23 @@ fn note_remedies<'a>(
 ) {
     let (config, _) = Config::read_or_last_good(&installation.dir);
     let can_resume = |agent: &AgentRecord| config.agents.get(&agent.kind).is_none_or(Kind::can_resume);
+    let directory = |record: &'a SessionRecord| {
+        let last = record.run.last_cwd.as_ref().filter(|_| is_shell(&record.run));
+        std::path::Path::new(last.unwrap_or(&record.run.cwd).as_os_str())
+    };
+    let (lost, without_directory): (Vec<&SessionRecord>, Vec<&SessionRecord>) =
+        lost.partition(|it| directory(it).is_dir());
+    for record in without_directory.into_iter() {
+        let (name, path) = (crate::cli::command_line(&[record.name.to_string()]), quoted(directory(record)));
+        report.notes.push(match is_shell(&record.run) && record.agent.is_none() {
+            true => {
+                format!("`ptykeep open {name}` brings back a shell that {what}, in another directory: {path} is gone")
+            }
+            false => format!("{name} {what}, and its directory is gone: `mkdir -p {path}; ptykeep restore -- {name}`"),
+        });
+    }
     let (all, named): (Vec<&SessionRecord>, Vec<&SessionRecord>) =
-        lost.partition(|it| is_shell(&it.run) || it.agent.as_deref().is_some_and(can_resume));
+        lost.into_iter().partition(|it| is_shell(&it.run) || it.agent.as_deref().is_some_and(can_resume));
     let names = |records: Vec<&SessionRecord>| records.iter().map(|it| it.name.to_string()).collect::<Vec<String>>();
     if !all.is_empty() {
         report.notes.push(format!("`ptykeep restore --all-apps` brings back what {what}: {}", some_of(&names(all))));

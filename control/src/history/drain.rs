@@ -103,7 +103,8 @@ impl History {
         self.retry(Some(ring));
         if self.failure.is_some() {
             // What the journal cannot take is about to leave the ring.
-            self.current_screen(Some(ring), super::TURN);
+            let end: Offset = self.end();
+            self.advance(Some(ring), (end, 0), std::time::Instant::now() + super::GLANCE);
         }
         let Some(reading) = &mut self.reading else { return findings };
         if std::mem::take(&mut reading.missed_resize) {

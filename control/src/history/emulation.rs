@@ -7,16 +7,19 @@ use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::{MARKS_KEPT, Ring};
 
+use super::pace::Pace;
 use super::quota::NEW_FILE;
 use super::{History, checkpoint_path};
 use crate::file::{self, Durability};
 use crate::screen::Screen;
 
-const PIECE: usize = 256 << 10;
+pub(super) const PIECE: usize = 64 << 10;
 /// Four bytes can repaint every cell, so the clock is looked at after fewer bytes on a larger screen.
-const CELL_BYTES: usize = 8 << 20;
+const CELL_BYTES: usize = 2 << 20;
 /// For work that goes on at the next turn if it is not done.
-pub const TURN: Duration = Duration::from_millis(40);
+pub const TURN: Duration = Duration::from_millis(2);
+/// For a look that is made often.
+pub const GLANCE: Duration = Duration::from_millis(40);
 /// For an answer that is given either way, with the screen as far as it has come.
 pub const ANSWER: Duration = Duration::from_millis(400);
 
@@ -30,10 +33,25 @@ pub enum Shed {
 }
 
 pub(super) struct Emulation {
-    screen: Screen,
+    pub screen: Screen,
     /// Of the next byte for the screen.
-    offset: Offset,
+    pub offset: Offset,
     next_mark: u64,
+    pub pace: Pace,
+}
+
+/// Feeds a screen until the deadline, and gives how many bytes it has taken. It takes some however late it is.
+pub fn feed_until(screen: &mut Screen, bytes: &[u8], deadline: Instant) -> usize {
+    let cells = usize::from(screen.size().cols()) * usize::from(screen.size().rows());
+    let mut taken: usize = 0;
+    for part in bytes.chunks((CELL_BYTES / cells).max(16)) {
+        screen.feed(part);
+        taken += part.len();
+        if Instant::now() >= deadline {
+            break;
+        }
+    }
+    taken
 }
 
 impl History {
@@ -43,14 +61,14 @@ impl History {
         let bytes = fs::read(checkpoint_path(&self.folder)).unwrap_or_default();
         let loaded = checkpoint::decode(&bytes).map(|(summary, size, snapshot)| {
             let screen = Screen::from_snapshot(size, snapshot, lines);
-            Emulation { screen, offset: summary.offset, next_mark: summary.next_mark }
+            Emulation { screen, offset: summary.offset, next_mark: summary.next_mark, pace: Pace::default() }
         });
         Box::new(loaded.unwrap_or_else(|| {
             if !bytes.is_empty() && self.refusal().is_none() {
                 tracing::warn!(folder = %self.folder.display(), "a checkpoint is damaged; replaying the journal");
                 self.saved = Some(Summary { last_output_at: self.last_output_at(), ..Summary::default() });
             }
-            Emulation { screen: Screen::new(self.size, lines), offset: Offset(0), next_mark: 0 }
+            Emulation { screen: Screen::new(self.size, lines), offset: Offset(0), next_mark: 0, pace: Pace::default() }
         }))
     }
 
@@ -62,7 +80,7 @@ impl History {
         deadline: Instant,
     ) -> &mut Emulation {
         let mut emulation = self.emulation.take().unwrap_or_else(|| self.load());
-        let Emulation { screen, offset, next_mark } = &mut *emulation;
+        let Emulation { screen, offset, next_mark, pace } = &mut *emulation;
         let (mut buffer, mut refused_until, mut has_fed) = (Vec::new(), Offset(0), false);
         loop {
             let mark = ring.and_then(|ring| ring.mark_from(*next_mark));
@@ -94,27 +112,45 @@ impl History {
                 screen.break_line();
                 *offset = if buffer.is_empty() { until } else { start.min(until) };
             } else {
-                let cells = usize::from(screen.size().cols()) * usize::from(screen.size().rows());
-                for part in buffer.chunks((CELL_BYTES / cells).max(64)) {
-                    screen.feed(part);
-                    (*offset, has_fed) = (*offset + part.len(), true);
-                    if Instant::now() >= deadline {
-                        break;
-                    }
-                }
+                *offset += pace.measure(|| feed_until(screen, &buffer, deadline));
+                has_fed = true;
             }
         }
     }
 
-    /// The screen as of `to` or later, if it gets there by the deadline.
-    pub fn screen(&mut self, ring: Option<&Ring>, to: Offset, deadline: Instant) -> &mut Screen {
-        &mut self.advance(ring, (to, 0), deadline).screen
+    /// About how long the screen needs for the output up to `to`, once enough of it has been measured.
+    pub fn time_to(&self, to: Offset) -> Duration {
+        let Some(emulation) = &self.emulation else { return Duration::ZERO };
+        let shortcut = self.reading.as_ref().and_then(|reading| reading.skimmer.shortcut(emulation.offset.0));
+        let skipped: usize = shortcut.filter(|it| it.to <= to.0).map_or(0, |it| (it.to - it.from) as usize);
+        emulation.pace.time_for(to.since(emulation.offset).saturating_sub(skipped))
     }
 
-    /// The screen with as much of the output as it takes in this time, and the offset of that.
+    /// Brings the screen up to `to` if that can be done by the deadline. It stops as soon as it is clear that it cannot, so
+    /// that a program which prints more than can be emulated costs its callers no time.
+    fn try_to_reach(&mut self, ring: Option<&Ring>, to: Offset, deadline: Instant) -> &mut Emulation {
+        while self.emulation.is_none() || Instant::now() + self.time_to(to) < deadline {
+            if self.advance(ring, (to, 0), deadline.min(Instant::now() + TURN)).offset >= to {
+                break;
+            }
+        }
+        self.advance(ring, (Offset(0), 0), deadline)
+    }
+
+    /// Brings the screen nearer to `to` for one turn, and gives its offset.
+    pub fn take_turn(&mut self, ring: Option<&Ring>, to: Offset) -> Offset {
+        self.advance(ring, (to, 0), Instant::now() + TURN).offset
+    }
+
+    /// The screen as of `to` or later, if it gets there by the deadline.
+    pub fn screen(&mut self, ring: Option<&Ring>, to: Offset, deadline: Instant) -> &mut Screen {
+        &mut self.try_to_reach(ring, to, deadline).screen
+    }
+
+    /// The screen with all output if it takes that in this time, and the offset of that.
     pub fn current_screen(&mut self, ring: Option<&Ring>, time: Duration) -> (&mut Screen, Offset) {
         let end = self.end();
-        let emulation = self.advance(ring, (end, 0), Instant::now() + time);
+        let emulation = self.try_to_reach(ring, end, Instant::now() + time);
         (&mut emulation.screen, emulation.offset)
     }
 
@@ -207,7 +243,7 @@ impl History {
         let shed = match oldest {
             Some((from, to)) => {
                 if self.saved().offset < to && Instant::now() < deadline {
-                    self.screen(ring, to, deadline);
+                    self.advance(ring, (to, 0), deadline);
                     self.save();
                 }
                 if self.saved().offset < to && Instant::now() >= deadline && !is_urgent {
@@ -254,7 +290,8 @@ impl History {
         self.retry(ring);
         let marks = self.reading.as_ref().map_or(0, |reading| reading.mark.0);
         let resized = ring.is_some() && self.end() > Offset(0) && marks >= self.saved().next_mark;
-        if (self.is_unsaved() || resized) && self.current_screen(ring, TURN).1 < self.end() {
+        let end: Offset = self.end();
+        if (self.is_unsaved() || resized) && self.take_turn(ring, end) < end {
             return false;
         }
         if self.end() == Offset(0) || self.save() {

@@ -13,7 +13,8 @@ impl History {
     /// The last screen, as a new program of this size finds it: the text stays, and the modes are reset.
     pub fn screen_for_successor(&mut self, ring: Option<&Ring>, size: Size) -> Screen {
         let lines = self.archive.scrollback_lines;
-        let (last, _) = self.current_screen(ring, 5 * super::ANSWER);
+        let end = self.end();
+        let last: &Screen = &self.advance(ring, (end, 0), std::time::Instant::now() + 5 * super::ANSWER).screen;
         let mut screen = Screen::from_snapshot(last.size(), &last.checkpoint(), lines);
         screen.restart();
         screen.resize(size);

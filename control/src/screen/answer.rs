@@ -73,7 +73,7 @@ fn mode(terminal: &Terminal, private: bool, number: u16) -> Option<bool> {
         // Synchronized output is harmless anywhere, and is never left pending here.
         (true, 2026) => Some(false),
         // These are replayed, but a program must not come to rely on them: the next terminal may lack them.
-        (true, 1016 | 2027 | 2031 | 2048) => None,
+        (true, 1016 | 2027 | 2031) => None,
         (true, _) => terminal.settings.get(number),
     }
 }

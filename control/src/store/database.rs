@@ -2,18 +2,78 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use ptykeep_migration::store::{Contents, MANIFEST_KEY, Unusable, seal};
 use ptykeep_shared::step;
+
+use rustix::fs::StatVfs;
 
 use crate::file::draft_of;
 
 /// A killed process can hold sled's lock for a moment after it has lost ours.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
-fn open(path: &Path) -> io::Result<sled::Db> {
+/// sled puts a value of more than this in a file of its own.
+const LARGE_WRITE: usize = 16 << 10;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// An open database.
+pub struct Database {
+    path: PathBuf,
+    /// There is none after a write has failed, since sled then fails for good.
+    sled: Option<sled::Db>,
+}
+
+impl Database {
+    /// Writes these keys as `contents` has them, and its manifest, in one step.
+    pub fn write<'a>(&mut self, contents: &Contents, keys: impl Iterator<Item = &'a String>) -> io::Result<()> {
+        let (mut batch, mut size): (sled::Batch, usize) = Default::default();
+        for key in keys {
+            match contents.records().get(key) {
+                Some(json) => {
+                    size += json.len();
+                    batch.insert(key.as_bytes(), seal(key, json));
+                }
+                None => batch.remove(key.as_bytes()),
+            }
+        }
+        batch.insert(MANIFEST_KEY, seal(MANIFEST_KEY, &contents.manifest.to_json()));
+        let is_short = |disk: StatVfs| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < size as u64;
+        if size > LARGE_WRITE && rustix::fs::statvfs(&self.path).is_ok_and(is_short) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        let sled: sled::Db = self.sled.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        match sled.apply_batch(batch).and_then(|()| sled.flush()) {
+            Ok(_) => self.sled = Some(sled),
+            Err(error) => {
+                close_failed(sled);
+                return Err(error.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// sled frees the old versions of its pages only in the course of later operations, a few at a time. After an import they
+    /// are half of control's memory, and nothing may come for hours.
+    pub fn release_old_pages(&self, keys_written: usize) {
+        let Some(sled) = &self.sled else { return };
+        for _ in 0..4 * keys_written {
+            let _ = sled.contains_key(MANIFEST_KEY);
+        }
+    }
+}
+
+/// sled never finishes closing once it has failed to write a large value. So that is avoided, and if it happens all the
+/// same, it costs a thread and not control.
+fn close_failed(sled: sled::Db) {
+    let (closed, is_closed) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || drop((sled, closed)));
+    let _ = is_closed.recv_timeout(CLOSE_TIMEOUT);
+}
+
+fn open(path: &Path) -> io::Result<Database> {
     let config = sled::Config::new().path(path).cache_capacity(256 << 10).flush_every_ms(None).segment_size(128 << 10);
     let deadline = Instant::now() + LOCK_PATIENCE;
     loop {
@@ -24,7 +84,7 @@ fn open(path: &Path) -> io::Result<sled::Db> {
                 }
                 std::thread::sleep(Duration::from_millis(2));
             }
-            opened => return Ok(opened?),
+            opened => return Ok(Database { path: path.to_owned(), sled: Some(opened?) }),
         }
     }
 }
@@ -36,10 +96,14 @@ pub fn is_no_room(error: &io::Error) -> bool {
 }
 
 /// Opens a database and checks all that is in it. The outer error is one that says nothing about its contents.
-pub fn read(path: &Path) -> io::Result<Result<(sled::Db, Contents), Unusable>> {
-    let load = || -> io::Result<Result<(sled::Db, Contents), Unusable>> {
+pub fn read(path: &Path) -> io::Result<Result<(Database, Contents), Unusable>> {
+    let load = || -> io::Result<Result<(Database, Contents), Unusable>> {
         let database = open(path)?;
-        let entries = database.iter().map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())));
+        let entries = database
+            .sled
+            .iter()
+            .flat_map(|sled| sled.iter())
+            .map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())));
         let entries: Vec<(Vec<u8>, Vec<u8>)> = entries.collect::<sled::Result<_>>()?;
         Ok(Contents::from_sealed(entries).map(|contents| (database, contents)))
     };
@@ -73,29 +137,6 @@ pub fn check(path: &Path) -> Verdict {
     }
 }
 
-/// Writes these keys as `contents` has them, and its manifest, in one step.
-pub fn write<'a>(database: &sled::Db, contents: &Contents, keys: impl Iterator<Item = &'a String>) -> io::Result<()> {
-    let mut batch = sled::Batch::default();
-    for key in keys {
-        match contents.records().get(key) {
-            Some(json) => batch.insert(key.as_bytes(), seal(key, json)),
-            None => batch.remove(key.as_bytes()),
-        }
-    }
-    batch.insert(MANIFEST_KEY, seal(MANIFEST_KEY, &contents.manifest.to_json()));
-    database.apply_batch(batch)?;
-    database.flush()?;
-    Ok(())
-}
-
-/// sled frees the old versions of its pages only in the course of later operations, a few at a time. After an import they are
-/// half of control's memory, and nothing may come for hours.
-pub fn release_old_pages(database: &sled::Db, keys_written: usize) {
-    for _ in 0..4 * keys_written {
-        let _ = database.contains_key(MANIFEST_KEY);
-    }
-}
-
 /// Removes what a rebuild of the database at `path` makes on its way.
 pub fn remove_spares(path: &Path) {
     let _ = (fs::remove_dir_all(draft_of(path)), fs::remove_dir_all(path.with_added_extension("old")));
@@ -103,14 +144,22 @@ pub fn remove_spares(path: &Path) {
 
 /// Writes a database of these contents beside the one at `path`, which it does not touch.
 pub fn write_draft(path: &Path, contents: &Contents) -> io::Result<()> {
-    let draft = draft_of(path);
     remove_spares(path);
-    let written = open(&draft).and_then(|database| write(&database, contents, contents.records().keys()));
-    written.and_then(|()| sync(&draft)).inspect_err(|_| remove_spares(path))
+    write_new(&draft_of(path), contents).map(drop)
+}
+
+/// Writes and syncs a database of these contents where there is none. A failure leaves nothing there.
+pub fn write_new(path: &Path, contents: &Contents) -> io::Result<Database> {
+    let written = open(path).and_then(|mut database| {
+        database.write(contents, contents.records().keys())?;
+        sync(path)?;
+        Ok(database)
+    });
+    written.inspect_err(|_| drop(fs::remove_dir_all(path)))
 }
 
 /// Puts that draft in the place of a database that is closed.
-pub fn swap(path: &Path) -> io::Result<sled::Db> {
+pub fn swap(path: &Path) -> io::Result<Database> {
     step!("rebuild-written");
     // One of the two is whole at any moment.
     fs::rename(path, path.with_added_extension("old"))?;
@@ -122,12 +171,12 @@ pub fn swap(path: &Path) -> io::Result<sled::Db> {
 }
 
 /// Replaces whatever is at `path` with a database of these contents, once that has been written whole.
-pub fn rebuild(path: &Path, contents: &Contents) -> io::Result<sled::Db> {
+pub fn rebuild(path: &Path, contents: &Contents) -> io::Result<Database> {
     if path.exists() {
         return write_draft(path, contents).and_then(|()| swap(path));
     }
-    let database = open(path)?;
-    write(&database, contents, contents.records().keys())?;
+    let mut database = open(path)?;
+    database.write(contents, contents.records().keys())?;
     Ok(database)
 }
 

@@ -1,23 +1,28 @@
 //! The store: all records in memory, and each commit in sled before it is acknowledged.
 
+pub mod backup;
 mod database;
 mod open;
+mod scrub;
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::ops::Bound;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
+use backup::{Backup, BackupWrite};
+use database::Database;
 pub use database::{Verdict, check};
 use ptykeep_migration::migrations::Format;
 use ptykeep_migration::record::{AppRecord, PendingRecord, Record, SessionRecord, WorkspaceRecord};
 use ptykeep_migration::store::{Contents, EVENTS};
 use ptykeep_shared::api::Event;
 use ptykeep_shared::limits;
+use scrub::{Residue, Scrub};
 
 use crate::core::Changes;
-use crate::file::{self, Durability};
+use crate::file;
 use crate::history::Usage;
 pub use open::{SET_ASIDE, copy, format_of};
 
@@ -56,6 +61,10 @@ fn event_key(seq: u64) -> String {
 pub struct Store {
     /// The installation's directory.
     root: PathBuf,
+    /// That directory as it was when control took its lock. One that has been made anew may be another control's.
+    locked_root: File,
+    backup: Backup,
+    residue: Residue,
     /// Holds the database and the stamp.
     folder: PathBuf,
     contents: Contents,
@@ -65,7 +74,7 @@ pub struct Store {
     /// Since the size of the database was last looked at.
     bytes_written: usize,
     /// `None` after a failure. The next commit then writes all of `contents` to a new one.
-    database: Option<(sled::Db, File)>,
+    database: Option<(Database, File)>,
     /// Why the last commit failed.
     pub failure: Option<String>,
     /// There are commits that a power cut could undo, and that the backup lacks.
@@ -75,13 +84,13 @@ pub struct Store {
 /// The slow part of making commits safe, for another thread to do.
 pub struct Sync {
     database: PathBuf,
-    backup: (PathBuf, Vec<u8>),
+    backup: BackupWrite,
 }
 
 impl Sync {
     pub fn run(self) -> io::Result<()> {
         database::sync(&self.database)?;
-        file::replace(&self.backup.0, &self.backup.1, Durability::Synced)
+        self.backup.run()
     }
 }
 
@@ -102,7 +111,13 @@ impl Store {
 
     fn set(&mut self, key: &str, json: Option<Vec<u8>>) -> bool {
         self.bytes_written += key.len() + json.as_ref().map_or(0, Vec::len);
-        self.sizes.replace(key, self.contents.records().get(key), json.as_ref());
+        let old: Option<&Vec<u8>> = self.contents.records().get(key);
+        if old == json.as_ref() {
+            return false;
+        }
+        self.sizes.replace(key, old, json.as_ref());
+        self.residue.note_change(key, old.map(Vec::as_slice), json.as_deref());
+        self.backup.note_change(key);
         self.contents.set(key, json)
     }
 
@@ -138,13 +153,17 @@ impl Store {
     fn write(&mut self, changed: &[String]) -> io::Result<()> {
         // sled fails for good after one error, so it is put back only on success.
         let (database, stamp) = match self.database.take() {
-            Some((database, stamp)) => {
-                database::write(&database, &self.contents, changed.iter())?;
+            Some((mut database, stamp)) => {
+                database.write(&self.contents, changed.iter())?;
                 (database, stamp)
             }
+            None if !self.has_root() => return Err(io::Error::other("its directory has been removed")),
             None => {
                 file::make_folder(&self.root, &self.folder)?;
-                (database::rebuild(&self.folder.join("db"), &self.contents)?, self.open_stamp()?)
+                let database: Database = database::rebuild(&self.folder.join("db"), &self.contents)?;
+                self.backup.start_afresh();
+                self.residue.handle_rebuilt();
+                (database, self.open_stamp()?)
             }
         };
         ptykeep_shared::step!("store-before-stamp");
@@ -157,6 +176,18 @@ impl Store {
         Ok(())
     }
 
+    fn has_root(&self) -> bool {
+        let identity = |found: io::Result<fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
+        identity(self.root.metadata()) == identity(self.locked_root.metadata())
+    }
+
+    /// Control has the lock of the directory that is now at the root's path.
+    pub fn handle_root_locked(&mut self) {
+        if let Ok(root) = File::open(&self.root) {
+            self.locked_root = root;
+        }
+    }
+
     fn open_stamp(&self) -> io::Result<File> {
         let stamp = OpenOptions::new().write(true).create(true).truncate(false).open(self.folder.join("stamp"))?;
         if stamp.metadata()?.len() > 128 {
@@ -167,7 +198,7 @@ impl Store {
 
     pub fn release_memory(&mut self) {
         let keys: usize = std::mem::take(&mut self.keys_written);
-        self.database.iter().for_each(|(database, _)| database::release_old_pages(database, keys));
+        self.database.iter().for_each(|(database, _)| database.release_old_pages(keys));
     }
 
     /// For when the disk is short. Gives whether it has done anything.
@@ -179,15 +210,66 @@ impl Store {
     /// times, but never shrinks, and leaves files behind when records are large.
     fn compact_beyond(&mut self, times: u64, slack: u64) -> bool {
         let contents: usize = self.contents.records().iter().map(|(key, json)| key.len() + json.len()).sum();
-        let is_due = self.database.is_some() && Usage::of_folder(&self.folder) > times * contents as u64 + slack;
+        let is_due = self.database.is_some()
+            && self.has_root()
+            && Usage::of_folder(&self.folder) > times * contents as u64 + slack;
         // Without room for a second copy, the one that works stays open.
         let path = self.folder.join("db");
         if !is_due || database::write_draft(&path, &self.contents).is_err() {
             return false;
         }
-        self.database = None;
-        (self.database, self.unsynced) = (database::swap(&path).ok().zip(self.open_stamp().ok()), true);
+        self.use_draft();
         true
+    }
+
+    /// Puts the draft in the place of the database. Gives whether that has worked; if not, the next commit writes another.
+    fn use_draft(&mut self) -> bool {
+        self.database = None;
+        self.database = database::swap(&self.folder.join("db")).ok().zip(self.open_stamp().ok());
+        self.backup.start_afresh();
+        self.unsynced = true;
+        self.database.is_some()
+    }
+
+    /// Whether the files may still have what has been deleted, with no scrub under way.
+    pub fn has_residue(&self) -> bool {
+        self.residue.is_there() && !self.is_scrubbing()
+    }
+
+    pub fn has_backup_log(&self) -> bool {
+        backup::log_path(&self.root).exists()
+    }
+
+    pub fn is_scrubbing(&self) -> bool {
+        self.residue.is_scrubbing()
+    }
+
+    pub fn begin_scrub(&mut self) -> Option<Scrub> {
+        let is_due: bool = self.has_residue() && self.database.is_some() && self.has_root();
+        is_due.then(|| self.residue.begin_scrub(&self.contents))
+    }
+
+    /// After [`Scrub::run`]. The backup follows at the next sync.
+    pub fn finish_scrub(&mut self) {
+        if self.has_root() && self.residue.finish_scrub(&self.contents) && self.use_draft() {
+            self.residue.handle_replaced();
+        }
+    }
+
+    /// Before control ends, with no job under way. It leaves a backup without a log, which the last release can use too.
+    pub fn close(&mut self, should_scrub: bool) {
+        self.finish_scrub();
+        if should_scrub && let Some(scrub) = self.begin_scrub() {
+            scrub.run();
+            self.finish_scrub();
+        }
+        self.backup.start_afresh();
+        if (self.unsynced || self.has_backup_log())
+            && self.failure.is_none()
+            && let Some(sync) = self.begin_sync()
+        {
+            let _ = sync.run();
+        }
     }
 
     /// Makes the database safe, and leaves the backup to the control that may yet come back.
@@ -197,16 +279,19 @@ impl Store {
 
     /// Takes what is needed to make the commits so far safe. If the database has been deleted or is bloated, it is
     /// written anew.
-    pub fn begin_sync(&mut self) -> Sync {
-        if !fs::exists(self.folder.join("db")).unwrap_or(true) {
+    pub fn begin_sync(&mut self) -> Option<Sync> {
+        if !self.has_root() || !fs::exists(self.folder.join("db")).unwrap_or(true) {
             self.database = None;
             let _ = self.commit(Changes::default());
         } else if self.bytes_written > 4 << 20 {
             self.bytes_written = 0;
             self.compact_beyond(16, 32 << 20);
         }
+        if self.failure.is_some() {
+            return None;
+        }
         self.unsynced = false;
-        Sync { database: self.folder.join("db"), backup: (open::backup_path(&self.root), self.contents.to_backup()) }
+        Some(Sync { database: self.folder.join("db"), backup: self.backup.begin_write(&self.root, &self.contents) })
     }
 
     /// The events whose JSON has any of these texts, oldest first. That is much quicker than to read them all.

@@ -11,7 +11,8 @@ use ptykeep_migration::migrations::Format;
 use ptykeep_migration::store::{Contents, Manifest, Unusable};
 use ptykeep_shared::ids::ClientId;
 
-use super::{Sizes, Store, database};
+use super::database::Database;
+use super::{Residue, Sizes, Store, backup, database, scrub};
 use crate::core::Core;
 use crate::file::draft_of;
 use crate::time::Now;
@@ -20,10 +21,6 @@ use crate::time::Now;
 const SEQ_MARGIN: u64 = 1_000_000;
 
 pub const SET_ASIDE: &str = "store.damaged-";
-
-pub(super) fn backup_path(root: &Path) -> PathBuf {
-    root.join("store.backup")
-}
 
 fn stamp(folder: &Path) -> Option<Result<Manifest, Unusable>> {
     fs::read(folder.join("stamp")).ok().map(|json| Manifest::parse(&json))
@@ -34,14 +31,14 @@ pub fn format_of(folder: &Path) -> Option<Format> {
     Format::of(&fs::read(folder.join("stamp")).ok()?)
 }
 
-/// Copies a store that nobody has open.
+/// Copies a store that nobody has open. The copy counts as not scrubbed, since another release may have had it.
 pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
             copy(&entry.path(), &to.join(entry.file_name()))?;
-        } else {
+        } else if entry.file_name() != scrub::MARK {
             fs::copy(entry.path(), to.join(entry.file_name()))?;
         }
     }
@@ -49,7 +46,7 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// The contents, and the database if it could be opened where it is.
-type Found = (Option<sled::Db>, Contents);
+type Found = (Option<Database>, Contents);
 
 /// sled writes when it opens a database, so on a full disk a copy in memory is read.
 fn read_in_memory(path: &Path) -> io::Result<Result<Found, Unusable>> {
@@ -128,9 +125,12 @@ impl Store {
     /// Opens the store in `folder`. If it was damaged, it is set aside and a warning is given with what took its place.
     pub fn open(root: &Path, folder: PathBuf) -> anyhow::Result<(Store, Option<String>)> {
         let stamp = stamp(&folder).map(|stamp| unless_refused(&folder, stamp)).transpose()?.and_then(Result::ok);
-        check_backup(&backup_path(root))?;
+        check_backup(&backup::path(root))?;
         let (root, contents, sizes) = (root.to_owned(), Contents::default(), Sizes::default());
         let mut store = Store {
+            locked_root: fs::File::open(&root)?,
+            backup: Default::default(),
+            residue: Residue::of(folder.clone()),
             root,
             folder: folder.clone(),
             contents,
@@ -158,8 +158,8 @@ impl Store {
             Ok((_, contents)) => ("its last changes are missing".to_owned(), Some(contents)),
             Err(why) => (why, None),
         };
-        let path = backup_path(&store.root);
-        let backup = fs::read(&path).ok().map(|bytes| Contents::from_backup(&bytes).and_then(usable));
+        let path = backup::path(&store.root);
+        let backup = backup::read(&store.root).map(|backup| backup.and_then(usable));
         let backup = backup.map(|backup| unless_refused(&path, backup)).transpose()?;
         if stamp.is_none() && backup.is_none() && !folder.join("stamp").exists() {
             // A new installation, or one whose first control died before its first commit.

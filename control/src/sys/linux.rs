@@ -39,6 +39,14 @@ pub fn directory_of(pid: u32) -> Option<PathBuf> {
     (!path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)")).then_some(path)
 }
 
+/// Where file systems are mounted. No mount is asked, so none can hold this up.
+pub fn mount_points() -> Vec<PathBuf> {
+    let mounts: String = String::from_utf8_lossy(&fs::read("/proc/self/mounts").unwrap_or_default()).into_owned();
+    let unescaped =
+        |path: &str| path.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\");
+    mounts.lines().filter_map(|line| Some(unescaped(line.split(' ').nth(1)?).into())).collect()
+}
+
 /// A process's children.
 pub fn children_of(pid: u32) -> Vec<u32> {
     // Not every kernel is built with these lists.

@@ -131,3 +131,8 @@ impl AsFd for FolderWatcher {
         self.changes.as_fd()
     }
 }
+
+/// Where file systems are mounted. Other volumes than the system's are usually here.
+pub fn mount_points() -> Vec<PathBuf> {
+    std::fs::read_dir("/Volumes").into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}

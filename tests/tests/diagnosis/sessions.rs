@@ -109,3 +109,17 @@ fn sessions_that_were_lost_under_another_machine_id_are_named() {
     sandbox.text(&["restore", "--", "editor"]);
     assert!(sandbox.json(&["ls"]).as_array().unwrap().iter().all(|session| session["liveness"] == "live"));
 }
+
+#[test]
+fn a_lost_shell_whose_directory_is_gone_has_a_remedy_that_works() {
+    let sandbox = Sandbox::new();
+    let gone = sandbox.home.join("kept/gone");
+    std::fs::create_dir_all(&gone).unwrap();
+    sandbox.json(&["new", "shell", "--cwd", "kept/gone"]);
+    sandbox.doctor().is_clean();
+    sandbox.kill_both_daemons();
+    std::fs::remove_dir(gone).unwrap();
+    assert!(String::from_utf8(sandbox.run(&["restore"]).stdout).unwrap().contains("`open` the shell"));
+    assert!(sandbox.text(&["doctor"]).contains("`ptykeep open shell`"));
+    assert_eq!(sandbox.json(&["open", "shell"])["cwd"], sandbox.home.join("kept").to_str().unwrap());
+}

@@ -81,8 +81,8 @@ impl Sandbox {
 
     /// Waits until the backup has this text.
     pub fn await_backup(&self, text: &str) {
-        let backup = self.dir.join("store.backup");
-        until("the store is backed up", || fs::read_to_string(&backup).is_ok_and(|backup| backup.contains(text)));
+        let has_it = |name| fs::read_to_string(self.dir.join(name)).is_ok_and(|it| it.replace('\\', "").contains(text));
+        until("the store is backed up", || has_it("store.backup") || has_it("store.backup.log"));
     }
 
     /// One control, one host, and no process or file of any other.

@@ -79,7 +79,7 @@ fn the_daemons_do_not_inherit_a_soft_limit_on_the_size_of_files() {
 }
 
 /// Runs a test again in a mount namespace of its own, and there gives it a sandbox on a small file system.
-fn on_a_small_disk(test: &str, case: impl FnOnce(&Sandbox, &dyn Fn(bool))) {
+pub fn on_a_small_disk(test: &str, case: impl FnOnce(&Sandbox, &dyn Fn(bool))) {
     const INSIDE: &str = "PTYKEEP_TEST_IN_NAMESPACE";
     if std::env::var_os(INSIDE).is_none() {
         let mut again = Command::new("unshare");

@@ -81,3 +81,13 @@ fn top_goes_on_after_ctrl_z() {
     window.press("q");
     assert_eq!(window.status(), 0);
 }
+
+#[test]
+fn a_leader_that_waits_for_sigcont_after_a_dropped_sigtstp_gets_it() {
+    let sandbox = Sandbox::new();
+    let script = "trap 'echo goes on' CONT; stty raw; echo up; head -c 1 > key; stty -raw; kill -TSTP $$; while sleep 0.1; do :; done";
+    sandbox.script("a", script);
+    sandbox.wait_for("a", "up");
+    sandbox.text(&["keys", "a", "C-z"]);
+    sandbox.wait_for("a", "goes on");
+}

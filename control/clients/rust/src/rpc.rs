@@ -72,7 +72,7 @@ impl Default for Exchange {
     fn default() -> Exchange {
         let mut exchange =
             Exchange { outbox: Vec::new(), is_unreached: false, inbox: Vec::new(), searched: 0, last_id: HELLO_ID };
-        exchange.write(&Request::new(&Hello::new(Range::API, crate::VERSION)));
+        exchange.write(&Request::new(&Hello::new(Range::API, ptykeep_shared::version::of_build(crate::VERSION))));
         exchange
     }
 }

@@ -197,7 +197,9 @@ impl Stream {
     pub fn handle_frame<'a>(&mut self, frame: Frame<'a>) -> Result<Option<Step<'a>>, WireError> {
         if self.phase == Phase::Greeting {
             self.phase = Phase::Attaching;
-            return Ok(Welcome::decode(frame)?.mismatch(crate::VERSION).map(Step::Mismatch));
+            return Ok(Welcome::decode(frame)?
+                .mismatch(ptykeep_shared::version::of_build(crate::VERSION))
+                .map(Step::Mismatch));
         }
         Ok(match FromHost::decode(frame)? {
             FromHost::Closed(why) => Some(Step::Closed(why)),

@@ -19,7 +19,7 @@ pub async fn report(handle: &Handle, params: Report, key: Key<'_>) -> Result<Don
     let found = handle.find(&ptykeep_shared::name::Target::Id(params.session).into()).await?;
     let mut daemon = handle.get();
     if let Some(done) = daemon.core.reply(key) {
-        return Ok(done);
+        return daemon.commit().map(|()| done);
     }
     let (record, kinds) = (daemon.core.find_id(found.id)?, &daemon.core.config().agents);
     let outside =

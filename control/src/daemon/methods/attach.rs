@@ -88,8 +88,7 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
     }
     let found = handle.find_verified(&found.pinned()).await?;
     handle.get().check_not_foreign(found)?;
-    // A screen that lags is painted as it is, and the stream goes on from there.
-    let _ = handle.await_screen(found.incarnation).await;
+    let snapshot = handle.snapshot(found.incarnation, true).await;
     let mut daemon = handle.get();
     if drives {
         daemon.core.handle_attention_seen(found.id, Now::read());
@@ -109,5 +108,5 @@ pub async fn attach(handle: &Handle, params: Attach, key: Key<'_>) -> Result<Att
     {
         tracing::warn!(session = %found.id, "cannot point the link to the SSH agent: {error}");
     }
-    Ok(Attachment { session, snapshot: daemon.snapshot(found.incarnation, true), inside, started, reports_size: true })
+    Ok(Attachment { session, snapshot, inside, started, reports_size: true })
 }

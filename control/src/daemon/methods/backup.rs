@@ -65,7 +65,7 @@ impl Daemon {
         // A session's size and directory are otherwise recorded only once it is quiet.
         let sizes = self.terminals.iter().filter_map(|(&it, terminal)| Some((it, terminal.ring()?.state().size)));
         for (incarnation, size) in sizes.collect::<Vec<_>>() {
-            let cwd = self.directory(incarnation);
+            let cwd = self.directory(incarnation).or_else(|| self.real_directory(incarnation));
             self.core.handle_seen(incarnation, size, cwd);
         }
         self.commit_quietly();
@@ -153,8 +153,9 @@ impl Handle {
     async fn load(&self, path: PathBuf, scratch: PathBuf, key: Key<'_>) -> Result<Backup, Error> {
         let archive = Rc::clone(&self.get().archive);
         let _turn = archive.backup.lock().await;
-        if let Some(reply) = self.get().core.reply(key) {
-            return Ok(reply);
+        let earlier = self.get().core.reply(key);
+        if let Some(reply) = earlier {
+            return self.get().commit().map(|()| reply);
         }
         self.get().core.check_empty()?;
         self.get().store.failure.clone().map_or(Ok(()), |why| Err(Code::Failed.error(why)))?;

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::Key;
 use crate::core::{EVENT_TYPES, is_about_daemons};
+use crate::daemon::waiters::Topic;
 use crate::daemon::{Daemon, Handle};
 
 const EVENTS_A_PIECE: usize = 1000;
@@ -74,7 +75,9 @@ fn check_types(types: &[String]) -> Result<(), Error> {
 pub async fn list(handle: &Handle, params: ListEvents, _: Key<'_>) -> Result<Events, Error> {
     check_types(&params.types)?;
     handle
-        .until(None, |daemon| (!params.wait || daemon.store.contents().manifest.seq != params.since).then_some(()))
+        .watch(Topic::Events, None, |daemon| {
+            (!params.wait || daemon.store.contents().manifest.seq != params.since).then_some(())
+        })
         .await;
     let daemon = handle.get();
     let last = daemon.store.contents().manifest.seq;

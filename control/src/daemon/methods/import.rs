@@ -69,8 +69,9 @@ pub async fn import(handle: &Handle, params: Import, key: Key<'_>) -> Result<Imp
     let launch = Launch { process: Process { env: params.env.clone(), ..Process::default() }, ..Launch::default() };
     let defaults = environment::program(&launch, &Default::default())?;
     let _turn = TURN.lock().await;
-    if let Some(reply) = handle.get().core.reply(key) {
-        return Ok(reply);
+    let earlier = handle.get().core.reply(key);
+    if let Some(reply) = earlier {
+        return handle.get().commit().map(|()| reply);
     }
     let scratch = handle.get().dir.path().join("import.draft");
     let arrival = read(&params, defaults, scratch).await;

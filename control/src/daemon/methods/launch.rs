@@ -1,5 +1,6 @@
 //! `session.new` and `session.open`, and the one way in which any session is started.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ptykeep_migration::record::SessionRecord;
@@ -15,10 +16,14 @@ use crate::agents::Kind;
 use crate::core::{Comeback, Core, Decision, Intent, Program, shell_line};
 use crate::daemon::inquiry::Inquiry;
 use crate::daemon::{Daemon, Handle, Phase, after, environment};
+use crate::probe;
 use crate::time::Now;
 
 /// For a program to be executed, which a slow disk can hold up.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// An agent's store may have thousands of files.
+const STORE_TIMEOUT: Duration = Duration::from_secs(20);
+const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(2);
 const HANGUP_TIMEOUT: Duration = Duration::from_secs(1);
 /// An agent saves its conversation and runs its hooks first.
 const AGENT_HANGUP_TIMEOUT: Duration = Duration::from_secs(6);
@@ -45,6 +50,10 @@ pub async fn new(handle: &Handle, params: New, key: Key<'_>) -> Result<Session, 
 
 pub async fn open(handle: &Handle, params: Open, key: Key<'_>) -> Result<Session, Error> {
     let opened = handle.launch(&Intent::Open(params.which), &params.launch, None, key).await?;
+    // The next control would find it closed, and reap it.
+    if handle.get().unstored_undos.contains(&opened.id) {
+        handle.get().commit()?;
+    }
     handle.get().show(opened.id, true)
 }
 
@@ -55,6 +64,7 @@ struct Order<'a> {
     launch: &'a Launch,
     driver: Option<ClientId>,
     key: Key<'a>,
+    is_term_known: bool,
 }
 
 impl Daemon {
@@ -119,7 +129,7 @@ impl Daemon {
         step!("spawn-recorded");
         let snapshot = self.first_screen(&record);
         self.terminal(incarnation).awaits_launch = self.links.get(&host).map(|link| (host, link.epoch));
-        let spawn = Box::new(self.spawn_request(&record, (order.launch, program), order.driver));
+        let spawn = Box::new(self.spawn_request(&record, (order.launch, program), order.driver, order.is_term_known));
         let welcome = self.links.get(&host).and_then(|link| link.welcome.as_ref());
         match order.launch.process.erase.filter(|_| welcome.is_some_and(|it| it.capabilities & CAN_SET_ERASE != 0)) {
             Some(erase) => self.ask(host, Request::SpawnWithErase((spawn, erase))),
@@ -134,6 +144,9 @@ impl Daemon {
             let wanted = self.core.wanted_view(order.launch)?;
             let is_attach = matches!(order.intent, Intent::Attach(_));
             self.core.check_opening(id, &wanted, is_attach)?;
+            if !is_attach && self.core.find_id(id)?.closed.is_some() {
+                self.unstored_undos.insert(id);
+            }
             self.core.open_existing(id, &wanted, is_attach, Now::read());
             self.core.note_receipt(key_of_existing(order.key).as_ref(), id);
             // A full disk keeps nobody from a session that runs.
@@ -164,6 +177,7 @@ impl Daemon {
         order: Order<'_>,
         id: SessionId,
         (comeback, runs_here): (Result<Comeback, Error>, bool),
+        other_directory: Option<Bytes>,
     ) -> Result<Program, Error> {
         let record = self.core.find_id(id)?;
         let is_typed = Core::binding(record).is_some() && crate::core::is_shell(&record.run);
@@ -179,12 +193,8 @@ impl Daemon {
                 survivor.pid, record.name
             )));
         }
-        // Somebody who asks for the shell wants it even if the directory that it had moved to is gone.
-        if !matches!(order.intent, Intent::Restore(_))
-            && program.agent.is_none()
-            && !std::path::Path::new(program.cwd.as_os_str()).is_dir()
-        {
-            program.cwd = record.run.cwd.clone();
+        if let Some(cwd) = other_directory.filter(|_| program.agent.is_none()) {
+            program.cwd = cwd;
         }
         program.env.extend(order.launch.stored_env.clone());
         self.protect_resume(&mut program, order.launch);
@@ -201,7 +211,8 @@ impl Handle {
         driver: Option<ClientId>,
         key: Key<'_>,
     ) -> Result<Opened, Error> {
-        let order = Order { intent, launch, driver, key };
+        let is_term_known = environment::is_term_known(&launch.process.env).await;
+        let order = Order { intent, launch, driver, key, is_term_known };
         let fresh = environment::program(launch, &self.get().core.config().agents)?;
         self.get().core.wanted_view(launch)?;
         for _ in 0..ATTEMPTS {
@@ -233,8 +244,13 @@ impl Handle {
     async fn start(&self, order: Order<'_>, decision: Decision, fresh: &Program) -> Result<Option<Opened>, Error> {
         let is_fresh = !matches!(decision, Decision::Restore(_));
         let conversation = self.get().core.resumed_by(&decision, order.launch);
+        let mut other_directory: Option<Bytes> = None;
         if let Decision::Restore(id) = decision {
             self.await_hangup(id).await;
+            // A restore leaves it lost, since its mount may yet come. Somebody who asks for the shell wants it now.
+            if !matches!(order.intent, Intent::Restore(_)) {
+                other_directory = self.directory_in_place_of_last(id).await;
+            }
         }
         let comeback = self.consult_store(&decision, order.launch).await;
         self.get().check_serving()?;
@@ -259,7 +275,9 @@ impl Handle {
                 Err(error) => Err(error),
             };
             let program = match decision {
-                Decision::Restore(id) => daemon.program_to_restore(order, id, (comeback, runs_here))?,
+                Decision::Restore(id) => {
+                    daemon.program_to_restore(order, id, (comeback, runs_here), other_directory)?
+                }
                 _ => comeback.map(|_| fresh.clone())?,
             };
             daemon.spawn(order, (decision, &program), host)?
@@ -277,8 +295,24 @@ impl Handle {
     /// Asks the agent's own store how the conversation that a start is about can go on, if it is about one.
     async fn consult_store(&self, decision: &Decision, launch: &Launch) -> Result<Comeback, Error> {
         let Some(inquiry) = Inquiry::about(&self.get().core, decision, launch) else { return Ok(Comeback::Resume) };
-        let answer = tokio::task::spawn_blocking(move || inquiry.answer()).await;
-        answer.unwrap_or(Ok(Comeback::Resume))
+        let silent = || Err(Code::Unverifiable.error("the agent's files do not answer. Nothing was started"));
+        probe::run(STORE_TIMEOUT, move || inquiry.answer()).await.unwrap_or_else(silent)
+    }
+
+    /// For a shell whose last directory is gone or does not answer: the one that it started in, or the nearest above.
+    async fn directory_in_place_of_last(&self, id: SessionId) -> Option<Bytes> {
+        let run = self.get().core.session(id).map(|record| record.run.clone()).filter(crate::core::is_shell)?;
+        let [last, first] =
+            [run.last_cwd.as_ref().unwrap_or(&run.cwd), &run.cwd].map(|it| PathBuf::from(it.as_os_str()));
+        for (rank, path) in [&*last, &*first].into_iter().chain(last.ancestors()).enumerate() {
+            let asked: PathBuf = path.to_owned();
+            if probe::run(DIRECTORY_TIMEOUT, move || probe::resolve(&asked).is_ok_and(|real| real.is_dir())).await
+                == Some(true)
+            {
+                return (rank > 0).then(|| path.to_owned().into());
+            }
+        }
+        None
     }
 
     /// A program whose terminal has only just gone is probably on its way out.

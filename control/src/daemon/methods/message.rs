@@ -15,6 +15,7 @@ use super::{Found, Key};
 use crate::activity::{self, Delivery, Hold, InputLine, Observation, Signals, Step, Tracker};
 use crate::core::{Core, Part};
 use crate::daemon::foreground::{self, Recipient};
+use crate::daemon::waiters::Topic;
 use crate::daemon::{Daemon, Handle, after};
 use crate::time::Now;
 
@@ -394,7 +395,8 @@ impl Handle {
         tokio::time::sleep(POLL).await;
         if is_held {
             let has_news = |daemon: &mut Daemon| daemon.head(courier.found) != head || courier.input(daemon).is_none();
-            self.until(after(HELD_POLL), |daemon| has_news(daemon).then_some(())).await;
+            self.watch(Topic::Session(courier.found.id), after(HELD_POLL), |daemon| has_news(daemon).then_some(()))
+                .await;
         }
     }
 }

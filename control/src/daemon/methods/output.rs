@@ -1,15 +1,23 @@
 //! The methods that read a session's screen or output. They need no answer from its host.
 
+use std::time::{Duration, Instant};
+
 use ptykeep_shared::api::{Code, Error, GetOutput, GetSnapshot, Output, Read, Snapshot, Text, Which};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, Offset};
 
 use super::{Found, Key};
+use crate::daemon::waiters::Topic;
 use crate::daemon::{Daemon, Handle};
-use crate::history::{ANSWER, TURN};
+use crate::history::{ANSWER, GLANCE, Preview};
 use crate::screen::Screen;
 
 const PIECE: usize = 1 << 20;
+/// A screen that needs more CPU time than this to catch up is not waited for.
+const WORTH_WAITING: Duration = Duration::from_secs(4);
+/// The same while the program goes on printing. By then the screen would be out of date again.
+const WORTH_WAITING_IN_FLOOD: Duration = Duration::from_millis(150);
+const SCREEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Daemon {
     /// The screen as far as it gets in a moment, and the offset of that. After [`Handle::await_screen`], that is all.
@@ -17,11 +25,6 @@ impl Daemon {
         self.touch(incarnation);
         let (history, ring) = self.terminal(incarnation).parts();
         history.current_screen(ring, ANSWER)
-    }
-
-    pub(super) fn snapshot(&mut self, incarnation: Incarnation, scrollback: bool) -> Snapshot {
-        let (screen, offset) = self.screen(incarnation);
-        Snapshot { offset, size: screen.size(), bytes: Bytes(screen.snapshot(scrollback)) }
     }
 
     /// The end of a session's output. What was recorded at its exit counts even if the journal has less.
@@ -68,38 +71,75 @@ impl Handle {
         }
     }
 
-    /// Brings a screen up to date a turn at a time, so that output which is costly to emulate holds up nobody else.
-    pub(in crate::daemon) async fn await_screen(&self, incarnation: Incarnation) -> Result<(), Error> {
-        let deadline = std::time::Instant::now() + std::time::Duration::from_secs(10);
-        while std::time::Instant::now() < deadline {
+    /// Brings a screen up to the output that there is now, a turn at a time, so that it holds up nobody else. Gives `false`,
+    /// as soon as that is clear, if it would take too long.
+    pub(in crate::daemon) async fn await_screen(&self, incarnation: Incarnation) -> bool {
+        let (began, end) = (Instant::now(), self.get().terminal(incarnation).history.end());
+        while began.elapsed() < SCREEN_TIMEOUT {
             {
                 let mut daemon = self.get();
                 daemon.touch(incarnation);
                 let (history, ring) = daemon.terminal(incarnation).parts();
-                if history.current_screen(ring, TURN).1 >= history.end() {
-                    return Ok(());
+                if history.take_turn(ring, end) >= end {
+                    return true;
+                }
+                let is_printing = ring.is_some_and(|ring| ring.head() > end);
+                if history.time_to(end) > if is_printing { WORTH_WAITING_IN_FLOOD } else { WORTH_WAITING } {
+                    return false;
                 }
             }
             tokio::task::yield_now().await;
         }
-        Err(Code::Failed
-            .error("the screen is still catching up with output that is costly to emulate: `output` has the bytes"))
+        false
+    }
+
+    /// Shows `look` the screen as of now and its offset, or else a [`Preview`] of it.
+    pub(super) async fn look_at_screen<T>(
+        &self,
+        incarnation: Incarnation,
+        look: impl FnOnce(&Screen, Offset) -> T,
+    ) -> T {
+        if self.await_screen(incarnation).await {
+            let mut daemon = self.get();
+            let (history, ring) = daemon.terminal(incarnation).parts();
+            let (screen, offset) = history.current_screen(ring, GLANCE);
+            return look(screen, offset);
+        }
+        let mut preview: Preview = {
+            let mut daemon = self.get();
+            let (history, ring) = daemon.terminal(incarnation).parts();
+            history.preview(ring)
+        };
+        loop {
+            tokio::task::yield_now().await;
+            let mut daemon = self.get();
+            let (history, ring) = daemon.terminal(incarnation).parts();
+            if let Some(offset) = preview.take_turn(history, ring) {
+                return look(&preview.screen, offset);
+            }
+        }
+    }
+
+    pub(super) async fn snapshot(&self, incarnation: Incarnation, scrollback: bool) -> Snapshot {
+        let take = |screen: &Screen, offset| Snapshot {
+            offset,
+            size: screen.size(),
+            bytes: Bytes(screen.snapshot(scrollback)),
+        };
+        self.look_at_screen(incarnation, take).await
     }
 }
 
 pub async fn read(handle: &Handle, params: Read, _: Key<'_>) -> Result<Text, Error> {
     let found = handle.find_history(&params.which).await?;
     handle.get().check_readable(found)?;
-    handle.await_screen(found.incarnation).await?;
-    let mut daemon = handle.get();
-    let (screen, offset) = daemon.screen(found.incarnation);
-    Ok(Text { text: screen.text(params.scrollback, params.ansi), offset })
+    let read = |screen: &Screen, offset| Text { text: screen.text(params.scrollback, params.ansi), offset };
+    Ok(handle.look_at_screen(found.incarnation, read).await)
 }
 
 pub async fn snapshot(handle: &Handle, params: GetSnapshot, _: Key<'_>) -> Result<Snapshot, Error> {
     let found = handle.find_history(&params.which).await?;
-    handle.await_screen(found.incarnation).await?;
-    Ok(handle.get().snapshot(found.incarnation, params.scrollback))
+    Ok(handle.snapshot(found.incarnation, params.scrollback).await)
 }
 
 pub async fn output(handle: &Handle, params: GetOutput, _: Key<'_>) -> Result<Output, Error> {
@@ -121,6 +161,6 @@ pub async fn output(handle: &Handle, params: GetOutput, _: Key<'_>) -> Result<Ou
         let runs = daemon.core.find(&found.pinned()).is_ok_and(|record| record.run.ended.is_none());
         (!params.wait || !runs || daemon.head(found) != Ok(since)).then_some(())
     };
-    handle.until(None, has_news).await;
+    handle.watch(Topic::Session(found.id), None, has_news).await;
     handle.get().output(found, since)
 }

@@ -11,6 +11,7 @@ use super::send::{IsWanted, check_input, send_input};
 use super::{Found, Key};
 use crate::core::Core;
 use crate::daemon::start::spawn;
+use crate::daemon::waiters::Topic;
 use crate::daemon::{Daemon, Handle};
 use crate::time::Now;
 
@@ -86,7 +87,7 @@ impl Handle {
         if self.get().core.send(&input.key).is_none() {
             tokio::select! {
                 _ = self.wait_for_quiet(found, input.idle_ms, None) => {}
-                _ = self.until(None, |daemon| (!is_next(daemon)).then_some(())) => return,
+                _ = self.watch(Topic::Session(found.id), None, |daemon| (!is_next(daemon)).then_some(())) => return,
             }
         }
         let request = Send::new(found.pinned()).text(input.text.clone()).paste(input.paste).keys(input.keys.clone());

@@ -77,6 +77,15 @@ impl Handle {
                 (Action::Kept, format!("{} runs its conversation", holder.unwrap_or_default()))
             }
             Err(error) if matches!(error.code, Code::Conflict | Code::Unverifiable) => (Action::Skipped, error.message),
+            Err(error) if error.field.as_deref() == Some("cwd") => {
+                let is_shell = self
+                    .get()
+                    .core
+                    .session(line.id)
+                    .is_some_and(|it| it.agent.is_none() && crate::core::is_shell(&it.run));
+                let other_way = if is_shell { ", or `open` the shell, which then starts in another" } else { "" };
+                (Action::Failed, format!("{}. Bring that directory back{other_way}", error.message))
+            }
             Err(error) => (Action::Failed, error.message),
         };
         if action != Action::Kept {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::api::{self, Code, Done, Error, Session, Which};
-use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
+use ptykeep_shared::ids::{HostId, SessionId};
 use ptykeep_shared::name::Target;
 use ptykeep_shared::status::{signal_name, signal_number};
 use ptykeep_shared::wire::control::Request;
@@ -43,29 +43,29 @@ pub async fn list(handle: &Handle, params: api::List, _: Key<'_>) -> Result<Vec<
         Vec::from_iter(listed(core, &params).filter(|record| record.run.pane().is_some()).map(|record| record.id))
     };
     handle.verify_panes(&in_tmux).await;
-    let mut daemon = handle.get();
-    let mut wanted: Vec<(u64, SessionId, Option<Incarnation>)> = listed(&daemon.core, &params)
-        .map(|record| (record.order, record.id, record.run.host().map(|_| record.run.incarnation)))
-        .collect();
+    let mut wanted: Vec<(u64, SessionId)> = listed(&handle.get().core, &params).map(|it| (it.order, it.id)).collect();
     wanted.sort();
-    let began = Instant::now();
-    let show = |(_, id, ours): (u64, SessionId, Option<Incarnation>)| {
-        let fresh = began.elapsed() < LIST_BUDGET;
-        if let Some(incarnation) = ours
-            && (fresh || daemon.terminal(incarnation).ring().is_some_and(|ring| ring.state().exit.is_some()))
-        {
-            daemon.catch_up(incarnation);
+    let (ids, began): (Vec<SessionId>, Instant) = (wanted.into_iter().map(|(_, id)| id).collect(), Instant::now());
+    let show_all = |daemon: &mut Daemon| {
+        let mut sessions: Vec<Session> = Vec::with_capacity(ids.len());
+        for &id in &ids {
+            let fresh = began.elapsed() < LIST_BUDGET;
+            let ours = daemon.core.session(id).filter(|it| it.run.host().is_some()).map(|it| it.run.incarnation);
+            if let Some(incarnation) = ours
+                && (fresh || daemon.terminal(incarnation).ring().is_some_and(|ring| ring.state().exit.is_some()))
+            {
+                daemon.catch_up(incarnation);
+            }
+            sessions.extend(daemon.describe(id, fresh, true).ok());
         }
-        daemon.describe(id, fresh, true).ok()
+        sessions
     };
-    let mut sessions: Vec<Session> = Vec::with_capacity(wanted.len());
-    sessions.extend(wanted.into_iter().filter_map(show));
-    Ok(sessions)
+    Ok(handle.with_directories(&ids, show_all).await)
 }
 
 pub async fn get(handle: &Handle, params: api::Get, _: Key<'_>) -> Result<Session, Error> {
     let found = handle.find_verified(&params.which).await?;
-    handle.get().show(found.id, true)
+    handle.with_directories(&[found.id], |daemon| daemon.show(found.id, true)).await
 }
 
 impl Daemon {
@@ -87,7 +87,7 @@ impl Handle {
         let receipt = self.get().core.receipt(key);
         if let Some(id) = receipt {
             self.get().keep_for_request(id);
-            return Ok(id);
+            return self.get().commit().map(|()| id);
         }
         let found = self.find_verified(which).await?;
         let mut daemon = self.get();
@@ -209,7 +209,10 @@ pub async fn kill(handle: &Handle, params: api::Kill, key: Key<'_>) -> Result<Se
         Ok(())
     };
     // The program may be the very one that has filled the disk, so it is ended even if that cannot be stored.
-    let id = handle.once(&params.which, key, kill).await.or_else(|error| killed.ok_or(error))?;
+    let id = handle
+        .once(&params.which, key, kill)
+        .await
+        .or_else(|error| killed.or(handle.get().core.receipt(key)).ok_or(error))?;
     ptykeep_shared::step!("kill-recorded");
     handle.get().begin_sweep(id);
     handle.await_killed(id).await?;

@@ -9,7 +9,9 @@ use tokio::time::Instant;
 
 use super::Found;
 use crate::daemon::budget::{Budget, Share};
+use crate::daemon::waiters::Topic;
 use crate::daemon::{Daemon, Handle};
+use crate::history::{TURN, feed_until};
 use crate::screen::Screen;
 
 /// A match may begin this far back in output that has been searched already.
@@ -126,7 +128,7 @@ impl Handle {
             }
             let is_last_look = output.exit.is_some() || deadline.is_some_and(|deadline| deadline <= Instant::now());
             let is_calm = from >= output.head && (output.bytes.0.len() < FLOOD || is_last_look);
-            if is_calm && (screen || search.has_painted) && self.await_screen(found.incarnation).await.is_ok() {
+            if is_calm && (screen || search.has_painted) && self.await_screen(found.incarnation).await {
                 let count = search.count(self.get().screen(found.incarnation).0);
                 let may_be_new = search.has_painted && shown.is_none_or(|shown| count > shown);
                 if (screen && count > 0) || (may_be_new && self.was_painted(found, &search, judged).await) {
@@ -145,7 +147,10 @@ impl Handle {
             // The screen is looked at once a flood has ended.
             let pause = if is_calm { None } else { crate::daemon::after(FLOOD_PAUSE) };
             let wake = deadline.into_iter().chain(pause).min();
-            if from >= output.head && (is_late() || (self.until(wake, has_news).await.is_none() && wake == deadline)) {
+            if from >= output.head
+                && (is_late()
+                    || (self.watch(Topic::Session(found.id), wake, has_news).await.is_none() && wake == deadline))
+            {
                 return Ok(false);
             }
         }
@@ -176,7 +181,8 @@ impl Handle {
                 }
             }
             if at < since {
-                screen.feed(&bytes);
+                let taken: usize = feed_until(&mut screen, &bytes, std::time::Instant::now() + TURN);
+                bytes.truncate(taken);
             } else {
                 let mut before = shown.unwrap_or_else(|| search.count(&screen));
                 for step in frames(&bytes) {

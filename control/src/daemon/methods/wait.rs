@@ -12,6 +12,7 @@ use super::text_search::Search;
 use super::{Found, Key};
 use crate::activity::{self, Tracker, TurnProgress};
 use crate::core::Core;
+use crate::daemon::waiters::Topic;
 use crate::daemon::{Daemon, Handle, after};
 use crate::time::Now;
 
@@ -53,7 +54,7 @@ impl Handle {
             self.verify_panes(&[found.id]).await;
             let is_pane = self.get().core.session(found.id).is_some_and(|record| record.run.pane().is_some());
             let next = after(TMUX_RECHECK).filter(|_| is_pane).into_iter().chain(deadline).min();
-            match self.until(next, ended).await {
+            match self.watch(Topic::Session(found.id), next, ended).await {
                 None if next != deadline => {}
                 ended => return ended.unwrap_or(Ok(false)),
             }
@@ -81,7 +82,12 @@ impl Handle {
         };
         loop {
             let next = after(ACTIVITY_RECHECK).into_iter().chain(deadline).min();
-            match self.until(next, |daemon| Some(has_happened(daemon)).filter(|result| *result != Ok(false))).await {
+            match self
+                .watch(Topic::Session(found.id), next, |daemon| {
+                    Some(has_happened(daemon)).filter(|result| *result != Ok(false))
+                })
+                .await
+            {
                 None if next != deadline => {}
                 result => return result.unwrap_or(Ok(false)),
             }
@@ -124,7 +130,8 @@ impl Handle {
                 .into_iter()
                 .chain(deadline)
                 .min();
-            self.until(next, |daemon| (daemon.has_ended(found) != Ok(false)).then_some(())).await;
+            self.watch(Topic::Session(found.id), next, |daemon| (daemon.has_ended(found) != Ok(false)).then_some(()))
+                .await;
         }
     }
 }
@@ -178,7 +185,8 @@ pub async fn wait(handle: &Handle, params: Wait, _: Key<'_>) -> Result<Waited, E
     if happened {
         handle.verify_owner(&found.pinned()).await;
     }
-    Ok(Waited { happened, since, session: handle.get().show(found.id, happened)? })
+    let session = handle.with_directories(&[found.id], |daemon| daemon.show(found.id, happened)).await?;
+    Ok(Waited { happened, since, session })
 }
 
 fn targets(core: &Core, params: &WaitMany) -> Result<Vec<WaitTarget>, Error> {

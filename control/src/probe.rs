@@ -15,24 +15,39 @@ use tokio::sync::Semaphore;
 const AT_ONCE: usize = 8;
 /// With those that are past them.
 pub const MOST_THREADS: usize = 64;
+const SEARCH_THREADS: usize = 16;
 /// A mount that takes longer over one name is taken to hang, until it answers.
 const MOUNT_TIMEOUT: Duration = Duration::from_millis(500);
 /// As in the kernel.
 const MOST_LINKS: usize = 40;
 
-/// Gives `None` if the call has not returned in time.
+async fn on_thread<T: Send + 'static>(
+    threads: &'static Semaphore,
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    let thread = threads.acquire().await.ok()?;
+    let answer = tokio::task::spawn_blocking(move || {
+        let _thread = thread;
+        call()
+    });
+    answer.await.ok()
+}
+
+/// For a call that goes through [`resolve`]. Gives `None` if it has not returned in time.
 pub async fn run<T: Send + 'static>(timeout: Duration, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     static TURNS: Semaphore = Semaphore::const_new(AT_ONCE);
-    static THREADS: Semaphore = Semaphore::const_new(MOST_THREADS);
+    static THREADS: Semaphore = Semaphore::const_new(MOST_THREADS - SEARCH_THREADS);
     let probe = async {
-        let (_turn, thread) = (TURNS.acquire().await.ok()?, THREADS.acquire().await.ok()?);
-        let answer = tokio::task::spawn_blocking(move || {
-            let _thread = thread;
-            call()
-        });
-        answer.await.ok()
+        let _turn = TURNS.acquire().await.ok()?;
+        on_thread(&THREADS, call).await
     };
     tokio::time::timeout(timeout, probe).await.ok()?
+}
+
+/// Like [`run`], for a search of an agent's files. These have threads of their own, since each one that hangs keeps its thread.
+pub async fn search<T: Send + 'static>(timeout: Duration, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    static THREADS: Semaphore = Semaphore::const_new(SEARCH_THREADS);
+    tokio::time::timeout(timeout, on_thread(&THREADS, call)).await.ok()?
 }
 
 /// Runs a call on a mount, once no other thread is in one.

@@ -116,6 +116,7 @@ impl Handle {
     /// Ends, but not while this process alone keeps terminals open. The other control has brought the executable of a host
     /// that can adopt them, and finds that host by its files.
     async fn give_way(&self) -> ! {
+        self.get().store.handle_root_lost();
         loop {
             let current: Option<Generation> = Generation::current(&self.get().dir);
             if let Some(current) = current {

@@ -14,7 +14,7 @@ use super::terminal::{Held, Terminal};
 use super::timers::Timer;
 use super::waiters::Topic;
 use super::{Daemon, Phase};
-use crate::history::{ANSWER, Finding};
+use crate::history::{ANSWER, Finding, TURN as SCREEN_TURN};
 use crate::screen::Sign;
 use crate::time::Now;
 
@@ -87,7 +87,7 @@ impl Daemon {
             return 0;
         }
         let Some(id) = self.core.session_of(incarnation).map(|record| record.id) else { return 0 };
-        let (mut taken, deadline): (usize, Instant) = (0, Instant::now() + ANSWER);
+        let (mut taken, began): (usize, Instant) = (0, Instant::now());
         self.release_stored_signs(incarnation);
         while taken < most
             && let Some(Terminal { held: Some(held), history, active_at, .. }) = self.terminals.get_mut(&incarnation)
@@ -97,6 +97,7 @@ impl Daemon {
             let findings = history.drain(&held.ring, now, &mut self.buffer);
             taken += history.end().since(from);
             *active_at = now.awake;
+            let deadline: Instant = if history.is_outrun() { began + SCREEN_TURN } else { began + ANSWER };
             self.act_on((id, incarnation), findings, (scanned, deadline), now);
             self.terminal(incarnation).publish(now);
             if self.terminal(incarnation).unstored_signs.is_some() {

@@ -16,7 +16,8 @@ use crate::time::Now;
 
 /// An agent is looked at this long after its output, and so no more often.
 const LOOK_AFTER_MS: u64 = 1000;
-const GLANCE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
+/// A session's store is not asked again meanwhile, so one that hangs takes few threads.
+const GLANCE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3600);
 
 /// The agent that a session was opened with; or else the one in its foreground, or the one that it is bound to.
 fn agent_of(record: &SessionRecord, kinds: &Kinds) -> Option<RunningAgent> {
@@ -108,7 +109,7 @@ impl Handle {
             let env = sys::environment_of(process.pid);
             kind.store().is_none_or(|store| store.glance(&env, &conversation) == Presence::Present)
         };
-        let is_there = crate::probe::run(GLANCE_TIMEOUT, is_there).await.unwrap_or(false);
+        let is_there = crate::probe::search(GLANCE_TIMEOUT, is_there).await.unwrap_or(false);
         let mut daemon = self.get();
         daemon.asking_stores.remove(&id);
         let Some(record) = daemon.core.session(id).filter(|_| is_there) else { return };

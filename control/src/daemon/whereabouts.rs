@@ -51,7 +51,7 @@ impl Handle {
         let mut daemon = self.get();
         let Some(terminal) = daemon.terminals.get_mut(&incarnation) else { return };
         let Some(spelling) = terminal.spelling.as_mut().filter(|spelling| spelling.real == real) else { return };
-        (spelling.path, spelling.answered_by) = (Some(path.unwrap_or(real)), None);
+        (spelling.path, spelling.answered_by) = (path.or(spelling.path.take()).or(Some(real)), None);
         terminal.whereabouts.stamps = None;
         daemon.record_directory(incarnation);
         daemon.commit_quietly();

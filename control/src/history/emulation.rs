@@ -38,6 +38,8 @@ pub(super) struct Emulation {
     pub offset: Offset,
     next_mark: u64,
     pub pace: Pace,
+    /// It has failed to catch up for an answer, and has not since.
+    is_outrun: bool,
 }
 
 /// Feeds a screen until the deadline, and gives how many bytes it has taken. It takes some however late it is.
@@ -61,14 +63,26 @@ impl History {
         let bytes = fs::read(checkpoint_path(&self.folder)).unwrap_or_default();
         let loaded = checkpoint::decode(&bytes).map(|(summary, size, snapshot)| {
             let screen = Screen::from_snapshot(size, snapshot, lines);
-            Emulation { screen, offset: summary.offset, next_mark: summary.next_mark, pace: Pace::default() }
+            Emulation {
+                screen,
+                offset: summary.offset,
+                next_mark: summary.next_mark,
+                pace: Pace::default(),
+                is_outrun: false,
+            }
         });
         Box::new(loaded.unwrap_or_else(|| {
             if !bytes.is_empty() && self.refusal().is_none() {
                 tracing::warn!(folder = %self.folder.display(), "a checkpoint is damaged; replaying the journal");
                 self.saved = Some(Summary { last_output_at: self.last_output_at(), ..Summary::default() });
             }
-            Emulation { screen: Screen::new(self.size, lines), offset: Offset(0), next_mark: 0, pace: Pace::default() }
+            Emulation {
+                screen: Screen::new(self.size, lines),
+                offset: Offset(0),
+                next_mark: 0,
+                pace: Pace::default(),
+                is_outrun: false,
+            }
         }))
     }
 
@@ -80,7 +94,7 @@ impl History {
         deadline: Instant,
     ) -> &mut Emulation {
         let mut emulation = self.emulation.take().unwrap_or_else(|| self.load());
-        let Emulation { screen, offset, next_mark, pace } = &mut *emulation;
+        let Emulation { screen, offset, next_mark, pace, .. } = &mut *emulation;
         let (mut buffer, mut refused_until, mut has_fed) = (Vec::new(), Offset(0), false);
         loop {
             let mark = ring.and_then(|ring| ring.mark_from(*next_mark));
@@ -126,15 +140,32 @@ impl History {
         emulation.pace.time_for(to.since(emulation.offset).saturating_sub(skipped))
     }
 
-    /// Brings the screen up to `to` if that can be done by the deadline. It stops as soon as it is clear that it cannot, so
-    /// that a program which prints more than can be emulated costs its callers no time.
-    fn try_to_reach(&mut self, ring: Option<&Ring>, to: Offset, deadline: Instant) -> &mut Emulation {
-        while self.emulation.is_none() || Instant::now() + self.time_to(to) < deadline {
-            if self.advance(ring, (to, 0), deadline.min(Instant::now() + TURN)).offset >= to {
-                break;
-            }
+    /// Brings the screen up to `to`, or as far as it gets by the deadline. If `may_give_up`, or if the last attempt has failed, it
+    /// stops after a turn when the rest seems hopeless. So a program that outruns the emulator holds control up once at most.
+    fn try_to_reach(
+        &mut self,
+        ring: Option<&Ring>,
+        to: Offset,
+        deadline: Instant,
+        may_give_up: bool,
+    ) -> &mut Emulation {
+        let was_outrun: bool = self.is_outrun();
+        let mut is_outrun: bool = was_outrun;
+        let mut is_late: bool = was_outrun && Instant::now() >= deadline;
+        while !is_late && self.take_turn(ring, to) < to {
+            let rest: Duration = if may_give_up || was_outrun { self.time_to(to) } else { Duration::ZERO };
+            is_late = Instant::now() + rest >= deadline;
+            is_outrun |= is_late && !may_give_up;
         }
-        self.advance(ring, (Offset(0), 0), deadline)
+        let emulation: &mut Emulation = self.advance(ring, (Offset(0), 0), deadline);
+        emulation.is_outrun = is_outrun && emulation.offset < to;
+        emulation
+    }
+
+    /// Whether the screen has failed to catch up for an answer, and still needs longer than the next one may take.
+    pub fn is_outrun(&self) -> bool {
+        let end: Option<Offset> = self.reading.as_ref().map(|reading| reading.offset);
+        self.emulation.as_ref().is_some_and(|it| it.is_outrun) && end.is_some_and(|end| self.time_to(end) > ANSWER)
     }
 
     /// Brings the screen nearer to `to` for one turn, and gives its offset.
@@ -144,13 +175,13 @@ impl History {
 
     /// The screen as of `to` or later, if it gets there by the deadline.
     pub fn screen(&mut self, ring: Option<&Ring>, to: Offset, deadline: Instant) -> &mut Screen {
-        &mut self.try_to_reach(ring, to, deadline).screen
+        &mut self.try_to_reach(ring, to, deadline, false).screen
     }
 
     /// The screen with all output if it takes that in this time, and the offset of that.
     pub fn current_screen(&mut self, ring: Option<&Ring>, time: Duration) -> (&mut Screen, Offset) {
         let end = self.end();
-        let emulation = self.try_to_reach(ring, end, Instant::now() + time);
+        let emulation = self.try_to_reach(ring, end, Instant::now() + time, time < ANSWER);
         (&mut emulation.screen, emulation.offset)
     }
 
@@ -206,7 +237,7 @@ impl History {
         if !fresh || summary.offset >= end {
             return summary;
         }
-        self.screen(ring, end, Instant::now() + ANSWER);
+        self.try_to_reach(ring, end, Instant::now() + ANSWER, true);
         self.summarize()
     }
 

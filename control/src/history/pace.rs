@@ -14,7 +14,7 @@ pub struct Pace {
     time: Duration,
 }
 
-fn cpu_time() -> Duration {
+pub fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 

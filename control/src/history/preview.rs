@@ -11,10 +11,13 @@ use ptykeep_shared::ring::Ring;
 
 use super::History;
 use super::emulation::{PIECE, TURN, feed_until};
+use super::pace::cpu_time;
 use crate::screen::Screen;
 
-/// For the search for modes, and again for the last part of the output.
-const STAGE: Duration = Duration::from_millis(80);
+/// The CPU time for the search for modes.
+const SEARCH: Duration = Duration::from_millis(250);
+/// The CPU time for the last part of the output.
+const LAST_PART: Duration = Duration::from_millis(40);
 /// The last part has at least this many bytes, whatever they cost.
 const SHORTEST_END: usize = 256;
 
@@ -28,14 +31,14 @@ pub struct Preview {
     searched_for: Duration,
 }
 
-/// Modes, margins, key protocols, the cursor's shape, and what goes to the window.
+/// Resets, modes, margins, key protocols, the cursor's shape, and what goes to the window.
 fn outlasts_repaint(sequence: &[u8]) -> bool {
     matches!(
         sequence,
-        [_, b'[', .., b'h' | b'l' | b'r' | b'q']
+        [_, b'[', .., b'h' | b'l' | b'r' | b'q' | b'p']
             | [_, b'[', b'<'..=b'>', .., b'u' | b'm']
             | [_, b']', ..]
-            | [_, b'=' | b'>']
+            | [_, b'=' | b'>' | b'c']
     )
 }
 
@@ -49,7 +52,7 @@ impl History {
         if let Some(size) = ring.map(|ring| ring.state().size).filter(|&size| size != screen.size()) {
             screen.resize(size);
         }
-        let from: Offset = end.back(real.pace.bytes_in(STAGE).max(SHORTEST_END)).max(real.offset);
+        let from: Offset = end.back(real.pace.bytes_in(LAST_PART).max(SHORTEST_END)).max(real.offset);
         Preview {
             screen,
             offset: real.offset,
@@ -79,16 +82,18 @@ impl Preview {
     }
 
     fn take_modes(&mut self, bytes: &[u8]) {
-        let (began, time_left) = (Instant::now(), STAGE.saturating_sub(self.searched_for));
+        let (began, time_left): (Duration, Duration) = (cpu_time(), SEARCH.saturating_sub(self.searched_for));
         let mut kept: Vec<u8> = Vec::new();
         self.scanner.scan(bytes, |token, _| match token {
             Token::Sequence(sequence) if outlasts_repaint(sequence) => kept.extend(sequence),
             _ => {}
         });
-        feed_until(&mut self.screen, &kept, began + time_left);
-        self.searched_for += began.elapsed();
+        for part in kept.chunks(256).take_while(|_| cpu_time() < began + time_left) {
+            self.screen.feed(part);
+        }
+        self.searched_for += cpu_time() - began;
         self.offset += bytes.len();
-        if self.searched_for >= STAGE {
+        if self.searched_for >= SEARCH {
             self.offset = self.last_part.0;
             self.screen.gap();
         } else if self.offset >= self.last_part.0 {

@@ -62,7 +62,7 @@ pub struct Store {
     /// The installation's directory.
     root: PathBuf,
     /// That directory as it was when control took its lock. One that has been made anew may be another control's.
-    locked_root: File,
+    locked_root: Option<File>,
     backup: Backup,
     residue: Residue,
     /// Holds the database and the stamp.
@@ -178,14 +178,19 @@ impl Store {
 
     fn has_root(&self) -> bool {
         let identity = |found: io::Result<fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
-        identity(self.root.metadata()) == identity(self.locked_root.metadata())
+        self.locked_root.as_ref().is_some_and(|locked| identity(self.root.metadata()) == identity(locked.metadata()))
     }
 
     /// Control has the lock of the directory that is now at the root's path.
     pub fn handle_root_locked(&mut self) {
         if let Ok(root) = File::open(&self.root) {
-            self.locked_root = root;
+            self.locked_root = Some(root);
         }
+    }
+
+    /// Another control has it, so no file there may be replaced.
+    pub fn handle_root_lost(&mut self) {
+        self.locked_root = None;
     }
 
     fn open_stamp(&self) -> io::Result<File> {
@@ -251,7 +256,9 @@ impl Store {
 
     /// After [`Scrub::run`]. The backup follows at the next sync.
     pub fn finish_scrub(&mut self) {
-        if self.has_root() && self.residue.finish_scrub(&self.contents) && self.use_draft() {
+        if !self.has_root() || self.database.is_none() {
+            self.residue.abandon_scrub();
+        } else if self.residue.finish_scrub(&self.contents) && self.use_draft() {
             self.residue.handle_replaced();
         }
     }

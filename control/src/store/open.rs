@@ -128,7 +128,7 @@ impl Store {
         check_backup(&backup::path(root))?;
         let (root, contents, sizes) = (root.to_owned(), Contents::default(), Sizes::default());
         let mut store = Store {
-            locked_root: fs::File::open(&root)?,
+            locked_root: Some(fs::File::open(&root)?),
             backup: Default::default(),
             residue: Residue::of(folder.clone()),
             root,

@@ -45,6 +45,7 @@ pub struct Scrub {
 
 impl Scrub {
     pub fn run(self) {
+        let _ = fs::remove_dir_all(&self.path);
         match database::write_new(&self.path, &self.contents) {
             Ok(database) => drop(self.done.send(database)),
             Err(error) => tracing::warn!("cannot take deleted records out of the store's files: {error}"),
@@ -99,6 +100,10 @@ impl Residue {
             let _ = fs::remove_dir_all(path);
         }
         is_draft
+    }
+
+    pub fn abandon_scrub(&mut self) {
+        self.is_there |= self.scrub.take().is_some();
     }
 
     /// A new database has taken the place of the old. It has residue only if something was deleted while it was written.

@@ -65,7 +65,7 @@ fn a_program_that_outruns_the_emulator_can_be_read_with_its_modes() {
     // Each frame fills every cell, and all of them take hours.
     let frames = |text: &str| format!(r#"yes "$(printf '\033[41m\033[2J\033[42m\033[H\033[2J{text}')""#);
     let script = format!(
-        r"{} | head -n 20000; printf '\033[?2004h'; {} | head -n 20000; : > printed; exec sleep 600",
+        r"printf '\033[?1000h'; {} | head -n 20000; printf '\033c\033[?2004h'; {} | head -n 20000; : > printed; exec sleep 600",
         frames("early"),
         frames("late")
     );
@@ -75,7 +75,8 @@ fn a_program_that_outruns_the_emulator_can_be_read_with_its_modes() {
     let snapshot = ask_all(&sandbox, [json!({"method": "session.snapshot", "params": {"session": "a"}})].into_iter());
     let snapshot = &snapshot[0]["result"];
     assert_eq!(snapshot["offset"], sandbox.json(&["show", "a"])["offset"]);
-    assert!(snapshot["bytes"].as_str().unwrap().contains("\x1b[?2004h"));
+    let has_mode = |mode: &str| snapshot["bytes"].as_str().unwrap().contains(&format!("\x1b[?{mode}h"));
+    assert!(has_mode("2004") && !has_mode("1000"));
     sandbox.text(&["kill", "a"]);
 }
 

@@ -3,7 +3,8 @@
 use std::fs;
 
 use crate::daemons::files_under;
-use crate::support::{Sandbox, until};
+use crate::steps::assert_reached;
+use crate::support::{Sandbox, is_running, until};
 
 const SECRETS: [&str; 2] = ["variable-8f3a1c", "queued-77b0e2"];
 
@@ -48,4 +49,21 @@ fn they_are_gone_after_a_shutdown() {
     let sandbox = after_a_deletion();
     sandbox.text(&["shutdown"]);
     assert!(!SECRETS.iter().any(|secret| is_in_a_file(&sandbox, secret)));
+}
+
+#[test]
+fn a_crash_at_any_step_of_a_scrub_loses_no_record() {
+    for step in ["rebuild-written", "rebuild-old-aside", "rebuild-swapped"] {
+        let sandbox = after_a_deletion();
+        sandbox.script("kept", "exit 3");
+        let kept = sandbox.wait_for_exit("kept")["id"].take();
+        let control = sandbox.control_pid();
+        sandbox.fault(step, "crash");
+        sandbox.text(&["control", "stop"]);
+        until("control has ended", || !is_running(control));
+        assert_reached(&sandbox, step);
+        assert_eq!((sandbox.json(&["show", "kept"])["id"].take(), sandbox.warnings()), (kept, "[]".into()), "{step}");
+        sandbox.text(&["shutdown"]);
+        assert!(!SECRETS.iter().any(|secret| is_in_a_file(&sandbox, secret)), "{step}");
+    }
 }

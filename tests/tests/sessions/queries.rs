@@ -105,3 +105,16 @@ fn bells_and_notifications_are_events_at_a_limited_rate() {
     assert!((1..10).contains(&attention("bell").len()));
     assert_eq!(attention("title").len(), 0);
 }
+
+#[test]
+fn a_costly_burst_leaves_later_replies_and_pastes_right() {
+    let sandbox = Sandbox::new();
+    let puppet = Puppet::start(&sandbox, "a");
+    sandbox.text(&["resize", "a", "200x50"]);
+    puppet.print("\x1b[41m\x1b[H\x1b[2J\x1b[42m\x1b[2Jx".repeat(50) + "\x1b[m");
+    sandbox.text(&["read", "a"]);
+    puppet.print("an ordinary line\r\n".repeat(200) + "\x1b[?2004h\x1b[7;9H\x1b[6n");
+    assert_eq!(puppet.input_until("R"), "\x1b[7;9R");
+    sandbox.text(&["send", "a", "--paste", "a\nb"]);
+    assert_eq!(puppet.input(), "\x1b[200~a\nb\x1b[201~");
+}

@@ -296,20 +296,21 @@ impl Handle {
     async fn consult_store(&self, decision: &Decision, launch: &Launch) -> Result<Comeback, Error> {
         let Some(inquiry) = Inquiry::about(&self.get().core, decision, launch) else { return Ok(Comeback::Resume) };
         let silent = || Err(Code::Unverifiable.error("the agent's files do not answer. Nothing was started"));
-        probe::run(STORE_TIMEOUT, move || inquiry.answer()).await.unwrap_or_else(silent)
+        probe::search(STORE_TIMEOUT, move || inquiry.answer()).await.unwrap_or_else(silent)
     }
 
-    /// For a shell whose last directory is gone or does not answer: the one that it started in, or the nearest above.
+    /// For a shell whose last directory is gone: the one that it started in, or the nearest above.
     async fn directory_in_place_of_last(&self, id: SessionId) -> Option<Bytes> {
         let run = self.get().core.session(id).map(|record| record.run.clone()).filter(crate::core::is_shell)?;
         let [last, first] =
             [run.last_cwd.as_ref().unwrap_or(&run.cwd), &run.cwd].map(|it| PathBuf::from(it.as_os_str()));
         for (rank, path) in [&*last, &*first].into_iter().chain(last.ancestors()).enumerate() {
             let asked: PathBuf = path.to_owned();
-            if probe::run(DIRECTORY_TIMEOUT, move || probe::resolve(&asked).is_ok_and(|real| real.is_dir())).await
-                == Some(true)
-            {
-                return (rank > 0).then(|| path.to_owned().into());
+            match probe::run(DIRECTORY_TIMEOUT, move || probe::resolve(&asked).map(|real| real.is_dir())).await? {
+                Ok(true) => return (rank > 0).then(|| path.to_owned().into()),
+                // No answer is no proof that it is gone.
+                Err(error) if error.kind() == std::io::ErrorKind::TimedOut => return None,
+                Ok(false) | Err(_) => {}
             }
         }
         None

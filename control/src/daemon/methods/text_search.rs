@@ -21,6 +21,8 @@ const COMPILED_SIZES: [usize; 7] = [16 << 10, 64 << 10, 256 << 10, 1 << 20, 2 <<
 /// After more output than this at once the screen is not looked at: that would slow a flood to the emulator's pace.
 const FLOOD: usize = 64 << 10;
 const FLOOD_PAUSE: std::time::Duration = std::time::Duration::from_millis(50);
+/// Between two looks at a screen that is far behind.
+const LAG_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 /// A replay begins this far before the output that it judges, to have the cells that were not painted again.
 const REPLAY_CONTEXT: usize = 1 << 20;
 /// It judges no more than this, the latest.
@@ -128,7 +130,12 @@ impl Handle {
             }
             let is_last_look = output.exit.is_some() || deadline.is_some_and(|deadline| deadline <= Instant::now());
             let is_calm = from >= output.head && (output.bytes.0.len() < FLOOD || is_last_look);
-            if is_calm && (screen || search.has_painted) && self.await_screen(found.incarnation).await {
+            let needs_screen = is_calm && (screen || search.has_painted);
+            let is_lagging = needs_screen && !self.await_screen(found.incarnation).await;
+            if is_lagging && screen && self.look_at_screen(found.incarnation, |it, _| search.count(it) > 0).await {
+                return Ok(true);
+            }
+            if needs_screen && !is_lagging {
                 let count = search.count(self.get().screen(found.incarnation).0);
                 let may_be_new = search.has_painted && shown.is_none_or(|shown| count > shown);
                 if (screen && count > 0) || (may_be_new && self.was_painted(found, &search, judged).await) {
@@ -145,7 +152,11 @@ impl Handle {
             };
             let is_late = || deadline.is_some_and(|deadline| deadline <= Instant::now());
             // The screen is looked at once a flood has ended.
-            let pause = if is_calm { None } else { crate::daemon::after(FLOOD_PAUSE) };
+            let pause = match (is_calm, is_lagging) {
+                (false, _) => crate::daemon::after(FLOOD_PAUSE),
+                (true, true) => crate::daemon::after(LAG_PAUSE),
+                (true, false) => None,
+            };
             let wake = deadline.into_iter().chain(pause).min();
             if from >= output.head
                 && (is_late()

@@ -30,6 +30,8 @@ for my $page (@pages) {
     # The compiler's other automatic traits come and go with its versions.
     delete @traits{ grep /^(Structural|Freeze|Un|RefUnwind|Trivial)/, keys %traits };
 
+    # A constant's value may change, as VERSION's does.
+    $declaration =~ s/ = .*;/;/s if $kind eq 'constant';
     $lines{ $kind =~ /fn|type|constant/ ? "$item: " . text($declaration) : "$item: $kind" } = 1;
     $lines{"$item: " . text($_)} = 1 for @fields, @members;
     $lines{"$item: impl $_"} = 1 for keys %traits;

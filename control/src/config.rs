@@ -115,6 +115,7 @@ fn pane_size<'de, D: Deserializer<'de>>(value: D) -> Result<Size, D::Error> {
 fn kinds<'de, D: Deserializer<'de>>(value: D) -> Result<BTreeMap<String, Kind>, D::Error> {
     let mut kinds: BTreeMap<String, Kind> = Kind::built_in().clone();
     for (name, kind) in BTreeMap::<String, Kind>::deserialize(value)? {
+        kind.signals().check().map_err(|why| Error::custom(format!("the kind {name:?} has a {why}")))?;
         let kind = match kinds.get(&name) {
             Some(built_in) => kind.completed_by(built_in),
             None => kind,
@@ -255,5 +256,12 @@ mod tests {
             let error = parsed(&format!("# a comment\n{line}\n")).unwrap_err();
             assert!(error.starts_with(&format!("config.toml, line 2 (`{line}`): ")), "{error}");
         }
+    }
+
+    #[test]
+    fn every_built_in_pattern_compiles_and_a_bad_one_is_named() {
+        assert!(Kind::built_in().values().all(|kind| kind.signals().check().is_ok()));
+        let error = toml::from_str::<Config>("[agents.mine]\nstart = ['x']\nsignals.input = '('").unwrap_err();
+        assert!(error.message().contains("\"mine\" has a bad `signals.input`"), "{error}");
     }
 }

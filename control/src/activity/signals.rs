@@ -1,5 +1,7 @@
 //! How a kind of agent shows its state and its input line: the table `signals` of its description.
 
+use std::sync::{Arc, OnceLock};
+
 use ptykeep_shared::api::ActivityState;
 use regex::Regex;
 use serde::Deserialize;
@@ -10,26 +12,34 @@ use crate::screen::CursorText;
 const CURSOR: &str = "\u{1}";
 
 /// A regular expression, in which `^` and `$` match at each line and `{cursor}` at the cursor.
+///
+/// It is compiled when it is first used. Every command reads the built-in kinds, and compiling all theirs takes milliseconds.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-struct Pattern(Regex);
+#[serde(transparent)]
+struct Pattern {
+    text: String,
+    #[serde(skip)]
+    compiled: Arc<OnceLock<Regex>>,
+}
 
-impl TryFrom<String> for Pattern {
-    type Error = regex::Error;
+impl Pattern {
+    fn compile(&self) -> Result<Regex, regex::Error> {
+        regex::RegexBuilder::new(&self.text.replace("{cursor}", CURSOR)).multi_line(true).build()
+    }
 
-    fn try_from(text: String) -> Result<Pattern, regex::Error> {
-        regex::RegexBuilder::new(&text.replace("{cursor}", CURSOR)).multi_line(true).build().map(Pattern)
+    fn regex(&self) -> &Regex {
+        self.compiled.get_or_init(|| self.compile().expect("Signals::check has passed it"))
     }
 }
 
 impl PartialEq for Pattern {
     fn eq(&self, other: &Pattern) -> bool {
-        self.0.as_str() == other.0.as_str()
+        self.text == other.text
     }
 }
 
 fn matches(pattern: &Option<Pattern>, text: &str) -> bool {
-    pattern.as_ref().is_some_and(|pattern| pattern.0.is_match(text))
+    pattern.as_ref().is_some_and(|pattern| pattern.regex().is_match(text))
 }
 
 /// What a kind shows. With none of it, the kind is sent to like any other program.
@@ -74,6 +84,25 @@ fn plain(text: &str) -> String {
 }
 
 impl Signals {
+    /// Names a pattern that is no regular expression. Signals from config.toml must pass this before they are used.
+    pub fn check(&self) -> Result<(), String> {
+        let patterns: [(&str, &Option<Pattern>); 7] = [
+            ("short_turn", &self.short_turn),
+            ("blocked_title", &self.blocked_title),
+            ("working_title", &self.working_title),
+            ("ready_title", &self.ready_title),
+            ("input", &self.input),
+            ("pasted", &self.pasted),
+            ("dropped", &self.dropped),
+        ];
+        for (name, pattern) in patterns {
+            if let Some(Err(error)) = pattern.as_ref().map(Pattern::compile) {
+                return Err(format!("bad `signals.{name}`: {error}"));
+            }
+        }
+        Ok(())
+    }
+
     /// Whether there is anything to tell readiness by.
     pub fn tell_readiness(&self) -> bool {
         self.reports || self.ready_title.is_some() || self.input.is_some()
@@ -90,7 +119,7 @@ impl Signals {
     }
 
     pub(super) fn without_dropped(&self, text: String) -> String {
-        self.dropped.as_ref().map_or(text.clone(), |pattern| pattern.0.replace_all(&text, "").into_owned())
+        self.dropped.as_ref().map_or(text.clone(), |pattern| pattern.regex().replace_all(&text, "").into_owned())
     }
 
     pub fn skips_short_turns(&self) -> bool {
@@ -123,7 +152,9 @@ impl Signals {
     }
 
     fn shows(&self, screen: &str, paste: &str) -> bool {
-        let Some(found) = self.pasted.as_ref().and_then(|pattern| pattern.0.captures(screen)) else { return false };
+        let Some(found) = self.pasted.as_ref().and_then(|pattern| pattern.regex().captures(screen)) else {
+            return false;
+        };
         let is_its_end = |text: &str| !text.trim().is_empty() && plain(paste).ends_with(&plain(text));
         found.name("text").is_none_or(|text| is_its_end(text.as_str()))
     }

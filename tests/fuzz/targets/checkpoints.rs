@@ -60,7 +60,7 @@ fn go_on(file: &[u8], size: Size, output: &[u8]) {
     let [mut history, mut next] = [(); 2].map(|()| History::new(Rc::clone(&archive), Incarnation(1), size));
 
     let mut ring = Ring::create(Incarnation(1), 0, size, None).unwrap();
-    history.follow(&ring, NOW);
+    history.follow(&ring, NOW, None);
     let (before, after) = output.split_at(output.len() / 2);
     for mut part in [before, after] {
         ring.fill(NOW.awake, |window| std::io::Read::read(&mut part, window)).unwrap();

@@ -144,7 +144,7 @@ fn check_screens(stretches: &[(Size, Vec<u8>)], queries: &[(Query, u64)], seed: 
             assert!(!texts.any(|text| text.contains(char::is_control)));
             None
         }
-        Notice::Sign(..) | Notice::FocusReports(_) => None,
+        Notice::Sign(..) | Notice::FocusReports(_) | Notice::SizeReports(_) | Notice::Directory(_) => None,
     });
     assert_eq!(skimmed.collect::<Vec<(Query, u64)>>(), queries);
     whole

@@ -253,6 +253,7 @@ impl Daemon {
             Effect::Retire(incarnation) => {
                 let (history, ring) = self.terminal(incarnation).parts();
                 history.settle(ring);
+                self.archive.mark_earlier(incarnation);
                 self.release(incarnation);
                 self.terminals.remove(&incarnation);
             }

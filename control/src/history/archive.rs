@@ -13,6 +13,9 @@ use super::Journal;
 use super::quota::Quota;
 use crate::config::Config;
 
+/// In the folder of a session's earlier run. Its tag makes release 0.1.0, which would delete that folder, leave it as it is.
+const EARLIER_MARK: &str = "earlier";
+
 /// What all histories of an installation have in common.
 pub struct Archive {
     /// The installation's directory.
@@ -37,7 +40,7 @@ impl Drop for Sparing<'_> {
 
 /// Why a history's folder must be left as it is, if a later release has written any file in it.
 pub(super) fn refusal(folder: &Path) -> Option<String> {
-    fs::read_dir(folder).ok()?.flatten().find_map(|entry| {
+    fs::read_dir(folder).ok()?.flatten().filter(|entry| entry.file_name() != EARLIER_MARK).find_map(|entry| {
         let (path, mut start) = (entry.path(), [0; Tag::LENGTH]);
         File::open(&path).and_then(|mut file| file.read_exact(&mut start)).ok()?;
         let newer = journal::TAG.newer(&start).or(checkpoint::TAG.newer(&start))?;
@@ -78,6 +81,13 @@ impl Archive {
         self.refusal(incarnation).map_or(Ok(()), |why| Err(io::Error::other(why)))?;
         let _ = fs::remove_dir_all(&to);
         fs::rename(from, to).map(|()| true)
+    }
+
+    /// Has an earlier run's history outlast a rollback.
+    pub fn mark_earlier(&self, incarnation: Incarnation) {
+        let mut tag: Tag = journal::TAG;
+        tag.version = u16::MAX;
+        let _ = fs::write(self.folder(incarnation).join(EARLIER_MARK), tag.bytes());
     }
 
     pub fn spare(&self) -> Sparing<'_> {

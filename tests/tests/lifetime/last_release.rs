@@ -103,3 +103,20 @@ fn its_sessions_go_on_through_an_upgrade_and_a_rollback() {
     }
     counter.finish();
 }
+
+#[test]
+#[ignore = "needs the last release, which tests/matrix.sh builds"]
+fn an_earlier_run_outlasts_a_rollback() {
+    let mut sandbox = under_the_last_release();
+    sandbox.script("kept", "exec sleep 600");
+    sandbox.executable = built().join(CONTROL);
+    sandbox.json(&["upgrade"]);
+    let first = sandbox.script("job", "echo first")["incarnation"].take();
+    sandbox.wait_for_exit("job");
+    sandbox.json(&["open", "job", "--", "sleep", "600"]);
+    sandbox.json(&["upgrade", "--rollback"]);
+    sandbox.text(&["label", "job", "changed=by the last release"]);
+    assert_eq!(sandbox.warnings(), "[]");
+    sandbox.json(&["upgrade"]);
+    assert_eq!(sandbox.text(&["output", "job", "--incarnation", first.as_str().unwrap()]), "first\r\n");
+}

@@ -190,6 +190,9 @@ impl Handle {
         step!("load-stored");
         let named: HashSet<Incarnation> = self.get().core.sessions().flat_map(SessionRecord::incarnations).collect();
         moved.into_iter().filter(|it| !named.contains(it)).for_each(|it| archive.delete(it));
+        for run in self.get().core.sessions().flat_map(|record| &record.earlier) {
+            archive.mark_earlier(run.incarnation);
+        }
         result.map(|()| reply)
     }
 

@@ -63,7 +63,7 @@ impl Handle {
     /// The incarnation whose history is asked for, which may be an earlier one.
     async fn find_history(&self, which: &Which) -> Result<Found, Error> {
         let earlier = self.get().core.find_earlier(which).map(|(id, run)| Found { id, incarnation: run.incarnation });
-        // A rollback to 0.1.0 deletes such a history, and leaves its record.
+        // A backup that 0.1.0 has saved after a rollback has the record without the history.
         let is_kept = |found: &Found| self.get().archive.folder(found.incarnation).exists();
         match earlier.filter(is_kept) {
             Some(found) => Ok(found),

@@ -7,7 +7,8 @@ cd "$(dirname "$0")/.."
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 work=$target/matrix
 
-cargo build --workspace
+# The executables that the tests use. `cargo build` would compile them again, with fewer features in their dependencies.
+cargo test --locked --workspace --no-run
 if [ ! -d "$work/cargo" ]; then
     # Another target folder keeps target/debug's executables as they are; these files save building the dependencies.
     mkdir -p "$work/cargo"

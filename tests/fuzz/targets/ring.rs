@@ -131,7 +131,7 @@ impl Control {
         self.history.take_if(|_| restarts);
         let history = self.history.get_or_insert_with(|| {
             let mut history = History::new(Rc::clone(&self.archive), Incarnation(1), Size::clamped(20, 4));
-            history.follow(ring, NOW);
+            history.follow(ring, NOW, None);
             history
         });
         for _ in 0..PATIENCE {

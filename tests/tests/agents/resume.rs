@@ -64,8 +64,9 @@ fn three_in_one_folder_come_back_each_as_it_was(rig: &Rig, kind: &str) {
         assert_eq!(rig.conversation("silent"), silent);
     }
     assert!(!processes.iter().any(|&pid| is_running(pid)));
-    assert_eq!(agent_processes(rig, kind).len(), processes.len());
-    assert_eq!(rig.json(&["agent", "find"]).as_array().unwrap().len(), 4);
+    // An agent's children look like it until they exec, and it saves a first message only after the reply shows.
+    until("no more agents run than before", || agent_processes(rig, kind).len() <= processes.len());
+    until("four conversations are saved", || rig.json(&["agent", "find"]).as_array().unwrap().len() == 4);
     assert_eq!(settings(rig), before);
 }
 
@@ -144,7 +145,7 @@ fn a_gemini_that_restarts_itself_goes_on(rig: &Rig) {
     let offset = rig.output("a").len();
     until("it is ready", || rig.output("a")[offset..].contains("Type your message"));
     rig.converse("a", "first");
-    assert_eq!(rig.json(&["agent", "find"])[0]["session"], "a");
+    until("it is saved", || rig.json(&["agent", "find"])[0]["session"] == "a");
 }
 
 /// The hooks that users have been told to write by hand.

@@ -100,6 +100,7 @@ fn requests_under_way_on_a_connection() {
 }
 
 #[test]
+#[ignore = "needs a hard limit of 8,192 open files"]
 fn requests_under_way_in_ptykeep_api() {
     capped(USUAL, |rig| with_api(rig, |rig, api| assert_under_way_end_at(limits::API_REQUESTS, rig, api)));
 }

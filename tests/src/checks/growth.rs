@@ -55,6 +55,8 @@ impl Measure {
         match self {
             Measure::ControlDescriptors | Measure::HostDescriptors => 24,
             Measure::HostMemory => (level * ALLOWED_PERCENT / 100).max(MIB / 4),
+            // Under a steady load it wanders by about this much, with no trend.
+            Measure::ControlMemory => (level * ALLOWED_PERCENT / 100).max(2 * MIB),
             _ => (level * ALLOWED_PERCENT / 100).max(MIB),
         }
     }

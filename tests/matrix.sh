@@ -25,7 +25,7 @@ keep() { # NAME FOLDER
     cp "$2/ptykeep" "$2/ptykeep-host" "$work/$1"
 }
 build() { # RANGE VERSION
-    PTYKEEP_TEST_RANGE=$1 quick_build --package ptykeep
+    PTYKEEP_TEST_RANGE=$1 quick_build --package ptykeep --features faults
     keep "speaks-$1" "$work/cargo/debug"
     for executable in "$work/speaks-$1"/*; do echo "stamped-release $2 0" >> "$executable"; done
 }

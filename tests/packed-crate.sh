@@ -9,10 +9,10 @@ project="$(mktemp -d)"
 export PTYKEEP_DIR="$project/state"
 trap 'ptykeep shutdown --kill; rm -rf "$project"' EXIT
 
-(cd "$checkout" && cargo package --quiet --allow-dirty --no-verify -p ptykeep-shared -p ptykeep-client)
+(cd "$checkout" && cargo package --quiet --allow-dirty --no-verify -p ptykeep-shared -p ptykeep-api -p ptykeep-client)
 cd "$project"
 mkdir -p src/bin
-for crate in shared client; do
+for crate in shared api client; do
     mkdir "$crate"
     tar xzf "$(ls -t "$CARGO_TARGET_DIR"/package/ptykeep-"$crate"-*.crate | head -n 1)" -C "$crate" --strip-components 1 --touch
 done
@@ -29,6 +29,7 @@ serde = { version = "1", features = ["derive"] }
 tokio = { version = "1", features = ["macros", "rt"] }
 
 [patch.crates-io]
+ptykeep-api = { path = "api" }
 ptykeep-shared = { path = "shared" }
 
 [profile.dev]

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
+use ptykeep_api::keys::Key;
+use ptykeep_api::limits;
 use ptykeep_shared::dir::Dir;
-use ptykeep_shared::keys::Key;
+use ptykeep_shared::ring;
 use ptykeep_shared::size::Size;
-use ptykeep_shared::{limits, ring};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 

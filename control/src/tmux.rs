@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use ptykeep_shared::api::{Cause, Exit};
+use ptykeep_api::{Cause, Exit};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::size::Size;

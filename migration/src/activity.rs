@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ptykeep_shared::api::{ActivityState, AttentionKind};
+use ptykeep_api::{ActivityState, AttentionKind};
 use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::sys::ProcessId;
 use serde::{Deserialize, Serialize};

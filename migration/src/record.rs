@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use ptykeep_shared::api::{Colors, Exit};
+use ptykeep_api::name::Name;
+use ptykeep_api::{Colors, Exit};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{HostId, Incarnation, Offset, SessionId};
-use ptykeep_shared::name::Name;
 use ptykeep_shared::size::Size;
 use ptykeep_shared::sys::ProcessId;
 use serde::de::DeserializeOwned;

@@ -26,7 +26,7 @@ use crate::source::{Key, Source, unwatch};
 use crate::stranger::{Purpose, Stranger};
 
 /// More connections than this that have not said what they are for cost the oldest its place.
-const MAX_STRANGERS: usize = ptykeep_shared::limits::HANDSHAKES.most;
+const MAX_STRANGERS: usize = ptykeep_shared::wire::handshake::MOST_PENDING;
 
 pub struct Host {
     pub dir: Dir,

@@ -1,38 +1,51 @@
-//! Faults that tests can ask of a debug build. A release build has none of this.
+//! Crash points and planted bugs. They exist only with the cargo feature `faults`, which the tests turn on.
 //!
-//! A test names a step or a bug with a file in the installation's `faults` folder.
+//! A test asks for one with a file of its name in the installation's `faults` folder.
 
-/// A named step. A debug build dies here if `faults/NAME` says `crash`, and stops if it says `hang`; the file is
-/// used up unless it also says `always`.
+/// A crash point. The process dies here if `faults/NAME` says `crash`, and stops if it says `hang`. The file is removed
+/// unless it also says `always`.
+#[cfg(feature = "faults")]
 #[macro_export]
 macro_rules! step {
     ($name:literal) => {
-        #[cfg(debug_assertions)]
-        $crate::fault::step($name);
+        $crate::fault::step($name)
     };
 }
 
-/// Whether a debug build was started with the bug `faults/NAME` planted, to show that the drill catches it.
+/// A crash point, which does nothing in this build.
+#[cfg(not(feature = "faults"))]
+#[macro_export]
+macro_rules! step {
+    ($name:literal) => {
+        ()
+    };
+}
+
+/// Whether the process was started with the bug `faults/NAME` planted, to show that the drill catches it.
+#[cfg(feature = "faults")]
 #[macro_export]
 macro_rules! planted {
     ($name:literal) => {{
-        #[cfg(debug_assertions)]
-        let planted: bool = {
-            static PLANTED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| $crate::fault::planted($name));
-            *PLANTED
-        };
-        #[cfg(not(debug_assertions))]
-        let planted: bool = false;
-        planted
+        static PLANTED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| $crate::fault::planted($name));
+        *PLANTED
     }};
 }
 
-#[cfg(debug_assertions)]
+/// A planted bug, which this build does not have.
+#[cfg(not(feature = "faults"))]
+#[macro_export]
+macro_rules! planted {
+    ($name:literal) => {
+        false
+    };
+}
+
+#[cfg(feature = "faults")]
 fn file(name: &str) -> Option<std::path::PathBuf> {
     Some(std::path::Path::new(&std::env::var_os("PTYKEEP_DIR")?).join("faults").join(name))
 }
 
-#[cfg(debug_assertions)]
+#[cfg(feature = "faults")]
 #[doc(hidden)]
 pub fn step(name: &str) {
     let Some(path) = file(name) else { return };
@@ -44,14 +57,14 @@ pub fn step(name: &str) {
     crate::sys::raise(if order.contains("hang") { libc::SIGSTOP } else { libc::SIGKILL });
 }
 
-#[cfg(debug_assertions)]
+#[cfg(feature = "faults")]
 #[doc(hidden)]
 pub fn planted(name: &str) -> bool {
     file(name).is_some_and(|path| path.exists())
 }
 
-/// Makes a copy of a debug build stand for another release. A test appends it as a line: `stamped-release 5.0.0 1`.
-#[cfg(debug_assertions)]
+/// Makes a copy of a test build stand for another release. A test appends it as a line: `stamped-release 5.0.0 1`.
+#[cfg(feature = "faults")]
 pub struct Stamp {
     /// In place of the package's.
     pub version: String,
@@ -60,7 +73,7 @@ pub struct Stamp {
 }
 
 /// The stamp on this executable.
-#[cfg(debug_assertions)]
+#[cfg(feature = "faults")]
 pub fn stamp() -> Option<&'static Stamp> {
     use std::io::{Read, Seek, SeekFrom};
 

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-const MAX_BYTES: u64 = crate::limits::LOG_SIZE.most as u64;
+/// The size at which a log is moved aside.
+pub const MAX_BYTES: u64 = 1 << 20;
 
 /// Appends to a file, and moves it aside at 1 MiB; one older file is kept. It holds no descriptor between lines,
 /// so several processes can share it, and it never fails: a full disk costs log lines and nothing else.

@@ -28,7 +28,7 @@ impl Size {
     /// A wide character needs two columns.
     pub const MIN: Size = Size { cols: 2, rows: 1 };
     /// Bounds the memory of one screen.
-    pub const MAX: Size = Size { cols: crate::limits::COLUMNS.most as u16, rows: crate::limits::ROWS.most as u16 };
+    pub const MAX: Size = Size { cols: 1000, rows: 500 };
     /// The size of a session that was given none.
     pub const DEFAULT: Size = Size { cols: 80, rows: 24 };
 
@@ -47,12 +47,12 @@ impl Size {
     }
 
     /// The width in cells.
-    pub fn cols(self) -> u16 {
+    pub const fn cols(self) -> u16 {
         self.cols
     }
 
     /// The height in cells.
-    pub fn rows(self) -> u16 {
+    pub const fn rows(self) -> u16 {
         self.rows
     }
 }

@@ -25,10 +25,10 @@ impl Range {
         (newest >= self.min.max(other.min)).then_some(newest)
     }
 
-    /// A debug build compiled with `PTYKEEP_TEST_RANGE=2-3` speaks that range, so that mixed builds can be tested.
+    /// A build with the feature `faults` and `PTYKEEP_TEST_RANGE=2-3` speaks that range, so that mixed builds can be tested.
     const fn or_overridden(self) -> Range {
         match option_env!("PTYKEEP_TEST_RANGE") {
-            Some(text) if cfg!(debug_assertions) => {
+            Some(text) if cfg!(feature = "faults") => {
                 Range { min: (text.as_bytes()[0] - b'0') as u16, max: (text.as_bytes()[2] - b'0') as u16 }
             }
             _ => self,
@@ -42,9 +42,9 @@ impl fmt::Display for Range {
     }
 }
 
-/// The version that an executable gives: its package's, unless a test has stamped a debug build with another.
+/// The version that an executable gives: its package's, unless a test has stamped it with another.
 pub fn of_build(package: &'static str) -> &'static str {
-    #[cfg(debug_assertions)]
+    #[cfg(feature = "faults")]
     if let Some(stamp) = crate::fault::stamp() {
         return &stamp.version;
     }

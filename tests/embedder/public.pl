@@ -42,7 +42,7 @@ for my $page (@pages) {
     push @faults, map "$item\::$_ could not grow: make it non_exhaustive", grep $own =~ /id="variant\.\Q$_\E\.field\.\D/, @members
         if $kind eq 'enum';
     push @faults, "$item could not grow: seal it" if $kind eq 'trait' && $declaration !~ /Sealed/;
-    push @faults, "$item cannot be made: see shared/src/api/constructors.rs"
+    push @faults, "$item cannot be made: see shared/api/src/constructors.rs"
         if $traits{Method} && !$traits{Default} && $own !~ /id="method\.(new|to)"/;
 }
 die map "$_\n", @faults if @faults;

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use ptykeep_api::limits::{EVENTS, KEYS_KEPT};
 use ptykeep_client::api::{self, Method};
 use ptykeep_client::{Client, Dir, Need, Terminal};
-use ptykeep_shared::limits::{EVENTS, KEYS_KEPT};
 use serde_json::{Value, json};
 
 use crate::checks::Check;

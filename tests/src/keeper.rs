@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use ptykeep_shared::api::Liveness;
+use ptykeep_api::Liveness;
 use ptykeep_shared::bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

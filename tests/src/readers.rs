@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use ptykeep_api::name::Target;
 use ptykeep_client::api::{self, Code, Error, Which};
 use ptykeep_client::{Client, Event, Need, Terminal};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::Offset;
-use ptykeep_shared::name::Target;
 
 use crate::checks::Check;
 use crate::log::{Log, locked};

@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 
 use anyhow::Context;
-use ptykeep_shared::api::Liveness;
+use ptykeep_api::Liveness;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 

@@ -6,8 +6,8 @@
 
 use std::fmt;
 
+use ptykeep_api::ActivityState;
 use ptykeep_migration::record::MessageRecord;
-use ptykeep_shared::api::ActivityState;
 use ptykeep_shared::ring::Typing;
 
 use super::waiting::awaits_work;

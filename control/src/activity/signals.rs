@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ptykeep_shared::api::ActivityState;
+use ptykeep_api::ActivityState;
+use ptykeep_screen::CursorText;
 use regex::Regex;
 use serde::Deserialize;
-
-use crate::screen::CursorText;
 
 /// Stands for the cursor in a pattern, and in the text that the pattern is matched with. No cell can hold it.
 const CURSOR: &str = "\u{1}";

@@ -1,13 +1,13 @@
 //! The rules that need exact timing or an odd order. The rest is tested with real terminals.
 
+use ptykeep_api::ActivityState::{self, Blocked, Done, Idle, Unknown, Working};
 use ptykeep_migration::record::{ActivityRecord, MessageRecord, Reporter, Status, Submission};
-use ptykeep_shared::api::ActivityState::{self, Blocked, Done, Idle, Unknown, Working};
+use ptykeep_screen::{CursorText, Sign, StatusReport};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::Typing;
 
 use super::*;
 use crate::agents::Kind;
-use crate::screen::{CursorText, Sign, StatusReport};
 use crate::time::Now;
 
 const NOW: Now = Now { wall: 0, awake: 0 };
@@ -132,7 +132,7 @@ fn the_bell_that_comes_with_a_dialog_does_not_hide_it() {
     let mut program = Program::new(None);
     program.report("", Some(Blocked));
     program.show(Sign::Bell);
-    assert_eq!(program.tracker.attention().unwrap().kind, ptykeep_shared::api::AttentionKind::Blocked);
+    assert_eq!(program.tracker.attention().unwrap().kind, ptykeep_api::AttentionKind::Blocked);
 }
 
 #[test]

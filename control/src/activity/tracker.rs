@@ -1,14 +1,14 @@
 //! One session's state, turns and attention.
 
+use ptykeep_api::ActivityState::{Blocked, Done, Error, Idle, Unknown, Working};
+use ptykeep_api::limits::STATUS_RECORDS;
+use ptykeep_api::{Activity, ActivitySource, ActivityState, Attention, AttentionKind};
 use ptykeep_migration::record::{ActivityRecord, AttentionRecord, Reporter, Status, Submission, WorkCounts};
-use ptykeep_shared::api::ActivityState::{Blocked, Done, Error, Idle, Unknown, Working};
-use ptykeep_shared::api::{Activity, ActivitySource, ActivityState, Attention, AttentionKind};
+use ptykeep_screen::{Sign, StatusReport};
 use ptykeep_shared::ids::{Incarnation, Offset};
-use ptykeep_shared::limits::STATUS_RECORDS;
 use ptykeep_shared::ring::Typing;
 
 use super::{InputLine, Signals};
-use crate::screen::{Sign, StatusReport};
 use crate::time::{Now, rfc3339_seconds};
 
 /// So many updates may follow each other at once. After that there is one in each [`UPDATE_EVERY_MS`].

@@ -1,7 +1,7 @@
 //! When a wait for a state or a turn is over.
 
+use ptykeep_api::ActivityState::{self, Blocked, Done, Error, Idle, Unknown, Working};
 use ptykeep_migration::record::Submission;
-use ptykeep_shared::api::ActivityState::{self, Blocked, Done, Error, Idle, Unknown, Working};
 use ptykeep_shared::ids::Offset;
 
 use super::Tracker;

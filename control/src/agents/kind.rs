@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use ptykeep_shared::api::{Code, Error};
+use ptykeep_api::limits;
+use ptykeep_api::{Code, Error};
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::limits;
 use serde::Deserialize;
 
 use super::id_source::IdSource;

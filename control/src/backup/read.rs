@@ -6,9 +6,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
+use ptykeep_api::{Code, Error};
 use ptykeep_migration::backup::{self, Header, MEMBER_LIMIT, Member};
 use ptykeep_migration::store::{Contents, Unusable};
-use ptykeep_shared::api::{Code, Error};
 use tar::EntryType;
 
 use crate::file;

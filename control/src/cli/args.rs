@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use ptykeep_shared::api::Which;
+use ptykeep_api::Which;
+use ptykeep_api::name::{Name, Target};
 use ptykeep_shared::ids::Incarnation;
-use ptykeep_shared::name::{Name, Target};
 use ptykeep_shared::size::Size;
 
 use super::policy_args::{CallerArgs, PolicyCommand};

@@ -4,11 +4,11 @@
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use ptykeep_api::escape::ColorSlot;
 use ptykeep_client::api::{self, Colors, Error, Exit, Which};
 use ptykeep_client::relay::{Input, Relay};
 use ptykeep_client::{Event, Need, Terminal};
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::escape::ColorSlot;
 use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::size::Size;
 use ptykeep_shared::version::Range;

@@ -1,9 +1,9 @@
 //! `events`: the log, and each event in words.
 
 use clap::Args;
+use ptykeep_api::name::Target;
 use ptykeep_client::Need;
 use ptykeep_client::api::{Cause, Code, Error, Event, Exit, Get, ListEvents};
-use ptykeep_shared::name::Target;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

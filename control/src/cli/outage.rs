@@ -3,10 +3,10 @@
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use ptykeep_screen::Screen;
 use ptykeep_shared::size::Size;
 
 use super::{table, tty, warn};
-use crate::screen::Screen;
 
 /// With no keyboard, there is nobody to give up.
 const UNATTENDED_PATIENCE: Duration = Duration::from_secs(60);

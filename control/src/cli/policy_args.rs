@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
-use ptykeep_shared::api::Caller;
-use ptykeep_shared::name::Target;
+use ptykeep_api::Caller;
+use ptykeep_api::name::Target;
 use ptykeep_shared::size::Size;
 
 use super::args::WhichArgs;
@@ -177,7 +177,7 @@ pub enum AgentCommand {
     /// For an agent's hook: tell what the agent is doing
     State {
         #[arg(value_parser = super::wait::states())]
-        state: ptykeep_shared::api::ActivityState,
+        state: ptykeep_api::ActivityState,
         /// What it does or asks for
         #[arg(allow_hyphen_values = true)]
         message: Option<String>,

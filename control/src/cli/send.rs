@@ -6,10 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use ptykeep_api::limits::{INPUT_ID, SEND_PIECE};
 use ptykeep_client::Need;
 use ptykeep_client::api::{self, ActivityState, Code, Error, Sent, Until, Which};
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::limits::{INPUT_ID, SEND_PIECE};
 use serde_json::json;
 
 use super::args::WhichArgs;

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
+use ptykeep_api::name::Target;
 use ptykeep_client::Need;
 use ptykeep_client::api::{
     ActivityState, Code, Error, Method, Session, Until, Wait, WaitMany, WaitTarget, Waited, Which,
 };
 use ptykeep_shared::ids::{Incarnation, Offset};
-use ptykeep_shared::name::Target;
 
 use super::{Context, display};
 use crate::time::parse_duration;

@@ -1,13 +1,13 @@
 //! Keeps each session's [`Tracker`], and turns its updates into records and events.
 
+use ptykeep_api::{AttentionKind, Cause, Exit};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::{AttentionKind, Cause, Exit};
+use ptykeep_screen::Sign;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 use serde_json::json;
 
 use super::Core;
 use crate::activity::{Foreground, Tracker, Update};
-use crate::screen::Sign;
 use crate::time::Now;
 
 /// How much of what a session's output has shown is in the store.

@@ -1,9 +1,9 @@
 //! What a request to start or open a session comes to.
 
+use ptykeep_api::name::{Name, Target};
+use ptykeep_api::{Code, Error, Launch, Liveness, Which};
 use ptykeep_migration::record::{AgentRecord, SessionRecord};
-use ptykeep_shared::api::{Code, Error, Launch, Liveness, Which};
 use ptykeep_shared::ids::SessionId;
-use ptykeep_shared::name::{Name, Target};
 
 use super::Core;
 use super::sessions::unverifiable;

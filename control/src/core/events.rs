@@ -1,9 +1,9 @@
 //! The event log.
 
+use ptykeep_api::Event;
+use ptykeep_api::limits::DISK_SIZE;
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::Event;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
-use ptykeep_shared::limits::DISK_SIZE;
 use serde_json::{Value, json};
 
 use super::Core;

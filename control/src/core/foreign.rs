@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use ptykeep_api::{Cause, Code, Error, Exit, Liveness};
 use ptykeep_migration::record::{Foreign, Pane, Run, Server, SessionRecord};
-use ptykeep_shared::api::{Cause, Code, Error, Exit, Liveness};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::size::Size;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use ptykeep_api::name::Name;
 use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::ids::{Incarnation, SessionId};
-use ptykeep_shared::name::Name;
 
 use super::policy::{Due, deadlines};
 

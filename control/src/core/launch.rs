@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use ptykeep_api::name::Name;
+use ptykeep_api::{Error, Launch};
 use ptykeep_migration::record::{AgentRecord, Owner, Run, SessionRecord, Starting, WantedView};
-use ptykeep_shared::api::{Error, Launch};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
-use ptykeep_shared::name::Name;
 use ptykeep_shared::size::Size;
 use ptykeep_shared::sys::ProcessId;
 use serde_json::json;

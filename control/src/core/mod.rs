@@ -37,11 +37,11 @@ pub use policy::{
     Arrival, Comeback, Due, Part, Pin, Planned, Reap, Whereabouts, is_interactive_shell, is_shell, is_shell_name,
     shell_line,
 };
+use ptykeep_api::Event;
 use ptykeep_migration::record::{
     AppRecord, Boot, Deadline, HostRecord, PendingRecord, Receipt, SendRecord, Server, SessionRecord, WorkspaceRecord,
 };
 use ptykeep_migration::store::{Contents, Unusable};
-use ptykeep_shared::api::Event;
 use ptykeep_shared::ids::{ClientId, HostId, Incarnation, SessionId};
 use receipts::Recency;
 pub use sessions::check_tag;

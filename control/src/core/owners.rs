@@ -1,9 +1,9 @@
 //! Hosts as owners of sessions, and the liveness that follows from what they have said.
 
+use ptykeep_api::name::Target;
+use ptykeep_api::{Cause, Code, Error, Exit, Liveness};
 use ptykeep_migration::record::{Boot, HostRecord, Owner, Run, SessionRecord};
-use ptykeep_shared::api::{Cause, Code, Error, Exit, Liveness};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
-use ptykeep_shared::name::Target;
 use ptykeep_shared::planted;
 use ptykeep_shared::sys::ProcessId;
 use serde_json::json;

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use ptykeep_api::limits::{ANSWERS_KEPT, INPUT_IDS_KEPT, KEYS_KEPT};
 use ptykeep_migration::record::Receipt;
 use ptykeep_shared::ids::{Incarnation, SessionId};
-use ptykeep_shared::limits::{ANSWERS_KEPT, INPUT_IDS_KEPT, KEYS_KEPT};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

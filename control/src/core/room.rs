@@ -1,8 +1,8 @@
 //! The limits on records. A request that would pass one is refused before it changes anything.
 
+use ptykeep_api::limits::{self, Limit};
+use ptykeep_api::{Code, Error};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::{Code, Error};
-use ptykeep_shared::limits::{self, Limit};
 use serde::Serialize;
 
 use super::Core;

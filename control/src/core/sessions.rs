@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use ptykeep_api::limits::{self, Limit};
+use ptykeep_api::name::{Name, Target};
+use ptykeep_api::{Caller, Code, Colors, Error, Liveness, Which};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::{Caller, Code, Colors, Error, Liveness, Which};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, SessionId};
-use ptykeep_shared::limits::{self, Limit};
-use ptykeep_shared::name::{Name, Target};
 use ptykeep_shared::size::Size;
 use serde_json::json;
 

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
+use ptykeep_api::{Backup, Code, Error, Event};
 use ptykeep_migration::record::{
     AppRecord, Boot, Deadline, Kill, Owner, PendingRecord, Record, SendRecord, SessionRecord, WorkspaceRecord,
 };
 use ptykeep_migration::store::{Contents, EVENTS, Unusable};
-use ptykeep_shared::api::{Backup, Code, Error, Event};
 use ptykeep_shared::ids::Incarnation;
 use serde_json::json;
 

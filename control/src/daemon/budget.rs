@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use ptykeep_shared::api::{Code, Error};
-use ptykeep_shared::limits::REQUEST_MEMORY;
+use ptykeep_api::limits::REQUEST_MEMORY;
+use ptykeep_api::{Code, Error};
 
 #[derive(Clone, Default)]
 pub struct Budget(Rc<Cell<usize>>);

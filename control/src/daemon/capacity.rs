@@ -1,7 +1,7 @@
 //! How control's descriptors are shared out, so that neither sessions nor connections take what the others hold.
 
-use ptykeep_shared::api::{Code, Error};
-use ptykeep_shared::limits::{CONNECTIONS, LIVE_SESSIONS};
+use ptykeep_api::limits::{CONNECTIONS, LIVE_SESSIONS};
+use ptykeep_api::{Code, Error};
 use ptykeep_shared::sys::session_capacity;
 
 use super::Daemon;

@@ -3,10 +3,10 @@
 use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::time::Instant;
 
+use ptykeep_api::limits::DISK_SIZE;
+use ptykeep_api::{Code, Error};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::ids::{Incarnation, Offset};
-use ptykeep_shared::limits::DISK_SIZE;
 
 use super::start::spawn;
 use super::timers::Timer;

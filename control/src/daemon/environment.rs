@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ptykeep_api::limits::COMMAND_SIZE;
+use ptykeep_api::{Code, Colors, Error, Launch};
 use ptykeep_migration::record::{AgentRecord, SessionRecord};
-use ptykeep_shared::api::{Code, Colors, Error, Launch};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::ClientId;
-use ptykeep_shared::limits::COMMAND_SIZE;
 use ptykeep_shared::wire::control::Spawn;
 
 use super::pump::color_slot;

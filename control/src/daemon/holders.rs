@@ -1,7 +1,7 @@
 //! The processes that hold conversations: those outside the records, and the agents that were typed into shells.
 
+use ptykeep_api::{Code, Error};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::sys::ProcessId;
 

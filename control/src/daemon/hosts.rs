@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use ptykeep_shared::api::{Code, Error};
+use ptykeep_api::{Code, Error};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{HostId, SessionId};
 use ptykeep_shared::lock::{self, Holder};

@@ -4,8 +4,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use ptykeep_api::{Conversation, Error, Launch};
 use ptykeep_migration::record::{AgentRecord, SessionRecord};
-use ptykeep_shared::api::{Conversation, Error, Launch};
 
 use crate::agents::Environment;
 use crate::agents::stores::{Presence, Store};

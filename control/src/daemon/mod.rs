@@ -40,8 +40,8 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use link::Link;
+use ptykeep_api::{Code, Error};
 use ptykeep_migration::record::{Record, Server, SessionRecord};
-use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
 use ptykeep_shared::sys::ProcessId;

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use ptykeep_shared::api::{Colors, Exit};
+use ptykeep_api::escape::{ColorSlot, Query};
+use ptykeep_api::{Colors, Exit};
+use ptykeep_screen::Sign;
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::escape::{ColorSlot, Query};
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 use ptykeep_shared::wire::control::Request;
 use ptykeep_shared::{planted, step};
@@ -15,7 +16,6 @@ use super::timers::Timer;
 use super::waiters::Topic;
 use super::{Daemon, Phase};
 use crate::history::{ANSWER, Finding, TURN as SCREEN_TURN};
-use crate::screen::Sign;
 use crate::time::Now;
 
 /// Without output for so long, a session's screen is saved and its memory given back.

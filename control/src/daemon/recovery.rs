@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ptykeep_shared::api::Cause;
+use ptykeep_api::Cause;
 use ptykeep_shared::ids::{HostId, Incarnation};
 use ptykeep_shared::step;
 use ptykeep_shared::wire::control::Request;

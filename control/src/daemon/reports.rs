@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ptykeep_shared::api::Send;
+use ptykeep_api::Send;
+use ptykeep_screen::Modes;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 use ptykeep_shared::ring::Ring;
 use ptykeep_shared::size::Size;
@@ -11,7 +12,6 @@ use ptykeep_shared::wire::control::Request;
 use super::methods::{always, send_input};
 use super::start::spawn;
 use super::{Daemon, Handle};
-use crate::screen::Modes;
 use crate::time::Now;
 
 const FOCUS_IN: &str = "\x1b[I";

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ptykeep_shared::api::{self, Code, LINE_LIMIT, Method};
-use ptykeep_shared::{limits, socket};
+use ptykeep_api::limits;
+use ptykeep_api::{self as api, Code, LINE_LIMIT, Method};
+use ptykeep_shared::socket;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};

@@ -1,8 +1,8 @@
 //! A session as the API shows it: its record, with what the ring, the screen and the system say now.
 
+use ptykeep_api::{Cause, Code, Error, Liveness, Owner, Session};
 use ptykeep_migration::checkpoint::Summary;
 use ptykeep_migration::record::Run;
-use ptykeep_shared::api::{Cause, Code, Error, Liveness, Owner, Session};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 

@@ -1,5 +1,6 @@
 //! Gives the core what a terminal shows of its program's activity.
 
+use ptykeep_screen::Sign;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
 
 use super::timers::Timer;
@@ -7,7 +8,6 @@ use super::{Daemon, foreground};
 use crate::activity::{InputLine, Signals};
 use crate::core::Stored;
 use crate::history::GLANCE;
-use crate::screen::Sign;
 use crate::time::Now;
 
 /// A turn that was not reported is looked for this often.

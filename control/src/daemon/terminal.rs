@@ -5,9 +5,9 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
+use ptykeep_api::{Code, Error};
 use ptykeep_migration::note;
 use ptykeep_migration::record::{Owner, SessionRecord};
-use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::ids::{HostId, Incarnation, Offset};
 use ptykeep_shared::ring::{Launch, Ring};
 use ptykeep_shared::size::Size;

@@ -1,7 +1,8 @@
 //! Takes output from the ring to the journal, and finds what control must act on.
 
+use ptykeep_api::escape::Query;
 use ptykeep_migration::journal::{HEADER, MAX_FRAME};
-use ptykeep_shared::escape::Query;
+use ptykeep_screen::{Notice, Sign, Skimmer};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::{Lost, Mark, Ring};
 use ptykeep_shared::size::Size;
@@ -9,11 +10,10 @@ use ptykeep_shared::size::Size;
 use super::History;
 use super::quota::NEW_FILE;
 use crate::file;
-use crate::screen::{Notice, Sign, Skimmer};
 use crate::time::Now;
 
 /// No whole sequence is longer, so a new control need never go back further to find the start of one.
-const LONGEST_SEQUENCE: usize = ptykeep_shared::limits::ESCAPE_SEQUENCE.most;
+const LONGEST_SEQUENCE: usize = ptykeep_api::limits::ESCAPE_SEQUENCE.most;
 /// Drivers' queries that are remembered, in case the driver leaves without answering.
 const QUERIES_KEPT: usize = 16;
 

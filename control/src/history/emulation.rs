@@ -4,6 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use ptykeep_migration::checkpoint::{self, Summary};
+use ptykeep_screen::Screen;
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::{MARKS_KEPT, Ring};
 
@@ -11,7 +12,6 @@ use super::pace::Pace;
 use super::quota::NEW_FILE;
 use super::{History, checkpoint_path};
 use crate::file::{self, Durability};
-use crate::screen::Screen;
 
 pub(super) const PIECE: usize = 64 << 10;
 /// Four bytes can repaint every cell, so the clock is looked at after fewer bytes on a larger screen.

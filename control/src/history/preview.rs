@@ -5,14 +5,14 @@
 
 use std::time::{Duration, Instant};
 
-use ptykeep_shared::escape::{Scanner, Token};
+use ptykeep_api::escape::{Scanner, Token};
+use ptykeep_screen::Screen;
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::Ring;
 
 use super::History;
 use super::emulation::{PIECE, TURN, feed_until};
 use super::pace::cpu_time;
-use crate::screen::Screen;
 
 /// The CPU time for the search for modes.
 const SEARCH: Duration = Duration::from_millis(250);

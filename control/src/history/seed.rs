@@ -1,13 +1,13 @@
 //! Carries a lost incarnation's screen over to the one that restores it.
 
 use ptykeep_migration::checkpoint::{self, Summary};
+use ptykeep_screen::Screen;
 use ptykeep_shared::ring::Ring;
 use ptykeep_shared::size::Size;
 
 use super::quota::NEW_FILE;
 use super::{History, checkpoint_path};
 use crate::file::{self, Durability};
-use crate::screen::Screen;
 
 impl History {
     /// The last screen, as a new program of this size finds it: the text stays, and the modes are reset.

@@ -5,8 +5,8 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use ptykeep_api::ImportFormat as Format;
 use ptykeep_migration::import::MOST_BYTES;
-use ptykeep_shared::api::ImportFormat as Format;
 
 const NAMES: [(Format, &str); 9] = [
     (Format::Termcanvas, "app-session.json"),
@@ -54,7 +54,7 @@ pub fn open(path: &Path) -> Result<std::io::Take<File>, String> {
         return Err("it is not a regular file".to_owned());
     }
     if found.len() > MOST_BYTES {
-        return Err(format!("it is too large {}", ptykeep_shared::limits::IMPORT_SIZE));
+        return Err(format!("it is too large {}", ptykeep_api::limits::IMPORT_SIZE));
     }
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path);
     Ok(file.map_err(|error| error.to_string())?.take(MOST_BYTES))

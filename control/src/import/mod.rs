@@ -8,8 +8,8 @@ mod tidy;
 use std::path::Path;
 
 pub use panes::Survey;
+use ptykeep_api::ImportFormat;
 use ptykeep_migration::import::{self, Inventory, Source};
-use ptykeep_shared::api::ImportFormat;
 pub use tidy::tidy;
 
 /// Reads a tool's file, or the one in its folder. `scratch` is a private place for copies. The error goes on from the

@@ -5,9 +5,9 @@ use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ptykeep_api::{Code, Error, ImportFormat};
 use ptykeep_migration::import::{Command, Inventory, Terminal, TmuxTarget, Workspace};
 use ptykeep_migration::record::{Pane, Server};
-use ptykeep_shared::api::{Code, Error, ImportFormat};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::sys::ProcessInfo;
 

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use ptykeep_api::escape::{Scanner, Token};
+use ptykeep_api::name::Name;
 use ptykeep_migration::import::{Command, Inventory, Terminal};
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::escape::{Scanner, Token};
-use ptykeep_shared::name::Name;
 
 use crate::agents::check_conversation;
 use crate::core::check_tag;

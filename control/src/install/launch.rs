@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use anyhow::{Context, bail};
+use ptykeep_api::Code;
 use ptykeep_client::api::Stop;
 use ptykeep_client::{Client, Need};
-use ptykeep_shared::api::Code;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder, Lock};
 use ptykeep_shared::log::LogFile;

@@ -3,8 +3,8 @@
 pub mod params;
 mod unknown;
 
-use ptykeep_shared::api::{Code, Error, LINE_LIMIT};
-use ptykeep_shared::limits::{BATCH, REQUEST_SIZE};
+use ptykeep_api::limits::{BATCH, REQUEST_SIZE};
+use ptykeep_api::{Code, Error, LINE_LIMIT};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! Reads a request's parameters, and names the one that is wrong.
 
-use ptykeep_shared::api::{Code, Error};
+use ptykeep_api::{Code, Error};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -51,7 +51,7 @@ fn blame<P: DeserializeOwned>(mut rest: Map<String, Value>) -> Option<(String, S
 
 #[cfg(test)]
 mod tests {
-    use ptykeep_shared::api::{Attach, Open, Queue, Resize};
+    use ptykeep_api::{Attach, Open, Queue, Resize};
 
     use super::*;
 

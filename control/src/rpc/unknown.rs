@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
-use ptykeep_shared::api::{self, Error};
+use ptykeep_api::{self as api, Error};
 use serde_json::Value;
 use serde_json::value::RawValue;
 

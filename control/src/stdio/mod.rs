@@ -13,9 +13,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use pipes::Output;
+use ptykeep_api::limits::{API_REQUESTS, API_STREAMS};
 use ptykeep_client::api::{self, Code, Error, Method};
 use ptykeep_client::tokio::Client;
-use ptykeep_shared::limits::{API_REQUESTS, API_STREAMS};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Deserialize;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};

@@ -14,11 +14,11 @@ use std::path::PathBuf;
 use backup::{Backup, BackupWrite};
 use database::Database;
 pub use database::{Verdict, check};
+use ptykeep_api::Event;
+use ptykeep_api::limits;
 use ptykeep_migration::migrations::Format;
 use ptykeep_migration::record::{AppRecord, PendingRecord, Record, SessionRecord, WorkspaceRecord};
 use ptykeep_migration::store::{Contents, EVENTS};
-use ptykeep_shared::api::Event;
-use ptykeep_shared::limits;
 use scrub::{Residue, Scrub};
 
 use crate::core::Changes;

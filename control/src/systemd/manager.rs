@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
-use ptykeep_shared::api::Code;
+use ptykeep_api::Code;
 
 use crate::sys;
 

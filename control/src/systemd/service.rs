@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use ptykeep_shared::api::Code;
+use ptykeep_api::Code;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::stable_hash;
 use ptykeep_shared::lock::{self, Holder};

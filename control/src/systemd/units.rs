@@ -1,6 +1,6 @@
 //! The text of the unit files.
 
-use ptykeep_shared::api::{Code, Error};
+use ptykeep_api::{Code, Error};
 use ptykeep_shared::dir::Dir;
 
 /// What the units take from whoever installs them: where programs and config.toml are.

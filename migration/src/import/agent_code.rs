@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ptykeep_shared::api::{Agent, ImportFormat};
+use ptykeep_api::{Agent, ImportFormat};
 
 use super::inventory::directory;
 use super::json::Object;

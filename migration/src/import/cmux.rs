@@ -1,6 +1,6 @@
 //! cmux's session file: windows of workspaces of panels.
 
-use ptykeep_shared::api::{Agent, ImportFormat};
+use ptykeep_api::{Agent, ImportFormat};
 
 use super::inventory::directory;
 use super::json::Object;

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use ptykeep_shared::api::{Agent, Exit, ImportFormat};
+use ptykeep_api::limits;
+use ptykeep_api::{Agent, Exit, ImportFormat};
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::limits;
 
 use super::Refusal;
 

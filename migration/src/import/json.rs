@@ -5,7 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 
-use ptykeep_shared::limits::{IMPORT_DEPTH, IMPORT_VALUES};
+use ptykeep_api::limits::{IMPORT_DEPTH, IMPORT_VALUES};
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 

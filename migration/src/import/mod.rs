@@ -16,10 +16,10 @@ use std::path::Path;
 
 pub use inventory::{Command, Inventory, MOST_TERMINALS, Terminal, TmuxTarget, Workspace};
 use json::{Document, Object};
-use ptykeep_shared::api::ImportFormat as Format;
+use ptykeep_api::ImportFormat as Format;
 
 /// The largest file that is read.
-pub const MOST_BYTES: u64 = ptykeep_shared::limits::IMPORT_SIZE.most as u64;
+pub const MOST_BYTES: u64 = ptykeep_api::limits::IMPORT_SIZE.most as u64;
 
 /// Why nothing of a source is taken. The text goes on from the source's name and a colon.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use ptykeep_shared::api::{Agent, ImportFormat};
+use ptykeep_api::{Agent, ImportFormat};
 
 use super::json::Object;
 use super::{Inventory, Refusal, Source, Terminal, Workspace};

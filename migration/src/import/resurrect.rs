@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use ptykeep_shared::api::ImportFormat;
+use ptykeep_api::ImportFormat;
 
 use super::{Command, Inventory, MOST_TERMINALS, Refusal, Terminal, TmuxTarget, Workspace};
 

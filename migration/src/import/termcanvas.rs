@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ptykeep_shared::api::{Agent, Cause, Exit, ImportFormat};
+use ptykeep_api::{Agent, Cause, Exit, ImportFormat};
 use serde::Deserialize;
 
 use super::inventory::directory;

@@ -76,7 +76,7 @@ pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -
         terminal.preferred = is_newest.then_some("it started last");
     }
     if inventory.terminals.is_empty() && root.entries().next().is_some() {
-        let format = ptykeep_shared::api::ImportFormat::TmuxRouter;
+        let format = ptykeep_api::ImportFormat::TmuxRouter;
         return Err(Refusal::NotThat(format, "none of its values has a `pane` like %3"));
     }
     Ok(())

@@ -2,7 +2,7 @@
 //!
 //! The store, a ring's note and a backup all hold records, so one list of steps serves the three.
 
-#[cfg(debug_assertions)]
+#[cfg(feature = "faults")]
 mod rehearsal;
 
 use std::collections::BTreeMap;
@@ -28,7 +28,7 @@ const RELEASED: &[Migration] = &[];
 
 fn migrations() -> impl Iterator<Item = &'static Migration> {
     let all = RELEASED.iter();
-    #[cfg(debug_assertions)]
+    #[cfg(feature = "faults")]
     let all = all.chain(rehearsal::migrations());
     all
 }

@@ -105,7 +105,7 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
 }
 
 /// Signals the calling thread.
-#[cfg(debug_assertions)]
+#[cfg(feature = "faults")]
 pub(crate) fn raise(signal: i32) {
     // SAFETY: it takes a number, and touches no memory.
     unsafe { libc::raise(signal) };

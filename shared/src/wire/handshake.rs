@@ -13,6 +13,9 @@ const MAGIC: [u8; 4] = *b"PTYK";
 /// The limit of a frame before the handshake is done.
 pub const LIMIT: usize = 1024;
 
+/// How many connections a host keeps that have not finished the handshake.
+pub const MOST_PENDING: usize = 1024;
+
 /// The host takes sessions from a dead one.
 pub const CAN_ADOPT: u64 = 1;
 /// The host can replace its executable in place.

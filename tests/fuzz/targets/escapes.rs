@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use ptykeep::fuzzing::{Notice, Screen, Sign, Skimmer, assert_same};
 use ptykeep_client::fuzzing::Relay;
 use ptykeep_fuzz::{OUTPUTS, SCROLLBACK, Script, pieces, plant, restored};
-use ptykeep_shared::escape::{Query, Scanner, Token};
+use ptykeep_api::escape::{Query, Scanner, Token};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::size::Size;
 

@@ -12,8 +12,8 @@ use ptykeep_fuzz::{Script, plant};
 use ptykeep_migration::backup::{decode_records, encode_records};
 use ptykeep_migration::import::{self, Inventory, Refusal, Source};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::ImportFormat;
-use ptykeep_shared::name::Name;
+use ptykeep_api::ImportFormat;
+use ptykeep_api::name::Name;
 use serde_json::{Value, json};
 
 const SEPARATOR: u8 = 0xfd;

@@ -4,7 +4,7 @@
 use ptykeep_client::fuzzing::{Input, Relay};
 use ptykeep_fuzz::{OUTPUTS, Script, pieces, plant};
 use ptykeep_shared::ids::Offset;
-use ptykeep_shared::keys::{Key, KeyModes};
+use ptykeep_api::keys::{Key, KeyModes};
 
 libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
     let mut script = Script(input);

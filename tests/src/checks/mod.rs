@@ -11,7 +11,7 @@ mod sessions;
 
 pub use input::{Message, Series};
 pub use output::joined;
-use ptykeep_shared::api::Liveness;
+use ptykeep_api::Liveness;
 
 use crate::judge::Judge;
 use crate::keeper::Session;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use ptykeep_shared::api::Liveness;
+use ptykeep_api::Liveness;
 
 use super::{Check, Look};
 use crate::cast;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use ptykeep_shared::limits::{self, Limit};
+use ptykeep_api::limits::{self, Limit};
 use serde_json::{Value, json};
 
 use crate::rig::{MIB, Rig, Setup, USUAL, assert_names, assert_refused, capped};

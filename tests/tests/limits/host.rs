@@ -3,9 +3,9 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
+use ptykeep_api::limits::{self, Limit};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, Incarnation, Offset};
-use ptykeep_shared::limits::{self, Limit};
 use ptykeep_shared::wire::control::{Notice, Request};
 use ptykeep_shared::wire::handshake::{Hello, Role, Welcome};
 use ptykeep_shared::wire::stream::{Attach, FromClient, FromHost};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, Read, Write};
 
-use ptykeep_shared::limits;
+use ptykeep_api::limits;
 use serde_json::{Value, json};
 
 use crate::rig::{Answer, MIB, Rig, Setup, USUAL, assert_edge, assert_refused, capped};

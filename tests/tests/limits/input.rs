@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ptykeep_shared::limits;
+use ptykeep_api::limits;
 use serde_json::{Value, json};
 
 use crate::rig::{MIB, Setup, USUAL, assert_edge, assert_names, assert_refused, capped, text};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ptykeep_shared::limits;
+use ptykeep_api::limits;
 use serde_json::{Value, json};
 
 use crate::rig::{MIB, Rig, Setup, USUAL, capped};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ptykeep_shared::limits;
+use ptykeep_api::limits;
 use serde_json::json;
 
 use crate::rig::{Rig, USUAL, capped, text};

@@ -1,6 +1,6 @@
 //! What a record may hold, and all of them together.
 
-use ptykeep_shared::limits;
+use ptykeep_api::limits;
 use serde_json::{Value, json};
 
 use crate::rig::{MIB, Rig, Setup, USUAL, assert_edge, assert_refused, capped, text};

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
-use ptykeep_shared::limits::{self, Limit};
+use ptykeep_api::limits::{self, Limit};
 use serde_json::{Value, json};
 
 use crate::rig::{Caller, MIB, Rig, Setup, USUAL, answer_in, assert_edge, assert_names, assert_refused};

@@ -6,8 +6,8 @@ use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use ptykeep_api::limits::Limit;
 use ptykeep_client::{Client, Dir, Event, Target, Terminal, api};
-use ptykeep_shared::limits::Limit;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::{Value, json};
 

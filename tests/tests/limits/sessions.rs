@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use ptykeep_api::limits;
 use ptykeep_client::{Client, Event, Target, Terminal, api};
-use ptykeep_shared::limits;
 use ptykeep_shared::sys::session_capacity;
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use ptykeep_shared::limits::ALL;
+use ptykeep_api::limits::ALL;
 
 #[test]
 fn the_table_has_each_limit_with_its_value() {

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ptykeep_shared::api::{Code, Error, Kind};
+use ptykeep_api::{Code, Error, Kind};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::HostId;
 use ptykeep_shared::socket;

@@ -5,11 +5,9 @@ use std::borrow::Cow;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use ptykeep_shared::api::{self, Code, Error, Exit, Get, GetOutput, GetSnapshot, Output, Session, Snapshot, Which};
-
+use ptykeep_api::{self as api, Code, Error, Exit, Get, GetOutput, GetSnapshot, Output, Session, Snapshot, Which};
 use ptykeep_shared::ids::{HostId, Offset};
 use ptykeep_shared::size::Size;
-
 use ptykeep_shared::wire::stream::{Attach, Closed, LIMIT};
 use ptykeep_shared::wire::{Channel, Received};
 
@@ -278,7 +276,7 @@ impl Attachment {
                 Some(Step::Closed(Closed::Full)) => {
                     return Err(Code::Conflict.error(format!(
                         "{name} has as many clients as a session can have {}",
-                        ptykeep_shared::limits::CLIENTS
+                        ptykeep_api::limits::CLIENTS
                     )));
                 }
                 Some(Step::Closed(Closed::BadOffset)) => {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use ptykeep_shared::api::{Error, Method};
+use ptykeep_api::{Error, Method};
 use ptykeep_shared::dir::Dir;
 use serde::de::DeserializeOwned;
 

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
-use ptykeep_shared::api::Error;
+use ptykeep_api::Error;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::socket;
 use rustix::event::{PollFd, PollFlags, Timespec};

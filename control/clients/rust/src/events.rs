@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use ptykeep_shared::api::{self, Error, ListEvents};
+use ptykeep_api::{self as api, Error, ListEvents};
 
 use crate::{Client, Need};
 

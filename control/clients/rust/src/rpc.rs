@@ -1,6 +1,6 @@
 //! One connection to control's API, without I/O.
 
-use ptykeep_shared::api::{Code, Error, Hello, Kind, Method};
+use ptykeep_api::{Code, Error, Hello, Kind, Method};
 use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::version::Range;
 use serde::de::DeserializeOwned;
@@ -132,7 +132,7 @@ impl Exchange {
 
 #[cfg(test)]
 mod tests {
-    use ptykeep_shared::api::{self, Done, Kill};
+    use ptykeep_api::{self as api, Done, Kill};
     use serde_json::json;
 
     use super::*;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ptykeep_shared::api::{Code, Error};
+use ptykeep_api::{Code, Error};
 use ptykeep_shared::socket;
 use serde::Deserialize;
 

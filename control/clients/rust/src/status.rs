@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ptykeep_shared::api::{ControlStatus, GetStatus, HostStatus, Status};
+use ptykeep_api::{ControlStatus, GetStatus, HostStatus, Status};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::HostId;
 use ptykeep_shared::lock::{self, Holder};

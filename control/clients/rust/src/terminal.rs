@@ -3,7 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use ptykeep_shared::api::{self, Error};
+use ptykeep_api::{self as api, Error};
 use ptykeep_shared::ids::Offset;
 
 use crate::Client;

@@ -5,7 +5,7 @@ mod transcripts;
 
 use std::path::Path;
 
-use ptykeep_shared::api::{Conversation, Conversations};
+use ptykeep_api::{Conversation, Conversations};
 use serde::Deserialize;
 
 use super::location::{Environment, Location};

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ptykeep_shared::api::{Conversation, Conversations};
+use ptykeep_api::{Conversation, Conversations};
 use rusqlite::{Connection, OpenFlags, Row};
 
 use super::{Presence, UNREADABLE, title_of};

@@ -7,7 +7,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use ptykeep_shared::api::{Conversation, Conversations};
+use ptykeep_api::{Conversation, Conversations};
 use serde_json::Value;
 
 use super::{Format, Presence, UNREADABLE, title_of};

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::{Arg, Command, CommandFactory};
+use ptykeep_api::name::Target;
 use ptykeep_client::api::{Code, List, Session};
 use ptykeep_client::{Client, Need};
 use ptykeep_shared::dir::Dir;
-use ptykeep_shared::name::Target;
 
 use crate::cli::args::Cli;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use ptykeep_api::{Agent, Code, Error, Liveness};
 use ptykeep_migration::record::{AgentRecord, Binding, SessionRecord};
-use ptykeep_shared::api::{Agent, Code, Error, Liveness};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::sys::ProcessId;

@@ -1,9 +1,9 @@
 //! Keeps the history of a session's earlier incarnations for as long as that of a session which has exited.
 
+use ptykeep_api::limits::EARLIER_RUNS;
+use ptykeep_api::{Error, Which};
 use ptykeep_migration::record::{EarlierRun, Ended, Run};
-use ptykeep_shared::api::{Error, Which};
 use ptykeep_shared::ids::{Incarnation, SessionId};
-use ptykeep_shared::limits::EARLIER_RUNS;
 
 use crate::core::{Core, Effect};
 use crate::time::Now;

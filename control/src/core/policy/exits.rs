@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use ptykeep_api::{Cause, Exit};
 use ptykeep_migration::record::{Ended, SessionRecord};
-use ptykeep_shared::api::{Cause, Exit};
 use ptykeep_shared::ids::{HostId, Incarnation, Offset, SessionId};
 use serde_json::json;
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use ptykeep_api::limits;
+use ptykeep_api::{Applied, Code, Error, Inventory, ListedView, ListedWorkspace, Verdict};
 use ptykeep_migration::record::{AppRecord, SessionRecord, ViewRecord};
-use ptykeep_shared::api::{Applied, Code, Error, Inventory, ListedView, ListedWorkspace, Verdict};
 use ptykeep_shared::ids::SessionId;
-use ptykeep_shared::limits;
 use serde_json::json;
 
 use super::dedup::{Candidate, Fate, Identity, dedup};

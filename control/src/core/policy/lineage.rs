@@ -1,9 +1,9 @@
 //! Parents and children.
 
+use ptykeep_api::name::Target;
+use ptykeep_api::{Code, Error};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::{Code, Error};
 use ptykeep_shared::ids::SessionId;
-use ptykeep_shared::name::Target;
 use serde_json::json;
 
 use crate::core::Core;

@@ -1,7 +1,7 @@
 //! The records of queued input for an agent. [`Delivery`](crate::activity::Delivery) decides its steps.
 
+use ptykeep_api::{ActivityState, Code, Error, Send};
 use ptykeep_migration::record::{MessageRecord, PendingRecord, SendRecord, Submission};
-use ptykeep_shared::api::{ActivityState, Code, Error, Send};
 use ptykeep_shared::ids::SessionId;
 
 use crate::activity::Hold;

@@ -1,10 +1,10 @@
 //! Queued input: delivered once, in order, and only to the incarnation that it was queued for.
 
+use ptykeep_api::limits;
+use ptykeep_api::{Code, Error, Pending, Send};
 use ptykeep_migration::record::{MessageRecord, PendingRecord};
-use ptykeep_shared::api::{Code, Error, Pending, Send};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::SessionId;
-use ptykeep_shared::limits;
 use serde_json::json;
 
 use crate::core::room::{ENTRY_BYTES, Growth, stored_size};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use ptykeep_api::{Action, Cause, Code, Error, Exit, Liveness, Restore, Restored};
 use ptykeep_migration::record::{AgentRecord, Run, SessionRecord};
-use ptykeep_shared::api::{Action, Cause, Code, Error, Exit, Liveness, Restore, Restored};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::SessionId;
 use serde_json::json;

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use ptykeep_api::{Error, Liveness};
 use ptykeep_migration::record::{Closed, Deadline, Kill, SessionRecord};
-use ptykeep_shared::api::{Error, Liveness};
 use ptykeep_shared::ids::{Incarnation, SessionId};
 use serde_json::json;
 

@@ -1,7 +1,7 @@
 //! Routing: a view goes into `main` if every pane keeps the minimum size, and otherwise into the first stash with room.
 
+use ptykeep_api::{Code, Error, Rect, View, Window, Workspace};
 use ptykeep_migration::record::{ViewRecord, WorkspaceRecord};
-use ptykeep_shared::api::{Code, Error, Rect, View, Window, Workspace};
 use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::size::Size;
 use serde_json::json;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use ptykeep_api::{Error, View};
 use ptykeep_migration::record::{SessionRecord, ViewRecord, WantedView};
-use ptykeep_shared::api::{Error, View};
 use ptykeep_shared::ids::SessionId;
 use serde_json::{Value, json};
 

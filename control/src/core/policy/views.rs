@@ -1,9 +1,9 @@
 //! Views coming and going, close and undo. An app has at most one view of a session, and no process is signalled here.
 
+use ptykeep_api::name::Target;
+use ptykeep_api::{Caller, Code, Error};
 use ptykeep_migration::record::{Dropped, SessionRecord, ViewRecord, WantedView, WorkspaceOfApp, WorkspaceRecord};
-use ptykeep_shared::api::{Caller, Code, Error};
 use ptykeep_shared::ids::SessionId;
-use ptykeep_shared::name::Target;
 use serde_json::{Value, json};
 
 use super::routing::{MAIN, window_name};

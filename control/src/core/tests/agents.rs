@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use ptykeep_shared::api::{Code, Launch};
+use ptykeep_api::{Code, Launch};
 use serde_json::json;
 
 use super::world::*;

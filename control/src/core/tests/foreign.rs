@@ -1,8 +1,8 @@
 use std::collections::HashMap;
 
+use ptykeep_api::{Cause, ImportFormat, Liveness};
 use ptykeep_migration::import::{Inventory, Terminal, Workspace};
 use ptykeep_migration::record::{Pane, Server};
-use ptykeep_shared::api::{Cause, ImportFormat, Liveness};
 use ptykeep_shared::size::Size;
 
 use super::world::{LEADER, World, target};

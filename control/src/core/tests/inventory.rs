@@ -1,4 +1,4 @@
-use ptykeep_shared::api::{Caller, Code};
+use ptykeep_api::{Caller, Code};
 use ptykeep_shared::status::Status;
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use ptykeep_shared::api::{Caller, Launch, Restore};
+use ptykeep_api::{Caller, Launch, Restore};
 use ptykeep_shared::ids::{Incarnation, SessionId};
 use ptykeep_shared::size::Size;
 use ptykeep_shared::status::Status;

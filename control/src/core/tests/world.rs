@@ -1,11 +1,11 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
+use ptykeep_api::name::Target;
+use ptykeep_api::{Applied, Caller, Cause, Error, Event, Exit, Launch};
 use ptykeep_migration::record::{AgentRecord, Boot, SessionRecord};
 use ptykeep_migration::store::Contents;
-use ptykeep_shared::api::{Applied, Caller, Cause, Error, Event, Exit, Launch};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
-use ptykeep_shared::name::Target;
 use ptykeep_shared::status::Status;
 use ptykeep_shared::sys::ProcessId;
 use serde_json::Value;

@@ -1,8 +1,8 @@
 //! `session.seen` and `agent.state`.
 
+use ptykeep_api::limits::NOTIFICATION;
+use ptykeep_api::{self as api, ActivityState, Code, Done, Error, Session};
 use ptykeep_migration::record::Status;
-use ptykeep_shared::api::{self, ActivityState, Code, Done, Error, Session};
-use ptykeep_shared::limits::NOTIFICATION;
 
 use super::{Found, Key};
 use crate::agents::processes;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use ptykeep_shared::api::{Code, Conversation, Conversations, Done, Error, FindConversations, Report};
+use ptykeep_api::{Code, Conversation, Conversations, Done, Error, FindConversations, Report};
 
 use super::Key;
 use crate::agents::stores::Store;
@@ -16,7 +16,7 @@ use crate::time::Now;
 pub async fn report(handle: &Handle, params: Report, key: Key<'_>) -> Result<Done, Error> {
     let conversation = Some(params.conversation).filter(|id| !id.is_empty());
     conversation.iter().try_for_each(|id| check_conversation(id))?;
-    let found = handle.find(&ptykeep_shared::name::Target::Id(params.session).into()).await?;
+    let found = handle.find(&ptykeep_api::name::Target::Id(params.session).into()).await?;
     let mut daemon = handle.get();
     if let Some(done) = daemon.core.reply(key) {
         return daemon.commit().map(|()| done);

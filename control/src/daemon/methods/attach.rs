@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use ptykeep_shared::api::{Attach, Attachment, Caller, Code, Error, Launch, Liveness};
+use ptykeep_api::name::Target;
+use ptykeep_api::{Attach, Attachment, Caller, Code, Error, Launch, Liveness};
 use ptykeep_shared::ids::Incarnation;
-use ptykeep_shared::name::Target;
 use ptykeep_shared::wire::control::Request;
 
 use super::Key;

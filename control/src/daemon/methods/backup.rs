@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
 
+use ptykeep_api::{Backup, Code, Error, LoadBackup, SaveBackup};
 use ptykeep_migration::backup::{self as format, Header, Member};
 use ptykeep_migration::migrations::Format;
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::{Backup, Code, Error, LoadBackup, SaveBackup};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::step;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ptykeep_shared::api::{Code, Error, Event, Events, ListEvents};
+use ptykeep_api::name::Target;
+use ptykeep_api::{Code, Error, Event, Events, ListEvents};
 use ptykeep_shared::ids::SessionId;
-use ptykeep_shared::name::Target;
 use serde_json::json;
 
 use super::Key;

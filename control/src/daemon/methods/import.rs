@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use ptykeep_api::{Code, Error, Import, ImportFormat, Imported, Launch, Process};
 use ptykeep_migration::import::{Inventory, Terminal};
-use ptykeep_shared::api::{Code, Error, Import, ImportFormat, Imported, Launch, Process};
 use ptykeep_shared::bytes::Bytes;
 use tokio::sync::Mutex;
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use ptykeep_api::{Code, Error, Launch, New, Open, Session, Snapshot};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::{Code, Error, Launch, New, Open, Session, Snapshot};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, HostId, Incarnation, Offset, SessionId};
 use ptykeep_shared::step;

@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use ptykeep_api::{ActivityState, Code, Error, Send, Sent};
 use ptykeep_migration::record::{MessageRecord, PendingRecord, Submission};
-use ptykeep_shared::api::{ActivityState, Code, Error, Send, Sent};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, stable_hash};
 use ptykeep_shared::sys::ProcessId;

@@ -21,10 +21,10 @@ mod wait;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use ptykeep_api::limits;
+use ptykeep_api::{self as api, Code, Error, Kind, Method, Which};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::api::{self, Code, Error, Kind, Method, Which};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId, stable_hash};
-use ptykeep_shared::limits;
 pub(super) use send::{always, send_input};
 use serde::Deserialize;
 use serde_json::value::RawValue;

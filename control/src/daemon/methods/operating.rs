@@ -2,9 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ptykeep_shared::api::{
-    self, Code, ControlStatus, Done, Error, Greeting, HostStatus, HostUpgrade, Liveness, Status,
-};
+use ptykeep_api::{self as api, Code, ControlStatus, Done, Error, Greeting, HostStatus, HostUpgrade, Liveness, Status};
 use ptykeep_shared::ids::{HostId, SessionId};
 use ptykeep_shared::lock::{self, Holder};
 use ptykeep_shared::step;
@@ -92,7 +90,7 @@ impl Daemon {
             version: Some(crate::version().to_owned()),
             answering: true,
         };
-        Status { control: Some(control), hosts, protected: unprotected.is_none(), warnings }
+        Status { control: Some(control), hosts, protected: unprotected.is_none(), warnings, typed_warnings: Vec::new() }
     }
 }
 

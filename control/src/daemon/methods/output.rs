@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use ptykeep_shared::api::{Code, Error, GetOutput, GetSnapshot, Output, Read, Snapshot, Text, Which};
+use ptykeep_api::{Code, Error, GetOutput, GetSnapshot, Output, Read, Snapshot, Text, Which};
+use ptykeep_screen::Screen;
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, Offset};
 
@@ -10,7 +11,6 @@ use super::{Found, Key};
 use crate::daemon::waiters::Topic;
 use crate::daemon::{Daemon, Handle};
 use crate::history::{ANSWER, GLANCE, Preview};
-use crate::screen::Screen;
 
 const PIECE: usize = 1 << 20;
 /// A screen that needs more CPU time than this to catch up is not waited for.

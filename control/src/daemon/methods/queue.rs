@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use ptykeep_api::{Code, Error, ListPending, Pending, Queue, Queued, Send, Sent};
 use ptykeep_migration::record::PendingRecord;
-use ptykeep_shared::api::{Code, Error, ListPending, Pending, Queue, Queued, Send, Sent};
 use ptykeep_shared::ids::{ClientId, SessionId};
 
 use super::message::is_message;

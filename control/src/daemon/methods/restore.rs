@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use ptykeep_shared::api::{Action, Code, Error, Launch, Restore, Restored};
+use ptykeep_api::{Action, Code, Error, Launch, Restore, Restored};
 use ptykeep_shared::ids::{Offset, SessionId};
 use ptykeep_shared::sys::ProcessId;
 use serde_json::json;

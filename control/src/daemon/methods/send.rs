@@ -5,12 +5,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ptykeep_api::keys::{Key as NamedKey, KeyModes};
+use ptykeep_api::limits::INPUT_ID;
+use ptykeep_api::{Code, Error, Send, Sent, Which};
 use ptykeep_migration::record::SendRecord;
-use ptykeep_shared::api::{Code, Error, Send, Sent, Which};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{ClientId, HostId};
-use ptykeep_shared::keys::{Key as NamedKey, KeyModes};
-use ptykeep_shared::limits::INPUT_ID;
 use ptykeep_shared::ring::{SUSPEND, control_key};
 use ptykeep_shared::wire::control::{Request, Write};
 use ptykeep_shared::wire::stream::CHUNK;
@@ -211,7 +211,7 @@ pub async fn send_in_pieces(
     let keys = named_keys(params)?;
     let by_request = Core::key_of_request(&request.cloned().unwrap_or_else(|| ClientId::random().to_string()));
     let earlier =
-        handle.get().core.send(&by_request).map(|send| Which::from(ptykeep_shared::name::Target::Id(send.session)));
+        handle.get().core.send(&by_request).map(|send| Which::from(ptykeep_api::name::Target::Id(send.session)));
     let found = handle.find(earlier.as_ref().unwrap_or(&params.which)).await?;
     let key = params
         .id

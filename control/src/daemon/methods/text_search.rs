@@ -1,9 +1,10 @@
 //! Waits for text: in the output, and on the screen, where a program may have painted it in pieces.
 
-use ptykeep_shared::api::{Code, Error};
-use ptykeep_shared::escape::{Csi, Scanner, Token};
+use ptykeep_api::escape::{Csi, Scanner, Token};
+use ptykeep_api::limits::{COMPILED_PATTERN, PATTERN};
+use ptykeep_api::{Code, Error};
+use ptykeep_screen::Screen;
 use ptykeep_shared::ids::Offset;
-use ptykeep_shared::limits::{COMPILED_PATTERN, PATTERN};
 use regex::bytes::{Regex, RegexBuilder};
 use tokio::time::Instant;
 
@@ -12,7 +13,6 @@ use crate::daemon::budget::{Budget, Share};
 use crate::daemon::waiters::Topic;
 use crate::daemon::{Daemon, Handle};
 use crate::history::{TURN, feed_until};
-use crate::screen::Screen;
 
 /// A match may begin this far back in output that has been searched already.
 const OVERLAP: usize = PATTERN.most;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ptykeep_shared::api::{self, Applied, Barrier, Code, Error, Inventory, Moved, Session, Synced, Which, Workspace};
+use ptykeep_api::{self as api, Applied, Barrier, Code, Error, Inventory, Moved, Session, Synced, Which, Workspace};
 use ptykeep_shared::wire::control::Request;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

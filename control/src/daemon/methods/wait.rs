@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use ptykeep_shared::api::{ActivityState, Code, Error, Until, Wait, WaitMany, WaitTarget, Waited, WaitedMany};
+use ptykeep_api::limits::PATTERN;
+use ptykeep_api::{ActivityState, Code, Error, Until, Wait, WaitMany, WaitTarget, Waited, WaitedMany};
 use ptykeep_shared::ids::SessionId;
-use ptykeep_shared::limits::PATTERN;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 

@@ -2,7 +2,7 @@
 //!
 //! The terminal is taken to have begun in its default modes, as a shell leaves it for a command.
 
-use ptykeep_shared::escape::{Csi, osc_body};
+use ptykeep_api::escape::{Csi, osc_body};
 use ptykeep_shared::size::Size;
 
 use super::decorations::Decorations;

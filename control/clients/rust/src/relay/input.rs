@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use ptykeep_shared::keys::{Key, KeyModes};
+use ptykeep_api::keys::{Key, KeyModes};
 
 use super::replies::{Awaited, Topic};
 use super::report::{self, Report};

@@ -14,9 +14,9 @@ mod tests;
 
 use std::time::Duration;
 
-use ptykeep_shared::escape::{ColorSlot, Query};
+use ptykeep_api::escape::{ColorSlot, Query};
+use ptykeep_api::keys::Key;
 use ptykeep_shared::ids::Offset;
-use ptykeep_shared::keys::Key;
 
 use self::input::InputSplitter;
 use self::output::OutputFilter;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ptykeep_shared::escape::{Query, Scanner, Skimmed, Token};
+use ptykeep_api::escape::{Query, Scanner, Skimmed, Token};
 
 use super::changes::{Changes, Edit};
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use ptykeep_shared::escape::{ColorSlot, Query, osc_body};
+use ptykeep_api::escape::{ColorSlot, Query, osc_body};
 
 use super::report::number;
 

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use ptykeep_shared::escape::{ColorSlot, Csi, osc_body};
-use ptykeep_shared::keys::Key;
+use ptykeep_api::escape::{ColorSlot, Csi, osc_body};
+use ptykeep_api::keys::Key;
 
 use super::replies::Topic;
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use ptykeep_shared::api::{Code, Error, Method};
+use ptykeep_api::{Code, Error, Method};
 use ptykeep_shared::dir::Dir;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;

@@ -1,6 +1,6 @@
 //! The event log as a stream.
 
-use ptykeep_shared::api::{Error, ListEvents};
+use ptykeep_api::{Error, ListEvents};
 
 use super::Client;
 use crate::events::Cursor;

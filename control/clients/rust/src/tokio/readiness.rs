@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
-use ptykeep_shared::api::{Code, Error};
+use ptykeep_api::{Code, Error};
 use tokio::io::Interest;
 
 use crate::connection::wait_for;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 
-use ptykeep_shared::api::{self, Error};
+use ptykeep_api::{self as api, Error};
 use ptykeep_shared::ids::Offset;
 
 use super::Client;

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use ptykeep_api::{Agent, Exit};
 use ptykeep_migration::import::{Inventory, Terminal};
 use ptykeep_migration::record::Pane;
-use ptykeep_shared::api::{Agent, Exit};
 use ptykeep_shared::ids::stable_hash;
 
 use crate::core::PaneState;

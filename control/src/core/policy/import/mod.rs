@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use groups::Whereabouts;
 use groups::{Group, Groups};
+use ptykeep_api::name::Name;
+use ptykeep_api::{Error, ImportEntry, ImportOutcome, Imported};
 use ptykeep_migration::import::{Inventory, Workspace};
 use ptykeep_migration::record::{Ended, Origin, SessionRecord, ViewRecord};
-use ptykeep_shared::api::{Error, ImportEntry, ImportOutcome, Imported};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::SessionId;
-use ptykeep_shared::name::Name;
 use serde_json::json;
 
 use super::routing::Router;

@@ -1,8 +1,8 @@
 //! The record of an imported terminal.
 
+use ptykeep_api::{Agent, Cause, Exit};
 use ptykeep_migration::import::Command;
 use ptykeep_migration::record::{AgentRecord, Ended, Owner, Run, SessionRecord};
-use ptykeep_shared::api::{Agent, Cause, Exit};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::size::Size;

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use ptykeep_client::api::Code;
 use serde::Serialize;
 
-use super::{Context, display, launch};
+use super::context::Context;
 use crate::agents::setup::{Direction, Edit, Setup};
 use crate::agents::{Environment, Kind};
+use crate::caller;
 use crate::config::Config;
+use crate::quoting::printable;
 
 /// What has been done for one kind, or would be.
 #[derive(Serialize)]
@@ -34,12 +36,12 @@ fn describe(outcome: &Outcome, direction: Direction, dry_run: bool) -> String {
         (true, Direction::Remove, true) => "would be removed from",
     };
     let note = outcome.note.as_ref().map(|note| format!(". {note}")).unwrap_or_default();
-    display::printable(&format!("{}: {done} {}{note}", outcome.kind, outcome.file))
+    printable(&format!("{}: {done} {}{note}", outcome.kind, outcome.file))
 }
 
 pub fn run(context: &mut Context, wanted: Option<String>, direction: Direction, dry_run: bool) -> anyhow::Result<()> {
     let config = Config::read(&context.dir).map_err(|error| Code::BadInput.error(error.to_string()))?;
-    let env: Environment = launch::process().env;
+    let env: Environment = caller::process().env;
     let mut kinds: Vec<(&String, &Kind, &Setup)> =
         config.agents.iter().filter_map(|(name, kind)| Some((name, kind, kind.setup()?))).collect();
     if let Some(wanted) = wanted.as_ref().filter(|wanted| !kinds.iter().any(|(name, ..)| name == wanted)) {

@@ -5,10 +5,14 @@ use std::io::Read;
 use ptykeep_client::api::{self, Code, Conversation};
 use serde_json::Value;
 
-use super::policy_args::{AgentCommand, inside};
-use super::{Context, agent_setup, display, launch, policy, warn};
+use super::args::inside;
+use super::context::{Context, warn};
+use super::policy_args::AgentCommand;
+use super::{agent_setup, display};
 use crate::agents::setup::Direction;
 use crate::agents::{Kind, check_conversation};
+use crate::caller;
+use crate::quoting::{command_line, printable};
 
 /// What the agents call a conversation's id in their hooks.
 const ID_FIELDS: [&str; 4] = ["session_id", "sessionId", "conversation_id", TURN_ID_FIELD];
@@ -31,14 +35,14 @@ pub fn run(context: &mut Context, command: AgentCommand) -> anyhow::Result<()> {
         AgentCommand::Find { kind, cwd, text } => {
             let cwd = cwd.map(|cwd| cwd.canonicalize().or_else(|_| std::path::absolute(cwd))).transpose()?;
             let cwd = cwd.map(|cwd| cwd.to_string_lossy().into_owned());
-            let request = api::FindConversations { kind, cwd, text, env: launch::process().env };
+            let request = api::FindConversations { kind, cwd, text, env: caller::process().env };
             let found = context.client.call_until(&request, ptykeep_client::Need::Command, None)?;
-            found.warnings.iter().for_each(|warning| warn(display::printable(warning)));
+            found.warnings.iter().for_each(|warning| warn(printable(warning)));
             context.print(&found.conversations, |found| conversations(found))
         }
         AgentCommand::Sync { caller, all_apps } => {
             let synced = context.client.call(&api::SyncAgents { caller: caller.into(), all_apps })?;
-            context.print(&synced, |synced| policy::placed(&synced.views))
+            context.print(&synced, |synced| display::placed(&synced.views))
         }
     }
 }
@@ -62,7 +66,7 @@ fn likely_kind(json: &Value) -> Option<String> {
 fn is_from_side_thread(json: &Value, kind: Option<&String>) -> bool {
     let store = kind.and_then(|kind| Kind::built_in().get(kind)?.store());
     match json[TURN_ID_FIELD].as_str().zip(store) {
-        Some((id, store)) => store.is_side_thread(&launch::process().env, id),
+        Some((id, store)) => store.is_side_thread(&caller::process().env, id),
         None => json["agent_id"].as_str().is_some_and(|id| !id.is_empty()),
     }
 }
@@ -91,9 +95,8 @@ fn conversations(found: &[Conversation]) -> String {
         let facts =
             [Some(it.kind.clone()), it.time.as_deref().map(display::ago), it.cwd.clone(), it.model.clone(), open];
         let facts = facts.into_iter().flatten().collect::<Vec<String>>().join(", ");
-        let lines =
-            [it.title.clone().unwrap_or_else(|| "(no title)".to_owned()), facts, display::command_line(&it.command)];
-        lines.map(|line| display::printable(&line)).join("\n  ")
+        let lines = [it.title.clone().unwrap_or_else(|| "(no title)".to_owned()), facts, command_line(&it.command)];
+        lines.map(|line| printable(&line)).join("\n  ")
     };
     if found.is_empty() {
         "No conversations.".to_owned()

@@ -17,9 +17,10 @@ use rustix::io::Errno;
 use rustix::stdio::{stdin, stdout};
 
 use super::args::AttachArgs;
+use super::context::{Context, warn};
+use super::display;
 use super::outage::Outage;
 use super::tty::{self, Raw, Signals};
-use super::{Context, display, warn};
 use crate::config::Config;
 
 /// At the end: for the host to take the last input, and for the terminal's last reply, which would go to the shell.
@@ -80,7 +81,7 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
         read_only: args.read_only || !has_keyboard,
         size: tty::size(),
         tty: rustix::termios::ttyname(stdout(), []).ok().map(|name| Bytes(name.into_bytes())),
-        inside: super::policy_args::inside(),
+        inside: super::args::inside(),
         ssh_auth_sock: std::env::var_os("SSH_AUTH_SOCK").map(Bytes::from),
     };
     let begin = |request: &api::Attach, signals: Option<Signals>| -> anyhow::Result<Attached> {

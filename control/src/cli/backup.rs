@@ -7,8 +7,8 @@ use indicatif::HumanBytes;
 use ptykeep_client::Need;
 use ptykeep_client::api::{Backup, Code, LoadBackup, SaveBackup};
 
-use super::display::printable;
-use super::{Context, warn};
+use super::context::{Context, warn};
+use crate::quoting::printable;
 
 #[derive(Args)]
 pub struct BackupArgs {

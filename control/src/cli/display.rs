@@ -2,18 +2,12 @@
 
 use std::time::SystemTime;
 
-use ptykeep_client::api::{Agent, Cause, Exit, Liveness, Owner, Session, Status};
+use ptykeep_client::api::{Agent, Cause, Exit, Liveness, Owner, Session, Status, View};
 use ptykeep_shared::dir::Dir;
 
 use super::doing::{Doing, attention};
 use super::table;
-
-/// Text with its control characters spelled out, so that it cannot act on the terminal.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    text.chars().for_each(|c| if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) });
-    shown
-}
+use crate::quoting::{command_line, printable};
 
 /// A length of time in its largest unit.
 pub fn span(seconds: u64) -> String {
@@ -69,15 +63,6 @@ pub fn state_of(
         None if lost && !state.starts_with("lost") => format!("lost ({state})"),
         None => state,
     }
-}
-
-/// Words as a shell would need them.
-pub fn command_line(words: &[String]) -> String {
-    let is_plain =
-        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,+@%".contains(c));
-    let quote =
-        |word: &String| if is_plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) };
-    words.iter().map(quote).collect::<Vec<String>>().join(" ")
 }
 
 pub fn brief(session: &Session) -> String {
@@ -166,4 +151,9 @@ pub fn upgrade(report: &ptykeep_client::api::Upgraded) -> String {
         }
     };
     table::fields(&[("control", Some(line(&report.control))), ("host", Some(line(&report.host)))])
+}
+
+pub fn placed(views: &[View]) -> String {
+    let line = |view: &View| printable(&format!("{} is now in {} of {}", view.key, view.window, view.workspace));
+    views.iter().map(line).collect::<Vec<String>>().join("\n")
 }

@@ -1,16 +1,16 @@
 //! `doctor`, and `status --metrics`.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context as _, bail};
+use anyhow::bail;
 use clap::Args;
 use ptykeep_client::api::Code;
 
-use super::Context;
-use super::display::printable;
+use super::context::Context;
 use crate::doctor::{self, Installation, Report, Severity};
+use crate::quoting::printable;
 
 #[derive(Args)]
 pub struct DoctorArgs {
@@ -26,30 +26,11 @@ pub fn doctor(context: &mut Context, args: DoctorArgs) -> anyhow::Result<u8> {
     let installation = Arc::new(Installation::new(context.dir.clone()));
     let mut report = doctor::examine(&installation);
     if let Some(path) = &args.bundle {
-        save(path, &doctor::bundle::gather(&installation, &report), args.force)?;
+        doctor::bundle::save(path, &doctor::bundle::gather(&installation, &report), args.force)?;
         report.notes.push(format!("the bundle is in {}", path.display()));
     }
     context.print(&report, words)?;
     Ok(report.exit_status())
-}
-
-/// The file appears whole or not at all, with mode 0600.
-fn save(path: &Path, bundle: &serde_json::Value, force: bool) -> anyhow::Result<()> {
-    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        bail!(Code::Conflict.error(format!("{} exists and is not a plain file", path.display())));
-    }
-    let write = || -> io::Result<()> {
-        let folder = std::path::absolute(path)?.with_file_name("");
-        let mut draft = tempfile::Builder::new().prefix("ptykeep-").suffix(".draft").tempfile_in(folder)?;
-        draft.write_all(format!("{bundle:#}\n").as_bytes())?;
-        if force { draft.persist(path) } else { draft.persist_noclobber(path) }.map(drop).map_err(|it| it.error)
-    };
-    match write() {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            bail!(Code::Conflict.error(format!("{} exists: `--force` replaces it", path.display())))
-        }
-        written => written.with_context(|| format!("cannot write {}", path.display())),
-    }
 }
 
 pub fn metrics(context: &mut Context) -> anyhow::Result<()> {

@@ -7,7 +7,9 @@ use ptykeep_client::api::{Cause, Code, Error, Event, Exit, Get, ListEvents};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Context, display, warn};
+use super::context::{Context, warn};
+use super::display;
+use crate::quoting::printable;
 
 #[derive(Args)]
 pub struct EventsArgs {
@@ -140,5 +142,5 @@ fn line(event: &Event, with_id: bool) -> String {
     let subject = subject.or_else(|| event.app.as_ref().map(|app| format!("the app {app}")));
     let about =
         subject.into_iter().chain(Some(details(event)).filter(|text| !text.is_empty())).collect::<Vec<String>>();
-    display::printable(format!("{:>5}  {}  {:<16} {}", event.seq, event.time, event.kind, about.join(": ")).trim_end())
+    printable(format!("{:>5}  {}  {:<16} {}", event.seq, event.time, event.kind, about.join(": ")).trim_end())
 }

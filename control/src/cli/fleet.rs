@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
-use super::display::printable;
-use super::{remote::own_args, table, warn};
+use super::args::own_args;
+use super::context::warn;
+use super::table;
+use crate::quoting::printable;
 use crate::remote::{Command, Destination, Link, Printed, Prompts};
 
 /// Below the ten logins at which sshd begins to refuse, as all may go through one jump host.

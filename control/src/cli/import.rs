@@ -8,7 +8,10 @@ use ptykeep_client::Need;
 use ptykeep_client::api::{Code, Error, Import, ImportEntry, ImportFormat, ImportOutcome, Imported};
 use ptykeep_shared::bytes::Bytes;
 
-use super::{Context, display, launch, table};
+use super::context::Context;
+use super::{display, table};
+use crate::caller;
+use crate::quoting::printable;
 
 #[derive(Args)]
 pub struct ImportArgs {
@@ -72,13 +75,13 @@ fn words(result: &Imported, dry_run: bool) -> String {
         "{format}: read {read}, imported {imported}, known {known}, duplicates {duplicates}, left out {left_out}; {whole}"
     ));
     lines.extend(dry_run.then(|| "Nothing was changed.".to_owned()));
-    let lines = lines.iter().map(|line| display::printable(line));
+    let lines = lines.iter().map(|line| printable(line));
     Vec::from_iter(Some(sessions).filter(|table| !table.is_empty()).into_iter().chain(lines)).join("\n")
 }
 
 pub fn import(context: &mut Context, args: ImportArgs) -> anyhow::Result<()> {
     let ImportArgs { path, from, tmux_socket, app, dry_run } = args;
-    let mut env = launch::process().env;
+    let mut env = caller::process().env;
     env.retain(|name, _| ["HOME", "PATH", "SHELL"].contains(&name.as_str()));
     let (path, tmux_socket) = (for_control(&path)?, tmux_socket.as_deref().map(for_control).transpose()?);
     // A large file on a slow disk takes its time.

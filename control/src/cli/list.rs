@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::args::ListArgs;
+use super::context::Context;
 use super::doing::Doing;
-use super::{Context, display, table};
+use super::{display, table};
 
 /// A part of [`api::Session`].
 #[derive(Deserialize)]

@@ -1,4 +1,4 @@
-//! The command line. It reaches control only through the client crate.
+//! The command line: arguments and printing. Nothing else imports it, and it reaches control only through the client crate.
 
 mod agent_setup;
 mod agents;
@@ -6,11 +6,13 @@ mod args;
 mod attach;
 mod backup;
 mod completions;
+mod context;
 mod display;
 mod doctor;
 mod doing;
 mod events;
 mod fleet;
+mod grammar;
 mod import;
 mod launch;
 mod list;
@@ -32,57 +34,18 @@ mod tty;
 mod wait;
 
 use std::io::{self, Write};
-use std::process::{Command as Process, ExitCode, Stdio};
+use std::process::ExitCode;
 
-use args::{AttachArgs, Cli, Command, WhichArgs};
+use args::{AttachArgs, WhichArgs};
 use clap::{CommandFactory, Parser};
-pub use display::{command_line, printable};
-pub use launch::{as_cd_would, process};
-pub use operating::{full_status, log_lines};
+use context::{Context, warn};
+use grammar::{Cli, Command};
+use ptykeep_client::Client;
 use ptykeep_client::api::{self, Code, Error};
-use ptykeep_client::{Client, Need};
 use ptykeep_shared::dir::Dir;
-use serde::Serialize;
 
-/// What every command has.
-struct Context {
-    json: bool,
-    client: Client,
-    /// This machine's installation.
-    dir: Dir,
-    /// Where the client leads, if to another machine.
-    ssh: Option<ptykeep_client::Ssh>,
-}
-
-impl Context {
-    /// Prints a result: as JSON, or as `for_people` words it.
-    fn print<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
-        let mut text = if self.json { serde_json::to_string(value)? } else { for_people(value) };
-        if !text.is_empty() {
-            text.push('\n');
-        }
-        Ok(io::stdout().write_all(text.as_bytes())?)
-    }
-}
-
-/// Says something on standard error, if there is one.
-fn warn(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "ptykeep: {message}");
-}
-
-/// In a process of its own, which ends: a long attach would otherwise be control's parent, and leave it a zombie.
-pub fn start_control(dir: &Dir, need: Need) -> Result<(), Error> {
-    #[derive(serde::Deserialize)]
-    struct Failure {
-        error: Error,
-    }
-    let mut command = Process::new(crate::sys::own_executable());
-    command.args(["control", "start", "--json"]).args((need == Need::Reconnect).then_some("--unless-stopped"));
-    let warnings = if need == Need::Command { Stdio::inherit() } else { Stdio::null() };
-    let output = command.env("PTYKEEP_DIR", dir.path()).stdin(Stdio::null()).stderr(warnings).output();
-    let output = output.map_err(|error| Code::Failed.error(format!("cannot start control: {error}")))?;
-    serde_json::from_slice(&output.stdout).map_or(Ok(()), |failure: Failure| Err(failure.error))
-}
+use crate::installation::start_control;
+use crate::quoting::printable;
 
 fn run(cli: Cli) -> anyhow::Result<u8> {
     let (route, dir) = (remote::route(&cli)?, Dir::from_env);
@@ -153,7 +116,7 @@ fn fail(error: &Error, json: bool) -> ExitCode {
     if json {
         let _ = writeln!(io::stdout(), "{}", serde_json::json!({"error": error}));
     } else {
-        warn(error.message.lines().map(display::printable).collect::<Vec<String>>().join("\n"));
+        warn(error.message.lines().map(printable).collect::<Vec<String>>().join("\n"));
     }
     error.code.exit_status().into()
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use ptykeep_screen::Screen;
 use ptykeep_shared::size::Size;
 
-use super::{table, tty, warn};
+use super::context::warn;
+use super::{table, tty};
 
 /// With no keyboard, there is nobody to give up.
 const UNATTENDED_PATIENCE: Duration = Duration::from_secs(60);

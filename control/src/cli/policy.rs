@@ -7,9 +7,12 @@ use std::path::Path;
 use ptykeep_client::api::{self, Applied, Branch, Code, Pending, Session, View, Workspace};
 use ptykeep_shared::ids::SessionId;
 
+use super::args::CallerArgs;
+use super::context::Context;
 use super::doing::Doing;
-use super::policy_args::{BarrierCommand, CallerArgs, PolicyCommand, WorkspaceCommand};
-use super::{Context, agents, display, restore, sessions, table};
+use super::policy_args::{BarrierCommand, PolicyCommand, WorkspaceCommand};
+use super::{agents, display, restore, sessions, table};
+use crate::quoting::printable;
 
 pub fn run(context: &mut Context, command: PolicyCommand) -> anyhow::Result<u8> {
     match command {
@@ -45,7 +48,7 @@ pub fn run(context: &mut Context, command: PolicyCommand) -> anyhow::Result<u8> 
         ),
         PolicyCommand::Barrier(BarrierCommand::End { app }) => {
             let synced = context.client.call(&api::EndBarrier { app })?;
-            context.print(&synced, |synced| placed(&synced.views))
+            context.print(&synced, |synced| display::placed(&synced.views))
         }
     }
     .map(|()| 0)
@@ -82,7 +85,7 @@ fn workspace(context: &mut Context, command: WorkspaceCommand) -> anyhow::Result
         }
         WorkspaceCommand::Resync { workspace } => {
             let moved = context.client.call(&api::Resync { workspace })?;
-            context.print(&moved, |moved| placed(&moved.moved))
+            context.print(&moved, |moved| display::placed(&moved.moved))
         }
         WorkspaceCommand::Apply { file, dry_run, force } => {
             let result =
@@ -94,12 +97,6 @@ fn workspace(context: &mut Context, command: WorkspaceCommand) -> anyhow::Result
             context.print(&inventory, |inventory| serde_json::to_string_pretty(inventory).unwrap_or_default())
         }
     }
-}
-
-pub fn placed(views: &[View]) -> String {
-    let line =
-        |view: &View| display::printable(&format!("{} is now in {} of {}", view.key, view.window, view.workspace));
-    views.iter().map(line).collect::<Vec<String>>().join("\n")
 }
 
 fn workspaces(all: &[Workspace]) -> String {
@@ -145,7 +142,7 @@ fn applied(result: &Applied, dry_run: bool) -> String {
         result
             .reasons
             .iter()
-            .map(|it| display::printable(&format!("{} {} in {}: {}", it.outcome, it.key, it.workspace, it.reason))),
+            .map(|it| printable(&format!("{} {} in {}: {}", it.outcome, it.key, it.workspace, it.reason))),
     );
     lines.extend(
         result.needs_force.then(|| "This drops most of the app's live sessions, so it needs --force.".to_owned()),

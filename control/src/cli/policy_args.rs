@@ -4,30 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
-use ptykeep_api::Caller;
 use ptykeep_api::name::Target;
 use ptykeep_shared::size::Size;
 
-use super::args::WhichArgs;
+use super::args::{CallerArgs, WhichArgs};
 use crate::time::parse_duration;
-
-#[derive(Args, Default)]
-pub struct CallerArgs {
-    /// The app to act for; by default that of the session that this runs in, or else `cli`
-    #[arg(long)]
-    pub app: Option<String>,
-}
-
-/// The session that this process runs in, by its environment.
-pub fn inside() -> Option<ptykeep_shared::ids::SessionId> {
-    std::env::var("PTYKEEP_SESSION").ok()?.parse().ok()
-}
-
-impl From<CallerArgs> for Caller {
-    fn from(CallerArgs { app }: CallerArgs) -> Caller {
-        Caller { app, inside: inside() }
-    }
-}
 
 #[derive(Subcommand)]
 #[command(defer = true)]

@@ -3,55 +3,22 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::Path;
 
-use clap::{Args, CommandFactory};
+use clap::CommandFactory;
 use ptykeep_client::Ssh;
 use ptykeep_client::api::Code;
-use ptykeep_shared::bytes::Bytes;
 
-use super::args::{Cli, Command, ControlCommand};
+use super::args::{ControlCommand, LINKED, RemoteArgs, destination, own_args};
+use super::grammar::{Cli, Command};
 use super::policy_args::{AgentCommand, PolicyCommand, WorkspaceCommand};
 use super::{fleet, rollout, table};
 use crate::remote::{self, Destination, Link, Output, Prompts};
-
-#[derive(Args)]
-#[command(next_help_heading = "Other machines")]
-pub struct RemoteArgs {
-    /// Act on this machine's ptykeep, through ssh; ls, status, doctor and upgrade take several
-    #[arg(long, global = true, value_name = "DEST", value_parser = destination)]
-    pub ssh: Vec<String>,
-    /// Where ptykeep is there, if not on the PATH
-    #[arg(long, global = true, value_name = "PATH")]
-    pub remote_bin: Option<PathBuf>,
-    /// The installation there, if not the account's own
-    #[arg(long, global = true, value_name = "DIR")]
-    pub remote_dir: Option<PathBuf>,
-    /// Give a result for each machine, even if there is only one
-    #[arg(long, global = true)]
-    pub fleet: bool,
-    /// Never let ssh ask for a password, or anything else
-    #[arg(long, global = true)]
-    pub batch: bool,
-    /// This is the other machine, so the flags above have done their work. The value is the terminal's width, or 0.
-    #[arg(long, hide = true)]
-    pub linked: Option<u16>,
-}
-
-/// Set if this command was given on another machine: to the width of the terminal there, or 0.
-pub static LINKED: OnceLock<u16> = OnceLock::new();
 
 pub enum Route {
     Here,
     Client(Ssh),
     Done(u8),
-}
-
-fn destination(text: &str) -> Result<String, String> {
-    let is_bad =
-        text.is_empty() || text.starts_with('-') || text.contains(|c: char| c.is_control() || c.is_whitespace());
-    if is_bad { Err("give HOST, USER@HOST or ssh://USER@HOST:PORT".to_owned()) } else { Ok(text.to_owned()) }
 }
 
 /// The destinations before the command's last name. clap drops those if there are more after it.
@@ -87,11 +54,6 @@ fn reads_input(command: &Command) -> bool {
 fn waits(command: &Command) -> bool {
     use Command::{Control, Events, Output, Send, Wait};
     matches!(command, Output { .. } | Wait(_) | Events(_) | Send(_) | Control(ControlCommand::Run))
-}
-
-/// This process's own arguments.
-pub fn own_args() -> Vec<Bytes> {
-    std::env::args_os().skip(1).map(Bytes::from).collect()
 }
 
 /// Standard output and error. They are written on another thread, so that a slow reader does not look like a dead link.

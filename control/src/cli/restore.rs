@@ -8,8 +8,10 @@ use ptykeep_client::api::{Action, ListEvents, Restore, Restored};
 use ptykeep_client::{Client, Need};
 use ptykeep_shared::ids::SessionId;
 
+use super::context::Context;
 use super::policy_args::RestoreArgs;
-use super::{Context, launch, table};
+use super::table;
+use crate::caller;
 
 /// Follows the event log on another thread, which ends with the process.
 fn show_progress(mut client: Client, request: &Restore) -> anyhow::Result<ProgressBar> {
@@ -44,7 +46,7 @@ pub fn restore(context: &mut Context, args: RestoreArgs) -> anyhow::Result<u8> {
         all_apps,
         dry_run,
         assume_stopped,
-        process: launch::process(),
+        process: caller::process(),
     };
     let wants_bar = !dry_run && std::io::stderr().is_terminal();
     let bar = wants_bar.then(|| show_progress(context.client.clone(), &request)).transpose()?;
@@ -56,7 +58,7 @@ pub fn restore(context: &mut Context, args: RestoreArgs) -> anyhow::Result<u8> {
     let head = ["NAME", if dry_run { "WOULD BE" } else { "WAS" }, "REASON"];
     context.print(&lines, |lines| table::uncut(&head, lines.iter().map(row), "Nothing to restore."))?;
     if lines.is_empty() && context.ssh.is_none() {
-        crate::doctor::sessions_elsewhere(&context.dir).into_iter().for_each(super::warn);
+        crate::doctor::sessions_elsewhere(&context.dir).into_iter().for_each(super::context::warn);
     }
     Ok(u8::from(!dry_run && lines.iter().any(|line| line.action == Action::Failed)))
 }

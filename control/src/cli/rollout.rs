@@ -9,8 +9,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::args::UpgradeArgs;
+use super::context::warn;
+use super::display;
 use super::fleet::{self, Line, Ran};
-use super::{display, warn};
 use crate::remote::Destination;
 
 /// For a machine to be well again after its upgrade.

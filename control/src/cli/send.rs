@@ -13,7 +13,8 @@ use ptykeep_shared::bytes::Bytes;
 use serde_json::json;
 
 use super::args::WhichArgs;
-use super::{Context, display, wait};
+use super::context::Context;
+use super::{display, wait};
 use crate::time::parse_duration;
 
 /// Longer input goes as several requests.

@@ -3,11 +3,12 @@
 use clap::Subcommand;
 use ptykeep_client::api::Code;
 
-use super::display::printable;
-use super::operating::launcher;
-use super::{Context, warn};
+use super::context::{Context, warn};
 use crate::config::Config;
-use crate::systemd::{self, Change, Manager};
+use crate::installation::Launcher;
+use crate::installation::service::{self, Change};
+use crate::installation::systemd::Manager;
+use crate::quoting::printable;
 
 #[derive(Subcommand)]
 pub enum ServiceCommand {
@@ -53,18 +54,18 @@ pub fn run(context: &mut Context, command: ServiceCommand) -> anyhow::Result<()>
         ServiceCommand::Install { restore_at_boot, dry_run } => {
             Config::read(dir)
                 .map_err(|error| Code::BadInput.error(format!("nothing was changed, because of {error}")))?;
-            let mut planned = systemd::install(dir, restore_at_boot, None)?;
+            let mut planned = service::install(dir, restore_at_boot, None)?;
             if dry_run {
                 planned.warnings.extend(Manager::require().err().map(|error| error.to_string()));
                 planned
             } else {
                 Manager::require()?;
-                systemd::install(dir, restore_at_boot, Some(&launcher(dir)?))?
+                service::install(dir, restore_at_boot, Some(&Launcher::new(dir)?))?
             }
         }
         ServiceCommand::Uninstall { dry_run } => {
-            let launcher = (!dry_run && dir.path().exists()).then(|| launcher(dir)).transpose()?;
-            systemd::uninstall(dir, dry_run, launcher.as_ref())?
+            let launcher = (!dry_run && dir.path().exists()).then(|| Launcher::new(dir)).transpose()?;
+            service::uninstall(dir, dry_run, launcher.as_ref())?
         }
     };
     context.print(&change, in_words)?;

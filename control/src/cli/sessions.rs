@@ -2,7 +2,8 @@
 
 use ptykeep_client::api::{self, Method, Session, Which};
 
-use super::{Context, display};
+use super::context::Context;
+use super::display;
 
 pub fn briefly(context: &mut Context, request: &impl Method<Reply = Session>) -> anyhow::Result<()> {
     let session = context.client.call(request)?;

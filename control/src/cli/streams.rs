@@ -6,7 +6,7 @@ use ptykeep_client::Need;
 use ptykeep_client::api::{GetOutput, Which};
 use ptykeep_shared::ids::Offset;
 
-use super::{Context, warn};
+use super::context::{Context, warn};
 
 pub fn output(context: &mut Context, which: Which, since: Option<u64>, follow: bool) -> anyhow::Result<u8> {
     let mut request = GetOutput { which, since: since.map(Offset), wait: false };

@@ -2,7 +2,7 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::display::printable;
+use crate::quoting::printable;
 
 pub fn cut(text: &str, width: usize) -> String {
     if text.len() <= width || text.width() <= width {
@@ -19,7 +19,7 @@ pub fn cut(text: &str, width: usize) -> String {
 /// The width of the terminal that shows standard output, if one does.
 pub fn edge() -> Option<u16> {
     let own = || super::tty::size().filter(|_| rustix::termios::isatty(std::io::stdout())).map(|size| size.cols());
-    super::remote::LINKED.get().copied().filter(|&columns| columns > 0).or_else(own)
+    super::args::LINKED.get().copied().filter(|&columns| columns > 0).or_else(own)
 }
 
 /// Aligns rows under a heading. On a terminal each is cut at the right edge, so the columns go from most to least

@@ -9,19 +9,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use ptykeep_shared::size::Size;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
-use rustix::stdio::{stderr, stdin, stdout};
-use rustix::termios::{self, OptionalActions, SpecialCodeIndex, Termios};
+use rustix::stdio::{stdin, stdout};
+use rustix::termios::{self, OptionalActions, Termios};
 
 /// The terminal's size, if there is one and it knows.
 pub fn size() -> Option<Size> {
     let size = termios::tcgetwinsize(stdout()).or_else(|_| termios::tcgetwinsize(stdin())).ok()?;
     (size.ws_col != 0 && size.ws_row != 0).then(|| Size::clamped(size.ws_col, size.ws_row))
-}
-
-/// The terminal's erase character, if there is a terminal and it has one.
-pub fn erase() -> Option<u8> {
-    let settings: Termios = [stdin(), stdout(), stderr()].into_iter().find_map(|fd| termios::tcgetattr(fd).ok())?;
-    Some(settings.special_codes[SpecialCodeIndex::VERASE]).filter(|&erase| erase != libc::_POSIX_VDISABLE)
 }
 
 /// Writes to standard output, unbuffered, even if somebody has made it non-blocking.

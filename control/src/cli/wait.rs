@@ -11,7 +11,8 @@ use ptykeep_client::api::{
 };
 use ptykeep_shared::ids::{Incarnation, Offset};
 
-use super::{Context, display};
+use super::context::Context;
+use super::display;
 use crate::time::parse_duration;
 
 /// For control to say itself that the time is up.

@@ -13,7 +13,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::task::{JoinHandle, spawn_local};
 
 use super::{Handle, Phase, after, server};
-use crate::install::Generation;
+use crate::installation::Generation;
 use crate::sys::{FolderWatcher, Watched};
 
 /// Somebody who is removing the whole directory gets to finish.

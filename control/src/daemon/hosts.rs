@@ -18,8 +18,8 @@ use super::link::Link;
 use super::start::spawn;
 use super::{Daemon, Handle, Phase, after};
 use crate::core::Contact;
-use crate::install::launch::daemon_command;
-use crate::systemd::Scope;
+use crate::installation::daemon_command;
+use crate::installation::systemd::Scope;
 use crate::time::Now;
 
 /// How long a host has to answer.

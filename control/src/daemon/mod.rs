@@ -21,7 +21,6 @@ mod server;
 mod show;
 mod signs;
 mod spelling;
-pub mod ssh;
 mod start;
 mod subjects;
 mod suspend;
@@ -56,7 +55,8 @@ use waiters::{Topic, Waiters};
 
 use crate::core::{Changes, Core, Effect};
 use crate::history::Archive;
-use crate::install::Generation;
+use crate::installation::Generation;
+use crate::ssh_agent as ssh;
 use crate::store::Store;
 use crate::time::Now;
 

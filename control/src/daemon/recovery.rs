@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::start::spawn;
 use super::{Daemon, Handle, Phase};
-use crate::install::MAX_FAILURES;
+use crate::installation::MAX_FAILURES;
 use crate::time::Now;
 
 /// Deaths count against a new host executable if they all fall within this time.

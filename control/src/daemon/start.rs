@@ -23,8 +23,8 @@ use super::{Daemon, Handle, Phase, after};
 use crate::config::Config;
 use crate::core::Core;
 use crate::history::Archive;
-use crate::install::Generation;
-use crate::install::launch::{Launcher, READY, READY_PATIENCE};
+use crate::installation::Generation;
+use crate::installation::{Launcher, READY, READY_TIMEOUT};
 use crate::probe;
 use crate::store::{self, Store};
 use crate::time::Now;
@@ -40,7 +40,7 @@ const SLICE: Duration = Duration::from_millis(2);
 /// is ready. A control that is its own launcher stays that until then. Returns only on a failure to start.
 pub fn serve(dir: Dir, generation: Generation, launcher: Option<Launcher>) -> anyhow::Result<()> {
     // Should whoever started us die, nobody else would end a start that hangs.
-    crate::sys::die_after(READY_PATIENCE.as_secs() as u32 + 5);
+    crate::sys::die_after(READY_TIMEOUT.as_secs() as u32 + 5);
     rustix::process::umask(Mode::from_bits_truncate(0o077));
     let log = LogFile(dir.log("control"));
     tracing_subscriber::fmt().with_target(false).with_writer(move || log.clone()).init();
@@ -134,7 +134,7 @@ async fn run(handle: Handle, files: Files, is_candidate: bool, launcher: Option<
     spawn(handle.clone().keep_time());
     crate::sys::die_after(0);
     tracing::info!(version = crate::version(), pid = std::process::id(), "serving");
-    crate::systemd::notify_ready();
+    crate::installation::systemd::notify_ready();
     let _ = writeln!(std::io::stdout(), "{READY}");
     drop(launcher);
     step!("control-ready");

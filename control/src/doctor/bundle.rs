@@ -2,10 +2,13 @@
 //!
 //! All is built from lists of what is allowed, so a field or a log line that is added elsewhere stays out of it.
 
+use std::io::{self, Write};
+use std::path::Path;
 use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
-use ptykeep_client::api::{Event, ListEvents, LogLine};
+use anyhow::{Context, bail};
+use ptykeep_client::api::{Code, Event, ListEvents, LogLine};
 use ptykeep_migration::record::SessionRecord;
 use regex::Regex;
 use serde::Serialize;
@@ -14,7 +17,7 @@ use serde_json::{Map, Value, json};
 use super::{Installation, Report, directory, metrics, supervision};
 use crate::config::Config;
 use crate::core::EVENT_TYPES;
-use crate::install::Generation;
+use crate::installation::Generation;
 use crate::sys::machine;
 use crate::time::{Now, rfc3339};
 
@@ -187,7 +190,7 @@ const PARTS: [(&str, Part); 8] = [
     ("config", config_part),
     ("store", store_part),
     ("daemons", daemons_part),
-    ("logs", |it| crate::cli::log_lines(&it.dir, Some(LOG_LINES)).iter().map(log_line).collect()),
+    ("logs", |it| crate::installation::log_lines(&it.dir, Some(LOG_LINES)).iter().map(log_line).collect()),
     ("records", |it| {
         json!(
             it.records::<SessionRecord>()
@@ -224,4 +227,23 @@ pub fn gather(installation: &Arc<Installation>, report: &Report) -> Value {
         bundle[name] = result.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or_default();
     }
     bundle
+}
+
+/// Writes a bundle. The file appears whole or not at all, with mode 0600.
+pub fn save(path: &Path, bundle: &Value, force: bool) -> anyhow::Result<()> {
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        bail!(Code::Conflict.error(format!("{} exists and is not a plain file", path.display())));
+    }
+    let write = || -> io::Result<()> {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let mut draft = tempfile::Builder::new().prefix("ptykeep-").suffix(".draft").tempfile_in(folder)?;
+        draft.write_all(format!("{bundle:#}\n").as_bytes())?;
+        if force { draft.persist(path) } else { draft.persist_noclobber(path) }.map(drop).map_err(|it| it.error)
+    };
+    match write() {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            bail!(Code::Conflict.error(format!("{} exists: `--force` replaces it", path.display())))
+        }
+        written => written.with_context(|| format!("cannot write {}", path.display())),
+    }
 }

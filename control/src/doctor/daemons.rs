@@ -7,8 +7,7 @@ use ptykeep_shared::version::Range;
 
 use super::{Fault, Installation, Report, Severity};
 use crate::config::Config;
-use crate::install::launch::has_dead_host;
-use crate::install::{Generation, is_usable};
+use crate::installation::{Generation, has_dead_host, is_usable};
 
 /// How control's warnings begin. Those of a later release that begin otherwise are passed on as they are.
 const UNPROTECTED: &str = "a crash of the host would not be survived: ";

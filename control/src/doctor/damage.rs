@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use ptykeep_migration::store::{Manifest, Unusable};
 
-use super::{Fault, Installation, Report, Severity, quoted};
+use super::phrases::quoted;
+use super::{Fault, Installation, Report, Severity};
 use crate::config::Config;
 use crate::file::draft_of;
-use crate::install::Generation;
-use crate::install::launch::{first_line, is_running, stop_child};
+use crate::installation::{Generation, first_line, is_running, stop_child};
 use crate::store::{self, Verdict};
 
 const READING_PATIENCE: Duration = Duration::from_secs(5);

@@ -7,7 +7,8 @@ use anyhow::Context;
 use indicatif::HumanBytes;
 use rustix::fs::Access;
 
-use super::{Fault, Installation, Report, Severity, quoted, supervision};
+use super::phrases::quoted;
+use super::{Fault, Installation, Report, Severity, supervision};
 use crate::sys::machine::{self, Storage};
 
 /// Eight sessions' histories, at the default size.

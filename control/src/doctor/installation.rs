@@ -13,9 +13,10 @@ use ptykeep_migration::record::{Record, SessionRecord};
 use ptykeep_migration::store::{Contents, Manifest, Unusable};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder};
+use ptykeep_shared::sys::ProcessId;
 
-use crate::install::Generation;
-use crate::install::launch::poll_until;
+use crate::core::Core;
+use crate::installation::{Generation, poll_until};
 
 /// Control itself waits two seconds for a silent host.
 const CALL_PATIENCE: Duration = Duration::from_secs(3);
@@ -59,7 +60,7 @@ impl Installation {
     fn look(&self) -> &(Status, bool) {
         self.status.get_or_init(|| {
             poll_until(SETTLING, || (!self.is_changing()).then_some(()));
-            let (was_changing, status) = (self.is_changing(), crate::cli::full_status(&self.dir));
+            let (was_changing, status) = (self.is_changing(), crate::installation::full_status(&self.dir));
             (status, was_changing || self.is_changing())
         })
     }
@@ -105,7 +106,7 @@ impl Installation {
     pub fn has_unseen_terminals(&self) -> bool {
         let is_unseen = |record: &SessionRecord| {
             let is_listed = |host| self.status().hosts.iter().any(|listed| listed.incarnation == host);
-            record.run.host().is_some_and(|host| !is_listed(host)) && super::sessions::running_leader(record).is_some()
+            record.run.host().is_some_and(|host| !is_listed(host)) && running_leader(record).is_some()
         };
         !self.control_answers() && self.records().is_ok_and(|records| records.iter().any(is_unseen))
     }
@@ -169,4 +170,8 @@ impl Installation {
             None => bail!("the store's backup is missing"),
         }
     }
+}
+
+pub fn running_leader(record: &SessionRecord) -> Option<ProcessId> {
+    record.run.leader.filter(|leader| record.run.ended.is_none() && !Core::is_killed(record) && leader.is_running())
 }

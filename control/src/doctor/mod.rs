@@ -8,6 +8,7 @@ mod fault;
 mod installation;
 mod logind;
 pub mod metrics;
+mod phrases;
 mod report;
 mod resources;
 mod sessions;
@@ -84,17 +85,4 @@ pub fn examine(installation: &Arc<Installation>) -> Report {
     }
     report.findings.sort_by_key(|finding| finding.severity);
     report
-}
-
-/// A few of many things, for a message.
-fn some_of(things: &[String]) -> String {
-    match things.split_at_checked(5) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => things.join(", "),
-    }
-}
-
-/// A path as a shell would need it, for a remedy.
-fn quoted(path: &std::path::Path) -> String {
-    crate::cli::command_line(&[path.display().to_string()])
 }

@@ -9,7 +9,9 @@ use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder};
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 
-use super::{Fault, Installation, Report, quoted, some_of};
+use super::installation::running_leader;
+use super::phrases::{quoted, some_of};
+use super::{Fault, Installation, Report};
 use crate::agents::{Kind, processes};
 use crate::config::Config;
 use crate::core::{Core, is_shell};
@@ -71,7 +73,7 @@ fn note_remedies<'a>(
     let (lost, without_directory): (Vec<&SessionRecord>, Vec<&SessionRecord>) =
         lost.partition(|it| directory(it).is_dir());
     for record in without_directory.into_iter() {
-        let (name, path) = (crate::cli::command_line(&[record.name.to_string()]), quoted(directory(record)));
+        let (name, path) = (crate::quoting::command_line(&[record.name.to_string()]), quoted(directory(record)));
         report.notes.push(match is_shell(&record.run) && record.agent.is_none() {
             true => {
                 format!("`ptykeep open {name}` brings back a shell that {what}, in another directory: {path} is gone")
@@ -86,13 +88,9 @@ fn note_remedies<'a>(
         report.notes.push(format!("`ptykeep restore --all-apps` brings back what {what}: {}", some_of(&names(all))));
     }
     if !named.is_empty() {
-        let names = crate::cli::command_line(&names(named));
+        let names = crate::quoting::command_line(&names(named));
         report.notes.push(format!("`ptykeep restore -- {names}` runs again each command that {what}"));
     }
-}
-
-pub fn running_leader(record: &SessionRecord) -> Option<ProcessId> {
-    record.run.leader.filter(|leader| record.run.ended.is_none() && !Core::is_killed(record) && leader.is_running())
 }
 
 pub fn check_duplicates(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {

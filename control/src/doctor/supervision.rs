@@ -9,9 +9,10 @@ use anyhow::Context;
 use ptykeep_migration::record::SessionRecord;
 
 use super::logind::{Ending, Policy};
-use super::{Fault, Installation, Report, Severity, some_of};
-use crate::install::launch::{first_line, stop_child};
-use crate::systemd::{Manager, Service, is_lingering};
+use super::phrases::some_of;
+use super::{Fault, Installation, Report, Severity};
+use crate::installation::systemd::{Manager, Service, is_lingering};
+use crate::installation::{first_line, stop_child};
 
 const SYSTEMCTL_PATIENCE: Duration = Duration::from_secs(2);
 

@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use anyhow::anyhow;
 
-use super::{Fault, Installation, Report, quoted};
-use crate::install::{Generation, compare_versions};
+use super::phrases::quoted;
+use super::{Fault, Installation, Report};
+use crate::installation::{Generation, compare_versions};
 
 pub fn check(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
     let status = installation.settled_status()?;

@@ -20,7 +20,8 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::near::{Destination, Link, Prompts, Succession, is_refusal};
-use super::{Purpose, block_on, refusal};
+use super::purpose::{Purpose, refusal};
+use super::runtime::block_on;
 
 const SILENCE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);

@@ -20,7 +20,9 @@ use tokio::task::JoinSet;
 use super::greeting::Greeting;
 use super::login::Login;
 use super::mux::{Channel, Mux};
-use super::{Purpose, block_on, refusal, run};
+use super::purpose::{Purpose, refusal};
+use super::run;
+use super::runtime::block_on;
 
 /// A client that has gone must not stay a session's driver. A mere command's caller may be stopped for as long as it likes.
 const CLIENTS_PATIENCE: Duration = Duration::from_secs(30);
@@ -53,7 +55,7 @@ impl Far {
             Err(_) if need == Need::Reconnect && dir.stopped_mark().exists() => return Ok(None),
             Err(_) => {}
         }
-        match tokio::task::spawn_blocking(move || crate::cli::start_control(&dir, need)).await {
+        match tokio::task::spawn_blocking(move || crate::installation::start_control(&dir, need)).await {
             Ok(Err(error)) if need == Need::Command => Err(error),
             _ => Ok(connect(&path).ok()),
         }
@@ -85,7 +87,7 @@ async fn carry() -> anyhow::Result<()> {
     let Some(greeting) = Greeting::read(&mut input).await? else { return Ok(()) };
     let dir = greeting.dir.as_ref().map_or_else(Dir::from_env, |dir| Dir::at(dir.as_os_str()))?;
     if let Some(agent) = agent {
-        crate::daemon::ssh::repoint(&dir, &greeting.agents, &agent);
+        crate::ssh_agent::repoint(&dir, &greeting.agents, &agent);
     }
     let (far, (mux, _)) = (Rc::new(Far { dir, starting: Mutex::new(()) }), Mux::new(output));
     let (mut clients, mut commands): (JoinSet<()>, JoinSet<()>) = Default::default();

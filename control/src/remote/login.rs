@@ -18,7 +18,7 @@ pub struct Login {
 
 /// What the caller gave stays. Whatever has the wrong type is left for control to refuse.
 fn complete(launch: &mut Map<String, Value>, method: &str) {
-    let Ok(Value::Object(own)) = serde_json::to_value(crate::cli::process()) else { return };
+    let Ok(Value::Object(own)) = serde_json::to_value(crate::caller::process()) else { return };
     for (field, own) in own.into_iter().filter(|(field, _)| field == "env" || method != api::FindConversations::NAME) {
         match (launch.entry(field).or_insert(Value::Null), own) {
             (Value::Object(given), Value::Object(own)) => {
@@ -34,7 +34,7 @@ fn complete(launch: &mut Map<String, Value>, method: &str) {
         && let Ok(whole) = std::path::absolute(Path::new(".").join(cwd.strip_prefix("~").unwrap_or(cwd)))
         && cwd.is_relative()
     {
-        *given = json!(Bytes::from(crate::cli::as_cd_would(&whole)));
+        *given = json!(Bytes::from(crate::caller::as_cd_would(&whole)));
     }
 }
 

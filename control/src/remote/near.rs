@@ -18,10 +18,10 @@ use tokio::net::unix::OwnedReadHalf;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
-use super::Purpose;
 use super::greeting::Greeting;
 use super::mux::{Channel, Mux};
-use crate::cli::printable;
+use super::purpose::Purpose;
+use crate::quoting::printable;
 
 /// All that the account's shell ever parses. sh, fish and csh agree on single quotes without `\` or `!` in them.
 /// The executable's name comes as the first line of input. A command run by ssh seldom has the user's own `PATH`.

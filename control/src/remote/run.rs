@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::mux::{Broken, Channel, PIECE};
 use super::near::{Link, Succession};
-use super::{Command, Purpose};
+use super::purpose::{Command, Purpose};
 
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;

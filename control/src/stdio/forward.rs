@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use ptykeep_client::api::{self, Code, Error, Greeting, Kind, Waited, WaitedMany, Which};
+use ptykeep_client::tokio::Client;
 use ptykeep_client::{ClientId, Need};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::Server;
 use crate::rpc::{self, Request};
 
 /// For control to say itself that the time is up.
@@ -28,8 +28,16 @@ pub fn is_long_poll(request: &Request) -> bool {
     serde_json::from_str(request.params()).is_ok_and(|Polling { wait }| wait)
 }
 
-impl Server {
-    pub(super) async fn hello(&self, params: api::Hello) -> Result<Greeting, Error> {
+pub struct Forwarder {
+    client: Client,
+}
+
+impl Forwarder {
+    pub fn new(client: Client) -> Forwarder {
+        Forwarder { client }
+    }
+
+    pub async fn hello(&self, params: api::Hello) -> Result<Greeting, Error> {
         let mut greeting = self.client.call(&params).await?;
         let own = api::METHODS.iter().filter(|(_, kind)| *kind == Kind::Stdio);
         greeting.capabilities.extend(own.map(|(name, _)| name.to_string()));
@@ -49,7 +57,7 @@ impl Server {
     }
 
     /// A method that this build does not know goes on as it is, since control may be newer.
-    pub(super) async fn forward(&self, request: &Request) -> Result<String, Error> {
+    pub async fn forward(&self, request: &Request) -> Result<String, Error> {
         let method = request.method.as_str();
         let mut fields: Fields = rpc::params::read(method, request.params())?;
         let reads = api::METHODS.contains(&(method, Kind::Reads));
@@ -74,7 +82,7 @@ impl Server {
     }
 
     /// A first look fixes the session and the offset, so that a repeat after a restart misses nothing.
-    pub(super) async fn wait(&self, mut params: api::Wait) -> Result<Waited, Error> {
+    pub async fn wait(&self, mut params: api::Wait) -> Result<Waited, Error> {
         let deadline = params.timeout_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
         (params.screen, params.timeout_ms) = (params.screen.or(Some(params.since.is_none())), Some(0));
         let first = self.client.call(&params).await?;
@@ -90,7 +98,7 @@ impl Server {
         }
     }
 
-    pub(super) async fn wait_many(&self, mut params: api::WaitMany) -> Result<WaitedMany, Error> {
+    pub async fn wait_many(&self, mut params: api::WaitMany) -> Result<WaitedMany, Error> {
         let deadline = params.timeout_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
         let has_no_offsets = params.sessions.iter().all(|target| target.since.is_none());
         (params.screen, params.timeout_ms) = (params.screen.or(Some(has_no_offsets)), Some(0));

@@ -1,25 +1,31 @@
 //! `ptykeep api`: the API on standard input and output. It adds what a socket leaves to its clients: starting control,
 //! repeating requests through restarts, and the streams of events and terminals.
 
+mod daemons;
 mod events;
 mod forward;
-mod installation;
 mod pipes;
+mod streams;
 mod terminal;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use pipes::Output;
-use ptykeep_api::limits::{API_REQUESTS, API_STREAMS};
+use daemons::Daemons;
+use events::Subscriptions;
+use forward::Forwarder;
+use pipes::{Output, encode};
+use ptykeep_api::limits::API_REQUESTS;
 use ptykeep_client::api::{self, Code, Error, Method};
 use ptykeep_client::tokio::Client;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Deserialize;
+use streams::Streams;
+use terminal::Terminals;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};
-use tokio::task::{AbortHandle, LocalSet, spawn_local};
+use tokio::task::{LocalSet, spawn_local};
 
 use crate::rpc::{self, Message, Parsed, Request};
 
@@ -34,19 +40,13 @@ const READS: usize = 16;
 type Turn = watch::Receiver<()>;
 
 struct Server {
-    client: Client,
-    /// This machine's installation, which is served unless `ssh` names another.
-    dir: ptykeep_client::Dir,
-    ssh: Option<ptykeep_client::Ssh>,
-    output: Output,
-    last_stream: Cell<u64>,
-    /// Each stream has a clone.
-    streams: Rc<()>,
+    control: Forwarder,
+    daemons: Daemons,
+    subscriptions: Rc<Subscriptions>,
+    terminals: Rc<Terminals>,
+    streams: Streams,
+    output: Rc<Output>,
     reads: Semaphore,
-    /// Nobody is left to end a pause.
-    input_has_ended: Cell<bool>,
-    subscriptions: RefCell<HashMap<u64, AbortHandle>>,
-    terminals: RefCell<HashMap<u64, mpsc::UnboundedSender<terminal::Order>>>,
     /// The last start, and the last input for each session.
     last_start: RefCell<Option<Turn>>,
     last_input: RefCell<HashMap<String, Turn>>,
@@ -64,10 +64,6 @@ struct Place {
     _own: watch::Sender<()>,
 }
 
-fn encode(reply: &impl serde::Serialize) -> String {
-    serde_json::to_string(reply).expect("an answer is plain data")
-}
-
 fn is_terminals_own(request: &Parsed) -> bool {
     request.as_ref().is_ok_and(|it| it.method.starts_with("terminal.") && it.method != api::AttachTerminal::NAME)
 }
@@ -79,16 +75,6 @@ fn is_quick_read(request: &Request) -> bool {
 }
 
 impl Server {
-    fn next_stream(&self) -> Result<(u64, Rc<()>), Error> {
-        if Rc::strong_count(&self.streams) > API_STREAMS.most {
-            return Err(
-                Code::Conflict.error(format!("too many terminals and subscriptions are open {API_STREAMS}: end one"))
-            );
-        }
-        self.last_stream.update(|last| last + 1);
-        Ok((self.last_stream.get(), Rc::clone(&self.streams)))
-    }
-
     /// A request comes after the starts before it, so that a script can use what it has just made; and input comes after
     /// earlier input for the same session. A terminal's own requests wait for nothing.
     fn place(&self, request: &Parsed) -> Place {
@@ -114,30 +100,38 @@ impl Server {
         Place { after, _own: own }
     }
 
-    async fn call(self: &Rc<Server>, request: &mut Request, opened: &mut Vec<Stream>) -> Result<String, Error> {
+    async fn call(&self, request: &mut Request, opened: &mut Vec<Stream>) -> Result<String, Error> {
         fn read<M: Method>(request: &Request) -> Result<M, Error> {
             rpc::params::read(M::NAME, request.params())
         }
         request.check_names()?;
         Ok(match request.method.as_str() {
-            api::Subscribe::NAME => encode(&self.subscribe(read(request)?, opened).await?),
-            api::Unsubscribe::NAME => encode(&self.unsubscribe(read(request)?)?),
-            api::AttachTerminal::NAME => encode(&self.attach(read(request)?, opened).await?),
-            api::WriteTerminal::NAME => encode(&self.write(read(request)?).await?),
-            api::ResizeTerminal::NAME => encode(&self.resize(read(request)?)?),
-            api::PauseTerminal::NAME => encode(&self.pause(read(request)?)?),
-            api::DetachTerminal::NAME => encode(&self.detach(read(request)?).await),
-            api::Hello::NAME => encode(&self.hello(read(request)?).await?),
-            api::Wait::NAME => encode(&self.wait(read(request)?).await?),
-            api::WaitMany::NAME => encode(&self.wait_many(read(request)?).await?),
-            api::GetStatus::NAME => self.status().await?,
-            api::ListLogs::NAME => self.logs(read(request)?).await?,
-            api::Start::NAME => self.run(&["control", "start"]).await?,
-            api::Restart::NAME => self.run(&["control", "restart"]).await?,
-            api::Upgrade::NAME => self.upgrade(read(request)?).await?,
-            api::Stop::NAME => self.stop(read(request)?, request).await?,
-            api::Shutdown::NAME => self.shutdown(read(request)?, request).await?,
-            _ => self.forward(request).await?,
+            api::Subscribe::NAME => {
+                let (reply, subscriber) = self.subscriptions.subscribe(read(request)?, &self.streams).await?;
+                opened.push(Stream::Events(subscriber));
+                encode(&reply)
+            }
+            api::Unsubscribe::NAME => encode(&self.subscriptions.unsubscribe(read(request)?)?),
+            api::AttachTerminal::NAME => {
+                let (reply, pump) = self.terminals.attach(read(request)?, &self.streams).await?;
+                opened.push(Stream::Terminal(Box::new(pump)));
+                encode(&reply)
+            }
+            api::WriteTerminal::NAME => encode(&self.terminals.write(read(request)?).await?),
+            api::ResizeTerminal::NAME => encode(&self.terminals.resize(read(request)?)?),
+            api::PauseTerminal::NAME => encode(&self.terminals.pause(read(request)?)?),
+            api::DetachTerminal::NAME => encode(&self.terminals.detach(read(request)?).await),
+            api::Hello::NAME => encode(&self.control.hello(read(request)?).await?),
+            api::Wait::NAME => encode(&self.control.wait(read(request)?).await?),
+            api::WaitMany::NAME => encode(&self.control.wait_many(read(request)?).await?),
+            api::GetStatus::NAME => self.daemons.status().await?,
+            api::ListLogs::NAME => self.daemons.logs(read(request)?).await?,
+            api::Start::NAME => self.daemons.run(&["control", "start"]).await?,
+            api::Restart::NAME => self.daemons.run(&["control", "restart"]).await?,
+            api::Upgrade::NAME => self.daemons.upgrade(read(request)?).await?,
+            api::Stop::NAME => self.daemons.stop(read(request)?, request).await?,
+            api::Shutdown::NAME => self.daemons.shutdown(read(request)?, request).await?,
+            _ => self.control.forward(request).await?,
         })
     }
 
@@ -168,8 +162,8 @@ impl Server {
         }
         drop(read);
         let begin = |stream: Stream| match stream {
-            Stream::Events(subscriber) => self.begin_events(subscriber),
-            Stream::Terminal(pump) => self.begin_terminal(*pump),
+            Stream::Events(subscriber) => self.subscriptions.begin(subscriber),
+            Stream::Terminal(pump) => self.terminals.begin(*pump),
         };
         for begun in opened.into_iter().map(begin).collect::<Vec<_>>() {
             let _ = begun.await;
@@ -193,8 +187,7 @@ impl Server {
             });
         }
         // The caller has only finished asking, and still gets its answers.
-        self.input_has_ended.set(true);
-        self.terminals.borrow().values().for_each(|orders| drop(orders.send(terminal::Order::Pause(false))));
+        self.terminals.end_pauses();
         let _ = (slots.acquire_many(SLOTS).await, terminal_slots.acquire_many(TERMINAL_SLOTS).await);
     }
 }
@@ -210,18 +203,17 @@ pub fn serve(
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (output, writer) = pipes::output();
+    let (client, output) = (Client::from(client), Rc::new(output));
+    // By the time of a later login, the keyboard may be a session's.
+    let ssh = ssh.map(|ssh| ssh.batch(true));
     let server = Rc::new(Server {
-        client: client.into(),
-        dir,
-        // By the time of a later login, the keyboard may be a session's.
-        ssh: ssh.map(|ssh| ssh.batch(true)),
+        control: Forwarder::new(client.clone()),
+        daemons: Daemons::new(dir, ssh, Forwarder::new(client.clone())),
+        subscriptions: Subscriptions::new(client.clone(), Rc::clone(&output)),
+        terminals: Terminals::new(client, Rc::clone(&output)),
+        streams: Streams::default(),
         output,
-        last_stream: Cell::new(0),
-        streams: Rc::default(),
         reads: Semaphore::new(READS),
-        input_has_ended: Cell::new(false),
-        subscriptions: RefCell::default(),
-        terminals: RefCell::default(),
         last_start: RefCell::default(),
         last_input: RefCell::default(),
     });

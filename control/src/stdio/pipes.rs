@@ -90,7 +90,7 @@ pub fn output() -> (Output, JoinHandle<io::Result<()>>) {
 }
 
 pub fn notification<N: Notification>(params: &N) -> String {
-    format!(r#"{{"jsonrpc":"2.0","method":"{}","params":{}}}"#, N::NAME, super::encode(params))
+    format!(r#"{{"jsonrpc":"2.0","method":"{}","params":{}}}"#, N::NAME, encode(params))
 }
 
 impl Output {
@@ -125,4 +125,8 @@ impl Output {
             Some(()) = hung_up => {}
         }
     }
+}
+
+pub fn encode(reply: &impl serde::Serialize) -> String {
+    serde_json::to_string(reply).expect("an answer is plain data")
 }

@@ -1,6 +1,7 @@
 //! Terminal streams. Output is read from the host only when the caller has room for it.
 
-use std::collections::VecDeque;
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,12 +10,12 @@ use ptykeep_client::api::{
     TerminalSize, TerminalSnapshot,
 };
 use ptykeep_client::relay::{Input, Relay};
-use ptykeep_client::tokio::Terminal;
+use ptykeep_client::tokio::{Client, Terminal};
 use ptykeep_client::{Bytes, Event, Offset, Size};
 use tokio::sync::{mpsc, oneshot};
 
-use super::pipes::notification;
-use super::{Server, Stream};
+use super::pipes::{Output, notification};
+use super::streams::{Streams, Ticket};
 use crate::rpc::params::bad;
 
 /// At a detach: for the terminal to take the last input.
@@ -25,7 +26,7 @@ const READ_AHEAD: usize = 1 << 20;
 
 type Answer = oneshot::Sender<Result<Done, Error>>;
 
-pub enum Order {
+enum Order {
     Write(Bytes, Answer),
     Resize(Size),
     Pause(bool),
@@ -34,8 +35,7 @@ pub enum Order {
 }
 
 pub struct Pump {
-    number: u64,
-    _room: Rc<()>,
+    ticket: Ticket,
     terminal: Terminal,
     relay: Relay,
     raw: bool,
@@ -76,7 +76,11 @@ impl Pump {
             next = next.back(self.relay.held_output().len() + self.carry.len());
         }
         if !out.is_empty() {
-            self.lines.push_back(notification(&TerminalOutput { terminal: self.number, bytes: Bytes(out), next }));
+            self.lines.push_back(notification(&TerminalOutput {
+                terminal: self.ticket.number,
+                bytes: Bytes(out),
+                next,
+            }));
         }
     }
 
@@ -84,14 +88,14 @@ impl Pump {
         self.carry.extend(if self.raw { &[] } else { self.relay.held_output() });
         if exit.is_some() && !self.carry.is_empty() {
             let (bytes, next) = (Bytes(std::mem::take(&mut self.carry)), self.terminal.offset());
-            self.lines.push_back(notification(&TerminalOutput { terminal: self.number, bytes, next }));
+            self.lines.push_back(notification(&TerminalOutput { terminal: self.ticket.number, bytes, next }));
         }
-        self.lines.push_back(notification(&TerminalEnded { terminal: self.number, exit, error }));
+        self.lines.push_back(notification(&TerminalEnded { terminal: self.ticket.number, exit, error }));
         self.ended = true;
     }
 
     fn take_events(&mut self, turn: Result<(), Error>) {
-        let terminal = self.number;
+        let terminal = self.ticket.number;
         while let Some(event) = self.terminal.try_recv() {
             match event {
                 Event::Output { offset, bytes, driver, .. } => self.output(offset, &bytes, driver),
@@ -147,7 +151,7 @@ impl Pump {
     /// Gives the answer of the detach that ended it, if one did. `painted` is dropped once the first screen is written.
     async fn run(
         &mut self,
-        server: &Server,
+        all: &Terminals,
         mut orders: mpsc::UnboundedReceiver<Order>,
         painted: oneshot::Sender<()>,
     ) -> Option<Answer> {
@@ -156,7 +160,7 @@ impl Pump {
             if has_turned && self.lines.is_empty() || self.paused {
                 drop(painted.take());
             }
-            let is_paused = self.paused && !server.input_has_ended.get();
+            let is_paused = self.paused && !all.input_has_ended.get();
             let reads_ahead =
                 !self.waiting.is_empty() && self.lines.iter().map(String::len).sum::<usize>() < READ_AHEAD;
             tokio::select! {
@@ -170,7 +174,7 @@ impl Pump {
                     Order::Pause(paused) => self.paused = paused,
                     Order::Detach(answer) => return Some(answer),
                 },
-                room = server.output.room(), if !self.lines.is_empty() && !is_paused => room.send(self.lines.pop_front()?),
+                room = all.output.room(), if !self.lines.is_empty() && !is_paused => room.send(self.lines.pop_front()?),
                 turn = self.terminal.turn(), if !self.ended && (self.lines.is_empty() || reads_ahead) => {
                     self.take_events(turn);
                     has_turned = true;
@@ -196,28 +200,49 @@ impl Pump {
     }
 }
 
-impl Server {
-    pub(super) async fn attach(
+/// The terminals that are attached.
+pub struct Terminals {
+    client: Client,
+    output: Rc<Output>,
+    orders: RefCell<HashMap<u64, mpsc::UnboundedSender<Order>>>,
+    /// Nobody is left to end a pause.
+    input_has_ended: Cell<bool>,
+}
+
+impl Terminals {
+    pub fn new(client: Client, output: Rc<Output>) -> Rc<Terminals> {
+        Rc::new(Terminals { client, output, orders: RefCell::default(), input_has_ended: Cell::new(false) })
+    }
+
+    /// The caller's input has ended, so every pause ends for good.
+    pub fn end_pauses(&self) {
+        self.input_has_ended.set(true);
+        for orders in self.orders.borrow().values() {
+            let _ = orders.send(Order::Pause(false));
+        }
+    }
+
+    /// Nothing is written until the pump is given to [`Terminals::begin`].
+    pub async fn attach(
         &self,
         params: api::AttachTerminal,
-        opened: &mut Vec<Stream>,
-    ) -> Result<AttachedTerminal, Error> {
+        streams: &Streams,
+    ) -> Result<(AttachedTerminal, Pump), Error> {
         let api::AttachTerminal { which, open, read_only, size, offset, raw } = params;
         if offset.is_some() && which.incarnation.is_none() {
             return Err(bad("terminal.attach", Some("incarnation"), "an `offset` means nothing without it"));
         }
-        let ((number, _room), client) = (self.next_stream()?, self.client.clone());
+        let (ticket, client) = (streams.open()?, self.client.clone());
         let request = api::Attach { open, read_only, size, ..api::Attach::to(which) };
         let terminal = match offset {
             Some(offset) => Terminal::resume(client, &request, offset).await?,
             None => Terminal::attach(client, &request, true).await?,
         };
-        let session = terminal.session().clone();
-        opened.push(Stream::Terminal(Box::new(Pump {
-            number,
+        let attached = AttachedTerminal { terminal: ticket.number, session: terminal.session().clone() };
+        let pump = Pump {
+            ticket,
             terminal,
             relay: Relay::default(),
-            _room,
             raw,
             read_only,
             paused: false,
@@ -226,18 +251,18 @@ impl Server {
             ended: false,
             written: 0,
             waiting: VecDeque::new(),
-        })));
-        Ok(AttachedTerminal { terminal: number, session })
+        };
+        Ok((attached, pump))
     }
 
     /// The receiver is closed once the first screen has been written.
-    pub(super) fn begin_terminal(self: &Rc<Server>, mut pump: Pump) -> oneshot::Receiver<()> {
+    pub fn begin(self: &Rc<Self>, mut pump: Pump) -> oneshot::Receiver<()> {
         let (sender, orders) = mpsc::unbounded_channel();
-        self.terminals.borrow_mut().insert(pump.number, sender);
-        let (server, (painted, written)) = (Rc::clone(self), oneshot::channel());
+        self.orders.borrow_mut().insert(pump.ticket.number, sender);
+        let (all, (painted, written)) = (Rc::clone(self), oneshot::channel());
         tokio::task::spawn_local(async move {
-            let detach = pump.run(&server, orders, painted).await;
-            server.terminals.borrow_mut().remove(&pump.number);
+            let detach = pump.run(&all, orders, painted).await;
+            all.orders.borrow_mut().remove(&pump.ticket.number);
             pump.part().await;
             drop((pump, detach));
         });
@@ -245,27 +270,27 @@ impl Server {
     }
 
     fn order(&self, terminal: u64, order: Order) -> Result<Done, Error> {
-        let sent = self.terminals.borrow().get(&terminal).and_then(|orders| orders.send(order).ok());
+        let sent = self.orders.borrow().get(&terminal).and_then(|orders| orders.send(order).ok());
         sent.map(|()| Done {}).ok_or_else(|| Code::NotFound.error(format!("the terminal {terminal} is not attached")))
     }
 
-    pub(super) async fn write(&self, params: api::WriteTerminal) -> Result<Done, Error> {
+    pub async fn write(&self, params: api::WriteTerminal) -> Result<Done, Error> {
         let (answer, answered) = oneshot::channel();
         self.order(params.terminal, Order::Write(params.bytes, answer))?;
         let unknown = |_| Err(Code::OutcomeUnknown.error("the attachment ended before this input was confirmed"));
         answered.await.unwrap_or_else(unknown)
     }
 
-    pub(super) fn resize(&self, params: api::ResizeTerminal) -> Result<Done, Error> {
+    pub fn resize(&self, params: api::ResizeTerminal) -> Result<Done, Error> {
         self.order(params.terminal, Order::Resize(params.size))
     }
 
-    pub(super) fn pause(&self, params: api::PauseTerminal) -> Result<Done, Error> {
+    pub fn pause(&self, params: api::PauseTerminal) -> Result<Done, Error> {
         self.order(params.terminal, Order::Pause(params.paused))
     }
 
     /// One that has ended already is no error, as the caller may not have heard yet.
-    pub(super) async fn detach(&self, params: api::DetachTerminal) -> Done {
+    pub async fn detach(&self, params: api::DetachTerminal) -> Done {
         let (answer, answered) = oneshot::channel();
         let _ = self.order(params.terminal, Order::Detach(answer));
         let _ = answered.await;

@@ -10,7 +10,7 @@ use ptykeep_client::api::{Code, List, Session};
 use ptykeep_client::{Client, Need};
 use ptykeep_shared::dir::Dir;
 
-use crate::cli::args::Cli;
+use crate::cli::grammar::Cli;
 
 /// Somebody is waiting at a prompt.
 const PATIENCE: Duration = Duration::from_secs(1);

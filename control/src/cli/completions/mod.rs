@@ -6,27 +6,11 @@ mod candidates;
 use std::io::{self, Write};
 
 use candidates::{Candidate, Offer};
-use clap::{Args, ValueEnum};
 use ptykeep_client::api::Code;
 use ptykeep_shared::dir::Dir;
 
-use super::Context;
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Shell {
-    Bash,
-    Zsh,
-    Fish,
-}
-
-#[derive(Args)]
-pub struct CompletionsArgs {
-    /// The shell to print a script for
-    shell: Shell,
-    /// What a script asks about. Users keep these scripts, so the questions and the answers never change.
-    #[arg(last = true, hide = true)]
-    words: Vec<std::ffi::OsString>,
-}
+use super::args::{CompletionsArgs, Shell};
+use super::context::Context;
 
 /// The line `files`, or the line `words` and then a line for each.
 fn answer(dir: &Dir, shell: Shell, words: &[String]) -> anyhow::Result<String> {

@@ -52,7 +52,7 @@ impl Daemon {
         let serving = self.core.serving_host().and_then(|host| self.links.get(&host)?.welcome.as_ref());
         if bare > 0 {
             Some(format!("control does not hold the terminals of {bare} sessions"))
-        } else if !crate::install::is_usable(&self.generation.host()) {
+        } else if !crate::installation::is_usable(&self.generation.host()) {
             Some(format!("{} is missing: run `ptykeep upgrade --host`", self.generation.host().display()))
         } else if !self.orphans.is_empty() {
             Some(format!("no host has taken over {} terminals: see `ptykeep logs`", self.orphans.len()))

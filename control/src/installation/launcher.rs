@@ -1,38 +1,35 @@
 //! Starts and stops control, from outside it. Whoever does either holds the start lock, so racers yield one control.
 
-use std::io::Read;
-use std::os::fd::AsFd;
-use std::process::{Child, Command, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use anyhow::{Context, bail};
-use ptykeep_api::Code;
-use ptykeep_client::api::Stop;
+use ptykeep_api::{Code, Error, Stop};
 use ptykeep_client::{Client, Need};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder, Lock};
 use ptykeep_shared::log::LogFile;
 use ptykeep_shared::sys::{ProcessInfo, awake_ms, open_process};
-use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::{Generation, MAX_FAILURES, same_file, unit, upgrade};
-use crate::systemd::Scope;
+use super::generation::{Generation, MAX_FAILURES, Release, same_file};
+use super::probe::{Probe, check_can_talk, check_reads_store};
+use super::process::{daemon_command, first_line, lift_file_size_limit, poll_until, stop_child};
+use super::readiness::{NotReady, READY, READY_TIMEOUT};
+use super::status::{has_dead_host, is_running};
+use super::systemd::{Manager, Scope, Service, start};
 
-/// How long a control has to become ready.
-pub const READY_PATIENCE: Duration = Duration::from_secs(15);
 /// Longer than control waits for a host before it refuses to stop.
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than an upgrade that fails at each step.
-pub(super) const LOCK_PATIENCE: Duration = Duration::from_secs(90);
+const START_LOCK_TIMEOUT: Duration = Duration::from_secs(90);
 /// Crashes count against a new release if they all fall within this time.
 const CRASH_WINDOW_MS: u64 = 120_000;
 /// Between starts, once control crashes as fast as it can be started.
 const CRASH_PAUSE: Duration = Duration::from_millis(500);
 /// How long a running control may take to make its deleted files again.
-const REMAKE_PATIENCE: Duration = Duration::from_secs(3);
-/// What a control prints once it serves. Any other line is the reason why it does not.
-pub const READY: &str = "ready";
+const REMAKE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The right to start and stop control.
 pub struct Launcher {
@@ -40,125 +37,64 @@ pub struct Launcher {
     _lock: Lock,
 }
 
-/// Why a control did not become ready.
-#[derive(Debug, thiserror::Error)]
-pub enum NotReady {
-    /// It said why, and would say the same again.
-    #[error("{0}")]
-    Refused(String),
-    #[error("control ended before it was ready ({0})")]
-    Died(String),
-    #[error("control hangs: it was not ready in {} s", READY_PATIENCE.as_secs())]
-    Hung,
-}
-
-/// Looks every few milliseconds, since locks cannot be waited for with a deadline.
-pub fn poll_until<T>(patience: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    let began = Instant::now();
-    loop {
-        if let found @ Some(_) = look() {
-            return found;
-        }
-        if began.elapsed() > patience {
-            return None;
-        }
-        std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
-    }
-}
-
-/// A child's first line, or all that it printed before it ended. `None` at the deadline.
-pub fn first_line(child: &mut Child, deadline: Instant) -> Option<String> {
-    read_line(child.stdout.take()?, deadline)
-}
-
-pub(super) fn read_line(mut pipe: impl Read + AsFd, deadline: Instant) -> Option<String> {
-    let mut line: Vec<u8> = Vec::new();
-    while !line.contains(&b'\n') && line.len() < 1 << 16 {
-        let left = Timespec::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
-        if rustix::event::poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&left)) == Ok(1) {
-            let mut piece = [0; 4096];
-            match pipe.read(&mut piece) {
-                Ok(0) | Err(_) => break,
-                Ok(count) => line.extend(&piece[..count]),
-            }
-        }
-    }
-    Some(String::from_utf8_lossy(&line).trim().to_owned())
-}
-
-/// Ends an isolated child with all that it has started in its process group, and says how it ended.
-pub fn stop_child(mut child: Child, is_leaving: bool) -> String {
-    let has_ended = || ProcessInfo::of(child.id()).is_none_or(|info| info.ended).then_some(());
-    poll_until(Duration::from_millis(if is_leaving { 500 } else { 0 }), has_ended);
-    // It has not been reaped, so its number still names its own group.
-    if ProcessInfo::of(child.id()).is_some() {
-        let _ = rustix::process::kill_process_group(
-            rustix::process::Pid::from_child(&child),
-            rustix::process::Signal::KILL,
-        );
-    }
-    child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
-}
-
-/// A command for a daemon, which keeps nothing of its starter's environment but where things are.
-pub fn daemon_command(program: &std::path::Path, dir: &Dir) -> Command {
-    const KEPT: [&str; 6] = ["HOME", "PATH", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME", "RUST_BACKTRACE"];
-    let mut command = Command::new(program);
-    command.env_clear().envs(KEPT.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    command.env("PTYKEEP_DIR", dir.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    ptykeep_shared::sys::isolate(&mut command);
-    command
-}
-
-pub fn is_running(dir: &Dir) -> bool {
-    matches!(lock::holder(&dir.control_lock()), Holder::Alive(_))
-        || ptykeep_shared::socket::connect(&dir.control_socket()).is_ok()
-}
-
-/// Whether a host has died whose terminals no other has adopted yet. Control removes its lock after that.
-pub fn has_dead_host(dir: &Dir) -> bool {
-    dir.hosts().into_iter().any(|host| lock::holder(&dir.host_lock(host)) == Holder::Free)
-}
-
-pub(super) fn still_locked() -> anyhow::Error {
+fn still_locked() -> anyhow::Error {
     Code::Unverifiable.error("another command is still starting or upgrading control").into()
 }
 
 impl Launcher {
+    /// Makes the directory if need be, and waits for the start lock.
     pub fn new(dir: &Dir) -> anyhow::Result<Launcher> {
-        poll_until(LOCK_PATIENCE, || Launcher::try_new(dir).transpose()).unwrap_or_else(|| Err(still_locked()))
+        lift_file_size_limit();
+        dir.prepare()?;
+        poll_until(START_LOCK_TIMEOUT, || Launcher::try_new(dir).transpose()).unwrap_or_else(|| Err(still_locked()))
     }
 
     /// `None` while another process is the launcher.
-    pub(super) fn try_new(dir: &Dir) -> anyhow::Result<Option<Launcher>> {
+    fn try_new(dir: &Dir) -> anyhow::Result<Option<Launcher>> {
         let path = dir.path().join("start.lock");
         let Some(lock) = Lock::try_take(&path).with_context(|| format!("cannot lock {}", path.display()))? else {
             return Ok(None);
         };
         // No control removes its lock. If that has been deleted, one may be running that nothing else shows.
         if dir.log("control").exists() && !dir.stopped_mark().exists() {
-            poll_until(REMAKE_PATIENCE, || dir.control_lock().exists().then_some(()));
+            poll_until(REMAKE_TIMEOUT, || dir.control_lock().exists().then_some(()));
         }
         Ok(Some(Launcher { dir: dir.clone(), _lock: lock }))
     }
 
-    pub(super) fn log(&self, message: &str) {
+    fn log(&self, message: &str) {
         let line = format!("{}  WARN {message}\n", crate::time::rfc3339(crate::time::Now::read().wall));
         let _ = io::Write::write_all(&mut LogFile(self.dir.log("control")), line.as_bytes());
     }
 
     /// Starts one control, and waits until it is ready. One of a generation that is not current makes it current.
     pub(super) fn run(&self, generation: &Generation) -> Result<(), NotReady> {
-        unit::run(self, generation).unwrap_or_else(|| self.run_as_child(generation))
+        let Some(unit) = Service::installed(&self.dir).map(|service| service.unit()) else {
+            return self.run_as_child(generation);
+        };
+        let Some(manager) = Manager::find() else { return self.run_as_child(generation) };
+        if let Some(outcome) = start::run(&manager, &unit, &self.dir, generation) {
+            return outcome;
+        }
+        self.log(&format!("{unit} does not start, so control is started outside it"));
+        let replaces = Generation::current(&self.dir).as_ref() != Some(generation);
+        self.run_as_child(generation)?;
+        // The unit runs the current executable, which may be what was broken. With this one it can take over.
+        if replaces {
+            start::request(&manager, &unit);
+        }
+        Ok(())
     }
 
-    pub(super) fn run_as_child(&self, generation: &Generation) -> Result<(), NotReady> {
+    fn run_as_child(&self, generation: &Generation) -> Result<(), NotReady> {
         let mut command = daemon_command(&generation.control(), &self.dir);
         command.args(["control", "serve", &generation.number.to_string()]).stdout(Stdio::piped());
         let mut child = command.spawn().map_err(|error| NotReady::Died(format!("it cannot be run: {error}")))?;
         let unmoved = Scope::for_control(&self.dir, child.id()).and_then(|scope| scope.enter().err());
-        let line = first_line(&mut child, Instant::now() + READY_PATIENCE);
-        unmoved.inspect(|why| self.log(why));
+        let line = first_line(&mut child, Instant::now() + READY_TIMEOUT);
+        if let Some(why) = unmoved {
+            self.log(&why);
+        }
         match line {
             Some(line) if line == READY => Ok(()),
             Some(line) if line.is_empty() => Err(NotReady::Died(stop_child(child, true))),
@@ -190,6 +126,18 @@ impl Launcher {
             std::thread::sleep(CRASH_PAUSE);
         }
         self.start_current(&current).map(|()| true)
+    }
+
+    /// Makes this process the current control. Returns only on a failure.
+    pub fn become_control(self) -> anyhow::Result<()> {
+        if is_running(&self.dir) {
+            bail!(Code::Conflict.error("control is running already: `ptykeep control stop` stops it"));
+        }
+        let current = Generation::current_or_install(&self.dir)?;
+        let _ = fs::remove_file(self.dir.stopped_mark());
+        let mut serve = Command::new(current.control());
+        serve.args(["control", "serve", &current.number.to_string()]).env("PTYKEEP_DIR", self.dir.path());
+        Err(serve.exec()).context("cannot run control")
     }
 
     pub fn restart(&self) -> anyhow::Result<()> {
@@ -236,9 +184,24 @@ impl Launcher {
         let differs = |previous: &Generation| !same_file(&previous.control(), &current.control());
         let Some(previous) = current.previous().filter(differs) else { return false };
         let notice = format!("control was rolled back to the previous release, because of the last one: {why}");
-        let fallen = upgrade::fall_back(self, current, &previous, &notice);
+        let fallen = self.bring_back(current, &previous, &notice);
         self.log(&fallen.as_ref().map_or_else(|error| format!("cannot roll back: {error:#}"), |()| notice));
         fallen.is_ok()
+    }
+
+    /// Brings back the previous control, with no control running, in place of one that fails. The host stays.
+    fn bring_back(&self, current: &Generation, previous: &Generation, notice: &str) -> anyhow::Result<()> {
+        let control = Probe::control(&previous.control())?;
+        check_reads_store(&control, current)?;
+        if let Ok(host) = Probe::host(&current.host()) {
+            check_can_talk(&control, &host)?;
+        }
+        let release = Release { notice: Some(notice.to_owned()), ..Release::default() };
+        let result = self.run(&current.stage(&previous.control(), None, &release)?);
+        if let Some(now) = Generation::current(&self.dir) {
+            now.prune_others();
+        }
+        Ok(result?)
     }
 
     /// Stops control, if one runs. With a `successor` the host starts the next one, should this process fail to.
@@ -268,7 +231,7 @@ impl Launcher {
             Err(refusal) if refusal.code == Code::Conflict => bail!(refusal),
             asked => asked,
         };
-        if poll_until(if asked.is_ok() { STOP_PATIENCE } else { Duration::ZERO }, is_gone).is_none() {
+        if poll_until(if asked.is_ok() { STOP_TIMEOUT } else { Duration::ZERO }, is_gone).is_none() {
             // Control is made to be killed at any moment, but for one.
             if asked.is_err() && has_dead_host(&self.dir) {
                 bail!(Code::Unverifiable.error(format!(
@@ -279,17 +242,47 @@ impl Launcher {
             }
             let handle = handle.context("control does not stop, and its process cannot be seen from here")?;
             handle.signal(libc::SIGKILL).context("cannot stop control")?;
-            poll_until(READY_PATIENCE, is_gone).context("control does not stop")?;
+            poll_until(READY_TIMEOUT, is_gone).context("control does not stop")?;
         }
         Ok(())
     }
 
-    fn ask_to_stop(&self, successor: bool) -> Result<(), ptykeep_client::api::Error> {
+    fn ask_to_stop(&self, successor: bool) -> Result<(), Error> {
         let mut client =
             Client::with_starter(self.dir.clone(), |_, _| Err(Code::NotFound.error("control has stopped")));
-        match client.call_until(&Stop { successor }, Need::Command, Some(Instant::now() + STOP_PATIENCE)) {
+        match client.call_until(&Stop { successor }, Need::Command, Some(Instant::now() + STOP_TIMEOUT)) {
             Err(error) if error.code != Code::NotFound => Err(error),
             _ => Ok(()),
         }
     }
+}
+
+/// For the unit's process: serves a launcher, or else is the launcher, and then gives what it is to serve itself.
+pub fn take_turn(dir: &Dir) -> anyhow::Result<(Generation, Launcher)> {
+    dir.prepare()?;
+    let turn = || start::answer(dir).map(Err).or_else(|| Launcher::try_new(dir).transpose());
+    let launcher: Launcher = poll_until(START_LOCK_TIMEOUT, turn).unwrap_or_else(|| Err(still_locked()))?;
+    let current = Generation::current_or_install(dir)?;
+    launcher.stop(true).context("cannot stop the control that runs outside the unit")?;
+    let _ = fs::remove_file(dir.stopped_mark());
+    // An upgrade may have ended while this process waited.
+    if !same_file(&crate::sys::own_executable(), &current.control()) {
+        return Err(start::exec(&current, Stdio::inherit()));
+    }
+    Ok((current, launcher))
+}
+
+/// Starts control for a client. It does so in a process of its own, which ends: a long attach would otherwise
+/// be control's parent, and leave it a zombie.
+pub fn start_control(dir: &Dir, need: Need) -> Result<(), Error> {
+    #[derive(serde::Deserialize)]
+    struct Failure {
+        error: Error,
+    }
+    let mut command = Command::new(crate::sys::own_executable());
+    command.args(["control", "start", "--json"]).args((need == Need::Reconnect).then_some("--unless-stopped"));
+    let warnings = if need == Need::Command { Stdio::inherit() } else { Stdio::null() };
+    let output = command.env("PTYKEEP_DIR", dir.path()).stdin(Stdio::null()).stderr(warnings).output();
+    let output = output.map_err(|error| Code::Failed.error(format!("cannot start control: {error}")))?;
+    serde_json::from_slice(&output.stdout).map_or(Ok(()), |failure: Failure| Err(failure.error))
 }

@@ -3,19 +3,12 @@
 //! Each generation is a folder `bin/N` with both executables, and goes with the store in `store/N`. The link
 //! `bin/current` names the one in use, so one rename switches executables and store together.
 
-mod host;
-pub mod launch;
-mod probe;
-pub mod unit;
-pub mod upgrade;
-
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-pub use probe::{Probe, compare_versions};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder};
 use serde::{Deserialize, Serialize};
@@ -146,7 +139,7 @@ impl Generation {
     }
 
     /// Makes a generation that is not in use yet. Until it has been tried, `host` waits beside the current host.
-    fn stage(&self, control: &Path, host: Option<&Path>, release: &Release) -> anyhow::Result<Generation> {
+    pub(super) fn stage(&self, control: &Path, host: Option<&Path>, release: &Release) -> anyhow::Result<Generation> {
         let used = numbers_in(&self.root.join("bin")).chain(numbers_in(&self.root.join("store")));
         let staged = Generation { root: self.root.clone(), number: used.fold(self.number, u64::max) + 1 };
         let fill = || -> anyhow::Result<()> {
@@ -160,7 +153,7 @@ impl Generation {
         Ok(staged)
     }
 
-    fn folder(&self) -> PathBuf {
+    pub(super) fn folder(&self) -> PathBuf {
         self.root.join("bin").join(self.number.to_string())
     }
 
@@ -179,7 +172,7 @@ impl Generation {
             .unwrap_or_default()
     }
 
-    fn set_release(&self, release: &Release) -> io::Result<()> {
+    pub(super) fn set_release(&self, release: &Release) -> io::Result<()> {
         file::replace(&self.folder().join("release.json"), &serde_json::to_vec(release)?, Durability::Synced)
     }
 
@@ -188,12 +181,12 @@ impl Generation {
         previous.control().exists().then_some(previous)
     }
 
-    fn is_on_probation(&self) -> bool {
+    pub(super) fn is_on_probation(&self) -> bool {
         self.release().upgraded_at.is_some_and(|at| Now::read().wall.abs_diff(at) < PROBATION_MS)
     }
 
     /// Whether an upgrade to it stopped between control and the host.
-    fn is_unfinished(&self) -> bool {
+    pub(super) fn is_unfinished(&self) -> bool {
         self.next_host().exists()
     }
 
@@ -212,7 +205,7 @@ impl Generation {
     }
 
     /// Removes all but this generation and the executables of the previous one.
-    fn prune_others(&self) {
+    pub(super) fn prune_others(&self) {
         // A power cut must not find the old store gone and the link still naming it.
         if File::open(self.root.join("bin")).and_then(|folder| folder.sync_all()).is_err() {
             return;
@@ -226,5 +219,47 @@ impl Generation {
                 other.remove();
             }
         }
+    }
+}
+
+/// The host executable. The one in place is always the last that is known to be good.
+impl Generation {
+    /// What a new host is started from.
+    pub fn host(&self) -> PathBuf {
+        self.folder().join(HOST)
+    }
+
+    /// What the running hosts are about to become.
+    pub fn next_host(&self) -> PathBuf {
+        self.folder().join("next").join(HOST)
+    }
+
+    /// The hosts run the next executable, and serve.
+    pub fn accept_next_host(&self) -> io::Result<()> {
+        fs::rename(self.next_host(), self.host())?;
+        // Renaming one link of a file to another leaves both.
+        let _ = fs::remove_file(self.next_host());
+        Ok(())
+    }
+
+    /// Has new hosts start from another private copy. There is no moment without one.
+    pub(super) fn replace_host(&self, other: &Path) -> io::Result<()> {
+        if same_file(other, &self.host()) {
+            return Ok(());
+        }
+        let draft = file::draft_of(&self.host());
+        let _ = fs::remove_file(&draft);
+        fs::hard_link(other, &draft)?;
+        fs::rename(draft, self.host())
+    }
+
+    /// Goes back to the previous host executable, if an upgrade has just replaced it. Gives a notice if it did.
+    pub fn fall_back_to_previous_host(&self) -> Option<String> {
+        let previous =
+            self.previous().filter(|previous| self.is_on_probation() && !same_file(&previous.host(), &self.host()))?;
+        self.replace_host(&previous.host()).ok()?;
+        let notice = "the upgraded host kept crashing, so the previous one was brought back".to_owned();
+        let _ = self.set_release(&Release { notice: Some(notice.clone()), ..self.release() });
+        Some(notice)
     }
 }

@@ -2,10 +2,11 @@
 
 mod bus;
 mod manager;
-mod scope;
-mod service;
-mod units;
+pub(super) mod scope;
+pub(super) mod service;
+pub(super) mod start;
+pub(super) mod units;
 
 pub use manager::{Manager, is_lingering, notify_ready};
 pub use scope::Scope;
-pub use service::{Change, Service, install, uninstall};
+pub use service::Service;

@@ -6,22 +6,33 @@ use ptykeep_client::api::{self, Code, Error};
 use ptykeep_client::{Dir, Ssh};
 use serde::Deserialize;
 
-use super::{Server, encode};
-use crate::cli::{full_status, log_lines};
-use crate::install::launch::is_running;
+use super::forward::Forwarder;
+use super::pipes::encode;
+use crate::installation::{full_status, is_running, log_lines};
 use crate::rpc::Request;
 
-impl Server {
+pub struct Daemons {
+    /// This machine's installation, which is served unless `ssh` names another.
+    dir: Dir,
+    ssh: Option<Ssh>,
+    control: Forwarder,
+}
+
+impl Daemons {
+    pub fn new(dir: Dir, ssh: Option<Ssh>, control: Forwarder) -> Daemons {
+        Daemons { dir, ssh, control }
+    }
+
     async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Dir) -> T + Send + 'static) -> Result<T, Error> {
         let dir = self.dir.clone();
         tokio::task::spawn_blocking(move || work(&dir)).await.map_err(|error| Code::Failed.error(error))
     }
 
-    pub(super) async fn status(&self) -> Result<String, Error> {
+    pub async fn status(&self) -> Result<String, Error> {
         if self.ssh.is_some() { self.run(&["status"]).await } else { Ok(encode(&self.blocking(full_status).await?)) }
     }
 
-    pub(super) async fn logs(&self, params: api::ListLogs) -> Result<String, Error> {
+    pub async fn logs(&self, params: api::ListLogs) -> Result<String, Error> {
         if self.ssh.is_none() {
             return Ok(encode(&self.blocking(move |dir| log_lines(dir, params.lines)).await?));
         }
@@ -31,7 +42,7 @@ impl Server {
 
     /// Runs a command of this executable, and gives its JSON. In a process of its own, which ends, so that the daemons are
     /// not our children.
-    pub(super) async fn run(&self, words: &[&str]) -> Result<String, Error> {
+    pub async fn run(&self, words: &[&str]) -> Result<String, Error> {
         #[derive(Deserialize)]
         struct Failure {
             error: Error,
@@ -52,7 +63,7 @@ impl Server {
         }
     }
 
-    pub(super) async fn upgrade(&self, params: api::Upgrade) -> Result<String, Error> {
+    pub async fn upgrade(&self, params: api::Upgrade) -> Result<String, Error> {
         let api::Upgrade { host, downgrade, rollback, dry_run } = params;
         let words = [(true, "upgrade"), (host, "--host"), (downgrade, "--downgrade"), (rollback, "--rollback")];
         let words = words.into_iter().chain([(dry_run, "--dry-run")]).filter_map(|(given, word)| given.then_some(word));
@@ -60,11 +71,11 @@ impl Server {
     }
 
     /// Control is not started only to be stopped.
-    pub(super) async fn stop(&self, _: api::Stop, request: &Request) -> Result<String, Error> {
+    pub async fn stop(&self, _: api::Stop, request: &Request) -> Result<String, Error> {
         self.end(false, request).await
     }
 
-    pub(super) async fn shutdown(&self, _: api::Shutdown, request: &Request) -> Result<String, Error> {
+    pub async fn shutdown(&self, _: api::Shutdown, request: &Request) -> Result<String, Error> {
         self.end(true, request).await
     }
 
@@ -77,6 +88,6 @@ impl Server {
             self.blocking(move |dir| is_running(dir) || (hosts_too && !ptykeep_client::status(dir).hosts.is_empty()))
                 .await?
         };
-        if runs { self.forward(request).await } else { Ok(encode(&api::Done {})) }
+        if runs { self.control.forward(request).await } else { Ok(encode(&api::Done {})) }
     }
 }

@@ -18,13 +18,14 @@ use ptykeep_shared::dir::Dir;
 use ptykeep_shared::socket;
 use ptykeep_shared::sys::{ProcessHandle, ProcessInfo, open_process};
 
-use super::launch::{LOCK_PATIENCE, Launcher, NotReady, READY, READY_PATIENCE, poll_until, read_line, still_locked};
-use super::{Generation, same_file};
+use super::manager::Manager;
+use crate::installation::generation::Generation;
+use crate::installation::process::{poll_until, read_line};
+use crate::installation::readiness::{NotReady, READY, READY_TIMEOUT};
 use crate::sys;
-use crate::systemd::{Manager, Service};
 
 /// How long the manager has to start a process. After that control is started without it.
-const MANAGER_PATIENCE: Duration = Duration::from_secs(3);
+const MANAGER_TIMEOUT: Duration = Duration::from_secs(3);
 /// Before each attempt. A start does nothing while the manager has yet to see the last control's end.
 const PAUSES_MS: [u64; 4] = [0, 5, 25, 100];
 
@@ -45,7 +46,7 @@ impl Job {
     }
 
     fn finish(mut self) {
-        poll_until(MANAGER_PATIENCE, || self.has_ended().then_some(()));
+        poll_until(MANAGER_TIMEOUT, || self.has_ended().then_some(()));
     }
 }
 
@@ -62,7 +63,7 @@ fn summon(manager: &Manager, unit: &str, listener: &UnixListener) -> Option<(Job
     for pause in PAUSES_MS {
         thread::sleep(Duration::from_millis(pause));
         let mut job = Job::begin(manager, &[unit])?;
-        let call = poll_until(MANAGER_PATIENCE, || match listener.accept() {
+        let call = poll_until(MANAGER_TIMEOUT, || match listener.accept() {
             Ok((stream, _)) => socket::admit(stream).ok().map(Some),
             Err(_) => job.has_ended().then_some(None),
         })?;
@@ -77,63 +78,47 @@ fn direct(mut stream: UnixStream, generation: &Generation) -> Result<(), NotRead
     // It waits for our line, so its pid is still its own if that can be written.
     let process = sys::peer_pid(&stream).and_then(ProcessInfo::of).and_then(|info| open_process(info.id));
     let process: Option<ProcessHandle> = writeln!(stream, "{}", generation.number).ok().and(process);
-    match read_line(&stream, Instant::now() + READY_PATIENCE) {
+    match read_line(&stream, Instant::now() + READY_TIMEOUT) {
         Some(line) if line == READY => Ok(()),
         Some(line) if line.is_empty() => Err(NotReady::Died("the unit's journal says how".to_owned())),
         Some(line) => Err(NotReady::Refused(line)),
         None => {
-            process.inspect(|process| drop(process.signal(libc::SIGKILL)));
+            if let Some(process) = process {
+                let _ = process.signal(libc::SIGKILL);
+            }
             Err(NotReady::Hung)
         }
     }
 }
 
-/// As [`Launcher::run`]. `None` if no unit is installed, or no manager runs.
-pub(super) fn run(launcher: &Launcher, generation: &Generation) -> Option<Result<(), NotReady>> {
-    let (unit, manager) = (Service::installed(&launcher.dir)?.unit(), Manager::find()?);
-    let path = socket_of(&launcher.dir);
-    let summoned = socket::listen(&path).ok().and_then(|listener| summon(&manager, &unit, &listener));
+/// Starts a generation's control in the unit, and waits until it is ready. `None` if the unit does not start.
+pub fn run(manager: &Manager, unit: &str, dir: &Dir, generation: &Generation) -> Option<Result<(), NotReady>> {
+    let path = socket_of(dir);
+    let summoned = socket::listen(&path).ok().and_then(|listener| summon(manager, unit, &listener));
     let _ = fs::remove_file(path);
-    if let Some((job, stream)) = summoned {
-        let outcome = direct(stream, generation);
-        job.finish();
-        return Some(outcome);
-    }
-    launcher.log(&format!("{unit} does not start, so control is started outside it"));
-    let replaces = Generation::current(&launcher.dir).as_ref() != Some(generation);
-    let outcome = launcher.run_as_child(generation);
-    // The unit runs the current executable, which may be what was broken. With this one it can take over.
-    if replaces && outcome.is_ok() {
-        Job::begin(&manager, &["--no-block", &unit]).into_iter().for_each(Job::finish);
-    }
+    let (job, stream) = summoned?;
+    let outcome = direct(stream, generation);
+    job.finish();
     Some(outcome)
 }
 
+/// Has the manager start the unit, and does not wait for its control.
+pub fn request(manager: &Manager, unit: &str) {
+    if let Some(job) = Job::begin(manager, &["--no-block", unit]) {
+        job.finish();
+    }
+}
+
 /// Becomes a generation's control. Returns only on a failure.
-fn exec(generation: &Generation, output: Stdio) -> anyhow::Error {
+pub fn exec(generation: &Generation, output: Stdio) -> anyhow::Error {
     let mut command = Command::new(generation.control());
     let error = command.args(["control", "serve", &generation.number.to_string()]).stdout(output).exec();
     anyhow::Error::new(error).context("cannot run control")
 }
 
 /// Becomes the control that a launcher asks for, if one does.
-fn answer(dir: &Dir) -> Option<anyhow::Error> {
+pub fn answer(dir: &Dir) -> Option<anyhow::Error> {
     let stream = socket::connect(&socket_of(dir)).ok()?;
-    let number: u64 = read_line(&stream, Instant::now() + MANAGER_PATIENCE)?.parse().ok()?;
+    let number: u64 = read_line(&stream, Instant::now() + MANAGER_TIMEOUT)?.parse().ok()?;
     Some(exec(&Generation::numbered(dir, number), OwnedFd::from(stream).into()))
-}
-
-/// For the unit's process: serves a launcher, or else is the launcher, and then gives what it is to serve itself.
-pub fn take_turn(dir: &Dir) -> anyhow::Result<(Generation, Launcher)> {
-    dir.prepare()?;
-    let turn = || answer(dir).map(Err).or_else(|| Launcher::try_new(dir).transpose());
-    let launcher: Launcher = poll_until(LOCK_PATIENCE, turn).unwrap_or_else(|| Err(still_locked()))?;
-    let current = Generation::current_or_install(dir)?;
-    launcher.stop(true).context("cannot stop the control that runs outside the unit")?;
-    let _ = fs::remove_file(dir.stopped_mark());
-    // An upgrade may have ended while this process waited.
-    if !same_file(&sys::own_executable(), &current.control()) {
-        return Err(exec(&current, Stdio::inherit()));
-    }
-    Ok((current, launcher))
 }

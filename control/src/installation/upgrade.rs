@@ -1,61 +1,28 @@
 //! Replaces the running daemons with other executables. All that can be checked is checked before anything stops.
 
 use std::cmp::Ordering;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use ptykeep_client::api::{Code, Error, Replacement, Upgrade, UpgradeHost, Upgraded};
 use ptykeep_client::{Client, Need};
-use ptykeep_migration::migrations::Format;
 use ptykeep_shared::step;
 
-use super::launch::{Launcher, is_running};
-use super::probe::compare_versions;
-use super::{Generation, Probe, Release, host_beside_us, same_file};
+use super::generation::{Generation, MAX_FAILURES, Release, host_beside_us, same_file};
+use super::launcher::Launcher;
+use super::probe::{Probe, check_can_talk, check_reads_rings, check_reads_store, compare_versions};
+use super::status::is_running;
 use crate::config::Config;
-use crate::store;
 use crate::time::Now;
 
 /// Control gives a new host ten seconds, and then has to bring the old one back.
-const HOST_PATIENCE: Duration = Duration::from_secs(40);
+const HOST_UPGRADE_TIMEOUT: Duration = Duration::from_secs(40);
 
 fn change(from: Option<&str>, to: &Probe, is_recorded: bool, kept_because: Option<&str>) -> Replacement {
     let (from, reason) = (from.map(str::to_owned), kept_because.map(str::to_owned));
     let identical = is_recorded && from.as_ref() == Some(&to.version);
     Replacement { from, to: to.version.clone(), identical, replaced: reason.is_none(), reason, paused_ms: None }
-}
-
-fn check_reads_store(control: &Probe, current: &Generation) -> anyhow::Result<()> {
-    match store::format_of(&current.store()) {
-        Some(Format { format, needs }) if needs > control.format => bail!(Code::Conflict.error(format!(
-            "ptykeep {} has stored format {}, and the store has format {format}, which needs {needs} or later. Nothing \
-             was changed",
-            control.version, control.format
-        ))),
-        _ => Ok(()),
-    }
-}
-
-fn check_reads_rings(reader: &Probe, host: &Probe) -> anyhow::Result<()> {
-    if host.ring > reader.ring {
-        bail!(Code::Conflict.error(format!(
-            "release {} reads rings up to format {}, and those of host {} have format {}. Nothing was changed",
-            reader.version, reader.ring, host.version, host.ring
-        )));
-    }
-    Ok(())
-}
-
-fn check_can_talk(control: &Probe, host: &Probe) -> anyhow::Result<()> {
-    if control.protocol.agree(host.protocol).is_none() {
-        bail!(Code::Unsupported.error(format!(
-            "ptykeep {} speaks host protocol {}, and host {} speaks {}. Nothing was changed: go through a release that \
-             speaks both, with `upgrade --host`",
-            control.version, control.protocol, host.version, host.protocol
-        )));
-    }
-    check_reads_rings(control, host)
 }
 
 /// Upgrades to this executable and the host beside it, or rolls back.
@@ -223,31 +190,14 @@ fn switch_host(launcher: &Launcher, staged: &Generation) -> anyhow::Result<Optio
     // Nobody else can start control while we hold the lock, so a control that crashes is started again here.
     let mut client =
         Client::with_starter(launcher.dir.clone(), |_, _| Err(Code::OutcomeUnknown.error("control has died")));
-    for _ in 0..super::MAX_FAILURES {
+    for _ in 0..MAX_FAILURES {
         if !staged.next_host().exists() {
             return Ok(None);
         }
-        match client.call_until(&UpgradeHost {}, Need::Command, Some(Instant::now() + HOST_PATIENCE)) {
+        match client.call_until(&UpgradeHost {}, Need::Command, Some(Instant::now() + HOST_UPGRADE_TIMEOUT)) {
             Err(error) if error.code == Code::OutcomeUnknown => drop(launcher.start(Need::Command)?),
             result => return Ok(Some(result?.paused_ms)),
         }
     }
     bail!("control keeps dying")
-}
-
-/// Brings back the previous control, with no control running, in place of one that fails. The host stays.
-pub(super) fn fall_back(
-    launcher: &Launcher,
-    current: &Generation,
-    previous: &Generation,
-    notice: &str,
-) -> anyhow::Result<()> {
-    let (control, control_path): (Probe, &Path) = (Probe::control(&previous.control())?, &previous.control());
-    check_reads_store(&control, current)?;
-    Probe::host(&current.host()).map_or(Ok(()), |host| check_can_talk(&control, &host))?;
-    let staged =
-        current.stage(control_path, None, &Release { notice: Some(notice.to_owned()), ..Release::default() })?;
-    let result = launcher.run(&staged);
-    Generation::current(&launcher.dir).into_iter().for_each(|now| now.prune_others());
-    Ok(result?)
 }

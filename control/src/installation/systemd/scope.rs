@@ -12,7 +12,7 @@ use super::{Manager, Service, is_lingering};
 use crate::sys;
 
 /// Less than a new host has to answer in. A daemon that has not been moved by then works where it is.
-const PATIENCE: Duration = Duration::from_secs(1);
+const SCOPE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A scope that is yet to be made.
 pub struct Scope {
@@ -35,7 +35,7 @@ fn control_name(pid: u32) -> Option<String> {
     Some(format!("ptykeep-control-{pid}-{}.scope", ProcessInfo::of(pid)?.id.started))
 }
 
-pub(super) fn host_name(host: HostId) -> String {
+pub fn host_name(host: HostId) -> String {
     format!("ptykeep-host-{host}.scope")
 }
 
@@ -51,7 +51,7 @@ impl Scope {
         })
     }
 
-    /// Likewise for a host that this control has started. Its sessions will be in it too.
+    /// For a host that this control has started, if it should have one. Its sessions will be in it too.
     pub fn for_host(dir: &Dir, host: HostId, pid: u32) -> Option<Scope> {
         Some(Scope {
             manager: manager_to_move_to()?,
@@ -75,7 +75,7 @@ impl Scope {
             // Or one program that runs out of memory would stop the scope, with every terminal in it.
             ("OOMPolicy", Value::Text("continue")),
         ];
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + SCOPE_TIMEOUT;
         let start = |properties| bus::start_unit(&self.manager.socket(), &self.name, properties, deadline);
         match start(&properties) {
             // Where scopes do not know the last property, they behave as it asks.

@@ -1,4 +1,4 @@
-//! Asks an executable what it is, before anything depends on it.
+//! Asks an executable what it is, and checks that it fits the others and the store, before anything depends on it.
 
 use std::cmp::Ordering;
 use std::path::Path;
@@ -6,13 +6,16 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use ptykeep_api::Code;
 use ptykeep_migration::migrations::Format;
 use ptykeep_shared::version::Range;
 use serde::{Deserialize, Serialize};
 
-use super::launch::{first_line, stop_child};
+use super::generation::Generation;
+use super::process::{first_line, stop_child};
+use crate::store;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What `ptykeep control probe` and `ptykeep-host probe` print.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,12 +48,12 @@ impl Probe {
     fn run(command: &mut Command) -> anyhow::Result<Probe> {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = ptykeep_shared::sys::isolate(command).spawn().context("it cannot be run")?;
-        let line = first_line(&mut child, Instant::now() + PATIENCE);
+        let line = first_line(&mut child, Instant::now() + PROBE_TIMEOUT);
         let ending = stop_child(child, line.is_some());
         match line.map(|line| serde_json::from_str(&line)) {
             Some(Ok(probe)) => Ok(probe),
             Some(Err(_)) => bail!("it did not give its version ({ending})"),
-            None => bail!("it hangs: it gave no answer in {} s", PATIENCE.as_secs()),
+            None => bail!("it hangs: it gave no answer in {} s", PROBE_TIMEOUT.as_secs()),
         }
     }
 }
@@ -61,4 +64,36 @@ pub fn compare_versions(one: &str, other: &str) -> Ordering {
         (Ok(one), Ok(other)) => one.cmp_precedence(&other),
         (one, other) => one.is_ok().cmp(&other.is_ok()),
     }
+}
+
+pub(super) fn check_reads_store(control: &Probe, current: &Generation) -> anyhow::Result<()> {
+    match store::format_of(&current.store()) {
+        Some(Format { format, needs }) if needs > control.format => bail!(Code::Conflict.error(format!(
+            "ptykeep {} has stored format {}, and the store has format {format}, which needs {needs} or later. Nothing \
+             was changed",
+            control.version, control.format
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn check_reads_rings(reader: &Probe, host: &Probe) -> anyhow::Result<()> {
+    if host.ring > reader.ring {
+        bail!(Code::Conflict.error(format!(
+            "release {} reads rings up to format {}, and those of host {} have format {}. Nothing was changed",
+            reader.version, reader.ring, host.version, host.ring
+        )));
+    }
+    Ok(())
+}
+
+pub(super) fn check_can_talk(control: &Probe, host: &Probe) -> anyhow::Result<()> {
+    if control.protocol.agree(host.protocol).is_none() {
+        bail!(Code::Unsupported.error(format!(
+            "ptykeep {} speaks host protocol {}, and host {} speaks {}. Nothing was changed: go through a release that \
+             speaks both, with `upgrade --host`",
+            control.version, control.protocol, host.version, host.protocol
+        )));
+    }
+    check_reads_rings(control, host)
 }

@@ -66,7 +66,7 @@ impl Manager {
     }
 
     /// Runs a systemctl that has to succeed.
-    pub(super) fn order(&self, verb: &str, files: &[PathBuf]) -> anyhow::Result<()> {
+    pub fn order(&self, verb: &str, files: &[PathBuf]) -> anyhow::Result<()> {
         let output = self.systemctl().arg(verb).args(files).output().context("cannot run systemctl")?;
         if !output.status.success() {
             bail!("`systemctl --user {verb}` failed: {}", String::from_utf8_lossy(&output.stderr).trim());

@@ -1,0 +1,20 @@
+//! An installation as seen from outside control: its private copies of the executables, starting and stopping control,
+//! upgrades, and systemd.
+
+mod generation;
+mod launcher;
+mod probe;
+mod process;
+mod readiness;
+pub mod service;
+mod status;
+pub mod systemd;
+mod upgrade;
+
+pub use generation::{Generation, MAX_FAILURES, is_usable};
+pub use launcher::{Launcher, start_control, take_turn};
+pub use probe::{Probe, compare_versions};
+pub use process::{daemon_command, first_line, lift_file_size_limit, poll_until, stop_child};
+pub use readiness::{READY, READY_TIMEOUT};
+pub use status::{full_status, has_dead_host, is_running, log_lines, start_up_warnings};
+pub use upgrade::upgrade;

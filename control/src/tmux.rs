@@ -5,11 +5,12 @@ use std::io::{self, Read, Seek};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use ptykeep_api::signal::signal_name;
 use ptykeep_api::{Cause, Exit};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::size::Size;
-use ptykeep_shared::status::{Status, signal_name};
+use ptykeep_shared::status::Status;
 use ptykeep_shared::sys::{ProcessId, ProcessInfo, memory_file, open_process};
 
 use crate::core::PaneState;

@@ -1,4 +1,4 @@
-//! The connection to control, and its requests.
+//! Serving control: its requests, and the notices for it.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{Command, Stdio};
@@ -8,25 +8,20 @@ use ptykeep_shared::wire::control::{LIMIT, Notice, Request, Spawn};
 use ptykeep_shared::wire::{Channel, Descriptors, Received, WireError};
 use ptykeep_shared::{step, sys};
 
+use crate::connection::ControlConnection;
 use crate::host::Host;
 use crate::session::Session;
 use crate::source::{Key, Source, unwatch};
-use crate::{handover, spawn};
+use crate::{handover, log, spawn};
 
 /// Notices answer requests or come once a session, so only a peer that asks and never reads has this many waiting.
 const MAX_NOTICES: usize = 1 << 18;
-
-pub struct Link {
-    key: Key,
-    channel: Channel,
-    awaits_room: bool,
-}
 
 impl Host {
     /// Whatever the last control sent and we have not read is never acted on, so what the new one is told is final.
     pub fn connect_control(&mut self, key: Key, channel: Channel) {
         // Controls that died while the host was stopped are still in the backlog, before the living one.
-        if self.control.as_ref().is_some_and(|link| link.key > key) {
+        if self.control.as_ref().is_some_and(|control| control.key > key) {
             return;
         }
         self.drop_control();
@@ -34,45 +29,45 @@ impl Host {
             self.revive_at = None;
             self.context.notices = self.keys.keys().copied().map(Notice::Held).collect();
             self.sessions.values_mut().for_each(Session::forget_control);
-            self.control = Some(Link { key, channel, awaits_room: false });
+            self.control = Some(ControlConnection { key, channel, awaits_room: false });
             self.read_control();
         }
     }
 
     fn drop_control(&mut self) {
-        if let Some(link) = self.control.take() {
-            unwatch(&self.context.registry, link.channel);
+        if let Some(control) = self.control.take() {
+            unwatch(&self.context.registry, control.channel);
             self.revive_at = Some(self.context.now);
         }
     }
 
     pub fn revive_control(&mut self) {
         let Some((program, arguments)) = self.revive.split_first() else { return };
-        tracing::info!("control has gone, and is wanted back");
+        log::info("control has gone, and is wanted back");
         let mut command = Command::new(program.as_os_str());
         command.args(arguments.iter().map(|argument| argument.as_os_str())).stdin(Stdio::null());
         if let Err(error) = sys::spawn_detached(&mut command) {
-            tracing::error!("cannot start control: {error}");
+            log::error(&format!("cannot start control: {error}"));
         }
     }
 
     pub fn read_control(&mut self) {
-        while let Some(link) = &mut self.control {
+        while let Some(control) = &mut self.control {
             let request: Result<Option<Request>, WireError> =
-                link.channel.inbox.next(LIMIT).and_then(|frame| frame.map(Request::decode).transpose());
+                control.channel.inbox.next(LIMIT).and_then(|frame| frame.map(Request::decode).transpose());
             match request {
                 Ok(Some(request)) if self.context.notices.len() < MAX_NOTICES => {
-                    let carried = matches!(request, Request::Adopt(_)).then(|| link.channel.take_descriptors());
+                    let carried = matches!(request, Request::Adopt(_)).then(|| control.channel.take_descriptors());
                     self.obey(request, carried.flatten());
                 }
                 Ok(Some(_)) => self.drop_control(),
-                Ok(None) => match link.channel.receive_with_descriptors() {
+                Ok(None) => match control.channel.receive_with_descriptors() {
                     Received::More | Received::All => {}
                     Received::Nothing => return,
                     Received::End => self.drop_control(),
                 },
                 Err(error) => {
-                    tracing::warn!("dropped control: {error}");
+                    log::warn(&format!("dropped control: {error}"));
                     self.drop_control();
                 }
             }
@@ -80,7 +75,7 @@ impl Host {
     }
 
     pub fn write_control(&mut self) {
-        let Some(link) = &mut self.control else { return self.context.notices.clear() };
+        let Some(control) = &mut self.control else { return self.context.notices.clear() };
         let mut frame: Vec<u8> = Vec::new();
         while let Some(notice) = self.context.notices.front() {
             frame.clear();
@@ -88,7 +83,7 @@ impl Host {
             match notice {
                 Notice::Held(incarnation) => {
                     if let Some(session) = self.keys.get(incarnation).and_then(|key| self.sessions.get(key)) {
-                        if !link.channel.send_with_descriptors(&frame, session.descriptors()).unwrap_or(false) {
+                        if !control.channel.send_with_descriptors(&frame, session.descriptors()).unwrap_or(false) {
                             break;
                         }
                         step!("host-spawn-before-gate");
@@ -96,14 +91,14 @@ impl Host {
                         step!("host-spawn-after-gate");
                     }
                 }
-                _ if link.channel.outbox.len() > LIMIT => break,
-                _ => link.channel.outbox.extend(&frame),
+                _ if control.channel.outbox.len() > LIMIT => break,
+                _ => control.channel.outbox.extend(&frame),
             }
             self.context.notices.pop_front();
         }
         // A broken connection shows itself to the reading side.
-        let full = !link.channel.flush().unwrap_or(true) || !self.context.notices.is_empty();
-        Source::Control.await_room(&self.context.registry, &link.channel, &mut link.awaits_room, full);
+        let full = !control.channel.flush().unwrap_or(true) || !self.context.notices.is_empty();
+        Source::Control.await_room(&self.context.registry, &control.channel, &mut control.awaits_room, full);
     }
 
     fn spawn(&mut self, request: &Spawn, erase: Option<u8>) {
@@ -149,7 +144,7 @@ impl Host {
             Request::Revive(command) => self.revive = command,
             Request::Retire(()) => self.retiring = true,
             Request::Upgrade(path) => {
-                tracing::info!("upgrading in place");
+                log::info("upgrading in place");
                 let sessions = self.sessions.values().flat_map(Session::descriptors);
                 let kept: Vec<BorrowedFd<'_>> = std::iter::once(self.lock.as_fd()).chain(sessions).collect();
                 let Err(error) = handover::exec(&path, self.id, &kept, &self.revive);
@@ -176,7 +171,7 @@ impl Host {
             make(self)
         };
         if let Err(why) = result {
-            tracing::warn!(%incarnation, "refused: {why}");
+            log::warn(&format!("refused: {why} incarnation={incarnation}"));
             self.context.notices.push_back(Notice::Refused((incarnation, why)));
         }
     }

@@ -19,14 +19,15 @@ use ptykeep_shared::wire::handshake::{CAN_ADOPT, CAN_PAUSE, CAN_SET_ERASE, CAN_U
 use ptykeep_shared::wire::stream::{Closed, FromHost};
 use ptykeep_shared::{socket, step};
 
-use crate::control::Link;
+use crate::connection::{ControlConnection, PendingConnection, Purpose};
 use crate::handover::Handover;
+use crate::log;
 use crate::session::{Context, Session};
 use crate::source::{Key, Source, unwatch};
-use crate::stranger::{Purpose, Stranger};
+use crate::version::version;
 
 /// More connections than this that have not said what they are for cost the oldest its place.
-const MAX_STRANGERS: usize = ptykeep_shared::wire::handshake::MOST_PENDING;
+const MAX_PENDING: usize = ptykeep_shared::wire::handshake::MOST_PENDING;
 
 pub struct Host {
     pub dir: Dir,
@@ -38,7 +39,7 @@ pub struct Host {
     poll: Poll,
     pub context: Context,
     last_key: Key,
-    strangers: BTreeMap<Key, Stranger>,
+    pending: BTreeMap<Key, PendingConnection>,
     pub sessions: HashMap<Key, Session>,
     pub keys: HashMap<Incarnation, Key>,
     /// The sessions that have work to do now.
@@ -48,7 +49,7 @@ pub struct Host {
     /// Set while connections wait that there was no descriptor for.
     accept_at: Option<u64>,
     pub capacity: usize,
-    pub control: Option<Link>,
+    pub control: Option<ControlConnection>,
     /// The command that starts control, and when to run it.
     pub revive: Vec<Bytes>,
     pub revive_at: Option<u64>,
@@ -68,7 +69,7 @@ impl Host {
                 Handover { lock, sessions: Vec::new(), revive: Vec::new() }
             }
         };
-        lock.sign(crate::version());
+        lock.sign(version());
         step!("host-starting");
         let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         let poll = Poll::new()?;
@@ -84,7 +85,7 @@ impl Host {
             poll,
             context: Context { registry, now, typed_at: 0, echo_from: None, notices: VecDeque::new() },
             last_key: 0,
-            strangers: BTreeMap::new(),
+            pending: BTreeMap::new(),
             sessions: HashMap::new(),
             keys: HashMap::new(),
             due: BTreeSet::new(),
@@ -100,7 +101,7 @@ impl Host {
         for descriptors in sessions {
             host.insert(|key, context| Session::adopt(key, descriptors, context))?;
         }
-        tracing::info!(host = %id, version = crate::version(), sessions = host.sessions.len(), "serving");
+        log::info(&format!("serving host={id} version={:?} sessions={}", version(), host.sessions.len()));
         Ok(host)
     }
 
@@ -116,7 +117,7 @@ impl Host {
                     Source::Listener => self.accept(),
                     Source::Signal => self.remake_files(),
                     Source::Control => self.read_control(),
-                    Source::Stranger(key) => self.read_stranger(key),
+                    Source::Pending(key) => self.read_pending(key),
                     Source::Session(key, part) => {
                         self.sessions.entry(key).and_modify(|session| session.handle(part, event, &mut self.context));
                         self.due.insert(key);
@@ -127,7 +128,7 @@ impl Host {
             self.work();
             self.write_control();
         }
-        tracing::info!(host = %self.id, "retired");
+        log::info(&format!("retired host={}", self.id));
         let _ = std::fs::remove_file(self.dir.host_socket(self.id));
         Ok(())
     }
@@ -136,15 +137,15 @@ impl Host {
         if !self.due.is_empty() {
             return Some(Duration::ZERO);
         }
-        let stranger = self.strangers.values().next().map(|stranger| stranger.deadline);
-        let next = self.timers.values().copied().chain(stranger).chain(self.accept_at).chain(self.revive_at).min()?;
+        let connection = self.pending.values().next().map(|connection| connection.deadline);
+        let next = self.timers.values().copied().chain(connection).chain(self.accept_at).chain(self.revive_at).min()?;
         Some(Duration::from_millis(next.saturating_sub(self.context.now)))
     }
 
     fn expire(&mut self) {
         let now = self.context.now;
         self.due.extend(self.timers.iter().filter(|(_, at)| **at <= now).map(|(key, _)| *key));
-        while let Some(oldest) = self.strangers.first_entry().filter(|oldest| oldest.get().deadline <= now) {
+        while let Some(oldest) = self.pending.first_entry().filter(|oldest| oldest.get().deadline <= now) {
             unwatch(&self.context.registry, oldest.remove().channel);
         }
         if self.accept_at.take_if(|at| *at <= now).is_some() {
@@ -184,34 +185,34 @@ impl Host {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => continue,
                 Err(_) => return self.accept_at = Some(self.context.now + 100),
             };
-            if self.strangers.len() >= MAX_STRANGERS
-                && let Some((_, oldest)) = self.strangers.pop_first()
+            if self.pending.len() >= MAX_PENDING
+                && let Some((_, oldest)) = self.pending.pop_first()
             {
                 unwatch(&self.context.registry, oldest.channel);
             }
             self.last_key += 1;
-            if Source::Stranger(self.last_key).watch(&self.context.registry, &stream).is_ok() {
-                self.strangers.insert(self.last_key, Stranger::new(Channel::new(stream), self.context.now));
-                self.read_stranger(self.last_key);
+            if Source::Pending(self.last_key).watch(&self.context.registry, &stream).is_ok() {
+                self.pending.insert(self.last_key, PendingConnection::new(Channel::new(stream), self.context.now));
+                self.read_pending(self.last_key);
             }
         }
     }
 
-    fn read_stranger(&mut self, key: Key) {
-        let Some(mut stranger) = self.strangers.remove(&key) else { return };
-        let purpose = stranger.read(&Welcome {
+    fn read_pending(&mut self, key: Key) {
+        let Some(mut connection) = self.pending.remove(&key) else { return };
+        let purpose = connection.read(&Welcome {
             range: Range::HOST,
             capabilities: CAN_ADOPT | CAN_UPGRADE | CAN_PAUSE | CAN_SET_ERASE,
             host: self.id,
             pid: std::process::id(),
             sessions: self.sessions.len() as u32,
-            version: crate::version().to_owned(),
+            version: version().to_owned(),
         });
         if let Ok(Purpose::Undecided) = purpose {
-            self.strangers.insert(key, stranger);
+            self.pending.insert(key, connection);
             return;
         }
-        let mut channel = stranger.channel;
+        let mut channel = connection.channel;
         unwatch(&self.context.registry, &channel);
         match purpose {
             Ok(Purpose::Control) => self.connect_control(key, channel),
@@ -223,7 +224,7 @@ impl Host {
                 }
             },
             Ok(Purpose::Undecided | Purpose::None) => {}
-            Err(error) => tracing::warn!("dropped a connection: {error}"),
+            Err(error) => log::warn(&format!("dropped a connection: {error}")),
         }
     }
 
@@ -239,7 +240,7 @@ impl Host {
         let mut remake = || -> io::Result<()> {
             if !self.lock.is_at(&self.dir.host_lock(self.id)) {
                 self.lock = Lock::try_take(&self.dir.host_lock(self.id))?.ok_or(io::ErrorKind::AddrInUse)?;
-                self.lock.sign(crate::version());
+                self.lock.sign(version());
             }
             let listener = socket::listen(&self.dir.host_socket(self.id))?;
             Source::Listener.watch(&self.context.registry, &listener)?;
@@ -249,8 +250,8 @@ impl Host {
             Ok(())
         };
         match remake() {
-            Ok(()) => tracing::info!("made the socket again"),
-            Err(error) => tracing::warn!("cannot make the socket again: {error}"),
+            Ok(()) => log::info("made the socket again"),
+            Err(error) => log::warn(&format!("cannot make the socket again: {error}")),
         }
     }
 }

@@ -14,7 +14,7 @@ pub enum Source {
     Listener,
     Signal,
     Control,
-    Stranger(Key),
+    Pending(Key),
     Session(Key, Part),
 }
 
@@ -33,7 +33,7 @@ impl From<Source> for Token {
             Source::Listener => (0, 0),
             Source::Signal => (0, 1),
             Source::Control => (0, 2),
-            Source::Stranger(key) => (key, 3),
+            Source::Pending(key) => (key, 3),
             Source::Session(key, Part::Master) => (key, 4),
             Source::Session(key, Part::Leader) => (key, 5),
             Source::Session(key, Part::Gate) => (key, 6),
@@ -49,7 +49,7 @@ impl From<Token> for Source {
             (_, 0) => Source::Listener,
             (_, 1) => Source::Signal,
             (_, 2) => Source::Control,
-            (key, 3) => Source::Stranger(key),
+            (key, 3) => Source::Pending(key),
             (key, 4) => Source::Session(key, Part::Master),
             (key, 5) => Source::Session(key, Part::Leader),
             (key, 6) => Source::Session(key, Part::Gate),

@@ -1,8 +1,11 @@
-//! Which protocol versions two processes have in common.
+//! The versions of builds, and which protocol versions two processes have in common.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+/// A hash of this crate's sources, which is part of the host's version.
+pub const SOURCE_HASH: &str = env!("PTYKEEP_SOURCE_HASH");
 
 /// The versions of a protocol that a build speaks, both ends included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

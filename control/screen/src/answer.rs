@@ -4,61 +4,55 @@ use std::collections::BTreeMap;
 
 use ptykeep_api::escape::{ColorSlot, Query};
 
-use super::Screen;
 use super::palette::write_color;
 use super::terminal::Terminal;
 
-impl Screen {
-    /// The reply to a query that was the last thing fed, or `None` if only a real terminal could give one.
-    ///
-    /// `colors` has values like `rgb:1e1e/1e1e/1e1e`. Those that the program set itself win, and none is made up.
-    pub fn answer(&self, query: &Query, colors: &BTreeMap<ColorSlot, String>) -> Option<Vec<u8>> {
-        let terminal = &self.terminal;
-        let reply = match query {
-            // A VT220 with colour. Claiming more would invite graphics that a snapshot cannot keep.
-            Query::PrimaryAttributes => "\x1b[?62;22c".to_owned(),
-            Query::SecondaryAttributes => "\x1b[>1;10;0c".to_owned(),
-            Query::TertiaryAttributes => "\x1bP!|00000000\x1b\\".to_owned(),
-            Query::Status => "\x1b[0n".to_owned(),
-            Query::CursorPosition { private } => {
-                let row = terminal.cursor.y - terminal.addressable_rows().start + 1;
-                let column = terminal.cursor.x - terminal.addressable_columns().start + 1;
-                format!("\x1b[{}{row};{column}R", marker(*private))
-            }
-            Query::Mode { private, number } => {
-                let state = mode(terminal, *private, *number).map_or(0, |on| if on { 1 } else { 2 });
-                format!("\x1b[{}{number};{state}$y", marker(*private))
-            }
-            Query::Version => {
-                format!("\x1bP>|ptykeep {}\x1b\\", ptykeep_shared::version::of_build(env!("CARGO_PKG_VERSION")))
-            }
-            Query::KeyboardFlags => format!("\x1b[?{}u", terminal.keyboard().flags()),
-            Query::ModifyOtherKeys => format!("\x1b[>4;{}m", terminal.settings.modify_other_keys),
-            Query::TextAreaCells => format!("\x1b[8;{};{}t", terminal.rows(), terminal.cols()),
-            Query::Colors { slots, bell } => {
-                let mut replies = String::new();
-                for &slot in slots {
-                    let value = terminal.palette.get(slot).or(colors.get(&slot));
-                    if let Some(value) = value.filter(|value| value.starts_with("rgb")) {
-                        write_color(slot, value, if *bell { "\x07" } else { "\x1b\\" }, &mut replies).ok()?;
-                    }
+/// See [`Screen::answer`](crate::Screen::answer).
+pub(super) fn answer(terminal: &Terminal, query: &Query, colors: &BTreeMap<ColorSlot, String>) -> Option<Vec<u8>> {
+    let reply = match query {
+        // A VT220 with colour. Claiming more would invite graphics that a snapshot cannot keep.
+        Query::PrimaryAttributes => "\x1b[?62;22c".to_owned(),
+        Query::SecondaryAttributes => "\x1b[>1;10;0c".to_owned(),
+        Query::TertiaryAttributes => "\x1bP!|00000000\x1b\\".to_owned(),
+        Query::Status => "\x1b[0n".to_owned(),
+        Query::CursorPosition { private } => {
+            let row = terminal.cursor.y - terminal.addressable_rows().start + 1;
+            let column = terminal.cursor.x - terminal.addressable_columns().start + 1;
+            format!("\x1b[{}{row};{column}R", marker(*private))
+        }
+        Query::Mode { private, number } => {
+            let state = mode(terminal, *private, *number).map_or(0, |on| if on { 1 } else { 2 });
+            format!("\x1b[{}{number};{state}$y", marker(*private))
+        }
+        Query::Version => {
+            format!("\x1bP>|ptykeep {}\x1b\\", ptykeep_shared::version::of_build(env!("CARGO_PKG_VERSION")))
+        }
+        Query::KeyboardFlags => format!("\x1b[?{}u", terminal.keyboard().flags()),
+        Query::ModifyOtherKeys => format!("\x1b[>4;{}m", terminal.settings.modify_other_keys),
+        Query::TextAreaCells => format!("\x1b[8;{};{}t", terminal.rows(), terminal.cols()),
+        Query::Colors { slots, bell } => {
+            let mut replies = String::new();
+            for &slot in slots {
+                let value = terminal.palette.get(slot).or(colors.get(&slot));
+                if let Some(value) = value.filter(|value| value.starts_with("rgb")) {
+                    write_color(slot, value, if *bell { "\x07" } else { "\x1b\\" }, &mut replies).ok()?;
                 }
-                replies
             }
-            Query::Setting(name) => match setting(terminal, name) {
-                Some(value) => format!("\x1bP1$r{value}\x1b\\"),
-                None => "\x1bP0$r\x1b\\".to_owned(),
-            },
-            // Capabilities belong to the terminal that will attach. As in xterm, the first unknown name ends the list.
-            Query::Capability(names) => {
-                let name = names.iter().take_while(|byte| byte.is_ascii_hexdigit()).take(64);
-                format!("\x1bP0+r{}\x1b\\", name.copied().map(char::from).collect::<String>())
-            }
-            Query::ProgramStatus => Query::PROGRAM_STATUS_REPLY.to_owned(),
-            Query::Other => return None,
-        };
-        (!reply.is_empty()).then(|| reply.into_bytes())
-    }
+            replies
+        }
+        Query::Setting(name) => match setting(terminal, name) {
+            Some(value) => format!("\x1bP1$r{value}\x1b\\"),
+            None => "\x1bP0$r\x1b\\".to_owned(),
+        },
+        // Capabilities belong to the terminal that will attach. As in xterm, the first unknown name ends the list.
+        Query::Capability(names) => {
+            let name = names.iter().take_while(|byte| byte.is_ascii_hexdigit()).take(64);
+            format!("\x1bP0+r{}\x1b\\", name.copied().map(char::from).collect::<String>())
+        }
+        Query::ProgramStatus => Query::PROGRAM_STATUS_REPLY.to_owned(),
+        Query::Other => return None,
+    };
+    (!reply.is_empty()).then(|| reply.into_bytes())
 }
 
 fn marker(private: bool) -> &'static str {

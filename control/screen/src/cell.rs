@@ -5,7 +5,7 @@ use std::sync::Arc;
 use alacritty_terminal::grid::GridCell;
 use alacritty_terminal::term::cell::{Flags, ResetDiscriminant};
 
-use super::link::Link;
+use super::link::Hyperlink;
 use super::prompt::PromptMarks;
 use super::style::{Color, Style};
 
@@ -27,7 +27,7 @@ pub(super) struct Cell {
 /// What few cells have.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Extra {
-    link: Option<Arc<Link>>,
+    link: Option<Arc<Hyperlink>>,
     marks: String,
     layout: Layout,
 }
@@ -76,11 +76,11 @@ impl Ending {
 
 impl Extra {
     /// What the cells of a link share.
-    pub fn linked(link: Option<Arc<Link>>) -> Option<Arc<Extra>> {
+    pub fn linked(link: Option<Arc<Hyperlink>>) -> Option<Arc<Extra>> {
         link.map(|link| Arc::new(Extra { link: Some(link), ..Extra::default() }))
     }
 
-    pub fn link(&self) -> Option<&Arc<Link>> {
+    pub fn link(&self) -> Option<&Arc<Hyperlink>> {
         self.link.as_ref()
     }
 }
@@ -125,7 +125,7 @@ impl Cell {
         self.flags.is_empty() && self.prompt_marks.is_empty() && self.extra.is_none()
     }
 
-    pub fn link(&self) -> Option<&Arc<Link>> {
+    pub fn link(&self) -> Option<&Arc<Hyperlink>> {
         self.extra.as_ref()?.link()
     }
 

@@ -1,7 +1,7 @@
 //! The screen's text on both sides of the cursor, which shows what a program's input line holds.
 
-use super::Screen;
 use super::cell::Cell;
+use super::terminal::Terminal;
 
 /// The visible rows, one a line and without trailing blanks, cut at the cursor.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,26 +17,24 @@ fn text_of(cells: &[Cell]) -> String {
     characters.map(|character| if character.is_whitespace() { ' ' } else { character }).collect()
 }
 
-impl Screen {
-    /// The visible text, cut at the cursor.
-    pub fn cursor_text(&self) -> CursorText {
-        let (cursor, mut text) = (&self.terminal.cursor, CursorText::default());
-        for (y, row) in self.terminal.page.rows().enumerate() {
-            if y < cursor.y {
-                text.before.extend([text_of(row).trim_end(), "\n"]);
-            } else if y > cursor.y {
-                text.after.extend(["\n", text_of(row).trim_end()]);
-            } else {
-                let (left, right) = row.split_at(row.len().min(cursor.x + usize::from(cursor.pending_wrap)));
-                text.before.push_str(&text_of(left));
-                // A program that draws its own cursor gives the hint's first character another style.
-                let mut rest = right.iter().skip(1).filter(|cell| cell.character != ' ').peekable();
-                let is_hint = rest.peek().is_some() && rest.all(|cell| cell.style.is_dim());
-                if !is_hint {
-                    text.after.push_str(text_of(right).trim_end());
-                }
+/// See [`Screen::cursor_text`](crate::Screen::cursor_text).
+pub(super) fn cursor_text(terminal: &Terminal) -> CursorText {
+    let (cursor, mut text) = (&terminal.cursor, CursorText::default());
+    for (y, row) in terminal.page.rows().enumerate() {
+        if y < cursor.y {
+            text.before.extend([text_of(row).trim_end(), "\n"]);
+        } else if y > cursor.y {
+            text.after.extend(["\n", text_of(row).trim_end()]);
+        } else {
+            let (left, right) = row.split_at(row.len().min(cursor.x + usize::from(cursor.pending_wrap)));
+            text.before.push_str(&text_of(left));
+            // A program that draws its own cursor gives the hint's first character another style.
+            let mut rest = right.iter().skip(1).filter(|cell| cell.character != ' ').peekable();
+            let is_hint = rest.peek().is_some() && rest.all(|cell| cell.style.is_dim());
+            if !is_hint {
+                text.after.push_str(text_of(right).trim_end());
             }
         }
-        text
     }
+    text
 }

@@ -4,11 +4,10 @@ use ptykeep_api::escape::{Csi, osc_body};
 
 use super::cell::Extra;
 use super::cursor::Cursor;
-use super::erase::Erasure;
+use super::osc::{SizedText, split_osc};
 use super::settings::{APPLICATION_KEYPAD, SIDE_MARGINS};
-use super::sized::SizedText;
 use super::style::Restyle;
-use super::terminal::{Terminal, is_default_tab_stop};
+use super::terminal::{Erasure, Terminal, is_default_tab_stop};
 
 pub(super) const SHIFT_OUT: u8 = 0x0e;
 pub(super) const SHIFT_IN: u8 = 0x0f;
@@ -250,10 +249,4 @@ impl Terminal {
             None => {}
         }
     }
-}
-
-/// An OSC's number, and what follows it.
-pub(super) fn split_osc(body: &[u8]) -> Option<(u16, &[u8])> {
-    let mut parts = body.splitn(2, |&byte| byte == b';');
-    Some((str::from_utf8(parts.next()?).ok()?.parse().ok()?, parts.next().unwrap_or_default()))
 }

@@ -3,15 +3,7 @@
 use std::ops::Range;
 
 use super::cursor::Cursor;
-use super::terminal::Terminal;
-
-/// Which cells an erasure takes.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Erasure {
-    All,
-    /// Those that were not written under DECSCA's protection.
-    Unprotected,
-}
+use super::terminal::{Erasure, Terminal};
 
 impl Terminal {
     /// ECH.

@@ -19,6 +19,7 @@ mod line;
 mod link;
 mod motion;
 mod notification;
+mod osc;
 mod page;
 mod paint;
 mod palette;
@@ -46,14 +47,17 @@ mod title;
 mod width;
 mod window;
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use ptykeep_api::escape::{ColorSlot, Query};
 use ptykeep_shared::size::Size;
 
 pub use cursor_text::CursorText;
 use reader::Reader;
 #[cfg(any(test, fuzzing))]
 pub use sameness::assert_same;
+use shortcut::Shortcut;
 pub use skimmer::{Notice, Sign, Skimmer};
 pub use status::StatusReport;
 use terminal::Terminal;
@@ -149,6 +153,47 @@ impl Screen {
             focus_reports: self.terminal.settings.is_on(settings::FOCUS_REPORTS),
             size_reports: self.terminal.settings.is_on(settings::SIZE_REPORTS),
         }
+    }
+
+    /// One line a row, without trailing blanks, trailing empty rows or a final newline.
+    ///
+    /// With `ansi` it has SGR sequences and no others, and each line ends with the default pen.
+    pub fn text(&self, scrollback: bool, ansi: bool) -> String {
+        text::text(&self.terminal, scrollback, ansi)
+    }
+
+    /// Like the plain text of the visible rows, but with soft wraps joined.
+    pub fn unwrapped_text(&self) -> String {
+        text::unwrapped_text(&self.terminal)
+    }
+
+    /// The last visible row that has any text, or nothing.
+    pub fn last_line(&self) -> String {
+        text::last_line(&self.terminal)
+    }
+
+    /// The visible text, cut at the cursor.
+    pub fn cursor_text(&self) -> CursorText {
+        cursor_text::cursor_text(&self.terminal)
+    }
+
+    /// The reply to a query that was the last thing fed, or `None` if only a real terminal could give one.
+    ///
+    /// `colors` has values like `rgb:1e1e/1e1e/1e1e`. Those that the program set itself win, and none is made up.
+    pub fn answer(&self, query: &Query, colors: &BTreeMap<ColorSlot, String>) -> Option<Vec<u8>> {
+        answer::answer(&self.terminal, query, colors)
+    }
+
+    /// Jumps from `shortcut.from`, up to which it has been fed, to `shortcut.to`. Where that would not be safe,
+    /// it changes nothing and returns false.
+    ///
+    /// The screen is right again once it has been fed all that had been skimmed when the shortcut was named.
+    pub fn skip(&mut self, shortcut: &Shortcut) -> bool {
+        let has_skipped = shortcut::skip(&mut self.terminal, shortcut);
+        if has_skipped {
+            self.reader = Reader::default();
+        }
+        has_skipped
     }
 
     /// Makes a change. If that panics, the screen starts again, blank and of `size`.

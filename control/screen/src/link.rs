@@ -19,39 +19,39 @@ pub(super) struct LinkBudget(Arc<AtomicUsize>);
 
 impl LinkBudget {
     /// The link that `parameters;address` opens. `None` makes the text that follows plain.
-    pub fn open(&self, target: &[u8]) -> Option<Arc<Link>> {
+    pub fn open(&self, target: &[u8]) -> Option<Arc<Hyperlink>> {
         let target = str::from_utf8(target).ok()?;
         let (_, address) = target.split_once(';')?;
         let fits = target.len() <= MAX_LENGTH && self.0.load(Relaxed) + target.len() <= MAX_TOTAL;
         (fits && !address.is_empty() && !target.contains(char::is_control)).then(|| {
             self.0.fetch_add(target.len(), Relaxed);
-            Arc::new(Link { target: target.into(), total: self.0.clone() })
+            Arc::new(Hyperlink { target: target.into(), total: self.0.clone() })
         })
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Link {
+pub(super) struct Hyperlink {
     target: Box<str>,
     total: Arc<AtomicUsize>,
 }
 
-impl Link {
+impl Hyperlink {
     /// Appends the sequence that opens this link.
     pub fn write(&self, out: &mut String) {
         out.extend([START, &self.target, "\x1b\\"]);
     }
 }
 
-impl PartialEq for Link {
-    fn eq(&self, other: &Link) -> bool {
+impl PartialEq for Hyperlink {
+    fn eq(&self, other: &Hyperlink) -> bool {
         self.target == other.target
     }
 }
 
-impl Eq for Link {}
+impl Eq for Hyperlink {}
 
-impl Drop for Link {
+impl Drop for Hyperlink {
     fn drop(&mut self) {
         self.total.fetch_sub(self.target.len(), Relaxed);
     }

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 
-use super::dispatch::split_osc;
+use super::osc::split_osc;
 use super::status::BASE64;
 use super::title::printable;
 

@@ -6,9 +6,8 @@ use alacritty_terminal::term::cell::Flags;
 use ptykeep_api::escape::{Scanner, Token, osc_body};
 
 use super::cell::{Cell, Extra, Layout};
-use super::dispatch::split_osc;
 use super::link::{self, LinkBudget};
-use super::sized::SizedText;
+use super::osc::{SizedText, split_osc};
 use super::style::{PROTECT, Restyle, Style, UNPROTECT};
 use super::width::{cluster_width, width};
 

@@ -7,9 +7,8 @@ use std::collections::VecDeque;
 
 use ptykeep_shared::size::Size;
 
-use super::Screen;
-use super::reader::Reader;
 use super::style::Restyle;
+use super::terminal::Terminal;
 
 /// How many places in a run are remembered. With more, a shortcut could end a little later.
 const LANDINGS: u64 = 8;
@@ -26,25 +25,18 @@ pub struct Shortcut {
     lines_after: u64,
 }
 
-impl Screen {
-    /// Jumps from `shortcut.from`, up to which it has been fed, to `shortcut.to`. Where that would not be safe,
-    /// it changes nothing and returns false.
-    ///
-    /// The screen is right again once it has been fed all that had been skimmed when the shortcut was named.
-    pub fn skip(&mut self, shortcut: &Shortcut) -> bool {
-        let terminal = &mut self.terminal;
-        let safe = terminal.region.len() == terminal.rows()
-            && !terminal.has_side_margins()
-            && !terminal.wraps_in_reverse()
-            && terminal.single_shift.is_none()
-            && shortcut.lines_after >= lines_to_replace(terminal.scrollback.limit(), terminal.size);
-        if safe {
-            self.reader = Reader::default();
-            terminal.obey_text("\r");
-            shortcut.restyle.apply(&mut terminal.cursor.pen);
-        }
-        safe
+/// See [`Screen::skip`](crate::Screen::skip).
+pub(super) fn skip(terminal: &mut Terminal, shortcut: &Shortcut) -> bool {
+    let safe = terminal.region.len() == terminal.rows()
+        && !terminal.has_side_margins()
+        && !terminal.wraps_in_reverse()
+        && terminal.single_shift.is_none()
+        && shortcut.lines_after >= lines_to_replace(terminal.scrollback.limit(), terminal.size);
+    if safe {
+        terminal.obey_text("\r");
+        shortcut.restyle.apply(&mut terminal.cursor.pen);
     }
+    safe
 }
 
 /// Enough to reach the bottom row from anywhere, and then to scroll every row through the whole scrollback.

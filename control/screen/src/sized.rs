@@ -3,32 +3,9 @@
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::cell::{Cell, Layout};
+use super::osc::SizedText;
 use super::terminal::Terminal;
 use super::width::cluster_width;
-
-/// The largest scale and width that the protocol has.
-const MAX_SIZE: usize = 7;
-
-/// What follows `66;`.
-pub(super) struct SizedText {
-    scale: usize,
-    /// The columns of the whole text before scaling. Zero leaves them to the text.
-    pub width: usize,
-    /// Without controls.
-    pub text: String,
-}
-
-impl SizedText {
-    pub fn parse(arguments: &[u8]) -> Option<SizedText> {
-        let arguments = String::from_utf8_lossy(arguments);
-        let (options, text) = arguments.split_once(';')?;
-        let option = |prefix: &str| -> usize {
-            let value: Option<usize> = options.split(':').find_map(|option| option.strip_prefix(prefix)?.parse().ok());
-            value.unwrap_or(0).min(MAX_SIZE)
-        };
-        Some(SizedText { scale: option("s=").max(1), width: option("w="), text: text.replace(char::is_control, "") })
-    }
-}
 
 impl Terminal {
     pub fn print_sized(&mut self, sized: &SizedText) {

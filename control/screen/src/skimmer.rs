@@ -3,8 +3,9 @@
 use ptykeep_api::escape::{Csi, Query, Scanner, Skimmed, Token, osc_body};
 use ptykeep_api::limits::STATUS_REPORT;
 
-use super::dispatch::{SHIFT_IN, SHIFT_OUT, split_osc};
+use super::dispatch::{SHIFT_IN, SHIFT_OUT};
 use super::notification::{Notification, Notifications};
+use super::osc::split_osc;
 use super::settings::{FOCUS_REPORTS, SIZE_REPORTS};
 use super::shortcut::{Run, Shortcut};
 use super::status::StatusReport;

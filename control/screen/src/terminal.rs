@@ -9,7 +9,6 @@ use ptykeep_shared::size::Size;
 
 use super::cell::{Cell, Extra};
 use super::cursor::Cursor;
-use super::erase::Erasure;
 use super::keyboard::Keyboard;
 use super::link::LinkBudget;
 use super::page::Page;
@@ -183,4 +182,12 @@ impl Terminal {
         self.tab_stops = (0..self.cols()).map(is_default_tab_stop).collect();
         (self.settings, self.keyboards, self.palette, self.pens, self.alternate_saved_cursor) = Default::default();
     }
+}
+
+/// Which cells an erasure takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Erasure {
+    All,
+    /// Those that were not written under DECSCA's protection.
+    Unprotected,
 }

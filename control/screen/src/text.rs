@@ -1,56 +1,52 @@
 //! A screen as text, for people and scripts.
 
-use super::Screen;
 use super::cell::Ending;
 use super::line::Line;
+use super::terminal::Terminal;
 
-impl Screen {
-    /// One line a row, without trailing blanks, trailing empty rows or a final newline.
-    ///
-    /// With `ansi` it has SGR sequences and no others, and each line ends with the default pen.
-    pub fn text(&self, scrollback: bool, ansi: bool) -> String {
-        let mut text = String::new();
-        for (_, piece) in self.terminal.scrollback.pieces().filter(|_| scrollback) {
-            for row in piece.clone().into_rows(self.terminal.cols()) {
-                row.write_text(ansi, &mut text);
-                end_line(&mut text);
-            }
-        }
-        for line in self.visible_lines() {
-            line.write_text(ansi, &mut text);
+/// See [`Screen::text`](crate::Screen::text).
+pub(super) fn text(terminal: &Terminal, scrollback: bool, ansi: bool) -> String {
+    let mut text = String::new();
+    for (_, piece) in terminal.scrollback.pieces().filter(|_| scrollback) {
+        for row in piece.clone().into_rows(terminal.cols()) {
+            row.write_text(ansi, &mut text);
             end_line(&mut text);
         }
-        trim_end(&mut text, '\n');
-        text
     }
+    for line in visible_lines(terminal) {
+        line.write_text(ansi, &mut text);
+        end_line(&mut text);
+    }
+    trim_end(&mut text, '\n');
+    text
+}
 
-    /// Like the plain text of the visible rows, but with soft wraps joined.
-    pub fn unwrapped_text(&self) -> String {
-        let mut text = String::new();
-        for line in self.visible_lines() {
-            line.write_text(false, &mut text);
-            if line.ending() == Ending::Hard {
-                end_line(&mut text);
-            }
+/// See [`Screen::unwrapped_text`](crate::Screen::unwrapped_text).
+pub(super) fn unwrapped_text(terminal: &Terminal) -> String {
+    let mut text = String::new();
+    for line in visible_lines(terminal) {
+        line.write_text(false, &mut text);
+        if line.ending() == Ending::Hard {
+            end_line(&mut text);
         }
-        trim_end(&mut text, '\n');
+    }
+    trim_end(&mut text, '\n');
+    text
+}
+
+/// See [`Screen::last_line`](crate::Screen::last_line).
+pub(super) fn last_line(terminal: &Terminal) -> String {
+    let mut texts = visible_lines(terminal).map(|line| {
+        let mut text = String::new();
+        line.write_text(false, &mut text);
+        trim_end(&mut text, ' ');
         text
-    }
+    });
+    texts.rfind(|text| !text.is_empty()).unwrap_or_default()
+}
 
-    /// The last visible row that has any text, or nothing.
-    pub fn last_line(&self) -> String {
-        let mut texts = self.visible_lines().map(|line| {
-            let mut text = String::new();
-            line.write_text(false, &mut text);
-            trim_end(&mut text, ' ');
-            text
-        });
-        texts.rfind(|text| !text.is_empty()).unwrap_or_default()
-    }
-
-    fn visible_lines(&self) -> impl DoubleEndedIterator<Item = Line> {
-        self.terminal.page.rows().map(Line::from_row)
-    }
+fn visible_lines(terminal: &Terminal) -> impl DoubleEndedIterator<Item = Line> {
+    terminal.page.rows().map(Line::from_row)
 }
 
 fn end_line(text: &mut String) {

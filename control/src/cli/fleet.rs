@@ -14,7 +14,7 @@ use super::args::own_args;
 use super::context::warn;
 use super::table;
 use crate::quoting::printable;
-use crate::remote::{Command, Destination, Link, Printed, Prompts};
+use crate::remote::{Command, Destination, Printed, Prompts, SshLink};
 
 /// Below the ten logins at which sshd begins to refuse, as all may go through one jump host.
 const AT_ONCE: usize = 8;
@@ -36,7 +36,7 @@ pub struct Line<'a, T> {
 
 impl Ran {
     pub async fn on(to: &Destination, args: Vec<Bytes>, columns: Option<u16>) -> Result<Ran, Error> {
-        let (link, mut printed) = (Link::open(to, Prompts::Never).await?, Printed::default());
+        let (link, mut printed) = (SshLink::open(to, Prompts::Never).await?, Printed::default());
         let status = link.run(Command { args, columns, finishes: true }, None::<io::Empty>, &mut printed).await;
         let status = status.map_err(|error| error.downcast().unwrap_or_else(|error| Code::Failed.error(error)))?;
         Ok(Ran { status, printed })

@@ -13,7 +13,7 @@ use super::args::{ControlCommand, LINKED, RemoteArgs, destination, own_args};
 use super::grammar::{Cli, Command};
 use super::policy_args::{AgentCommand, PolicyCommand, WorkspaceCommand};
 use super::{fleet, rollout, table};
-use crate::remote::{self, Destination, Link, Output, Prompts};
+use crate::remote::{self, Destination, Output, Prompts, SshLink};
 
 pub enum Route {
     Here,
@@ -73,7 +73,7 @@ async fn run_there(to: &Destination, prompts: Prompts, command: &Command) -> any
     let input = reads_input(command).then(io::stdin);
     let finishes = input.is_none() && !waits(command);
     let request = remote::Command { args: own_args(), columns: table::edge(), finishes };
-    Link::open(to, prompts).await?.run(request, input, &mut Standard).await
+    SshLink::open(to, prompts).await?.run(request, input, &mut Standard).await
 }
 
 /// Says where the command runs, and runs it if that is on other machines.

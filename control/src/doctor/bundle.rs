@@ -21,7 +21,7 @@ use crate::installation::Generation;
 use crate::sys::machine;
 use crate::time::{Now, rfc3339};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const GATHER_TIMEOUT: Duration = Duration::from_secs(5);
 const LOG_LINES: usize = 2000;
 
 /// Fields, as JSON pointers. Each holds an id, a time, a number or one of a few words.
@@ -40,6 +40,9 @@ const EVENT_DETAILS: [(&str, &str); 6] = [
     ("deleted", "/reason"),
     ("signalled", "/signal"),
 ];
+
+/// The rest of this log line quotes config.toml, so not even facts are kept of it.
+const BAD_CONFIG: &str = "using the last good configuration";
 
 /// How the daemons' log lines begin. What follows may name a path, a session or a line of config.toml.
 const LOG_BEGINNINGS: &[&str] = &[
@@ -84,14 +87,15 @@ const LOG_BEGINNINGS: &[&str] = &[
     "the terminal emulator failed",
     "the upgraded host kept crashing",
     "upgrading in place",
-    "using the last good configuration",
+    BAD_CONFIG,
 ];
 
 /// What is kept of the rest of a line: our ids, the numbers of errors and signals, and places in our source.
 static LOG_FACTS: LazyLock<Regex> = LazyLock::new(|| {
     let ours = r"\b(?:host=h|session=s|incarnation=i)_[0-9a-f]{16}\b|\b(?:pid|sessions)=[0-9]{1,7}\b";
-    let rest = r#"\(os error [0-9]{1,3}\)|\bsignal: [0-9]{1,2}\b|\bversion="[0-9]+\.[0-9]+\.[0-9]+""#;
-    let source = r"\b(?:control|pty-host|shared|migration)/src/[a-z_/]+\.rs:[0-9]+";
+    let rest =
+        r#"\(os error [0-9]{1,3}\)|\bsignal: [0-9]{1,2}\b|\bversion="[0-9]+\.[0-9]+\.[0-9]+(?:\+[0-9a-f]{16})?""#;
+    let source = r"\b(?:control|control/[a-z]+|pty-host|shared|shared/api|migration)/src/[a-z_/]+\.rs:[0-9]+";
     Regex::new(&[ours, rest, source].join("|")).expect("it is a valid expression")
 });
 
@@ -121,8 +125,7 @@ fn log_line(line: &LogLine) -> Value {
     let level = ["INFO", "WARN", "ERROR"].into_iter().find(|level| *level == first);
     let message =
         level.and_then(|_| LOG_BEGINNINGS.iter().find(|beginning| rest.trim_start().starts_with(**beginning)));
-    // That line quotes config.toml.
-    let has_facts = message.is_some_and(|message| !message.contains("configuration"));
+    let has_facts = message.is_some_and(|message| *message != BAD_CONFIG);
     let facts: Vec<&str> = LOG_FACTS.find_iter(rest).filter(|_| has_facts).map(|found| found.as_str()).collect();
     json!({"time": line.time, "daemon": line.daemon, "level": level, "message": message, "facts": facts})
 }
@@ -222,7 +225,7 @@ pub fn gather(installation: &Arc<Installation>, report: &Report) -> Value {
         let _ = std::thread::Builder::new().spawn(move || done.send(part(&installation)));
         (name, result)
     });
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + GATHER_TIMEOUT;
     for (name, result) in begun {
         bundle[name] = result.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or_default();
     }

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 
 use super::phrases::quoted;
 use super::{Fault, Installation, Report};
-use crate::installation::{Generation, compare_versions};
+use crate::installation::{Generation, compare_hosts, compare_versions};
 
 pub fn check(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
     let status = installation.settled_status()?;
@@ -20,15 +20,18 @@ pub fn check(installation: &Installation, report: &mut Report) -> anyhow::Result
             report.warning(Fault::UpgradeUnfinished, message, "run that `ptykeep upgrade` again");
         }
     }
-    let control = status.control.iter().map(|control| ("control".to_owned(), &control.version, crate::version()));
-    let hosts = status
-        .hosts
-        .iter()
-        .map(|host| (format!("the host {}", host.incarnation), &host.version, ptykeep_host::version()));
+    type Compare = fn(&str, &str) -> Ordering;
+    let mut daemons: Vec<(String, &Option<String>, &str, Compare)> = Vec::new();
+    if let Some(control) = &status.control {
+        daemons.push(("control".to_owned(), &control.version, crate::version(), compare_versions));
+    }
+    for host in &status.hosts {
+        daemons.push((format!("the host {}", host.incarnation), &host.version, ptykeep_host::version(), compare_hosts));
+    }
     let (mut older, mut newer): (Vec<String>, Vec<String>) = Default::default();
     let mut unknown: Option<String> = None;
-    for (name, version, ours) in control.chain(hosts) {
-        match version.as_ref().map(|version| (compare_versions(version, ours), version)) {
+    for (name, version, ours, compare) in daemons {
+        match version.as_ref().map(|version| (compare(ours, version).reverse(), version)) {
             Some((Ordering::Less, version)) => older.push(format!("{name} is {version}, not {ours}")),
             Some((Ordering::Greater, version)) => newer.push(format!("{name} is {version}, not {ours}")),
             Some((Ordering::Equal, _)) => {}

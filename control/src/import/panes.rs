@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ptykeep_api::{Code, Error, ImportFormat};
-use ptykeep_migration::import::{Command, Inventory, Terminal, TmuxTarget, Workspace};
+use ptykeep_migration::import::{Command, ImportedTerminal, Inventory, TmuxTarget, Workspace};
 use ptykeep_migration::record::{Pane, Server};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::sys::ProcessInfo;
@@ -65,7 +65,7 @@ impl Survey {
                 let words = || crate::sys::arguments(pane.pid);
                 let words: Vec<Bytes> =
                     if pane.has_command && pane.state.exit.is_none() { words() } else { Vec::new() };
-                inventory.add(Terminal {
+                inventory.add(ImportedTerminal {
                     place: format!("pane {}:{}.{}", session.escape_debug(), pane.window, pane.index),
                     workspace,
                     name: Some(Inventory::name_pane(session, (pane.window, pane.index), panes.len())),
@@ -74,7 +74,7 @@ impl Survey {
                     command: (!words.is_empty()).then_some(Command::Words(words)),
                     hidden: !pane.visible,
                     tmux: Some(TmuxTarget::Pane(pane.id)),
-                    ..Terminal::default()
+                    ..ImportedTerminal::default()
                 });
             }
         }
@@ -108,7 +108,7 @@ impl Survey {
         let age = ptykeep_shared::sys::ticks().saturating_sub(self.server.process.started)
             / ptykeep_shared::sys::ticks_per_second();
         let began = (crate::time::Now::read().wall / 1000).saturating_sub(age + 2);
-        let look_up = |terminal: &Terminal| {
+        let look_up = |terminal: &ImportedTerminal| {
             terminal.tmux.as_ref().filter(|_| terminal.placed_at.is_none_or(|at| at >= began)).map(find)
         };
         // The wrong server lacks a name too, and so does the right one after a rename.
@@ -116,7 +116,7 @@ impl Survey {
             inventory.terminals.iter().filter_map(|terminal| Some(look_up(terminal)??.id)).collect();
         let is_explained = |pane: &ListedPane| found.contains(&pane.id) || pane.state.exit.is_some();
         let lack_is_proof = !found.is_empty() && self.panes.iter().all(is_explained);
-        let locate = |terminal: &Terminal| match look_up(terminal) {
+        let locate = |terminal: &ImportedTerminal| match look_up(terminal) {
             Some(None) if lack_is_proof => Whereabouts::Gone,
             None | Some(None) => Whereabouts::Unknown,
             Some(Some(listed)) => {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ptykeep_api::escape::{Scanner, Token};
 use ptykeep_api::name::Name;
-use ptykeep_migration::import::{Command, Inventory, Terminal};
+use ptykeep_migration::import::{Command, ImportedTerminal, Inventory};
 use ptykeep_shared::bytes::Bytes;
 
 use crate::agents::check_conversation;
@@ -42,7 +42,7 @@ fn absolute(cwd: &Bytes, home: &Bytes) -> Option<Bytes> {
 }
 
 /// Gives what of it is unusable.
-fn tidy_terminal(terminal: &mut Terminal, root: Option<&String>, home: &Bytes) -> Vec<String> {
+fn tidy_terminal(terminal: &mut ImportedTerminal, root: Option<&String>, home: &Bytes) -> Vec<String> {
     let mut problems: Vec<String> = Vec::new();
     let given = terminal.cwd.take().map(|cwd| absolute(&cwd, home));
     if given == Some(None) {

@@ -13,7 +13,7 @@ mod upgrade;
 
 pub use generation::{Generation, MAX_FAILURES, is_usable};
 pub use launcher::{Launcher, start_control, take_turn};
-pub use probe::{Probe, compare_versions};
+pub use probe::{Probe, compare_hosts, compare_versions};
 pub use process::{daemon_command, first_line, lift_file_size_limit, poll_until, stop_child};
 pub use readiness::{READY, READY_TIMEOUT};
 pub use status::{full_status, has_dead_host, is_running, log_lines, start_up_warnings};

@@ -58,6 +58,17 @@ impl Probe {
     }
 }
 
+/// Orders a host that is on offer against one that is in use. A host's version is a release, `+` and a hash of its
+/// sources. A later release with the same sources is no newer, and other sources under the same release are.
+pub fn compare_hosts(offered: &str, in_use: &str) -> Ordering {
+    let [offered_sources, used_sources] = [offered, in_use].map(|it| it.split_once('+').map(|(_, hash)| hash));
+    match compare_versions(offered, in_use) {
+        Ordering::Greater if offered_sources.is_some() && offered_sources == used_sources => Ordering::Equal,
+        Ordering::Equal if offered_sources != used_sources => Ordering::Greater,
+        order => order,
+    }
+}
+
 /// Orders versions as semantic versioning does. One that cannot be read is older than any that can.
 pub fn compare_versions(one: &str, other: &str) -> Ordering {
     match (semver::Version::parse(one), semver::Version::parse(other)) {

@@ -11,7 +11,7 @@ use ptykeep_shared::step;
 
 use super::generation::{Generation, MAX_FAILURES, Release, host_beside_us, same_file};
 use super::launcher::Launcher;
-use super::probe::{Probe, check_can_talk, check_reads_rings, check_reads_store, compare_versions};
+use super::probe::{Probe, check_can_talk, check_reads_rings, check_reads_store, compare_hosts, compare_versions};
 use super::status::is_running;
 use crate::config::Config;
 use crate::time::Now;
@@ -60,30 +60,34 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
     let from_control =
         status.control.and_then(|control| control.version).or(old_control.as_ref().map(|old| old.version.clone()));
     let answering = status.hosts.iter().filter(|host| host.answering).filter_map(|host| host.version.clone());
-    let running = answering.min_by(|a, b| compare_versions(a, b));
+    // Of several hosts, the one that most needs replacing.
+    let host_age = |in_use: &str| compare_hosts(&offered_host.version, in_use);
+    let running = answering.min_by(|a, b| host_age(b).cmp(&host_age(a)).then_with(|| compare_versions(a, b)));
     let are_all_silent = running.is_none() && status.hosts.iter().any(|host| host.sessions != Some(0));
     let from_host = running.or(old_host.as_ref().map(|old| old.version.clone()));
     // While an older host drains, the recorded one may be newer than any that runs.
     let recorded_host = old_host.as_ref().map(|old| old.version.clone());
-    let age =
-        |offered: &Probe, from: &Option<String>| from.as_ref().map(|from| compare_versions(&offered.version, from));
+    let control_age = from_control.as_ref().map(|from| compare_versions(&offered_control.version, from));
     let (may_go_back, is_newer) =
         (options.downgrade || options.rollback, "it is newer; `--downgrade` would replace it");
     let control = change(
         from_control.as_deref(),
         &offered_control,
         same_file(&staged.control(), &current.control()),
-        (age(&offered_control, &from_control) == Some(Ordering::Less) && !may_go_back).then_some(is_newer),
+        (control_age == Some(Ordering::Less) && !may_go_back).then_some(is_newer),
     );
     let host = change(
         from_host.as_deref(),
         &offered_host,
         same_file(&staged.next_host(), &current.host()) && !current.is_unfinished(),
-        match age(&offered_host, &from_host) {
-            _ if age(&offered_host, &recorded_host) == Some(Ordering::Less) && !may_go_back => Some(is_newer),
+        match from_host.as_deref().map(host_age) {
+            _ if recorded_host.as_deref().map(host_age) == Some(Ordering::Less) && !may_go_back => Some(is_newer),
             Some(Ordering::Less) if !may_go_back => Some(is_newer),
             Some(Ordering::Equal) if options.rollback => {
                 same_file(&staged.next_host(), &current.host()).then_some("it is the same")
+            }
+            Some(Ordering::Equal) if !options.host && from_host.as_ref() != Some(&offered_host.version) => {
+                Some("its code is unchanged; `--host` would replace it all the same")
             }
             Some(Ordering::Equal) if !options.host => {
                 Some("it has this version; `--host` would replace it all the same")

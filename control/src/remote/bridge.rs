@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::near::{Destination, Link, Prompts, Succession, is_refusal};
+use super::near::{Destination, Prompts, SshLink, Succession, is_refusal};
 use super::purpose::{Purpose, refusal};
 use super::runtime::block_on;
 
@@ -95,7 +95,7 @@ impl Bridge {
     }
 
     /// Logs in once somebody calls. Gives the link and those who wait for it, or nothing if the client has gone.
-    async fn connect(&mut self) -> Option<(Link, Vec<Caller>)> {
+    async fn connect(&mut self) -> Option<(SshLink, Vec<Caller>)> {
         loop {
             let (first, mut waiting) = (self.callers.recv().await?, VecDeque::<(Instant, Caller)>::new());
             let prompts = if first.only_reconnects() { Prompts::Never } else { self.prompts };
@@ -104,7 +104,7 @@ impl Bridge {
             let result = {
                 let mut attempt = std::pin::pin!(async {
                     sleep_until(self.retry_at).await;
-                    Link::succeed(&self.to, prompts, &mut self.succession).await
+                    SshLink::succeed(&self.to, prompts, &mut self.succession).await
                 });
                 loop {
                     let gives_up_at = Instant::now() + LONGEST_WAIT;
@@ -166,16 +166,16 @@ async fn accept(listener: UnixListener, callers: mpsc::UnboundedSender<Caller>) 
     // Ctrl-C is the client's to deal with, and it may want to say goodbye.
     let _ignored = [signal(SignalKind::interrupt())?, signal(SignalKind::quit())?];
     let (mut terminate, mut hang_up) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
-    let mut strangers = tokio::task::JoinSet::new();
+    let mut pending = tokio::task::JoinSet::new();
     loop {
         tokio::select! {
             biased;
-            Some(heard) = strangers.join_next() => {
+            Some(heard) = pending.join_next() => {
                 heard.into_iter().flatten().for_each(|caller: Caller| _ = callers.send(caller));
             }
             accepted = listener.accept() => {
                 match accepted.and_then(|(socket, _)| UnixStream::from_std(socket::admit(socket.into_std()?)?)) {
-                    Ok(socket) => drop(strangers.spawn_local(Caller::hear(socket))),
+                    Ok(socket) => drop(pending.spawn_local(Caller::hear(socket))),
                     Err(_) => sleep(Duration::from_millis(50)).await,
                 }
             }

@@ -13,7 +13,7 @@ mod runtime;
 
 pub use bridge::bridge;
 pub use far::serve;
-pub use near::{Destination, Link, Prompts};
+pub use near::{Destination, Prompts, SshLink};
 pub use purpose::Command;
 pub use run::{Output, Printed};
 pub use runtime::block_on;

@@ -69,7 +69,7 @@ struct Ssh {
     listener: JoinHandle<()>,
 }
 
-pub struct Link {
+pub struct SshLink {
     ssh: Ssh,
     input: BufReader<OwnedReadHalf>,
     mux: Rc<Mux>,
@@ -166,12 +166,12 @@ impl Drop for Ssh {
     }
 }
 
-impl Link {
-    pub async fn open(to: &Destination, prompts: Prompts) -> Result<Link, Error> {
-        Link::succeed(to, prompts, &mut Succession::default()).await
+impl SshLink {
+    pub async fn open(to: &Destination, prompts: Prompts) -> Result<SshLink, Error> {
+        SshLink::succeed(to, prompts, &mut Succession::default()).await
     }
 
-    pub(super) async fn succeed(to: &Destination, prompts: Prompts, last: &mut Succession) -> Result<Link, Error> {
+    pub(super) async fn succeed(to: &Destination, prompts: Prompts, last: &mut Succession) -> Result<SshLink, Error> {
         let failed = |why: &dyn std::fmt::Display| Code::Unverifiable.error(format!("cannot reach {}: {why}", to.name));
         let (mut ssh, socket) = Ssh::start(&to.name, prompts, last.was_silent).map_err(|it| failed(&it))?;
         let ((input, mut output), bin) = (socket.into_split(), to.bin.as_deref().map_or("ptykeep".into(), far_path));
@@ -215,7 +215,7 @@ impl Link {
         last.agents.splice(..0, greeting.agents);
         last.agents.truncate(8);
         let (mux, writer) = Mux::new(output);
-        Ok(Link { ssh, input, mux, writer, name: to.name.clone() })
+        Ok(SshLink { ssh, input, mux, writer, name: to.name.clone() })
     }
 
     pub(super) fn opener(&self) -> impl Fn(&Purpose) -> Channel + use<> {
@@ -229,7 +229,7 @@ impl Link {
         self.mux.run(&mut self.input, |_, _| ()).await
     }
 
-    /// Words a break. The channels learn of it only from [`Link::abandon`].
+    /// Words a break. The channels learn of it only from [`SshLink::abandon`].
     pub(super) async fn explain(&mut self, error: &io::Error) -> String {
         let why = match error.kind() {
             io::ErrorKind::TimedOut => "it has fallen silent".to_owned(),
@@ -247,7 +247,7 @@ impl Link {
 
     /// Gives ssh what is still to be sent, and then the end of its input.
     pub(super) async fn close(self, within: Duration) {
-        let Link { mux, writer, mut ssh, input: _input, .. } = self;
+        let SshLink { mux, writer, mut ssh, input: _input, .. } = self;
         ssh.may_finish = true;
         drop(mux);
         let _ = timeout(within, writer).await;

@@ -13,7 +13,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::{Mutex, mpsc};
 
 use super::mux::{Broken, Channel, PIECE};
-use super::near::{Link, Succession};
+use super::near::{SshLink, Succession};
 use super::purpose::{Command, Purpose};
 
 const STDOUT: u8 = 1;
@@ -97,7 +97,7 @@ async fn drain(channel: &Channel, output: &mut impl Output) -> io::Result<Result
     Ok(Err(Broken))
 }
 
-impl Link {
+impl SshLink {
     /// Runs a command and gives its status. If the link breaks first, the outcome is unknown.
     pub async fn run(
         mut self,

@@ -6,8 +6,9 @@ use ptykeep_api::{Agent, ImportFormat};
 
 use super::inventory::directory;
 use super::json::Object;
+use super::source::check_version;
 use super::text::excerpt;
-use super::{Inventory, Refusal, Source, Terminal, TmuxTarget, Workspace, check_version};
+use super::{ImportedTerminal, Inventory, Refusal, Source, TmuxTarget, Workspace};
 
 struct Reading<'a> {
     inventory: &'a mut Inventory,
@@ -36,7 +37,7 @@ impl Reading<'_> {
         let (has_workspace, tmux) = (tab.is_some(), session.text("tmuxName"));
         let workspace =
             *self.workspaces.entry(tab).or_insert_with(|| self.inventory.add_workspace(Workspace::default()));
-        let mut terminal = Terminal {
+        let mut terminal = ImportedTerminal {
             place: session.place.clone(),
             workspace,
             name: session.title(&["title"]),
@@ -45,7 +46,7 @@ impl Reading<'_> {
             agent: (kind != "terminal").then(|| Agent { kind, conversation: session.text("providerSessionId") }),
             hidden,
             tmux: tmux.clone().map(TmuxTarget::Session),
-            ..Terminal::default()
+            ..ImportedTerminal::default()
         };
         terminal.identify("session id", id.as_deref());
         terminal.identify("tmux session", tmux.as_deref());

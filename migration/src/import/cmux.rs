@@ -4,7 +4,7 @@ use ptykeep_api::{Agent, ImportFormat};
 
 use super::inventory::directory;
 use super::json::Object;
-use super::{Inventory, Refusal, Source, Terminal, Workspace};
+use super::{ImportedTerminal, Inventory, Refusal, Source, Workspace};
 
 pub fn fits(root: &Object<'_>) -> bool {
     let mut windows = root.get("windows").objects().peekable();
@@ -12,7 +12,7 @@ pub fn fits(root: &Object<'_>) -> bool {
 }
 
 /// Gives the terminal, or why the panel is left out.
-fn terminal(panel: &Object<'_>, root: Option<&String>, is_remote: bool) -> Result<Terminal, &'static str> {
+fn terminal(panel: &Object<'_>, root: Option<&String>, is_remote: bool) -> Result<ImportedTerminal, &'static str> {
     let state = panel.get("terminal").object();
     if panel.word("type").map_or(state.is_none(), |kind| kind != "terminal") {
         return Err("it is not a terminal");
@@ -31,16 +31,16 @@ fn terminal(panel: &Object<'_>, root: Option<&String>, is_remote: bool) -> Resul
         Some(Agent { kind: kind?, conversation: saved.text("sessionId").or_else(|| saved.text("checkpointId")) })
     };
     let cwd = saved.iter().chain(&state).find_map(|it| it.text("workingDirectory").or_else(|| it.text("cwd")));
-    let mut terminal = Terminal {
+    let mut terminal = ImportedTerminal {
         place: panel.place.clone(),
         name: panel.title(&["customTitle", "title"]),
         cwd: directory(cwd.or_else(|| panel.text("directory")).or_else(|| root.cloned())),
         agent: saved.as_ref().and_then(agent),
-        ..Terminal::default()
+        ..ImportedTerminal::default()
     };
     let key = panel.text("id");
     terminal.identify("panel id", key.as_deref());
-    Ok(Terminal { key, ..terminal })
+    Ok(ImportedTerminal { key, ..terminal })
 }
 
 pub fn read(root: &Object<'_>, _: &Source<'_>, inventory: &mut Inventory) -> Result<(), Refusal> {
@@ -59,7 +59,7 @@ pub fn read(root: &Object<'_>, _: &Source<'_>, inventory: &mut Inventory) -> Res
             let is_remote = remote.is_object() || (!remote.is_null() && saved.flag("remote") != Some(false));
             for panel in saved.get("panels").objects() {
                 match terminal(&panel, root.as_ref(), is_remote) {
-                    Ok(terminal) => drop(inventory.add(Terminal { workspace, ..terminal })),
+                    Ok(terminal) => drop(inventory.add(ImportedTerminal { workspace, ..terminal })),
                     Err(why) => inventory.leave_out(&panel.place, why),
                 }
             }

@@ -19,7 +19,7 @@ pub struct Inventory {
     /// Its workspaces. Two of one name are still two.
     pub workspaces: Vec<Workspace>,
     /// Its terminals, with their repeats.
-    pub terminals: Vec<Terminal>,
+    pub terminals: Vec<ImportedTerminal>,
     /// The place of each entry that is no terminal which could run here, and why.
     pub left_out: Vec<(String, &'static str)>,
     /// What could not be read, each with its place.
@@ -45,7 +45,7 @@ pub struct Workspace {
 
 /// One mention of a terminal.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Terminal {
+pub struct ImportedTerminal {
     /// Where the source has it.
     pub place: String,
     /// Its workspace's index.
@@ -98,7 +98,7 @@ pub enum TmuxTarget {
     Pane(u32),
 }
 
-impl Terminal {
+impl ImportedTerminal {
     /// Gives it an identity, if there is a value.
     pub(super) fn identify(&mut self, what: &'static str, value: Option<&str>) {
         self.identities.extend(value.map(|value| (what, value.to_owned())));
@@ -124,7 +124,7 @@ impl Inventory {
     }
 
     /// Gives its index. One without an identity gets one that joins it to no other, and finds it at a later import.
-    pub fn add(&mut self, mut terminal: Terminal) -> Option<usize> {
+    pub fn add(&mut self, mut terminal: ImportedTerminal) -> Option<usize> {
         self.overflowed |= self.terminals.len() == MOST_TERMINALS;
         if self.overflowed {
             return None;

@@ -5,71 +5,23 @@ mod cmux;
 mod inventory;
 mod json;
 mod orca;
+mod refusal;
 mod resurrect;
+mod source;
 mod termcanvas;
 #[cfg(test)]
 mod tests;
 mod text;
 mod tmux_router;
 
-use std::path::Path;
-
-pub use inventory::{Command, Inventory, MOST_TERMINALS, Terminal, TmuxTarget, Workspace};
+pub use inventory::{Command, ImportedTerminal, Inventory, MOST_TERMINALS, TmuxTarget, Workspace};
 use json::{Document, Object};
 use ptykeep_api::ImportFormat as Format;
+pub use refusal::Refusal;
+pub use source::Source;
 
 /// The largest file that is read.
 pub const MOST_BYTES: u64 = ptykeep_api::limits::IMPORT_SIZE.most as u64;
-
-/// Why nothing of a source is taken. The text goes on from the source's name and a colon.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    /// It has no content.
-    #[error("it is empty")]
-    Empty,
-    /// It ends too early.
-    #[error("it is truncated: {0}")]
-    Truncated(String),
-    /// It begins as JSON, and is not.
-    #[error("it is not valid JSON: {0}")]
-    Syntax(String),
-    /// It is beyond a limit.
-    #[error("{0}")]
-    TooLarge(String),
-    /// A later release of its tool wrote it.
-    #[error("it has version {found} of the format {format}, and the newest that this ptykeep reads is {newest}")]
-    Newer {
-        /// Its format.
-        format: Format,
-        /// Its version.
-        found: String,
-        /// The last version that is understood.
-        newest: u32,
-    },
-    /// It fits several formats.
-    #[error("it is ambiguous, and could be {0}: say which with `--from`")]
-    Ambiguous(String),
-    /// It fits none.
-    #[error("it is in no format that ptykeep knows: {0}")]
-    Unknown(&'static str),
-    /// It lacks what its format must have.
-    #[error("it is not in the format {0}: {1}")]
-    NotThat(Format, &'static str),
-    /// No terminal could be read, and this is the first reason.
-    #[error("no terminal in it can be read: {0}")]
-    Unreadable(String),
-}
-
-/// A file's content, and the means to get what belongs with it.
-pub struct Source<'a> {
-    /// Where it is, without links. Formats whose ids repeat from file to file add this to them.
-    pub path: &'a Path,
-    /// All of it.
-    pub bytes: &'a [u8],
-    /// The rows of the table `sessions` in the `agentmux/agentmux.db` beside it, as a JSON array of objects, if there is
-    /// such a file; or why they cannot be read. Only TermCanvas asks.
-    pub agentmux: &'a dyn Fn() -> Option<Result<Vec<u8>, String>>,
-}
 
 /// A format in JSON: whether a root object is its, and its reader.
 type Reader = (Format, fn(&Object<'_>) -> bool, fn(&Object<'_>, &Source<'_>, &mut Inventory) -> Result<(), Refusal>);
@@ -81,14 +33,6 @@ const READERS: [Reader; 5] = [
     (Format::Orca, orca::fits, orca::read),
     (Format::TmuxRouter, tmux_router::fits, tmux_router::read),
 ];
-
-fn check_version(root: &Object<'_>, format: Format, newest: u32) -> Result<(), Refusal> {
-    let is_known = |version: &String| version.parse::<f64>().is_ok_and(|number| number <= f64::from(newest));
-    match root.text("version").filter(|version| !is_known(version)) {
-        Some(found) => Err(Refusal::Newer { format, found: text::excerpt(&found), newest }),
-        None => Ok(()),
-    }
-}
 
 fn read_json(text: &str, source: &Source<'_>, from: Option<Format>) -> Result<Inventory, Refusal> {
     let document = Document::parse(text)?;

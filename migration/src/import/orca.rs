@@ -6,7 +6,7 @@ use std::path::Path;
 use ptykeep_api::{Agent, ImportFormat};
 
 use super::json::Object;
-use super::{Inventory, Refusal, Source, Terminal, Workspace};
+use super::{ImportedTerminal, Inventory, Refusal, Source, Workspace};
 
 pub fn fits(root: &Object<'_>) -> bool {
     root.has("workspaceSession") || root.has("tabsByWorktree")
@@ -72,9 +72,10 @@ pub fn read(root: &Object<'_>, _: &Source<'_>, inventory: &mut Inventory) -> Res
                 });
                 let place = if number == 0 { tab.place.clone() } else { format!("{}, pane {}", tab.place, number + 1) };
                 let (name, cwd) = (name.clone(), Some(cwd.clone().into()));
-                let mut terminal = Terminal { place, workspace, name, cwd, agent, ..Terminal::default() };
+                let mut terminal =
+                    ImportedTerminal { place, workspace, name, cwd, agent, ..ImportedTerminal::default() };
                 terminal.identify("tab and leaf", key.as_deref());
-                inventory.add(Terminal { key, ..terminal });
+                inventory.add(ImportedTerminal { key, ..terminal });
             }
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ptykeep_api::ImportFormat;
 
-use super::{Command, Inventory, MOST_TERMINALS, Refusal, Terminal, TmuxTarget, Workspace};
+use super::{Command, ImportedTerminal, Inventory, MOST_TERMINALS, Refusal, TmuxTarget, Workspace};
 
 const MOST_LINE: usize = 64 << 10;
 const MOST_PROBLEMS: usize = 1000;
@@ -92,7 +92,7 @@ pub fn read(text: &str, path: &Path) -> Result<Inventory, Refusal> {
     for (number, Pane { session, position, visible, cwd, command }) in panes {
         let workspace = || Workspace { name: Some(session.to_owned()), ..Workspace::default() };
         let target = format!("{session}:{}.{}", position.0, position.1);
-        let terminal = Terminal {
+        let terminal = ImportedTerminal {
             place: format!("line {number}"),
             workspace: *workspaces.entry(session).or_insert_with(|| inventory.add_workspace(workspace())),
             name: Some(Inventory::name_pane(session, position, positions[session].len())),
@@ -106,7 +106,7 @@ pub fn read(text: &str, path: &Path) -> Result<Inventory, Refusal> {
             command: (!command.is_empty()).then_some(Command::Line(command)),
             hidden: !visible,
             tmux: Some(TmuxTarget::Position(session.to_owned(), position.0, position.1)),
-            ..Terminal::default()
+            ..ImportedTerminal::default()
         };
         inventory.add(terminal);
     }

@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use super::inventory::directory;
 use super::json::{Document, Object};
-use super::{Command, Inventory, MOST_TERMINALS, Refusal, Source, Terminal, TmuxTarget, Workspace, check_version};
+use super::source::check_version;
+use super::{Command, ImportedTerminal, Inventory, MOST_TERMINALS, Refusal, Source, TmuxTarget, Workspace};
 
 const DATABASE: &str = "agentmux.db";
 
@@ -82,7 +83,7 @@ impl Rows {
 }
 
 /// Gives the index of its row too.
-fn terminal(node: &Object<'_>, canvas: &Workspace, rows: &Rows) -> (Terminal, Option<usize>) {
+fn terminal(node: &Object<'_>, canvas: &Workspace, rows: &Rows) -> (ImportedTerminal, Option<usize>) {
     let (key, saved_tmux, name) =
         (node.text("sessionKey"), node.text("tmuxSessionName"), node.text("managedAgentName"));
     let (own_project, canonical) =
@@ -92,7 +93,7 @@ fn terminal(node: &Object<'_>, canvas: &Workspace, rows: &Rows) -> (Terminal, Op
     let index = by_tmux.or_else(|| rows.named((project.clone(), name.clone()?)));
     let row = index.map(|index| &rows.all[index]);
     let code = || node.text("exitCode")?.parse().ok();
-    let mut terminal = Terminal {
+    let mut terminal = ImportedTerminal {
         place: node.place.clone(),
         name: name.clone().or_else(|| node.title(&["title"])).or_else(|| row?.name.clone()),
         preferred: (saved_tmux.is_some() && saved_tmux == canonical).then_some("it has the canonical tmux name"),
@@ -112,13 +113,13 @@ fn terminal(node: &Object<'_>, canvas: &Workspace, rows: &Rows) -> (Terminal, Op
             code: code(),
             signal: None,
         }),
-        ..Terminal::default()
+        ..ImportedTerminal::default()
     };
     terminal.identify("session key", key.as_deref());
     terminal.identify("tmux session", tmux.as_deref());
     let agent_name = project.zip(name).map(|pair| format!("{pair:?}"));
     terminal.identify("project and agent name", agent_name.as_deref());
-    (Terminal { key, ..terminal }, index)
+    (ImportedTerminal { key, ..terminal }, index)
 }
 
 pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -> Result<(), Refusal> {
@@ -146,7 +147,7 @@ pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -
         let index = inventory.add_workspace(workspace.clone());
         for node in canvas.get("terminalNodes").objects() {
             let (terminal, row) = terminal(&node, &workspace, &rows);
-            joined.extend(inventory.add(Terminal { workspace: index, ..terminal }).zip(row));
+            joined.extend(inventory.add(ImportedTerminal { workspace: index, ..terminal }).zip(row));
         }
     }
     let terminal_of: HashMap<usize, usize> = joined.iter().rev().map(|&(terminal, row)| (row, terminal)).collect();

@@ -26,7 +26,7 @@ fn of(bytes: impl AsRef<[u8]>) -> Result<Inventory, Refusal> {
 
 /// A line for each terminal: workspace, name, directory, and whatever else it has.
 fn lines(inventory: &Inventory) -> Vec<String> {
-    let line = |it: &Terminal| {
+    let line = |it: &ImportedTerminal| {
         let workspace = &inventory.workspaces[it.workspace];
         let parts = [
             workspace.name.clone().or(workspace.root.clone()),

@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use super::inventory::directory;
 use super::json::Object;
-use super::{Inventory, Refusal, Source, Terminal, TmuxTarget, Workspace};
+use super::{ImportedTerminal, Inventory, Refusal, Source, TmuxTarget, Workspace};
 
 pub fn fits(root: &Object<'_>) -> bool {
     let mut entries = root.entries().filter_map(|(_, entry)| entry.object());
@@ -48,7 +48,7 @@ pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -
         let (document, cwd) = (entry.text("file").unwrap_or_else(|| key.to_owned()), entry.text("cwd"));
         let workspace = Workspace { root: cwd.clone(), ..Workspace::default() };
         let started = entry.text("started").and_then(|time| seconds(time.trim()));
-        let mut terminal = Terminal {
+        let mut terminal = ImportedTerminal {
             place: entry.place.clone(),
             workspace: *workspaces.entry(cwd.clone()).or_insert_with(|| inventory.add_workspace(workspace)),
             name: Some(document.clone()),
@@ -56,7 +56,7 @@ pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -
             cwd: directory(cwd.clone()),
             tmux: Some(TmuxTarget::Pane(pane)),
             placed_at: started.map(|seconds| seconds as u64),
-            ..Terminal::default()
+            ..ImportedTerminal::default()
         };
         // One entry may give the whole path of a document, and another only the part below the project.
         let mut paths: Vec<String> = vec![document_in(project, &document)];

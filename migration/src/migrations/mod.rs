@@ -4,27 +4,13 @@
 
 #[cfg(feature = "faults")]
 mod rehearsal;
-
-use std::collections::BTreeMap;
+mod step;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+pub use step::Records;
+use step::{Migration, RELEASED};
 
 use crate::version::Newer;
-
-/// Records by their keys. A note has one session's record and nothing else.
-pub type Records = BTreeMap<String, Value>;
-
-/// The step from one format to the next.
-struct Migration {
-    /// The oldest format whose builds can use the result. It is below the new one, so that a rollback works.
-    needs: u32,
-    /// Runs again after a rollback, on records that the older build may have changed. An error must quote no record.
-    apply: fn(&mut Records) -> Result<(), String>,
-}
-
-/// The first makes format 2. A released one never changes.
-const RELEASED: &[Migration] = &[];
 
 fn migrations() -> impl Iterator<Item = &'static Migration> {
     let all = RELEASED.iter();

@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Migration, RELEASED, Records};
+use super::step::{Migration, RELEASED, Records};
 
 const LAST_RELEASED: u32 = 1 + RELEASED.len() as u32;
 const ALL: &[Migration] =

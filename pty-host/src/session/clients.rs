@@ -6,22 +6,15 @@ use ptykeep_shared::size::Size;
 use ptykeep_shared::wire::stream::{Attach, CHUNK, Closed, FromClient, FromHost, LIMIT};
 use ptykeep_shared::wire::{Channel, Received, WireError};
 
-use super::input::{CONTROL_SLOT, Writer};
-use super::reader::Reader;
-use super::{Context, PATIENCE_MS, Session};
+use super::input::{CONTROL_SLOT, Pty, Writer};
+use super::reader::{Away, READER_TIMEOUT_MS, Reader};
+use super::{Context, Session};
+use crate::log;
 use crate::source::{Part, Source, unwatch};
 use crate::spawn::set_size;
 
 /// Reads from one client in one turn.
 const READS: usize = 4;
-
-/// A client that is expected back, and whose place is held.
-pub struct Away {
-    pub slot: usize,
-    pub until: u64,
-    /// It was the driver, so the program waits rather than overwrite its place.
-    pub drove: bool,
-}
 
 fn refuse(mut channel: Channel, why: Closed) {
     FromHost::Closed(why).encode(&mut channel.outbox);
@@ -44,7 +37,8 @@ impl Session {
     pub(super) fn await_clients(&mut self, now: u64) {
         let driver = self.ring.state().driver.and_then(|driver| self.slot_for(driver));
         let expected = (0..SLOTS).filter(|&slot| self.ring.slots()[slot].is_attached() || Some(slot) == driver);
-        self.away = expected.map(|slot| Away { slot, until: now + PATIENCE_MS, drove: Some(slot) == driver }).collect();
+        self.away =
+            expected.map(|slot| Away { slot, until: now + READER_TIMEOUT_MS, drove: Some(slot) == driver }).collect();
     }
 
     pub(super) fn expire_away(&mut self, now: u64) {
@@ -115,7 +109,7 @@ impl Session {
         let Some(reader) = self.take_reader(slot, context) else { return };
         if reader.attach.hold {
             let drove = self.ring.state().driver == Some(reader.attach.client) && !reader.stalled;
-            self.away.push(Away { slot, until: context.now + PATIENCE_MS, drove });
+            self.away.push(Away { slot, until: context.now + READER_TIMEOUT_MS, drove });
         }
         self.leave(slot, context.now);
     }
@@ -144,7 +138,7 @@ impl Session {
                 Ok(()) if unheard => {}
                 Ok(()) => return,
                 Err(error) => {
-                    tracing::warn!("dropped a client: {error}");
+                    log::warn(&format!("dropped a client: {error}"));
                     return self.disconnect(slot, context);
                 }
             }
@@ -170,7 +164,12 @@ impl Session {
                         self.changed = true;
                         self.drive(&client);
                     }
-                    if !self.offer(Writer::Slot(slot), position, bytes) {
+                    if !self.input.offer(
+                        Pty { master: &self.master, ring: &self.ring },
+                        Writer::Slot(slot),
+                        position,
+                        bytes,
+                    ) {
                         return Err(WireError::TooLong(bytes.len()));
                     }
                 }

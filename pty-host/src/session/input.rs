@@ -1,13 +1,15 @@
 //! Moves input to the terminal: in the order of its arrival, and each byte once.
 
 use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
 
 use ptykeep_shared::ids::Offset;
+use ptykeep_shared::ring::Ring;
 use ptykeep_shared::wire::control::{Notice, Write};
 use ptykeep_shared::wire::stream::CHUNK;
 
-use super::{Context, Session};
-use crate::source::{Part, Source};
+use super::context::Context;
+use crate::source::{Key, Part, Source};
 
 pub const CONTROL_SLOT: usize = 0;
 /// The most that one write gives the terminal, and so the most that a crash can leave in doubt.
@@ -19,6 +21,13 @@ pub enum Writer {
     Slot(usize),
     /// Whoever answers queries.
     Replies,
+}
+
+/// Where input goes, and where its progress is recorded.
+#[derive(Clone, Copy)]
+pub struct Pty<'a> {
+    pub master: &'a OwnedFd,
+    pub ring: &'a Ring,
 }
 
 /// Input that the terminal had no room for.
@@ -47,41 +56,38 @@ impl Input {
     pub fn clear(&mut self) {
         self.queue = VecDeque::new();
     }
-}
 
-impl Session {
     /// Writes what the terminal takes, and gives how many of the bytes are done with.
-    fn write(&mut self, writer: Writer, position: u64, bytes: &[u8]) -> usize {
+    fn write(&mut self, pty: Pty<'_>, writer: Writer, position: u64, bytes: &[u8]) -> usize {
         let slot = match writer {
-            Writer::Slot(slot) => Some(&self.ring.slots()[slot]),
+            Writer::Slot(slot) => Some(&pty.ring.slots()[slot]),
             Writer::Replies => None,
         };
         let repeated = slot.map_or(0, |slot| slot.taken().saturating_sub(position));
         let mut done = repeated.min(bytes.len() as u64) as usize;
-        while done < bytes.len() && !self.input.full {
+        while done < bytes.len() && !self.full {
             let part = &bytes[done..bytes.len().min(done + MAX_WRITE)];
             slot.inspect(|slot| slot.begin_write(position + (done + part.len()) as u64));
-            let count = rustix::io::retry_on_intr(|| rustix::io::write(&self.master, part)).unwrap_or(0);
+            let count = rustix::io::retry_on_intr(|| rustix::io::write(pty.master, part)).unwrap_or(0);
             done += count;
             slot.inspect(|slot| slot.end_write(position + done as u64));
-            self.input.full = count < part.len();
+            self.full = count < part.len();
         }
         done
     }
 
     /// Takes input, or gives `false` if the writer has more waiting than it may.
-    pub(super) fn offer(&mut self, writer: Writer, position: u64, bytes: &[u8]) -> bool {
-        if self.has_ended() {
+    pub fn offer(&mut self, pty: Pty<'_>, writer: Writer, position: u64, bytes: &[u8]) -> bool {
+        if pty.ring.state().exit.is_some() {
             return true;
         }
-        let done = if self.input.queue.is_empty() { self.write(writer, position, bytes) } else { 0 };
+        let done = if self.queue.is_empty() { self.write(pty, writer, position, bytes) } else { 0 };
         let (position, bytes) = (position + done as u64, &bytes[done..]);
-        let waiting: usize =
-            self.input.queue.iter().filter(|piece| piece.writer == writer).map(|p| p.bytes.len()).sum();
+        let waiting: usize = self.queue.iter().filter(|piece| piece.writer == writer).map(|p| p.bytes.len()).sum();
         if waiting + bytes.len() > CHUNK {
             return false;
         }
-        match self.input.queue.back_mut() {
+        match self.queue.back_mut() {
             _ if bytes.is_empty() => {}
             Some(last)
                 if last.writer == writer
@@ -89,53 +95,53 @@ impl Session {
             {
                 last.bytes.extend(bytes);
             }
-            _ => self.input.queue.push_back(Piece { writer, position, bytes: bytes.to_vec() }),
+            _ => self.queue.push_back(Piece { writer, position, bytes: bytes.to_vec() }),
         }
         true
     }
 
     /// Passes on the answer to the query that ends at `sequence`, unless that query has had one.
-    pub fn reply(&mut self, sequence: Offset, bytes: &[u8]) {
-        if sequence > self.ring.replied() && sequence <= self.ring.head() {
-            self.ring.set_replied(sequence);
+    pub fn reply(&mut self, pty: Pty<'_>, sequence: Offset, bytes: &[u8]) {
+        if sequence > pty.ring.replied() && sequence <= pty.ring.head() {
+            pty.ring.set_replied(sequence);
             // A program that asks without ever reading loses the replies that do not fit.
-            self.offer(Writer::Replies, 0, bytes);
+            self.offer(pty, Writer::Replies, 0, bytes);
         }
     }
 
-    pub fn write_for_control(&mut self, write: &Write) {
-        self.input.forget(CONTROL_SLOT);
-        let slot = &self.ring.slots()[CONTROL_SLOT];
+    pub fn write_for_control(&mut self, pty: Pty<'_>, write: &Write) {
+        self.forget(CONTROL_SLOT);
+        let slot = &pty.ring.slots()[CONTROL_SLOT];
         if slot.client() != Some(write.writer) {
             slot.assign(write.writer);
             slot.end_write(write.position);
         }
-        self.offer(Writer::Slot(CONTROL_SLOT), write.position.min(i64::MAX as u64), &write.bytes.0);
-        self.input.control_waits = true;
+        self.offer(pty, Writer::Slot(CONTROL_SLOT), write.position.min(i64::MAX as u64), &write.bytes.0);
+        self.control_waits = true;
     }
 
     /// After this, slot 0 tells a new control for good how much of the last one's input was taken.
     pub fn forget_control(&mut self) {
-        self.input.forget(CONTROL_SLOT);
-        self.input.control_waits = false;
+        self.forget(CONTROL_SLOT);
+        self.control_waits = false;
     }
 
-    pub(super) fn drain_input(&mut self, context: &mut Context) {
-        while !self.input.full
-            && let Some(mut piece) = self.input.queue.pop_front()
+    pub fn drain(&mut self, pty: Pty<'_>, key: Key, context: &mut Context) {
+        while !self.full
+            && let Some(mut piece) = self.queue.pop_front()
         {
-            let done = self.write(piece.writer, piece.position, &piece.bytes);
+            let done = self.write(pty, piece.writer, piece.position, &piece.bytes);
             if done < piece.bytes.len() {
                 piece.position += done as u64;
                 piece.bytes.drain(..done);
-                self.input.queue.push_front(piece);
+                self.queue.push_front(piece);
             }
         }
-        let Input { queue, full, awaits_room, control_waits } = &mut self.input;
+        let Input { queue, full, awaits_room, control_waits } = self;
         if *control_waits && queue.iter().all(|piece| piece.writer != Writer::Slot(CONTROL_SLOT)) {
             *control_waits = false;
-            context.notices.push_back(Notice::Written(self.ring.incarnation()));
+            context.notices.push_back(Notice::Written(pty.ring.incarnation()));
         }
-        Source::Session(self.key, Part::Master).await_room(&context.registry, &self.master, awaits_room, *full);
+        Source::Session(key, Part::Master).await_room(&context.registry, pty.master, awaits_room, *full);
     }
 }

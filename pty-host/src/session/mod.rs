@@ -1,47 +1,31 @@
 //! One terminal. All that must outlive this process is in its descriptors; the rest can be made again.
 
 mod clients;
+mod context;
 mod input;
 mod output;
+mod pump;
 mod reader;
 
-use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use clients::Away;
-use input::Input;
-use mio::Registry;
+pub use context::Context;
+use input::{Input, Pty};
 use mio::event::Event;
-use output::Pump;
-use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::ring::Ring;
 use ptykeep_shared::size::Size;
 use ptykeep_shared::wire::Descriptors;
-use ptykeep_shared::wire::control::Notice;
+use ptykeep_shared::wire::control::{self, Notice};
 use ptykeep_shared::{planted, step};
-use reader::Reader;
+use pump::Pump;
+use reader::{Away, Reader};
 
 use crate::source::{Key, Part, Source, unwatch};
 use crate::spawn::{Spawned, set_size};
 use crate::sys::Leader;
-
-/// How long a reader may hold a program up, or have its place held. Just under the promised five seconds.
-const PATIENCE_MS: u64 = 4900;
-
-/// What sessions need of the event loop.
-pub struct Context {
-    pub registry: Registry,
-    /// Milliseconds awake, as of this turn of the loop.
-    pub now: u64,
-    /// When somebody last typed, into any session.
-    pub typed_at: u64,
-    /// The session that has not yet echoed that key.
-    pub echo_from: Option<Key>,
-    /// For control.
-    pub notices: VecDeque<Notice>,
-}
 
 pub struct Session {
     key: Key,
@@ -132,7 +116,7 @@ impl Session {
     pub fn work(&mut self, context: &mut Context) -> bool {
         self.expire_away(context.now);
         self.hear_more(context);
-        self.drain_input(context);
+        self.input.drain(Pty { master: &self.master, ring: &self.ring }, self.key, context);
         self.read_output(context);
         self.tell_readers(context);
         if std::mem::take(&mut self.changed) && self.ring.take_watch() {
@@ -161,6 +145,19 @@ impl Session {
 
     pub fn resize(&mut self, size: Size) {
         self.set_state(size, self.ring.state().driver);
+    }
+
+    /// Passes on the answer to the query that ends at `sequence`, unless that query has had one.
+    pub fn reply(&mut self, sequence: Offset, bytes: &[u8]) {
+        self.input.reply(Pty { master: &self.master, ring: &self.ring }, sequence, bytes);
+    }
+
+    pub fn write_for_control(&mut self, write: &control::Write) {
+        self.input.write_for_control(Pty { master: &self.master, ring: &self.ring }, write);
+    }
+
+    pub fn forget_control(&mut self) {
+        self.input.forget_control();
     }
 
     pub fn signal(&self, signal: u8) {

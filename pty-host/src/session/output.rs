@@ -3,52 +3,21 @@
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::planted;
 
-use super::{Context, PATIENCE_MS, Session};
-use crate::source::Key;
+use super::context::ECHO_MS;
+use super::pump::Pump;
+use super::reader::READER_TIMEOUT_MS;
+use super::{Context, Session};
+use crate::log;
 
 /// How far the program may run ahead of what the driver has been sent. Small, so that Ctrl-C shows at once.
 const DRIVER_WINDOW: usize = 64 << 10;
-/// Well over what the kernel buffers. More than this after the leader's end comes from a background process.
-const LAST_DRAIN: usize = 256 << 10;
 /// Reads in one turn while nobody types.
 const BURST: usize = 8;
 /// A read of less than this is no flood, and the next one is not worth waiting for.
 const FLOOD: usize = 1024;
 const TYPING_MS: u64 = 250;
-/// Other sessions' floods wait for a key's echo, but no longer than this.
-const ECHO_MS: u64 = 2;
 /// Control's progress shows only in shared memory.
 const CONTROL_POLL_MS: u64 = 1;
-
-#[derive(Default)]
-pub struct Pump {
-    pub readable: bool,
-    /// The last read was of a flood.
-    floods: bool,
-    /// It waits for an echo from another session.
-    pub gives_way: bool,
-    /// After the leader has ended: how much more may be read before the exit is marked.
-    last_drain: Option<usize>,
-    /// Since when output has waited, and at which limit. Any progress moves the limit and starts the time again.
-    blocked: Option<(u64, Offset)>,
-    /// Control is passed over for as long as it stays at this offset.
-    control_stalled: Option<Offset>,
-}
-
-impl Context {
-    /// Keys that come faster than a person's are not waited for, so that floods always get their turn.
-    pub(super) fn note_typing(&mut self, session: Key) {
-        self.echo_from = (self.now > self.typed_at + ECHO_MS).then_some(session);
-        self.typed_at = self.now;
-    }
-}
-
-impl Pump {
-    pub fn begin_last_drain(&mut self) {
-        self.readable = true;
-        self.last_drain.get_or_insert(LAST_DRAIN);
-    }
-}
 
 impl Session {
     fn control_limit(&self) -> Offset {
@@ -78,7 +47,7 @@ impl Session {
         }
         let since = self.pump.blocked.filter(|(_, at)| *at == limit).map_or(now, |(since, _)| since);
         self.pump.blocked = Some((since, limit));
-        if now < since + PATIENCE_MS {
+        if now < since + READER_TIMEOUT_MS {
             return false;
         }
         // All at once, or the program would wait for each of them in turn.
@@ -104,7 +73,7 @@ impl Session {
             return Some(now + 1);
         }
         let (since, limit) = self.pump.blocked?;
-        Some(if limit >= self.control_limit() { now + CONTROL_POLL_MS } else { since + PATIENCE_MS })
+        Some(if limit >= self.control_limit() { now + CONTROL_POLL_MS } else { since + READER_TIMEOUT_MS })
     }
 
     pub(super) fn read_output(&mut self, context: &mut Context) {
@@ -158,11 +127,11 @@ impl Session {
 
     /// Frees the output below `offset` that the journal and every reader that still reads have.
     pub fn trim(&mut self, offset: Offset, now: u64) {
-        let reading = self.readers.iter().filter(|reader| now < reader.progress_at + PATIENCE_MS);
+        let reading = self.readers.iter().filter(|reader| now < reader.progress_at + READER_TIMEOUT_MS);
         let away = self.away.iter().map(|away| self.ring.slots()[away.slot].place());
         let below = reading.map(|reader| reader.place).chain(away).fold(offset.min(self.ring.journaled()), Offset::min);
         if let Err(error) = self.ring.trim(below) {
-            tracing::warn!("cannot free a ring's pages: {error}");
+            log::warn(&format!("cannot free a ring's pages: {error}"));
         }
     }
 }

@@ -9,6 +9,16 @@ use ptykeep_shared::wire::stream::{Attach, CHUNK, FromHost, Taken};
 
 /// Input is acknowledged this often, so that a keystroke costs no frame but its echo.
 const ACKNOWLEDGE_EVERY: u64 = CHUNK as u64 / 4;
+/// How long a reader may hold a program up, or have its place held. Just under the promised five seconds.
+pub const READER_TIMEOUT_MS: u64 = 4900;
+
+/// A client that is expected back, and whose place is held.
+pub struct Away {
+    pub slot: usize,
+    pub until: u64,
+    /// It was the driver, so the program waits rather than overwrite its place.
+    pub drove: bool,
+}
 
 pub struct Reader {
     pub channel: Channel,

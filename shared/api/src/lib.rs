@@ -19,6 +19,7 @@ mod import;
 pub mod keys;
 #[doc(hidden)]
 pub mod limits;
+mod method;
 #[doc(hidden)]
 pub mod name;
 mod operating;
@@ -29,9 +30,13 @@ mod requests;
 #[cfg(feature = "schema")]
 mod schema;
 mod session;
+#[doc(hidden)]
+pub mod signal;
 mod stdio;
+mod view;
 mod wait;
 mod warning;
+mod which;
 
 pub use activity::*;
 pub use agents::*;
@@ -39,60 +44,24 @@ pub use backup::*;
 pub use error::{Code, Error};
 pub use event::Event;
 pub use import::*;
+pub use method::{Kind, Method, Notification};
 pub use operating::*;
 pub use policy::*;
 pub use requests::*;
-#[cfg(feature = "schema")]
-#[doc(hidden)]
-pub use schema::openrpc;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 pub use session::*;
 pub use stdio::*;
+pub use view::{Rect, View};
 pub use wait::*;
 pub use warning::{Warning, WarningKind};
+pub use which::{Caller, Which};
 
 /// The longest line that control reads.
 #[doc(hidden)]
 pub const LINE_LIMIT: usize = crate::limits::REQUEST_SIZE.most;
 
-/// What a method does, and so how it is repeated after a lost connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
-pub enum Kind {
-    /// It only looks, and may simply be repeated.
-    Reads,
-    /// A repeat with the same `idempotency_key` does nothing twice.
-    Changes,
-    /// `ptykeep api` does it by itself, so there is no connection to lose. Control's socket does not have it.
-    Stdio,
-}
-
-mod sealed {
-    pub trait Sealed {}
-}
-
-/// The parameters of one method. Only this crate implements it.
-pub trait Method: sealed::Sealed + Serialize + DeserializeOwned {
-    /// Its name on the wire.
-    const NAME: &'static str;
-    /// What it does.
-    #[doc(hidden)]
-    const KIND: Kind;
-    /// Its result.
-    type Reply: Serialize + DeserializeOwned;
-}
-
-/// What `ptykeep api` sends without being asked.
-#[doc(hidden)]
-pub trait Notification: Serialize {
-    /// Its name on the wire.
-    const NAME: &'static str;
-}
-
 macro_rules! methods {
     ($($name:literal $kind:ident $params:ty => $reply:ty;)*) => {
-        $(impl sealed::Sealed for $params {})*
+        $(impl method::sealed::Sealed for $params {})*
 
         $(impl Method for $params {
             const NAME: &'static str = $name;
@@ -204,4 +173,14 @@ notifications! {
     "terminal.gap" TerminalGap;
     "terminal.doubt" TerminalDoubt;
     "terminal.ended" TerminalEnded;
+}
+
+/// The whole API as an OpenRPC document.
+#[cfg(feature = "schema")]
+#[doc(hidden)]
+pub fn openrpc(version: &str) -> serde_json::Value {
+    schema::openrpc(version, |document| {
+        describe_methods(document);
+        describe_notifications(document);
+    })
 }

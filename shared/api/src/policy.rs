@@ -1,25 +1,13 @@
 //! Requests about views, workspaces, retention and queued input, and their results.
 
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::ids::{Incarnation, SessionId};
+use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::size::Size;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Session, Which};
-use crate::name::{Name, Target};
-
-/// On whose behalf a request is made.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default)]
-#[cfg_attr(not(feature = "internal"), non_exhaustive)]
-pub struct Caller {
-    /// By default the app of the session that the caller is `inside`, or else `cli`.
-    pub app: Option<String>,
-    /// The caller's `PTYKEEP_SESSION`.
-    pub inside: Option<SessionId>,
-}
+use super::{Caller, Session, View, Which};
+use crate::name::Target;
 
 /// Drops a session's views, detaches its clients and starts its undo window. With an app, drops that app's view alone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,43 +36,6 @@ pub struct Undo {
     /// Who.
     #[serde(flatten)]
     pub caller: Caller,
-}
-
-/// A pane's place in its window, in cells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[cfg_attr(not(feature = "internal"), non_exhaustive)]
-pub struct Rect {
-    /// From the left.
-    pub x: u16,
-    /// From the top.
-    pub y: u16,
-    /// Its width.
-    pub cols: u16,
-    /// Its height.
-    pub rows: u16,
-}
-
-/// One app's reference to a session.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[cfg_attr(not(feature = "internal"), non_exhaustive)]
-pub struct View {
-    /// The app's own name for it.
-    pub key: String,
-    /// The app.
-    pub app: String,
-    /// The session.
-    pub session: SessionId,
-    /// The session's name.
-    pub name: Name,
-    /// Its workspace.
-    pub workspace: String,
-    /// `main`, `stash`, `stash-2` and so on.
-    pub window: String,
-    /// Where it is in `main`. Only `workspace.get` gives it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rect: Option<Rect>,
 }
 
 /// A window of a workspace.

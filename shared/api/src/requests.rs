@@ -8,42 +8,11 @@ use ptykeep_shared::ids::{ClientId, Incarnation, Offset, SessionId};
 use ptykeep_shared::size::Size;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Exit, Session};
+use super::{Caller, Exit, Session, Which};
 use crate::name::{Name, Target};
 
 /// Colours by `foreground`, `background`, `cursor` or a palette number, each as `rgb:RRRR/GGGG/BBBB`.
 pub type Colors = BTreeMap<String, String>;
-
-/// Names a session, and perhaps insists on one of its incarnations.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[cfg_attr(not(feature = "internal"), non_exhaustive)]
-pub struct Which {
-    /// Its id or its exact name.
-    pub session: Target,
-    /// The request is a conflict if the session has moved on from this incarnation.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub incarnation: Option<Incarnation>,
-}
-
-impl From<Target> for Which {
-    fn from(session: Target) -> Which {
-        Which { session, incarnation: None }
-    }
-}
-
-impl From<SessionId> for Which {
-    fn from(id: SessionId) -> Which {
-        Target::from(id).into()
-    }
-}
-
-/// That very incarnation, whatever becomes of the name.
-impl From<&Session> for Which {
-    fn from(session: &Session) -> Which {
-        Which { session: session.id.into(), incarnation: Some(session.incarnation) }
-    }
-}
 
 /// What a program takes from the process that asks for it. None of it is stored, logged or shown.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -100,8 +100,8 @@ fn join(document: &mut Value, inputs: &Map<String, Value>) {
     repoint(document, &apart);
 }
 
-/// The OpenRPC document of the build that has this version.
-pub fn openrpc(version: &str) -> Value {
+/// The OpenRPC document of the build that has this version. `fill` adds the methods and notifications.
+pub(super) fn openrpc(version: &str, fill: impl FnOnce(&mut Document)) -> Value {
     let generator = |settings: SchemaSettings, path: &'static str| {
         settings.with(|settings| settings.definitions_path = path.into()).into_generator()
     };
@@ -111,8 +111,7 @@ pub fn openrpc(version: &str) -> Value {
         methods: Vec::new(),
         notifications: Vec::new(),
     };
-    super::describe_methods(&mut document);
-    super::describe_notifications(&mut document);
+    fill(&mut document);
     document.outputs.subschema_for::<Error>();
     let error = |code: &Value| {
         let known: Code = serde_json::from_value(code["const"].clone()).ok()?;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use ptykeep_shared::ids::{HostId, Incarnation, Offset, SessionId};
-use ptykeep_shared::status::{self, signal_name, signal_number};
+use ptykeep_shared::status;
 use serde::{Deserialize, Serialize};
 
 use crate::name::Name;
+use crate::signal::{signal_name, signal_number};
+use crate::which::Which;
 
 /// What is known of a session's program. There is no conversion to `bool`: not knowing is an answer of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,4 +192,11 @@ pub struct Session {
     pub parent: Option<SessionId>,
     /// Its user's own tags.
     pub labels: BTreeMap<String, String>,
+}
+
+/// That very incarnation, whatever becomes of the name.
+impl From<&Session> for Which {
+    fn from(session: &Session) -> Which {
+        Which { session: session.id.into(), incarnation: Some(session.incarnation) }
+    }
 }

@@ -3,8 +3,7 @@
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-use super::marks::{MARKS_KEPT, StoredMark};
-use super::note::NOTE_LIMIT;
+use super::mark::{MARKS_KEPT, StoredMark};
 use super::slots::{SLOTS, Slot};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"ptykring");
@@ -12,6 +11,10 @@ pub(super) const LARGEST_PAGE: usize = 64 << 10;
 /// Where the output area begins.
 pub(super) const DATA_AT: usize = 2 * LARGEST_PAGE;
 pub(super) const SECONDS: usize = 8;
+/// The longest note.
+pub const NOTE_LIMIT: usize = 96 << 10;
+/// The most that one read takes from the terminal.
+pub const WINDOW: usize = 16 << 10;
 
 /// Reads an offset, a count or a time. None gets near the top bits, so without them it can be added to and still grow.
 pub(super) fn counter(field: &AtomicU64) -> u64 {

@@ -8,8 +8,8 @@
 #![allow(unsafe_code)]
 
 mod header;
+mod mark;
 mod marks;
-mod note;
 mod output;
 mod slots;
 #[cfg(test)]
@@ -21,10 +21,10 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use header::{DATA_AT, Header, MAGIC};
-pub use marks::{MARKS_KEPT, Mark};
-pub use note::NOTE_LIMIT;
-pub use output::{Lost, WINDOW};
+use header::{DATA_AT, Header, MAGIC, counter};
+pub use header::{NOTE_LIMIT, WINDOW};
+pub use mark::{MARKS_KEPT, Mark};
+pub use output::Lost;
 use rustix::mm::{MapFlags, ProtFlags};
 pub use slots::{SLOTS, Slot};
 pub use typing::{SUSPEND, Typing, control_key};
@@ -205,6 +205,52 @@ impl Ring {
     pub fn take_watch(&self) -> bool {
         std::sync::atomic::fence(SeqCst);
         self.header().watched.load(Relaxed) != 0 && self.header().watched.swap(0, SeqCst) != 0
+    }
+
+    /// All slots.
+    pub fn slots(&self) -> &[Slot; SLOTS] {
+        &self.header().slots
+    }
+
+    /// The sequence of the last reply that the terminal was given.
+    pub fn replied(&self) -> Offset {
+        Offset(self.header().replied.load(Acquire)).min(self.head())
+    }
+
+    /// For the host: records a reply.
+    pub fn set_replied(&self, sequence: Offset) {
+        self.header().replied.store(sequence.0, Release);
+    }
+
+    /// For the host: records that a client has typed these bytes.
+    pub fn set_typing(&self, bytes: &[u8], now: u64) {
+        let key = control_key(bytes).unwrap_or(0);
+        self.header().typed_offset.store(self.head().0, Release);
+        self.header().typed_at.store(now << 8 | u64::from(key), Release);
+    }
+
+    /// The last typing, if there has been any.
+    pub fn typing(&self) -> Option<Typing> {
+        let (stamp, offset) = (counter(&self.header().typed_at), self.header().typed_offset.load(Acquire));
+        let control_key = Some(stamp as u8).filter(|&key| key != 0);
+        (stamp != 0).then_some(Typing { offset: Offset(offset), at: stamp >> 8, control_key })
+    }
+
+    /// Replaces the note, which is what control needs to know a session again if its store is gone. The host does not
+    /// read it. One that is too long, or whose writer dies, leaves none.
+    pub fn set_note(&self, note: &[u8]) {
+        let header = self.header();
+        for (stored, &byte) in header.note.iter().zip(note) {
+            stored.store(byte, Relaxed);
+        }
+        header.note_seal.store(u64::from(crc32fast::hash(note)) << 32 | note.len() as u64, Release);
+    }
+
+    /// The note, if it is whole.
+    pub fn note(&self) -> Option<Vec<u8>> {
+        let seal = self.header().note_seal.load(Acquire);
+        let note: Vec<u8> = self.header().note.get(..seal as u32 as usize)?.iter().map(|b| b.load(Relaxed)).collect();
+        (u64::from(crc32fast::hash(&note)) == seal >> 32).then_some(note)
     }
 }
 

@@ -6,12 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
 use super::Ring;
-use super::header::{DATA_AT, LARGEST_PAGE, SECONDS, counter};
+use super::header::{DATA_AT, LARGEST_PAGE, SECONDS, WINDOW, counter};
 use crate::ids::Offset;
 use crate::sys;
-
-/// The most that one read takes from the terminal.
-pub const WINDOW: usize = 16 << 10;
 
 /// The wanted output has left the ring.
 #[derive(Debug, PartialEq, Eq)]

@@ -3,7 +3,6 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::Ring;
 use crate::ids::{ClientId, Incarnation, Offset};
 
 /// Slot 0 is control's; the others are for attached clients.
@@ -26,23 +25,6 @@ pub struct Slot {
     inside: AtomicU64,
     /// When the client was last active, shifted left by one; the low bit says that it is attached.
     presence: AtomicU64,
-}
-
-impl Ring {
-    /// All slots.
-    pub fn slots(&self) -> &[Slot; SLOTS] {
-        &self.header().slots
-    }
-
-    /// The sequence of the last reply that the terminal was given.
-    pub fn replied(&self) -> Offset {
-        Offset(self.header().replied.load(Acquire)).min(self.head())
-    }
-
-    /// For the host: records a reply.
-    pub fn set_replied(&self, sequence: Offset) {
-        self.header().replied.store(sequence.0, Release);
-    }
 }
 
 impl Slot {

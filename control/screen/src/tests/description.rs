@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::super::cell::{Cell, Ending};
-use super::super::link::{Link, LinkBudget};
+use super::super::link::{Hyperlink, LinkBudget};
 use super::super::page::Page;
 use super::super::style::Style;
 use super::*;
@@ -104,7 +104,7 @@ fn describe_rows(rows: &[Vec<Cell>]) -> Vec<Row> {
     (0..rows.len()).map(row).collect()
 }
 
-fn describe_style(style: Style, link: Option<&Link>) -> String {
+fn describe_style(style: Style, link: Option<&Hyperlink>) -> String {
     let mut text = String::new();
     style.write_params(&mut text);
     // xterm.js keeps an underline's colour only with the underline.

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
 use ptykeep_api::{Cause, ImportFormat, Liveness};
-use ptykeep_migration::import::{Inventory, Terminal, Workspace};
+use ptykeep_migration::import::{ImportedTerminal as Terminal, Inventory, Workspace};
 use ptykeep_migration::record::{Pane, Server};
 use ptykeep_shared::size::Size;
 

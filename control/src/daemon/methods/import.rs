@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ptykeep_api::{Code, Error, Import, ImportFormat, Imported, Launch, Process};
-use ptykeep_migration::import::{Inventory, Terminal};
+use ptykeep_migration::import::{ImportedTerminal as Terminal, Inventory};
 use ptykeep_shared::bytes::Bytes;
 use tokio::sync::Mutex;
 

@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use ptykeep_api::name::Target;
+use ptykeep_api::signal::{signal_name, signal_number};
 use ptykeep_api::{self as api, Code, Done, Error, Session, Which};
 use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::ids::{HostId, SessionId};
-use ptykeep_shared::status::{signal_name, signal_number};
 use ptykeep_shared::wire::control::Request;
 
 use super::{Found, Key};

@@ -6,6 +6,7 @@ use ptykeep_api::escape::{Csi, osc_body};
 use ptykeep_shared::size::Size;
 
 use super::decorations::Decorations;
+use super::edit::Edit;
 
 /// The DEC modes that are undone by setting them back, each with its default.
 const PRIVATE_MODES: [(u16, bool); 28] = [
@@ -41,14 +42,6 @@ const PRIVATE_MODES: [(u16, bool); 28] = [
 
 /// The depth of xterm's stack of pens.
 const MAX_PENS: usize = 10;
-
-/// What to do with a sequence so that the terminal can be restored later.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Edit {
-    Keep,
-    Precede(&'static [u8]),
-    Remove,
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Changes {

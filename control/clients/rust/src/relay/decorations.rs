@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::changes::Edit;
-use super::report::number;
+use super::edit::Edit;
+use super::replies::number;
 
 const PUSH_TITLE: &[u8] = b"\x1b[22;0t";
 const POP_TITLE: &str = "\x1b[23;0t";

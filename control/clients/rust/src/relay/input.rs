@@ -4,11 +4,46 @@
 
 use std::time::Duration;
 
+use ptykeep_api::escape::{ColorSlot, Query};
 use ptykeep_api::keys::{Key, KeyModes};
+use ptykeep_shared::ids::Offset;
 
 use super::replies::{Awaited, Topic};
 use super::report::{self, Report};
-use super::{Input, own_reply};
+
+/// A piece of what the terminal sent. The bytes of all pieces, in order, are the input, but for the reply to
+/// OSC 7501's query: the relay gives that itself, and drops the terminal's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Input<'a> {
+    /// Keys, clicks and pastes, which make this client the driver.
+    Typed(&'a [u8]),
+    /// What the terminal sent without being typed at: focus reports, mouse motion, key releases, stray replies.
+    Passive(&'a [u8]),
+    /// The answer to a query that this client passed on.
+    #[non_exhaustive]
+    Reply {
+        /// The stream offset just past the query. The n replies to one query count up to that offset.
+        sequence: Offset,
+        /// The reply as the terminal sent it.
+        bytes: &'a [u8],
+    },
+    /// What the reply just before it says about one of the terminal's colours.
+    #[doc(hidden)]
+    Color {
+        /// The colour that was asked for.
+        slot: ColorSlot,
+        /// In the terminal's own words, such as `rgb:1e1e/1e1e/2e2e`.
+        value: &'a str,
+    },
+    /// The detach key was pressed.
+    #[doc(hidden)]
+    Detach,
+}
+
+pub(super) fn own_reply<'a>(sequence: u64) -> Input<'a> {
+    Input::Reply { sequence: Offset(sequence), bytes: Query::PROGRAM_STATUS_REPLY.as_bytes() }
+}
 
 const BEL: u8 = 0x07;
 const ESC: u8 = 0x1b;

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use ptykeep_api::escape::{Query, Scanner, Skimmed, Token};
 
-use super::changes::{Changes, Edit};
+use super::changes::Changes;
+use super::edit::Edit;
 
 /// CAN discards a sequence. ST ends it in terminals that ignore CAN in a string, but alone it would make a query whole.
 const ABORT: &[u8] = b"\x18\x1b\\";

@@ -1,10 +1,9 @@
 //! Pairs the terminal's replies with the queries that were passed on to it.
 
 use std::collections::VecDeque;
+use std::str::FromStr;
 
 use ptykeep_api::escape::{ColorSlot, Query, osc_body};
-
-use super::report::number;
 
 /// Bounds the memory of a flood of queries that the terminal ignores.
 const MAX_AWAITED: usize = 16 * 1024;
@@ -103,4 +102,9 @@ fn topics(query: &Query, sequence: &[u8]) -> Vec<Topic> {
             command.map_or(Topic::Other, Topic::Osc)
         }
     }]
+}
+
+/// A decimal field of a string sequence.
+pub(super) fn number<T: FromStr>(digits: &[u8]) -> Option<T> {
+    str::from_utf8(digits).ok()?.parse().ok()
 }

@@ -1,11 +1,9 @@
 //! What one whole sequence from the terminal means.
 
-use std::str::FromStr;
-
 use ptykeep_api::escape::{ColorSlot, Csi, osc_body};
 use ptykeep_api::keys::Key;
 
-use super::replies::Topic;
+use super::replies::{Topic, number};
 
 /// The bit of a mouse report's button that says that the mouse only moved.
 const MOTION: u16 = 32;
@@ -106,9 +104,4 @@ pub(super) fn color(sequence: &[u8]) -> Option<(ColorSlot, &str)> {
         }
         _ => return None,
     })
-}
-
-/// A decimal field of a string sequence.
-pub(super) fn number<T: FromStr>(digits: &[u8]) -> Option<T> {
-    str::from_utf8(digits).ok()?.parse().ok()
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use ptykeep_api::{Agent, Exit};
-use ptykeep_migration::import::{Inventory, Terminal};
+use ptykeep_migration::import::{ImportedTerminal as Terminal, Inventory};
 use ptykeep_migration::record::Pane;
 use ptykeep_shared::ids::stable_hash;
 

@@ -1,14 +1,16 @@
-//! A connection that has not yet said what it is for.
+//! The connections that belong to no session: control's, and those that have not yet said what they are for.
 
 use ptykeep_shared::version::Range;
 use ptykeep_shared::wire::handshake::{self, Hello, Role, Welcome};
 use ptykeep_shared::wire::stream::{Attach, FromClient};
 use ptykeep_shared::wire::{Channel, Received, WireError};
 
-/// How long it has to say so.
-const PATIENCE_MS: u64 = 10_000;
+use crate::source::Key;
 
-pub struct Stranger {
+/// How long a new connection has to say what it is for.
+const HANDSHAKE_TIMEOUT_MS: u64 = 10_000;
+
+pub struct PendingConnection {
     pub channel: Channel,
     pub deadline: u64,
     greeted: bool,
@@ -22,9 +24,9 @@ pub enum Purpose {
     None,
 }
 
-impl Stranger {
-    pub fn new(channel: Channel, now: u64) -> Stranger {
-        Stranger { channel, deadline: now + PATIENCE_MS, greeted: false }
+impl PendingConnection {
+    pub fn new(channel: Channel, now: u64) -> PendingConnection {
+        PendingConnection { channel, deadline: now + HANDSHAKE_TIMEOUT_MS, greeted: false }
     }
 
     /// Reads no further than the frame that shows the purpose.
@@ -54,4 +56,10 @@ impl Stranger {
             }
         }
     }
+}
+
+pub struct ControlConnection {
+    pub key: Key,
+    pub channel: Channel,
+    pub awaits_room: bool,
 }

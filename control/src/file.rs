@@ -13,22 +13,22 @@ pub enum Durability {
 }
 
 /// Where a file is made before it takes its name.
-pub fn draft_of(path: &Path) -> PathBuf {
+pub fn temporary_path(path: &Path) -> PathBuf {
     path.with_added_extension("draft")
 }
 
 /// Replaces a file in one step: a reader, or a crash, finds the old content or the new.
 pub fn replace(path: &Path, content: &[u8], durability: Durability) -> io::Result<()> {
-    let draft = draft_of(path);
+    let temporary = temporary_path(path);
     let write = || -> io::Result<()> {
-        let mut file: File = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        let mut file: File = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&temporary)?;
         file.write_all(content)?;
         if durability == Durability::Synced {
             file.sync_data()?;
         }
-        fs::rename(&draft, path)
+        fs::rename(&temporary, path)
     };
-    write().inspect_err(|_| drop(fs::remove_file(&draft)))
+    write().inspect_err(|_| drop(fs::remove_file(&temporary)))
 }
 
 /// Makes a file where there is nothing, not even a link.
@@ -38,10 +38,10 @@ pub fn create_private(path: &Path) -> io::Result<File> {
 
 /// Points a symbolic link elsewhere in one step.
 pub fn relink(link: &Path, target: &Path) -> io::Result<()> {
-    let draft = draft_of(link);
-    let _ = fs::remove_file(&draft);
-    std::os::unix::fs::symlink(target, &draft)?;
-    fs::rename(draft, link)
+    let temporary = temporary_path(link);
+    let _ = fs::remove_file(&temporary);
+    std::os::unix::fs::symlink(target, &temporary)?;
+    fs::rename(temporary, link)
 }
 
 /// Makes the folders of `path` that are missing below `root`, and never `root` itself, which a user may have removed.

@@ -29,14 +29,14 @@ fn with_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> 
 /// a socket there before is dead.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     // The name appears in one step, and only once it accepts connections.
-    let draft: PathBuf = path.with_extension("draft");
-    let _ = fs::remove_file(&draft);
-    let listener: Listener = with_short_path(&draft, |short| {
+    let temporary: PathBuf = path.with_extension("draft");
+    let _ = fs::remove_file(&temporary);
+    let listener: Listener = with_short_path(&temporary, |short| {
         ListenerOptions::new().name(short.to_fs_name::<GenericFilePath>()?).reclaim_name(false).create_sync_as()
     })?;
     let listener = UnixListener::from(OwnedFd::from(listener));
     listener.set_nonblocking(true)?;
-    fs::rename(draft, path)?;
+    fs::rename(temporary, path)?;
     Ok(listener)
 }
 

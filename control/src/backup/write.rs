@@ -1,4 +1,4 @@
-//! Streams members into a draft, which takes the backup's name once it is whole and on the disk.
+//! Streams members into a temporary file, which takes the backup's name once it is whole and on the disk.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read};
@@ -36,7 +36,7 @@ pub fn pieces_in(folder: &Path, incarnation: Incarnation) -> io::Result<Vec<Piec
     Ok(pieces)
 }
 
-/// Dropping it removes the draft.
+/// Dropping it removes the temporary file.
 pub struct Writer {
     archive: tar::Builder<GzEncoder<BufWriter<NamedTempFile>>>,
     path: PathBuf,
@@ -45,15 +45,15 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// An installation has one draft for a path, so the next attempt removes what a crash has left.
+    /// An installation has one temporary file for a path, so the next attempt removes what a crash has left.
     pub fn begin(path: PathBuf, installation: &Path, time: u64) -> io::Result<Writer> {
         let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
         let both = [installation, &path].map(|path| path.as_os_str().as_encoded_bytes()).concat();
         let name = format!("ptykeep-{:016x}.draft", stable_hash(&both));
         let _ = fs::remove_file(folder.join(&name));
-        let open = |draft: &Path| crate::file::create_private(draft);
-        let draft = tempfile::Builder::new().prefix(&name).rand_bytes(0).make_in(folder, open)?;
-        let archive = tar::Builder::new(GzEncoder::new(BufWriter::new(draft), Compression::fast()));
+        let open = |temporary: &Path| crate::file::create_private(temporary);
+        let temporary = tempfile::Builder::new().prefix(&name).rand_bytes(0).make_in(folder, open)?;
+        let archive = tar::Builder::new(GzEncoder::new(BufWriter::new(temporary), Compression::fast()));
         Ok(Writer { archive, path, time })
     }
 
@@ -76,10 +76,10 @@ impl Writer {
     }
 
     pub fn finish(self, may_replace: bool) -> io::Result<()> {
-        let draft = self.archive.into_inner()?.finish()?.into_inner().map_err(io::IntoInnerError::into_error)?;
-        draft.as_file().sync_all()?;
+        let temporary = self.archive.into_inner()?.finish()?.into_inner().map_err(io::IntoInnerError::into_error)?;
+        temporary.as_file().sync_all()?;
         step!("backup-written");
-        if may_replace { draft.persist(&self.path) } else { draft.persist_noclobber(&self.path) }?;
+        if may_replace { temporary.persist(&self.path) } else { temporary.persist_noclobber(&self.path) }?;
         // Not every file system can sync a folder.
         let _ = self.path.parent().map(|folder| File::open(folder)?.sync_all());
         step!("backup-named");

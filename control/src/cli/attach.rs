@@ -318,8 +318,8 @@ impl Attached {
         self.terminal.flush();
         let is_far =
             self.outage.as_ref().is_some_and(|outage| outage.why().is_none()) && self.terminal.unconfirmed() > 0;
-        let patience = if is_far { REMOTE_PARTING } else { PARTING };
-        let mut deadline = Instant::now() + patience;
+        let parting_timeout = if is_far { REMOTE_PARTING } else { PARTING };
+        let mut deadline = Instant::now() + parting_timeout;
         loop {
             let waiting = self.terminal.unconfirmed();
             let awaits_host = waiting > 0 && self.terminal.interest().0.is_some();
@@ -328,7 +328,7 @@ impl Attached {
                 break;
             }
             if self.terminal.unconfirmed() < waiting {
-                deadline = Instant::now() + if self.terminal.unconfirmed() > 0 { patience } else { PARTING };
+                deadline = Instant::now() + if self.terminal.unconfirmed() > 0 { parting_timeout } else { PARTING };
             }
         }
         if std::io::stdout().is_terminal() {

@@ -10,7 +10,7 @@ use super::context::warn;
 use super::{table, tty};
 
 /// With no keyboard, there is nobody to give up.
-const UNATTENDED_PATIENCE: Duration = Duration::from_secs(60);
+const UNATTENDED_OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Saves the cursor with its pen and modes, goes to the top row and clears it.
 const ENTER: &str = "\x1b7\x1b[?6l\x1b[H\x1b[m\x1b(B\x0f\x1b[2K";
 const LEAVE: &str = "\x1b8";
@@ -54,7 +54,7 @@ impl Outage {
         }
         let since = self.down.take().map_or_else(Instant::now, |(since, _)| since);
         self.down = why.map(|why| (since, why));
-        let is_hopeless = !self.has_keyboard && since.elapsed() > UNATTENDED_PATIENCE;
+        let is_hopeless = !self.has_keyboard && since.elapsed() > UNATTENDED_OUTAGE_TIMEOUT;
         self.why().filter(|_| is_hopeless).map_or(Ok(()), |why| Err(why.to_owned()))
     }
 

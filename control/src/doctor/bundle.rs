@@ -239,9 +239,9 @@ pub fn save(path: &Path, bundle: &Value, force: bool) -> anyhow::Result<()> {
     }
     let write = || -> io::Result<()> {
         let folder = std::path::absolute(path)?.with_file_name("");
-        let mut draft = tempfile::Builder::new().prefix("ptykeep-").suffix(".draft").tempfile_in(folder)?;
-        draft.write_all(format!("{bundle:#}\n").as_bytes())?;
-        if force { draft.persist(path) } else { draft.persist_noclobber(path) }.map(drop).map_err(|it| it.error)
+        let mut temporary = tempfile::Builder::new().prefix("ptykeep-").suffix(".draft").tempfile_in(folder)?;
+        temporary.write_all(format!("{bundle:#}\n").as_bytes())?;
+        if force { temporary.persist(path) } else { temporary.persist_noclobber(path) }.map(drop).map_err(|it| it.error)
     };
     match write() {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

@@ -2,19 +2,11 @@
 
 use std::fs;
 
-use ptykeep_client::api::{Code, Hello, HostStatus, Status};
-use ptykeep_shared::version::Range;
+use ptykeep_client::api::{HostStatus, Status, Warning, WarningKind};
 
 use super::{Fault, Installation, Report, Severity};
 use crate::config::Config;
-use crate::installation::{Generation, has_dead_host, is_usable};
-
-/// How control's warnings begin. Those of a later release that begin otherwise are passed on as they are.
-const UNPROTECTED: &str = "a crash of the host would not be survived: ";
-const CANNOT_WRITE: &str = "cannot write ";
-const FULL: &str = "the installation is full";
-const LAST_GOOD_CONFIG: &str = "using the last good configuration";
-const STORE_RECOVERED: &str = "the store was damaged";
+use crate::installation::{has_dead_host, is_usable};
 
 pub fn check(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
     let status = installation.settled_status()?;
@@ -47,52 +39,62 @@ fn check_copies(installation: &Installation, may_hold: bool, report: &mut Report
     matters
 }
 
+/// Control 0.1.0 gives its warnings no kinds.
+fn warnings_of(status: &Status) -> Vec<Warning> {
+    if status.typed_warnings.is_empty() {
+        return status.warnings.iter().map(|message| WarningKind::Other.warning(message)).collect();
+    }
+    status.typed_warnings.clone()
+}
+
+/// Parts a message that ends in a colon and what to do, as those of `DiskFull` and `Incompatible` do.
+fn split_remedy(message: &str) -> (&str, &str) {
+    message.rsplit_once(": ").unwrap_or((message, "see `ptykeep logs`"))
+}
+
 fn pass_on_warnings(installation: &Installation, status: &Status, lacks_copies: bool, report: &mut Report) {
-    let notice = Generation::current(&installation.dir).and_then(|current| current.release().notice);
-    let is_found_otherwise = |warning: &String| {
-        Some(warning) == notice.as_ref()
-            || warning.starts_with(STORE_RECOVERED)
-            || (warning.starts_with(LAST_GOOD_CONFIG) && Config::read(&installation.dir).is_err())
-            || status.hosts.iter().any(|host| !host.answering && warning.starts_with(&about(host)))
-            || (warning.starts_with(UNPROTECTED) && lacks_copies)
-    };
-    for warning in status.warnings.iter().filter(|warning| !is_found_otherwise(warning)) {
-        if warning.starts_with(UNPROTECTED) {
-            let remedy =
-                "see to any host that does not answer and to the limit of open files; `ptykeep logs` tells more";
-            report.danger(Fault::Unprotected, warning, remedy);
-        } else if let Some((message, remedy)) = warning.rsplit_once(": raise").filter(|_| warning.starts_with(FULL)) {
-            report.danger(Fault::DiskSpace, message, format!("raise{remedy}; then run `ptykeep control restart`"));
-        } else if warning.starts_with(CANNOT_WRITE) {
-            let remedy = "make room on the disk or in your quota, or lift `ulimit -f`; until then do not restart control, \
-                          which has what is not stored";
-            report.danger(Fault::WritesFail, format!("control {warning}"), remedy);
-        } else {
-            let remedy = "remove the cause, if it is still there, and run `ptykeep control restart`";
-            report.warning(Fault::ControlWarning, format!("control warns: {warning}"), remedy);
+    for Warning { kind, message, host } in warnings_of(status) {
+        match kind {
+            // Other checks report these.
+            WarningKind::RolledBack | WarningKind::StoreRecovered => {}
+            WarningKind::BadConfig if Config::read(&installation.dir).is_err() => {}
+            WarningKind::Unprotected if lacks_copies => {}
+            _ if status.hosts.iter().any(|it| !it.answering && Some(it.incarnation) == host) => {}
+
+            WarningKind::Unprotected => {
+                let remedy =
+                    "see to any host that does not answer and to the limit of open files; `ptykeep logs` tells more";
+                report.danger(Fault::Unprotected, message, remedy);
+            }
+            WarningKind::DiskFull => {
+                let (message, remedy) = split_remedy(&message);
+                report.danger(Fault::DiskSpace, message, format!("{remedy}; then run `ptykeep control restart`"));
+            }
+            WarningKind::WritesFail => {
+                let remedy = "make room on the disk or in your quota, or lift `ulimit -f`; until then do not restart \
+                              control, which has what is not stored";
+                report.danger(Fault::WritesFail, format!("control {message}"), remedy);
+            }
+            _ => {
+                let remedy = "remove the cause, if it is still there, and run `ptykeep control restart`";
+                report.warning(Fault::ControlWarning, format!("control warns: {message}"), remedy);
+            }
         }
     }
 }
 
 fn check_silent_control(installation: &Installation, status: &Status, report: &mut Report) {
-    // A control that refused the question has left its reason here, and answers at once.
-    let has_spoken = status.warnings.iter().any(|warning| warning.contains("speaks"));
-    match has_spoken.then(|| installation.call(&Hello::new(Range::API, crate::version()))) {
-        Some(Err(error)) if error.code == Code::Unsupported => {
-            let (message, remedy) =
-                error.message.rsplit_once(": ").unwrap_or((&error.message, "run `ptykeep upgrade`"));
-            report.warning(Fault::IncompatibleVersions, message, remedy);
-        }
-        _ if has_dead_host(&installation.dir) => {
-            let message = "control does not answer and a host has died, so control alone may hold its terminals";
-            let remedy = "do not kill it: remove what blocks it, such as a disk that hangs; `ptykeep control restart` wakes \
-                          one that was stopped, and otherwise refuses";
-            report.danger(Fault::ControlSilent, message, remedy);
-        }
-        _ => {
-            let message = "control runs but does not answer, so commands fail and a crash of the host is not mended";
-            report.danger(Fault::ControlSilent, message, "run `ptykeep control restart`, which ends no terminal");
-        }
+    if let Some(refusal) = status.typed_warnings.iter().find(|it| it.kind == WarningKind::Incompatible) {
+        let (message, remedy) = split_remedy(&refusal.message);
+        report.warning(Fault::IncompatibleVersions, message, remedy);
+    } else if has_dead_host(&installation.dir) {
+        let message = "control does not answer and a host has died, so control alone may hold its terminals";
+        let remedy = "do not kill it: remove what blocks it, such as a disk that hangs; `ptykeep control restart` wakes \
+                      one that was stopped, and otherwise refuses";
+        report.danger(Fault::ControlSilent, message, remedy);
+    } else {
+        let message = "control runs but does not answer, so commands fail and a crash of the host is not mended";
+        report.danger(Fault::ControlSilent, message, "run `ptykeep control restart`, which ends no terminal");
     }
 }
 
@@ -108,17 +110,17 @@ fn check_absent_control(installation: &Installation, may_hold: bool, report: &mu
     }
 }
 
-fn about(host: &HostStatus) -> String {
-    format!("the host {} ", host.incarnation)
-}
-
 fn check_silent_host(status: &Status, host: &HostStatus, report: &mut Report) {
-    let said = status.warnings.iter().find(|warning| warning.starts_with(&about(host)));
-    let message = said.cloned().unwrap_or_else(|| format!("{}does not answer", about(host)));
-    if let Some((message, remedy)) = message.rsplit_once(": ").filter(|_| message.contains("cannot be talked to")) {
+    let Warning { kind, message, .. } = match status.typed_warnings.iter().find(|it| it.host == Some(host.incarnation))
+    {
+        Some(warning) => warning.clone(),
+        None => WarningKind::HostSilent.warning(format!("the host {} does not answer", host.incarnation)),
+    };
+    if kind == WarningKind::Incompatible {
+        let (message, remedy) = split_remedy(&message);
         return report.danger(Fault::IncompatibleVersions, message, remedy);
     }
-    if message.contains("is on another machine") {
+    if kind == WarningKind::HostElsewhere {
         let remedy = "use its sessions there; if they have ended, run `ptykeep restore --all-apps --assume-stopped`";
         return report.warning(Fault::OwnerUnverifiable, message, remedy);
     }
@@ -132,4 +134,32 @@ fn check_silent_host(status: &Status, host: &HostStatus, report: &mut Report) {
     let message = format!("{message}, so its sessions are unverifiable and their programs block");
     let remedy = format!("if it was stopped, run `kill -CONT {pid}`; {otherwise}");
     report.find(Severity::danger_if(host.sessions != Some(0)), Fault::HostSilent, message, remedy);
+}
+
+#[cfg(test)]
+mod tests {
+    use ptykeep_shared::dir::Dir;
+
+    use super::*;
+
+    fn findings(status: &Status) -> Vec<(String, String)> {
+        let (folder, mut report) = (tempfile::tempdir().unwrap(), Report::default());
+        pass_on_warnings(&Installation::new(Dir::at(folder.path()).unwrap()), status, false, &mut report);
+        report.findings.into_iter().map(|finding| (finding.id, finding.message)).collect()
+    }
+
+    #[test]
+    fn a_warning_is_judged_by_its_kind_whatever_its_words() {
+        let mut status = Status::default();
+        status.warn(WarningKind::Unprotected.warning("new words"));
+        status.warn(WarningKind::StoreRecovered.warning("other new words"));
+        assert_eq!(findings(&status), [("unprotected".to_owned(), "new words".to_owned())]);
+    }
+
+    #[test]
+    fn warnings_without_kinds_are_passed_on_as_they_are() {
+        let status = Status { warnings: vec!["cannot write the store".to_owned()], ..Status::default() };
+        let passed_on = ("control-warning".to_owned(), "control warns: cannot write the store".to_owned());
+        assert_eq!(findings(&status), [passed_on]);
+    }
 }

@@ -12,11 +12,11 @@ use ptykeep_migration::store::{Manifest, Unusable};
 use super::phrases::quoted;
 use super::{Fault, Installation, Report, Severity};
 use crate::config::Config;
-use crate::file::draft_of;
+use crate::file::temporary_path;
 use crate::installation::{Generation, first_line, is_running, stop_child};
 use crate::store::{self, Verdict};
 
-const READING_PATIENCE: Duration = Duration::from_secs(5);
+const STORE_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn check_config(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
     if let Err(error) = Config::read(&installation.dir) {
@@ -73,7 +73,7 @@ pub fn check_store(installation: &Installation, report: &mut Report) -> anyhow::
 /// The database writes when it is opened, and damage can abort its reader. So another process reads a private copy.
 fn damage_in(folder: &Path, stamp: Option<Manifest>) -> anyhow::Result<Option<String>> {
     // A rebuild may have been cut short just before its last step, which the next control takes.
-    let Some(database) = [folder.join("db"), draft_of(&folder.join("db"))].into_iter().find(|path| path.exists())
+    let Some(database) = [folder.join("db"), temporary_path(&folder.join("db"))].into_iter().find(|path| path.exists())
     else {
         return Ok(Some("it is missing".to_owned()));
     };
@@ -85,7 +85,7 @@ fn damage_in(folder: &Path, stamp: Option<Manifest>) -> anyhow::Result<Option<St
     command.args(["control", "check-store"]).arg(&copy);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = ptykeep_shared::sys::isolate(&mut command).spawn().context("cannot start its reader")?;
-    let line = first_line(&mut child, Instant::now() + READING_PATIENCE);
+    let line = first_line(&mut child, Instant::now() + STORE_CHECK_TIMEOUT);
     let ending = stop_child(child, line.is_some());
     Ok(match serde_json::from_str(&line.context("reading it took too long")?) {
         Ok(Verdict::Sound { commits }) => {

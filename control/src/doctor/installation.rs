@@ -19,7 +19,7 @@ use crate::core::Core;
 use crate::installation::{Generation, poll_until};
 
 /// Control itself waits two seconds for a silent host.
-const CALL_PATIENCE: Duration = Duration::from_secs(3);
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// For a start or an upgrade to end, and for the store's backup to catch up.
 const SETTLING: Duration = Duration::from_secs(2);
 
@@ -114,7 +114,7 @@ impl Installation {
     /// Asks the control that runs, and starts none.
     pub fn call<M: Method>(&self, params: &M) -> Result<M::Reply, Error> {
         let down = |_: &Dir, _: Need| Err(Code::NotFound.error("control is not running"));
-        let deadline = Instant::now() + CALL_PATIENCE;
+        let deadline = Instant::now() + CALL_TIMEOUT;
         Client::with_starter(self.dir.clone(), down).call_until(params, Need::Command, Some(deadline))
     }
 

@@ -25,7 +25,7 @@ pub use report::{Report, Severity};
 pub use sessions::sessions_elsewhere;
 
 /// Longer than it takes to give up on stopped daemons.
-const PATIENCE: Duration = Duration::from_secs(9);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(9);
 
 /// An error says why the check, or the rest of it, could not be made.
 type Check = fn(&Installation, &mut Report) -> anyhow::Result<()>;
@@ -51,7 +51,7 @@ const FROM_OUTSIDE: [&str; 4] = ["directory", "disk", "kernel", "ptys"];
 
 /// Each check has a thread, so that a filesystem or a daemon that hangs holds up only those that need it.
 pub fn examine(installation: &Arc<Installation>) -> Report {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + CHECK_TIMEOUT;
     let begin = |(name, check): (&'static str, Check)| {
         let (installation, (done, result)) = (Arc::clone(installation), mpsc::channel());
         let _ = std::thread::Builder::new().spawn(move || {
@@ -77,7 +77,7 @@ pub fn examine(installation: &Arc<Installation>) -> Report {
                         "bring its filesystem or that one's server back, and do not kill the daemons meanwhile";
                     report.danger(Fault::DirectoryHangs, format!("the filesystem of {path} does not answer"), remedy);
                 }
-                Some(format!("it did not end in {} s", PATIENCE.as_secs()))
+                Some(format!("it did not end in {} s", CHECK_TIMEOUT.as_secs()))
             }
             Err(mpsc::RecvTimeoutError::Disconnected) => Some("its thread failed".to_owned()),
         };

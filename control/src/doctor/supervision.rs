@@ -14,7 +14,7 @@ use super::{Fault, Installation, Report, Severity};
 use crate::installation::systemd::{Manager, Service, is_lingering};
 use crate::installation::{first_line, stop_child};
 
-const SYSTEMCTL_PATIENCE: Duration = Duration::from_secs(2);
+const SYSTEMCTL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where a cgroup is among systemd's units.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,7 +64,7 @@ impl Place {
         command.args(["show", "--property=KillMode", "--value", "--", unit]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let Ok(mut child) = ptykeep_shared::sys::isolate(&mut command).spawn() else { return false };
-        let mode = first_line(&mut child, Instant::now() + SYSTEMCTL_PATIENCE);
+        let mode = first_line(&mut child, Instant::now() + SYSTEMCTL_TIMEOUT);
         stop_child(child, mode.is_some());
         matches!(mode.as_deref(), Some("process" | "none"))
     }

@@ -14,7 +14,7 @@ use ptykeep_shared::sys::ProcessInfo;
 use crate::core::Whereabouts;
 use crate::tmux::{self, ListedPane};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TMUX_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One server's panes at one moment.
 pub struct Survey {
@@ -47,7 +47,7 @@ impl Survey {
         let failed = |why: &str| {
             Code::Unverifiable.error(format!("the tmux server at {} {why}. Nothing was imported", path.display()))
         };
-        let listing = tmux::list(&program, socket, PATIENCE).await.map_err(|why| failed(&why))?;
+        let listing = tmux::list(&program, socket, TMUX_TIMEOUT).await.map_err(|why| failed(&why))?;
         // In another pid namespace, its number means another process here or none.
         let process = ProcessInfo::of(listing.pid).filter(|info| info.name.contains("tmux") && !info.ended);
         let process =

@@ -116,10 +116,10 @@ impl Generation {
         let is_wanted = |path: &Path| number.is_none() || !path.exists();
         let install = |running: Option<File>, ours: PathBuf, to: PathBuf| -> anyhow::Result<()> {
             let from = running.as_ref().map_or(ours, crate::sys::path_of);
-            let draft = file::draft_of(&to);
+            let temporary = file::temporary_path(&to);
             file::make_folder(dir.path(), &generation.folder())?;
-            place(&from, &draft, None).inspect_err(|_| drop(fs::remove_file(&draft)))?;
-            Ok(fs::rename(draft, to)?)
+            place(&from, &temporary, None).inspect_err(|_| drop(fs::remove_file(&temporary)))?;
+            Ok(fs::rename(temporary, to)?)
         };
         if is_wanted(&generation.host()) {
             let running = dir.hosts().into_iter().find_map(|host| running_executable(&dir.host_lock(host)));
@@ -247,10 +247,10 @@ impl Generation {
         if same_file(other, &self.host()) {
             return Ok(());
         }
-        let draft = file::draft_of(&self.host());
-        let _ = fs::remove_file(&draft);
-        fs::hard_link(other, &draft)?;
-        fs::rename(draft, self.host())
+        let temporary = file::temporary_path(&self.host());
+        let _ = fs::remove_file(&temporary);
+        fs::hard_link(other, &temporary)?;
+        fs::rename(temporary, self.host())
     }
 
     /// Goes back to the previous host executable, if an upgrade has just replaced it. Gives a notice if it did.

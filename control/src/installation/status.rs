@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ptykeep_client::api::{Code, LogLine, Status};
+use ptykeep_client::api::{Code, LogLine, Status, WarningKind};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder};
 
@@ -18,11 +18,18 @@ pub fn has_dead_host(dir: &Dir) -> bool {
     dir.hosts().into_iter().any(|host| lock::holder(&dir.host_lock(host)) == Holder::Free)
 }
 
+/// The client library's status, and why control is not running if it is not.
 pub fn full_status(dir: &Dir) -> Status {
     let mut status = ptykeep_client::status(dir);
     if status.control.is_none() {
-        status.warnings.extend(fs::read_to_string(dir.stopped_mark()).ok().filter(|why| !why.is_empty()));
-        status.warnings.extend(Generation::current(dir).and_then(|current| current.release().notice));
+        if let Ok(why) = fs::read_to_string(dir.stopped_mark())
+            && !why.is_empty()
+        {
+            status.warn(WarningKind::Other.warning(why));
+        }
+        if let Some(notice) = Generation::current(dir).and_then(|current| current.release().notice) {
+            status.warn(WarningKind::RolledBack.warning(notice));
+        }
     }
     status
 }

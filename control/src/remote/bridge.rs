@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::near::{Destination, Prompts, SshLink, Succession, is_refusal};
+use super::near::{Destination, Prompts, SshLink, Succession};
 use super::purpose::{Purpose, refusal};
 use super::runtime::block_on;
 
@@ -85,8 +85,8 @@ impl Bridge {
             }
             None => fs::remove_file(&self.outage_file),
         };
-        if let Some(error) = &outage {
-            let is_refused = is_refusal(&error.message);
+        if outage.is_some() {
+            let is_refused = std::mem::take(&mut self.succession.was_refused);
             let is_unattended = self.prompts == Prompts::Never;
             self.retry_at = Instant::now() + if is_refused && is_unattended { PAUSE_WHEN_REFUSED } else { self.pause };
             self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);

@@ -25,7 +25,7 @@ use super::run;
 use super::runtime::block_on;
 
 /// A client that has gone must not stay a session's driver. A mere command's caller may be stopped for as long as it likes.
-const CLIENTS_PATIENCE: Duration = Duration::from_secs(30);
+const CLIENT_SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 /// For the daemons to take a client's last words.
 const PARTING: Duration = Duration::from_secs(2);
 
@@ -96,7 +96,7 @@ async fn carry() -> anyhow::Result<()> {
         // A purpose from a later release is refused by closing its channel.
         let (far, Ok(purpose)) = (Rc::clone(&far), serde_json::from_slice(purpose)) else { return };
         if !matches!(purpose, Purpose::Command(_)) {
-            mux.set_patience(CLIENTS_PATIENCE);
+            mux.set_silence_limit(CLIENT_SILENCE_TIMEOUT);
         }
         match purpose {
             Purpose::Command(command) => {

@@ -53,7 +53,7 @@ pub struct Mux {
     last_channel: Cell<u32>,
     /// Beats since anything was heard. Counting beats and not time lets this process be stopped without blaming the link.
     silent: Cell<u32>,
-    patience: Cell<Option<Duration>>,
+    silence_limit: Cell<Option<Duration>>,
 }
 
 pub struct Channel {
@@ -80,13 +80,13 @@ impl Mux {
                 let _ = output.write_all(&bytes).await;
             }
         });
-        let (channels, patience) = (RefCell::new(Some(HashMap::new())), Cell::new(None));
-        (Rc::new(Mux { frames, channels, last_channel: Cell::new(0), silent: Cell::new(0), patience }), writer)
+        let (channels, silence_limit) = (RefCell::new(Some(HashMap::new())), Cell::new(None));
+        (Rc::new(Mux { frames, channels, last_channel: Cell::new(0), silent: Cell::new(0), silence_limit }), writer)
     }
 
     /// Takes the link for broken once nothing has been heard for so long.
-    pub fn set_patience(&self, patience: Duration) {
-        self.patience.set(Some(patience));
+    pub fn set_silence_limit(&self, silence_limit: Duration) {
+        self.silence_limit.set(Some(silence_limit));
     }
 
     fn say(&self, kind: u8, id: u32, payload: &[u8]) {
@@ -134,7 +134,7 @@ impl Mux {
     async fn beat(&self) {
         let mut beats = tokio::time::interval(BEAT);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        while self.patience.get().is_none_or(|patience| BEAT * self.silent.get() <= patience) {
+        while self.silence_limit.get().is_none_or(|silence_limit| BEAT * self.silent.get() <= silence_limit) {
             beats.tick().await;
             self.silent.update(|beats| beats.saturating_add(1));
             self.say(PULSE, 0, &[]);

@@ -29,8 +29,8 @@ const REMOTE_COMMAND: &str = r#"exec sh -c 'IFS= read -r p; p=$(PATH=$PATH:$HOME
 const NOT_FOUND: i32 = 127;
 const SSH_FAILED: i32 = 255;
 /// For a login. A person gets as long as sshd gives them.
-const PATIENCE: Duration = Duration::from_secs(20);
-const PERSONS_PATIENCE: Duration = Duration::from_secs(120);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
+const INTERACTIVE_LOGIN_TIMEOUT: Duration = Duration::from_secs(120);
 /// For ssh to end and say why. A proxy that it has left running may hold its standard error open.
 const LAST_WORDS: Duration = Duration::from_millis(300);
 const LINES_KEPT: usize = 20;
@@ -58,6 +58,8 @@ pub struct Succession {
     agents: Vec<Bytes>,
     /// It fell silent. If it went through a shared connection, that is dead too and does not know it yet.
     was_silent: bool,
+    /// The last attempt to replace it failed because a key or a password was refused.
+    pub(super) was_refused: bool,
 }
 
 struct Ssh {
@@ -82,8 +84,9 @@ fn far_path(path: &std::path::Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| PathBuf::from(".").join(rest))
 }
 
-/// Whether ssh's words say that it, or the server, has refused the other's key.
-pub(super) fn is_refusal(said: &str) -> bool {
+/// Whether ssh's words say that it, or the server, has refused the other's key. ssh ends with 255 whatever went
+/// wrong, so only its words tell.
+fn is_refusal(said: &str) -> bool {
     ["Permission denied", "Host key verification"].iter().any(|words| said.contains(words))
 }
 
@@ -178,9 +181,9 @@ impl SshLink {
         let mut input = BufReader::with_capacity(64 << 10, input);
         let _ = output.write_all(&[bin.as_os_str().as_bytes(), b"\n"].concat()).await;
         let can_ask = prompts == Prompts::Allowed && std::fs::File::open("/dev/tty").is_ok();
-        let patience = if can_ask { PERSONS_PATIENCE } else { PATIENCE };
+        let limit = if can_ask { INTERACTIVE_LOGIN_TIMEOUT } else { LOGIN_TIMEOUT };
         let greeting = tokio::select! {
-            greeting = timeout(patience, Greeting::read(&mut input)) => greeting,
+            greeting = timeout(limit, Greeting::read(&mut input)) => greeting,
             never = ssh.echo(), if prompts == Prompts::Allowed => never,
         };
         let greeting = match greeting {
@@ -194,13 +197,14 @@ impl SshLink {
                     (_, said) if said.is_empty() => format!("its {} did not start", bin.display()),
                     (_, said) => format!("its {} did not start: {said}", bin.display()),
                 };
+                last.was_refused = is_refusal(&why);
                 // Perhaps only a shared connection can get in.
-                last.was_silent &= !is_refusal(&why);
+                last.was_silent &= !last.was_refused;
                 return Err(failed(&why));
             }
             Err(_) => {
                 last.was_silent = true;
-                return Err(failed(&format!("no answer in {} s", patience.as_secs())));
+                return Err(failed(&format!("no answer in {} s", limit.as_secs())));
             }
         };
         greeting.mismatch().map_or(Ok(()), |why| Err(failed(&why)))?;
@@ -223,9 +227,9 @@ impl SshLink {
         move |purpose| mux.open(&serde_json::to_vec(purpose).expect("a purpose is plain data"))
     }
 
-    /// Carries the channels until the link breaks, or has been silent for `patience`. Dropping it midway ends the link.
-    pub(super) async fn carry(&mut self, patience: Duration) -> io::Error {
-        self.mux.set_patience(patience);
+    /// Carries the channels until the link breaks, or has been silent for `silence_limit`. Dropping it midway ends the link.
+    pub(super) async fn carry(&mut self, silence_limit: Duration) -> io::Error {
+        self.mux.set_silence_limit(silence_limit);
         self.mux.run(&mut self.input, |_, _| ()).await
     }
 

@@ -20,7 +20,7 @@ const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 /// One byte, or none if a signal ended it.
 const STATUS: u8 = 3;
-const PATIENCE: Duration = Duration::from_secs(30);
+const COMMAND_SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Where a command's output goes.
 pub trait Output {
@@ -108,7 +108,7 @@ impl SshLink {
         let (channel, name) = (self.opener()(&Purpose::Command(command)), self.name.clone());
         let mut why = format!("ptykeep on {name} was killed");
         let carried = async {
-            let error = self.carry(PATIENCE).await;
+            let error = self.carry(COMMAND_SILENCE_TIMEOUT).await;
             why = self.explain(&error).await;
             // What has arrived is still to be printed, and the status may be among it.
             self.abandon(&error, &mut Succession::default());

@@ -10,10 +10,10 @@ use ptykeep_shared::step;
 
 use rustix::fs::StatVfs;
 
-use crate::file::draft_of;
+use crate::file::temporary_path;
 
 /// A killed process can hold sled's lock for a moment after it has lost ours.
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const DATABASE_LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// sled puts a value of more than this in a file of its own.
 const LARGE_WRITE: usize = 16 << 10;
@@ -75,9 +75,10 @@ fn close_failed(sled: sled::Db) {
 
 fn open(path: &Path) -> io::Result<Database> {
     let config = sled::Config::new().path(path).cache_capacity(256 << 10).flush_every_ms(None).segment_size(128 << 10);
-    let deadline = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + DATABASE_LOCK_TIMEOUT;
     loop {
         match config.open() {
+            // sled gives this failure no kind of its own.
             Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
                 if Instant::now() > deadline {
                     return Err(io::Error::new(io::ErrorKind::ResourceBusy, "another process has it open"));
@@ -139,13 +140,13 @@ pub fn check(path: &Path) -> Verdict {
 
 /// Removes what a rebuild of the database at `path` makes on its way.
 pub fn remove_spares(path: &Path) {
-    let _ = (fs::remove_dir_all(draft_of(path)), fs::remove_dir_all(path.with_added_extension("old")));
+    let _ = (fs::remove_dir_all(temporary_path(path)), fs::remove_dir_all(path.with_added_extension("old")));
 }
 
 /// Writes a database of these contents beside the one at `path`, which it does not touch.
-pub fn write_draft(path: &Path, contents: &Contents) -> io::Result<()> {
+pub fn write_temporary(path: &Path, contents: &Contents) -> io::Result<()> {
     remove_spares(path);
-    write_new(&draft_of(path), contents).map(drop)
+    write_new(&temporary_path(path), contents).map(drop)
 }
 
 /// Writes and syncs a database of these contents where there is none. A failure leaves nothing there.
@@ -158,13 +159,13 @@ pub fn write_new(path: &Path, contents: &Contents) -> io::Result<Database> {
     written.inspect_err(|_| drop(fs::remove_dir_all(path)))
 }
 
-/// Puts that draft in the place of a database that is closed.
+/// Puts that temporary database in the place of a database that is closed.
 pub fn swap(path: &Path) -> io::Result<Database> {
     step!("rebuild-written");
     // One of the two is whole at any moment.
     fs::rename(path, path.with_added_extension("old"))?;
     step!("rebuild-old-aside");
-    fs::rename(draft_of(path), path)?;
+    fs::rename(temporary_path(path), path)?;
     step!("rebuild-swapped");
     remove_spares(path);
     open(path)
@@ -173,7 +174,7 @@ pub fn swap(path: &Path) -> io::Result<Database> {
 /// Replaces whatever is at `path` with a database of these contents, once that has been written whole.
 pub fn rebuild(path: &Path, contents: &Contents) -> io::Result<Database> {
     if path.exists() {
-        return write_draft(path, contents).and_then(|()| swap(path));
+        return write_temporary(path, contents).and_then(|()| swap(path));
     }
     let mut database = open(path)?;
     database.write(contents, contents.records().keys())?;

@@ -220,7 +220,7 @@ impl Store {
             && Usage::of_folder(&self.folder) > times * contents as u64 + slack;
         // Without room for a second copy, the one that works stays open.
         let path = self.folder.join("db");
-        if !is_due || database::write_draft(&path, &self.contents).is_err() {
+        if !is_due || database::write_temporary(&path, &self.contents).is_err() {
             return false;
         }
         self.use_draft();

@@ -14,7 +14,7 @@ use ptykeep_shared::ids::ClientId;
 use super::database::Database;
 use super::{Residue, Sizes, Store, backup, database, scrub};
 use crate::core::Core;
-use crate::file::draft_of;
+use crate::file::temporary_path;
 use crate::time::Now;
 
 /// Without a stamp, nothing says how many events were lost, and no `seq` may be used twice.
@@ -61,7 +61,7 @@ fn read_in_memory(path: &Path) -> io::Result<Result<Found, Unusable>> {
 fn read_with_care(folder: &Path) -> anyhow::Result<Result<Found, Unusable>> {
     let (path, opening) = (folder.join("db"), folder.join("opening"));
     // A rebuild may have been cut short just before its last step.
-    if !path.exists() && fs::rename(draft_of(&path), &path).is_err() {
+    if !path.exists() && fs::rename(temporary_path(&path), &path).is_err() {
         return Ok(Err(Unusable::Damaged("it is missing".to_owned())));
     }
     if opening.exists() {

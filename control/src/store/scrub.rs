@@ -11,7 +11,7 @@ use ptykeep_migration::store::Contents;
 use serde_json::Value;
 
 use super::database::{self, Database};
-use crate::file::draft_of;
+use crate::file::temporary_path;
 
 /// This file in the store's folder says that the database has no residue. So a crash forgets no scrub.
 pub const MARK: &str = "scrubbed";
@@ -88,18 +88,18 @@ impl Residue {
         Scrub { path: new_database(&self.folder), contents: contents.clone(), done }
     }
 
-    /// Brings the new database up to date, and makes it the draft of the one in use. Gives whether there is that draft.
+    /// Brings the new database up to date, and makes it the temporary database of the one in use. Gives whether there is that temporary database.
     pub fn finish_scrub(&mut self, contents: &Contents) -> bool {
         let Some((database, changed)) = self.scrub.take() else { return false };
         let (path, in_use) = (new_database(&self.folder), self.folder.join("db"));
         let is_written: bool = database.try_recv().is_ok_and(|mut new| new.write(contents, changed.iter()).is_ok());
         database::remove_spares(&in_use);
-        let is_draft: bool = is_written && fs::rename(&path, draft_of(&in_use)).is_ok();
-        if !is_draft {
+        let is_ready: bool = is_written && fs::rename(&path, temporary_path(&in_use)).is_ok();
+        if !is_ready {
             self.is_there = true;
             let _ = fs::remove_dir_all(path);
         }
-        is_draft
+        is_ready
     }
 
     pub fn abandon_scrub(&mut self) {

@@ -65,6 +65,15 @@ pub struct Status {
     pub typed_warnings: Vec<Warning>,
 }
 
+impl Status {
+    /// Adds a warning to both lists.
+    #[doc(hidden)]
+    pub fn warn(&mut self, warning: Warning) {
+        self.warnings.push(warning.message.clone());
+        self.typed_warnings.push(warning);
+    }
+}
+
 /// The control daemon.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

@@ -25,6 +25,8 @@ pub enum WarningKind {
     Unprotected,
     /// A host does not answer.
     HostSilent,
+    /// A host is on another machine that shares the directory.
+    HostElsewhere,
     /// Control does not answer.
     ControlSilent,
     /// Two processes have no protocol version in common.
@@ -46,6 +48,14 @@ pub struct Warning {
     /// The host that it is about, if it is about one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<HostId>,
+}
+
+impl Warning {
+    /// The same warning, about this host.
+    #[doc(hidden)]
+    pub fn about(self, host: HostId) -> Warning {
+        Warning { host: Some(host), ..self }
+    }
 }
 
 impl WarningKind {

@@ -23,9 +23,9 @@ const SANDBOX_REMEDY: &str = ". A sandbox keeps this command from ptykeep, so as
     ~/.codex/rules/ptykeep.rules";
 
 /// Longer than any request takes that does not wait for a program; a kill takes up to four seconds.
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// No terminal's question waits for longer, so that the caller can go on reading its keyboard.
-const CONTROL_PATIENCE: Duration = Duration::from_secs(1);
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(1);
 const SLOW_ANSWER: Duration = Duration::from_secs(30);
 const MAY_BE_DONE: &str = "the request may still be carried out";
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
@@ -174,8 +174,8 @@ impl Attempts {
     /// For a terminal's question. An absent control shows at once, but a large answer may cross a link slowly.
     pub fn for_question(access: &Access) -> Attempts {
         let now = Instant::now();
-        let answer_by = Some(now + if access.is_remote() { SLOW_ANSWER } else { CONTROL_PATIENCE });
-        Attempts { answer_by, ..Attempts::new(Need::Reconnect, Some(now + CONTROL_PATIENCE)) }
+        let answer_by = Some(now + if access.is_remote() { SLOW_ANSWER } else { QUESTION_TIMEOUT });
+        Attempts { answer_by, ..Attempts::new(Need::Reconnect, Some(now + QUESTION_TIMEOUT)) }
     }
 
     /// Takes what became of an attempt, and gives the request's result if that settles it.
@@ -187,7 +187,7 @@ impl Attempts {
             Outcome::Unreached(error) if self.need == Need::Command && !self.was_lost => return Some(Err(error)),
             Outcome::Unreached(error) => {
                 let since = self.unreached.as_ref().map_or_else(Instant::now, |(since, _)| *since);
-                if self.need == Need::Command && since.elapsed() > PATIENCE {
+                if self.need == Need::Command && since.elapsed() > REQUEST_TIMEOUT {
                     return Some(Err(Code::OutcomeUnknown.error(format!("{error}; {MAY_BE_DONE}"))));
                 }
                 self.unreached = Some((since, error));
@@ -210,7 +210,7 @@ impl Attempts {
     }
 }
 
-/// What it means that [`PATIENCE`] has run out.
+/// What it means that [`REQUEST_TIMEOUT`] has run out.
 pub fn given_up(error: Error, kind: Kind) -> Error {
     match error.code {
         Code::Timeout if kind == Kind::Reads => Code::Unverifiable.error(error),

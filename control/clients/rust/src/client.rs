@@ -8,7 +8,7 @@ use ptykeep_api::{Error, Method};
 use ptykeep_shared::dir::Dir;
 use serde::de::DeserializeOwned;
 
-use crate::access::{self, Access, Attempts, Dialled, Need, PATIENCE};
+use crate::access::{self, Access, Attempts, Dialled, Need, REQUEST_TIMEOUT};
 use crate::connection::{Connection, Outcome};
 use crate::rpc::Request;
 use crate::ssh::{Bridge, Ssh};
@@ -59,7 +59,8 @@ impl Client {
 
     /// Likewise, and reads the result as another type: a part of it, or its raw JSON.
     pub fn call_as<R: DeserializeOwned, M: Method>(&mut self, params: &M) -> Result<R, Error> {
-        let reply = self.send(&Request::new(params), Attempts::new(Need::Command, Some(Instant::now() + PATIENCE)));
+        let reply =
+            self.send(&Request::new(params), Attempts::new(Need::Command, Some(Instant::now() + REQUEST_TIMEOUT)));
         reply.map_err(|error| access::given_up(error, M::KIND))
     }
 

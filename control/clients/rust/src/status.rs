@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ptykeep_api::{ControlStatus, GetStatus, HostStatus, Status};
+use ptykeep_api::{Code, ControlStatus, GetStatus, HostStatus, Status, Warning, WarningKind};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::HostId;
 use ptykeep_shared::lock::{self, Holder};
@@ -17,16 +17,19 @@ use crate::connection::{Connection, Outcome, wait_for};
 use crate::rpc::Request;
 
 /// Control itself waits two seconds for a silent host.
-const CONTROL_PATIENCE: Duration = Duration::from_millis(2800);
-const HOST_PATIENCE: Duration = Duration::from_secs(1);
+const STATUS_TIMEOUT: Duration = Duration::from_millis(2800);
+const WELCOME_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Asks control; if it does not answer, asks the hosts and the daemons' locks.
 pub fn status(dir: &Dir) -> Status {
-    let mut warnings: Vec<String> = Vec::new();
+    let mut refusal: Option<Warning> = None;
     let request = Request::new(&GetStatus::default());
-    match Connection::open(dir).map(|mut control| control.call(&request, Some(Instant::now() + CONTROL_PATIENCE))) {
+    match Connection::open(dir).map(|mut control| control.call(&request, Some(Instant::now() + STATUS_TIMEOUT))) {
         Ok(Outcome::Answered(Ok(status))) => return status,
-        Ok(Outcome::Answered(Err(error))) => warnings.push(error.message),
+        Ok(Outcome::Answered(Err(error))) => {
+            let kind = if error.code == Code::Unsupported { WarningKind::Incompatible } else { WarningKind::Other };
+            refusal = Some(kind.warning(error.message));
+        }
         _ => {}
     }
     let control = signature(&dir.control_lock()).map(|(pid, version)| {
@@ -34,13 +37,15 @@ pub fn status(dir: &Dir) -> Status {
         (control.pid, control.version) = (pid, version);
         control
     });
-    if control.is_some() && warnings.is_empty() {
-        warnings.push("control runs, but does not answer".to_owned());
-    }
     let mut hosts: Vec<HostStatus> = dir.hosts().into_iter().filter_map(|host| host_status(dir, host)).collect();
     hosts.sort_by_cached_key(|host| host.pid.and_then(ProcessInfo::of).map(|info| (info.id.started, info.id.pid)));
     let mut status = Status::default();
-    (status.control, status.hosts, status.warnings) = (control, hosts, warnings);
+    if let Some(refusal) = refusal {
+        status.warn(refusal);
+    } else if control.is_some() {
+        status.warn(WarningKind::ControlSilent.warning("control runs, but does not answer"));
+    }
+    (status.control, status.hosts) = (control, hosts);
     status
 }
 
@@ -62,7 +67,7 @@ fn host_status(dir: &Dir, incarnation: HostId) -> Option<HostStatus> {
 }
 
 fn greet(dir: &Dir, host: HostId) -> Option<Welcome> {
-    let deadline = Instant::now() + HOST_PATIENCE;
+    let deadline = Instant::now() + WELCOME_TIMEOUT;
     let mut channel = Channel::new(socket::connect(&dir.host_socket(host)).ok()?);
     Hello::new(Role::Client).encode(&mut channel.outbox);
     channel.flush().ok()?;

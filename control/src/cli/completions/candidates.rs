@@ -13,7 +13,7 @@ use ptykeep_shared::dir::Dir;
 use crate::cli::grammar::Cli;
 
 /// Somebody is waiting at a prompt.
-const PATIENCE: Duration = Duration::from_secs(1);
+const COMPLETION_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Candidate {
     pub word: String,
@@ -45,7 +45,7 @@ fn candidate(word: impl ToString, about: Option<impl ToString>) -> Candidate {
 fn sessions(dir: &Dir) -> Vec<Session> {
     let mut client = Client::with_starter(dir.clone(), |_, _| Err(Code::NotFound.error("control does not run")));
     let all = List { all: true, ..List::default() };
-    client.call_until(&all, Need::Command, Some(Instant::now() + PATIENCE)).unwrap_or_default()
+    client.call_until(&all, Need::Command, Some(Instant::now() + COMPLETION_TIMEOUT)).unwrap_or_default()
 }
 
 impl<'a> Place<'a> {

@@ -64,16 +64,36 @@ impl Daemon {
     }
 
     fn status(&self) -> Status {
-        let (mut warnings, unprotected) = (self.warnings.clone(), self.unprotected(None));
-        warnings.extend(self.generation.release().notice);
-        warnings.extend(self.store.failure.clone());
-        warnings.extend(self.terminals.values().find_map(|terminal| terminal.history.failure.clone()));
-        warnings.extend(self.terminals.values().find_map(|terminal| terminal.too_new.clone()));
-        warnings.extend(unprotected.iter().map(|why| format!("a crash of the host would not be survived: {why}")));
+        use api::WarningKind as Kind;
+        let (mut warnings, unprotected) = (Vec::<api::Warning>::new(), self.unprotected(None));
+        for message in &self.warnings {
+            let kind =
+                if message.starts_with("the store was damaged") { Kind::StoreRecovered } else { Kind::BadConfig };
+            warnings.push(kind.warning(message));
+        }
+        warnings.extend(self.generation.release().notice.map(|it| Kind::RolledBack.warning(it)));
+        warnings.extend(self.store.failure.as_ref().map(|it| Kind::WritesFail.warning(it)));
+        warnings.extend(self.terminals.values().find_map(|terminal| {
+            let failure = terminal.history.failure.as_ref()?;
+            Some(if terminal.history.refusal().is_some() { Kind::TooNew } else { Kind::WritesFail }.warning(failure))
+        }));
+        warnings.extend(
+            self.terminals.values().find_map(|terminal| Some(Kind::TooNew.warning(terminal.too_new.as_ref()?))),
+        );
+        if let Some(why) = &unprotected {
+            warnings.push(Kind::Unprotected.warning(format!("a crash of the host would not be survived: {why}")));
+        }
         let mut hosts: Vec<HostStatus> = Vec::new();
         for host in self.core.hosts() {
             if let Some(Contact::Silent { why, .. }) = self.core.contact(host.id) {
-                warnings.push(format!("the host {} {why}", host.id));
+                let kind = if !self.core.is_this_boot(&host.boot) {
+                    Kind::HostElsewhere
+                } else if why.starts_with("cannot be talked to") {
+                    Kind::Incompatible
+                } else {
+                    Kind::HostSilent
+                };
+                warnings.push(kind.warning(format!("the host {} {why}", host.id)).about(host.id));
             }
             let by_lock =
                 || if let Holder::Alive(pid) = lock::holder(&self.dir.host_lock(host.id)) { pid } else { None };
@@ -90,7 +110,13 @@ impl Daemon {
             version: Some(crate::version().to_owned()),
             answering: true,
         };
-        Status { control: Some(control), hosts, protected: unprotected.is_none(), warnings, typed_warnings: Vec::new() }
+        Status {
+            control: Some(control),
+            hosts,
+            protected: unprotected.is_none(),
+            warnings: warnings.iter().map(|it| it.message.clone()).collect(),
+            typed_warnings: warnings,
+        }
     }
 }
 
@@ -98,7 +124,9 @@ pub async fn status(handle: &Handle, _: api::GetStatus, _: Key<'_>) -> Result<St
     handle.verify_all().await;
     let full = handle.get().check_disk().err();
     let mut status = handle.get().status();
-    status.warnings.extend(full.map(|error| error.message));
+    if let Some(error) = full {
+        status.warn(api::WarningKind::DiskFull.warning(error.message));
+    }
     Ok(status)
 }
 

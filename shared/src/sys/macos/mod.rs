@@ -53,9 +53,9 @@ pub fn boot_id() -> Option<String> {
 }
 
 pub(crate) fn machine_id() -> Vec<u8> {
-    let (mut id, patience) = ([0; 16], libc::timespec { tv_sec: 5, tv_nsec: 0 });
+    let (mut id, timeout) = ([0; 16], libc::timespec { tv_sec: 5, tv_nsec: 0 });
     // SAFETY: the call fills 16 bytes, and reads the time.
-    if unsafe { libc::gethostuuid(id.as_mut_ptr(), &patience) } == 0 { id.into() } else { Vec::new() }
+    if unsafe { libc::gethostuuid(id.as_mut_ptr(), &timeout) } == 0 { id.into() } else { Vec::new() }
 }
 
 /// A file without a name, for as long as somebody has it open. `shm_open` would give one that cannot be read or written.

@@ -52,9 +52,9 @@ const MAX_CSI: usize = 256;
 /// Likewise, with room for a clipboard.
 const MAX_STRING: usize = 256 * 1024;
 /// For what may be a whole key: Escape, or Alt and a bracket.
-const KEY_PATIENCE: Duration = Duration::from_millis(5);
+const KEY_TIMEOUT: Duration = Duration::from_millis(5);
 /// For what no key sends by itself, so that only a slow link can have cut it.
-const SEQUENCE_PATIENCE: Duration = Duration::from_secs(1);
+const SEQUENCE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct InputSplitter {
@@ -142,7 +142,7 @@ impl InputSplitter {
     }
 
     pub(super) fn patience(&self) -> Duration {
-        if self.flushed == 0 && self.prefix.len() > 2 { SEQUENCE_PATIENCE } else { KEY_PATIENCE }
+        if self.flushed == 0 && self.prefix.len() > 2 { SEQUENCE_TIMEOUT } else { KEY_TIMEOUT }
     }
 
     pub(super) fn flush(&mut self, mut each: impl FnMut(Input<'_>)) {

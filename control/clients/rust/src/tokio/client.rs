@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::readiness::{Readiness, sleep_until};
-use crate::access::{self, Access, Attempts, Dialled, Need, PATIENCE};
+use crate::access::{self, Access, Attempts, Dialled, Need, REQUEST_TIMEOUT};
 use crate::connection::{Connection, Outcome};
 use crate::rpc::Request;
 
@@ -54,7 +54,7 @@ impl Client {
 
     /// Calls a method that does not wait for a program, and starts control if it has to. It gives up after 15 s.
     pub async fn call<M: Method>(&self, params: &M) -> Result<M::Reply, Error> {
-        let reply = self.call_until(params, Need::Command, Some(Instant::now() + PATIENCE)).await;
+        let reply = self.call_until(params, Need::Command, Some(Instant::now() + REQUEST_TIMEOUT)).await;
         reply.map_err(|error| access::given_up(error, M::KIND))
     }
 

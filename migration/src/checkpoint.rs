@@ -53,7 +53,10 @@ pub fn encode(summary: &Summary, size: Size, snapshot: &[u8]) -> Vec<u8> {
 fn head(bytes: &[u8]) -> Option<(Head, &[u8])> {
     let (sum, rest) = bytes.strip_prefix(&TAG.bytes())?.split_at_checked(8)?;
     let (json, rest) = rest.split_at(rest.iter().position(|&byte| byte == b'\n')?);
-    Some((serde_json::from_slice(json).ok().filter(|_| sum == checksum(json).as_bytes())?, &rest[1..]))
+    if sum != checksum(json).as_bytes() {
+        return None;
+    }
+    Some((serde_json::from_slice(json).ok()?, &rest[1..]))
 }
 
 /// Reads a checkpoint's start alone, up to the end of its line.

@@ -24,7 +24,9 @@ pub fn encode(record: &SessionRecord) -> Vec<u8> {
     }
     let record = &mut note.session;
     (record.run.command, record.run.env, record.labels, record.dropped) = Default::default();
-    record.activity.iter_mut().for_each(|activity| activity.program.retain(|id, _| id.is_empty()));
+    if let Some(activity) = &mut record.activity {
+        activity.program.retain(|id, _| id.is_empty());
+    }
     record.views.values_mut().for_each(|view| view.data = Default::default());
     serde_json::to_vec(&note).unwrap_or_default()
 }

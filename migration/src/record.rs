@@ -325,11 +325,11 @@ pub struct SendRecord {
     pub incarnation: Incarnation,
     /// The output offset before it.
     pub offset: Offset,
-    /// The modes that it was encoded for, so that a repeat gives the same bytes.
+    /// Whether it was encoded for bracketed paste. The modes are stored so that a repeat gives the same bytes.
     pub bracketed_paste: bool,
-    /// Likewise.
+    /// Whether it was encoded for application cursor keys.
     pub application_cursor: bool,
-    /// Likewise.
+    /// The kitty keyboard flags that it was encoded for.
     pub kitty_flags: u8,
     /// Its length as encoded.
     pub length: u64,

@@ -94,7 +94,7 @@ impl Host {
             capacity: session_capacity(raise_descriptor_limit()),
             control: None,
             // Control may have died while this process was between builds.
-            revive_at: Some(now + 2000).filter(|_| !revive.is_empty()),
+            revive_at: if revive.is_empty() { None } else { Some(now + 2000) },
             revive,
             retiring: false,
         };

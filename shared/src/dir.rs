@@ -79,7 +79,8 @@ impl Dir {
 
     /// config.toml. Sessions always see `PTYKEEP_DIR`, so the default directory named that way is still the default.
     pub fn config(&self) -> PathBuf {
-        let user = user_dir("XDG_CONFIG_HOME", ".config").filter(|_| default_path().as_ref() == Some(&self.0));
+        let is_default = default_path().as_ref() == Some(&self.0);
+        let user = if is_default { user_dir("XDG_CONFIG_HOME", ".config") } else { None };
         user.as_ref().unwrap_or(&self.0).join("config.toml")
     }
 

@@ -131,7 +131,10 @@ fn split_opening<'a>(paint: &'a str, start: &str, end: &str) -> (&'a str, &'a st
 /// Removes `ending` from the end of `paint` if `opening` would only bring back what it ends. `start` is how sequences
 /// of their kind begin.
 fn cancel_ending(paint: &mut String, ending: &str, opening: &str, start: &str) -> bool {
-    let Some(before) = paint.strip_suffix(ending).filter(|_| !opening.is_empty()) else { return false };
+    if opening.is_empty() {
+        return false;
+    }
+    let Some(before) = paint.strip_suffix(ending) else { return false };
     let mut sequences = memchr::memrchr_iter(0x1b, before.as_bytes()).map(|index| &before[index..]);
     let cancels: bool = sequences.find(|rest| rest.starts_with(start)).is_some_and(|rest| rest.starts_with(opening));
     if cancels {

@@ -33,7 +33,7 @@ pub(super) fn encode(mut cells: &[Cell]) -> String {
         if !cell.prompt_marks.is_empty() {
             cell.prompt_marks.write(&mut paint);
         }
-        let link = cell.link().filter(|_| paint.len() < MAX_LINKED_BYTES);
+        let link = if paint.len() < MAX_LINKED_BYTES { cell.link() } else { None };
         if link != open_link {
             open_link = link;
             match link {

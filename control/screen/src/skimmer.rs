@@ -30,7 +30,7 @@ pub enum Notice {
     },
     /// The program has turned focus reports on, with a sequence that ends at this offset.
     FocusReports(u64),
-    /// Likewise for size reports.
+    /// The program has turned size reports on, with a sequence that ends at this offset.
     SizeReports(u64),
     /// The URL of OSC 7.
     Directory(Vec<u8>),

@@ -23,7 +23,7 @@ impl Terminal {
         self.title.write(out);
         self.window.write(out)?;
 
-        let history = self.scrollback.pieces().filter(|_| scrollback).map(|(_, piece)| piece);
+        let history = scrollback.then(|| self.scrollback.pieces()).into_iter().flatten().map(|(_, piece)| piece);
         self.paint(history, self.covered.as_ref().unwrap_or(&self.page), out);
         self.write_tab_stops(out)?;
         primary_keyboard.write(out)?;

@@ -7,10 +7,12 @@ use super::terminal::Terminal;
 /// See [`Screen::text`](crate::Screen::text).
 pub(super) fn text(terminal: &Terminal, scrollback: bool, ansi: bool) -> String {
     let mut text = String::new();
-    for (_, piece) in terminal.scrollback.pieces().filter(|_| scrollback) {
-        for row in piece.clone().into_rows(terminal.cols()) {
-            row.write_text(ansi, &mut text);
-            end_line(&mut text);
+    if scrollback {
+        for (_, piece) in terminal.scrollback.pieces() {
+            for row in piece.clone().into_rows(terminal.cols()) {
+                row.write_text(ansi, &mut text);
+                end_line(&mut text);
+            }
         }
     }
     for line in visible_lines(terminal) {

@@ -60,11 +60,14 @@ pub fn run(context: &mut Context, wanted: Option<String>, direction: Direction, 
             Code::BadInput.error(format!("cannot change {}, because {why}. Nothing was changed", path.display()))
         })?;
         let changed = edit != Edit::Keep;
-        let note = setup.note.clone().filter(|_| changed && direction == Direction::Add);
+        let note = if changed && direction == Direction::Add { setup.note.clone() } else { None };
         edits.push((Outcome { kind: name.clone(), file: path.display().to_string(), changed, note }, path, edit));
     }
-    for (_, path, edit) in edits.iter().filter(|_| !dry_run) {
-        edit.apply(path).map_err(|error| Code::Failed.error(format!("cannot write {}: {error}", path.display())))?;
+    if !dry_run {
+        for (_, path, edit) in &edits {
+            edit.apply(path)
+                .map_err(|error| Code::Failed.error(format!("cannot write {}: {error}", path.display())))?;
+        }
     }
     let outcomes: Vec<Outcome> = edits.into_iter().map(|(outcome, ..)| outcome).collect();
     context.print(&outcomes, |outcomes| match &outcomes[..] {

@@ -76,7 +76,7 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
     }
     let request = api::Attach {
         which: args.which.into(),
-        open: Some(launch).filter(|_| !args.no_create && !args.read_only),
+        open: if args.no_create || args.read_only { None } else { Some(launch) },
         client: ClientId::random(),
         read_only: args.read_only || !has_keyboard,
         size: tty::size(),
@@ -175,7 +175,9 @@ fn rows() -> u16 {
 impl Attached {
     fn run(&mut self) -> Result<Ending, Error> {
         // The window may have changed before its signal was caught.
-        tty::size().into_iter().for_each(|size| self.terminal.resize(size));
+        if let Some(size) = tty::size() {
+            self.terminal.resize(size);
+        }
         self.show()?;
         loop {
             if let Some(ending) = self.ending.take() {
@@ -204,8 +206,12 @@ impl Attached {
         // A signal that is handled as the poll returns came before these keys, and its new size has to as well.
         if signalled || self.signals.have_come() {
             self.ending = self.signals.take().map(Ending::Signalled).or(self.ending.take());
-            self.raw.iter().for_each(Raw::apply);
-            tty::size().into_iter().for_each(|size| self.terminal.resize(size));
+            if let Some(raw) = &self.raw {
+                raw.apply();
+            }
+            if let Some(size) = tty::size() {
+                self.terminal.resize(size);
+            }
         }
         if typed {
             self.read_input()?;
@@ -255,16 +261,19 @@ impl Attached {
         if !learnt.is_empty() {
             self.terminal.client().post(&api::SetColors { which: which(), colors: learnt });
         }
-        let Some(client) = self.piped.as_mut().filter(|_| !piped.is_empty()) else { return Ok(()) };
+        if piped.is_empty() {
+            return Ok(());
+        }
+        let Some(client) = self.piped.as_mut() else { return Ok(()) };
         let send = api::Send::new(which()).text(Bytes(piped));
         // As with any pipe, the program may take as long as it likes to read.
         loop {
             let Err(error) = client.call_until(&send, Need::Command, None) else { return Ok(()) };
             // Nothing was sent, so it can be sent again.
-            let why = client.outage().filter(|_| error.code == api::Code::Unverifiable);
-            match self.outage.as_mut().filter(|_| why.is_some()) {
-                Some(outage) => outage.note(why).map_err(|why| unverifiable(&why))?,
-                None => return if error.code == api::Code::Ended { Ok(()) } else { Err(error) },
+            let why = if error.code == api::Code::Unverifiable { client.outage() } else { None };
+            match &mut self.outage {
+                Some(outage) if why.is_some() => outage.note(why).map_err(|why| unverifiable(&why))?,
+                _ => return if error.code == api::Code::Ended { Ok(()) } else { Err(error) },
             }
             std::thread::sleep(PARTING);
         }
@@ -299,7 +308,9 @@ impl Attached {
         self.relay.own_replies(|sequence, bytes| self.terminal.reply(sequence, bytes));
         self.terminal.flush();
         let mut given_up = Ok(());
-        if let Some(outage) = self.outage.as_mut().filter(|_| !is_parting) {
+        if let Some(outage) = self.outage.as_mut()
+            && !is_parting
+        {
             let is_through = self.terminal.is_connected() || self.ending.is_some();
             let why = if is_through { None } else { self.terminal.client().outage() };
             given_up = outage.note(why).map_err(|why| unverifiable(&why));

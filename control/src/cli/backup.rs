@@ -46,6 +46,10 @@ pub fn backup(context: &mut Context, BackupArgs { file, load, force }: BackupArg
     } else {
         context.client.call_until(&SaveBackup { path: path.into(), force }, Need::Command, None)?
     };
-    backup.warnings.iter().filter(|_| !context.json).for_each(|warning| warn(printable(warning)));
+    if !context.json {
+        for warning in &backup.warnings {
+            warn(printable(warning));
+        }
+    }
     context.print(&backup, |backup| in_words(backup, load))
 }

@@ -53,7 +53,8 @@ pub fn events(context: &mut Context, args: EventsArgs) -> anyhow::Result<()> {
     let EventsArgs { session, types, since, app, follow } = args;
     let mut request = ListEvents { since: since.unwrap_or(0), app, session: session.clone(), types, wait: false };
     let mut piece = context.client.call(&request)?;
-    if let Some(target) = session.as_ref().filter(|_| piece.events.is_empty())
+    if let Some(target) = session.as_ref()
+        && piece.events.is_empty()
         && !is_known(context, target)?
     {
         let unknown = format!("no session is {:?}, and none was as far as the event log goes back", target.to_string());
@@ -137,7 +138,10 @@ fn details(event: &Event) -> String {
 
 /// `with_id` tells apart the sessions that have had one name.
 fn line(event: &Event, with_id: bool) -> String {
-    let id = event.session.filter(|_| with_id).map(|id| format!(" ({id})")).unwrap_or_default();
+    let id = match event.session {
+        Some(id) if with_id => format!(" ({id})"),
+        _ => String::new(),
+    };
     let subject = event.name.as_ref().map(|name| format!("{name}{id}"));
     let subject = subject.or_else(|| event.app.as_ref().map(|app| format!("the app {app}")));
     let about =

@@ -35,7 +35,10 @@ impl LaunchArgs {
                 let here =
                     here().ok_or_else(|| Code::BadInput.error(format!("bad --cwd {cwd:?}: this directory is gone")))?;
                 // The caller's shell could not expand this machine's home, which is where a link begins.
-                let cwd = here.join(cwd.strip_prefix("~").ok().filter(|_| LINKED.get().is_some()).unwrap_or(&cwd));
+                let cwd = match cwd.strip_prefix("~") {
+                    Ok(rest) if LINKED.get().is_some() => here.join(rest),
+                    _ => here.join(&cwd),
+                };
                 Some(as_cd_would(&cwd))
             }
             cwd => cwd.or_else(here),

@@ -55,7 +55,10 @@ impl Outage {
         let since = self.down.take().map_or_else(Instant::now, |(since, _)| since);
         self.down = why.map(|why| (since, why));
         let is_hopeless = !self.has_keyboard && since.elapsed() > UNATTENDED_OUTAGE_TIMEOUT;
-        self.why().filter(|_| is_hopeless).map_or(Ok(()), |why| Err(why.to_owned()))
+        match self.why() {
+            Some(why) if is_hopeless => Err(why.to_owned()),
+            _ => Ok(()),
+        }
     }
 
     /// Gives the last bytes that the terminal is owed.
@@ -83,7 +86,9 @@ impl Outage {
             return;
         }
         let erased = self.erase();
-        self.screen.iter_mut().for_each(|screen| screen.feed(out));
+        if let Some(screen) = &mut self.screen {
+            screen.feed(out);
+        }
         out.splice(..0, erased);
         out.extend(words.iter().flat_map(|words| format!("{ENTER}\x1b[7m{words}{LEAVE}").into_bytes()));
         self.drawn = words;

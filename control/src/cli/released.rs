@@ -18,8 +18,8 @@ fn offers(command: &Command, path: &str, lines: &mut BTreeSet<String>) {
         for name in names {
             let takes_value = arg.get_action().takes_values();
             lines.insert(format!("{path} {name}{}", if takes_value && !arg.is_positional() { "=" } else { "" }));
-            let values = arg.get_possible_values().into_iter().filter(|_| takes_value);
-            lines.extend(values.map(|value| format!("{path} {name}={}", value.get_name())));
+            let values = if takes_value { arg.get_possible_values() } else { Vec::new() };
+            lines.extend(values.iter().map(|value| format!("{path} {name}={}", value.get_name())));
             lines.extend(arg.is_required_set().then(|| format!("{path} requires {name}")));
         }
     }

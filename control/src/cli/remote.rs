@@ -26,7 +26,9 @@ fn leading(mut args: impl Iterator<Item = OsString>) -> Vec<String> {
     let (mut names, mut root): (Vec<String>, clap::Command) = (Vec::new(), Cli::command());
     root.build();
     let mut command = &root;
-    while let Some(word) = args.next().filter(|_| command.has_subcommands()) {
+    while let Some(word) = args.next()
+        && command.has_subcommands()
+    {
         match word.to_str().unwrap_or_default() {
             "--ssh" => names.extend(args.next().and_then(|name| name.into_string().ok())),
             "--remote-bin" | "--remote-dir" => drop(args.next()),

@@ -51,14 +51,18 @@ pub fn restore(context: &mut Context, args: RestoreArgs) -> anyhow::Result<u8> {
     let wants_bar = !dry_run && std::io::stderr().is_terminal();
     let bar = wants_bar.then(|| show_progress(context.client.clone(), &request)).transpose()?;
     let lines = context.client.call_until(&request, Need::Command, None);
-    bar.iter().for_each(ProgressBar::finish_and_clear);
+    if let Some(bar) = &bar {
+        bar.finish_and_clear();
+    }
     let lines = lines?;
     let row =
         |line: &Restored| vec![line.name.to_string(), format!("{:?}", line.action).to_lowercase(), line.reason.clone()];
     let head = ["NAME", if dry_run { "WOULD BE" } else { "WAS" }, "REASON"];
     context.print(&lines, |lines| table::uncut(&head, lines.iter().map(row), "Nothing to restore."))?;
     if lines.is_empty() && context.ssh.is_none() {
-        crate::doctor::sessions_elsewhere(&context.dir).into_iter().for_each(super::context::warn);
+        for hint in crate::doctor::sessions_elsewhere(&context.dir) {
+            super::context::warn(hint);
+        }
     }
     Ok(u8::from(!dry_run && lines.iter().any(|line| line.action == Action::Failed)))
 }

@@ -107,7 +107,9 @@ impl Order {
         check_well(first)?;
         let (began, pid) = (Instant::now(), |status: &Status| status.control.as_ref().map(|control| control.pid));
         let runs = first.control.is_some() || !first.hosts.is_empty();
-        while let Some(left) = self.watch.checked_sub(began.elapsed()).filter(|_| runs) {
+        while let Some(left) = self.watch.checked_sub(began.elapsed())
+            && runs
+        {
             tokio::time::sleep(left.min((began.elapsed() / 4).max(Duration::from_secs(1)))).await;
             let status: Status = ask(to, &["status"]).await?;
             check_same_hosts(first, &status).and_then(|()| check_well(&status))?;
@@ -119,7 +121,7 @@ impl Order {
     }
 
     async fn verify(&self, to: &Destination, report: &Upgraded, before: &Status) -> Result<(), Error> {
-        let (began, wanted) = (Instant::now(), Some(&report.control.to).filter(|_| report.control.replaced));
+        let (began, wanted) = (Instant::now(), report.control.replaced.then_some(&report.control.to));
         let is_back = |status: Status| match status.control.as_ref().map(|control| control.version.as_ref()) {
             None => Err(unwell("its control does not run", &status)),
             Some(version) if wanted.is_some() && version != wanted => Err(unwell("another control runs", &status)),

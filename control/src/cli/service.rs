@@ -69,6 +69,10 @@ pub fn run(context: &mut Context, command: ServiceCommand) -> anyhow::Result<()>
         }
     };
     context.print(&change, in_words)?;
-    change.warnings.iter().filter(|_| !context.json).for_each(|warning| warn(printable(warning)));
+    if !context.json {
+        for warning in &change.warnings {
+            warn(printable(warning));
+        }
+    }
     Ok(())
 }

@@ -18,8 +18,11 @@ pub fn cut(text: &str, width: usize) -> String {
 
 /// The width of the terminal that shows standard output, if one does.
 pub fn edge() -> Option<u16> {
-    let own = || super::tty::size().filter(|_| rustix::termios::isatty(std::io::stdout())).map(|size| size.cols());
-    super::args::LINKED.get().copied().filter(|&columns| columns > 0).or_else(own)
+    match super::args::LINKED.get() {
+        Some(&columns) if columns > 0 => Some(columns),
+        _ if rustix::termios::isatty(std::io::stdout()) => super::tty::size().map(|size| size.cols()),
+        _ => None,
+    }
 }
 
 /// Aligns rows under a heading. On a terminal each is cut at the right edge, so the columns go from most to least
@@ -28,7 +31,7 @@ pub fn headed(head: &[&str], rows: impl Iterator<Item = Vec<String>>, none: &str
     render(head, rows, edge().map_or(usize::MAX, usize::from)).unwrap_or_else(|| none.to_owned())
 }
 
-/// Likewise, for a table whose last column must be read whole.
+/// Aligns rows under a heading and cuts none, for a table whose last column must be read whole.
 pub fn uncut(head: &[&str], rows: impl Iterator<Item = Vec<String>>, none: &str) -> String {
     render(head, rows, usize::MAX).unwrap_or_else(|| none.to_owned())
 }

@@ -126,7 +126,8 @@ fn log_line(line: &LogLine) -> Value {
     let message =
         level.and_then(|_| LOG_BEGINNINGS.iter().find(|beginning| rest.trim_start().starts_with(**beginning)));
     let has_facts = message.is_some_and(|message| *message != BAD_CONFIG);
-    let facts: Vec<&str> = LOG_FACTS.find_iter(rest).filter(|_| has_facts).map(|found| found.as_str()).collect();
+    let facts: Vec<&str> =
+        if has_facts { LOG_FACTS.find_iter(rest).map(|found| found.as_str()).collect() } else { Vec::new() };
     json!({"time": line.time, "daemon": line.daemon, "level": level, "message": message, "facts": facts})
 }
 

@@ -154,7 +154,10 @@ impl Installation {
     pub fn backup(&self) -> Option<&Result<Contents, Unusable>> {
         let read = || crate::store::backup::read(self.dir.path());
         let read_current = || {
-            let commits = self.stamp()?.ok().filter(|_| self.control_answers())?.commits;
+            let commits = self.stamp()?.ok()?.commits;
+            if !self.control_answers() {
+                return None;
+            }
             let is_current = |backup: &Contents| backup.manifest.commits >= commits;
             poll_until(SETTLING, || read().filter(|backup| backup.as_ref().is_ok_and(is_current)))
         };

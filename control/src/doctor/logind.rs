@@ -70,7 +70,9 @@ impl Policy {
     fn take(&mut self, text: &str, path: &Path) {
         let (mut line, mut is_ours) = (String::new(), false);
         for part in text.trim_start_matches('\u{feff}').lines().map(str::trim).chain([""]) {
-            if let Some(default) = part.strip_prefix("#KillUserProcesses=").filter(|_| path.ends_with("logind.conf")) {
+            if let Some(default) = part.strip_prefix("#KillUserProcesses=")
+                && path.ends_with("logind.conf")
+            {
                 self.kills_by_default = self.kills_by_default.or(boolean(default));
             }
             if part.starts_with(['#', ';']) {

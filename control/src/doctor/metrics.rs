@@ -35,8 +35,9 @@ impl Page {
         let version = status.control.as_ref().and_then(|control| control.version.as_deref());
         self.gauges("control_info", "The running control's version.", "version", version.map(|version| (version, 1)));
         // Control signs its lock when it starts.
-        let signed = fs::metadata(installation.dir.control_lock()).ok().filter(|_| status.control.is_some());
-        if let Some(signed) = signed {
+        if status.control.is_some()
+            && let Ok(signed) = fs::metadata(installation.dir.control_lock())
+        {
             self.gauge("control_start_time_seconds", "When the running control started, since 1970.", signed.mtime());
         }
         let answering = status.hosts.iter().filter(|host| host.answering).count() as u64;

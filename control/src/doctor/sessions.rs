@@ -67,7 +67,7 @@ fn note_remedies<'a>(
     let (config, _) = Config::read_or_last_good(&installation.dir);
     let can_resume = |agent: &AgentRecord| config.agents.get(&agent.kind).is_none_or(Kind::can_resume);
     let directory = |record: &'a SessionRecord| {
-        let last = record.run.last_cwd.as_ref().filter(|_| is_shell(&record.run));
+        let last = if is_shell(&record.run) { record.run.last_cwd.as_ref() } else { None };
         std::path::Path::new(last.unwrap_or(&record.run.cwd).as_os_str())
     };
     let (lost, without_directory): (Vec<&SessionRecord>, Vec<&SessionRecord>) =
@@ -137,8 +137,10 @@ pub fn check_duplicates(installation: &Installation, report: &mut Report) -> any
 
 /// The default directory is named after the machine. When that gets another id or name, a second installation begins.
 fn other_installations(dir: &Dir) -> Vec<Dir> {
-    let parent = dir.path().parent().filter(|_| dir.path().ends_with(ptykeep_shared::dir::machine()));
-    let others = parent.and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten();
+    if !dir.path().ends_with(ptykeep_shared::dir::machine()) {
+        return Vec::new();
+    }
+    let others = dir.path().parent().and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten();
     others.map(|entry| entry.path()).filter(|other| other != dir.path()).filter_map(|it| Dir::at(it).ok()).collect()
 }
 

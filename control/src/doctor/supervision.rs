@@ -145,7 +145,9 @@ pub fn check(installation: &Installation, report: &mut Report) -> anyhow::Result
         places.extend([foreseen(installation)?]);
     }
     let managed = || places.iter().filter(|(place, _)| place.is_under_user_manager).map(|(_, occupants)| occupants);
-    if let Some(severity) = managed().map(Occupants::severity).min().filter(|_| !is_lingering()) {
+    if let Some(severity) = managed().map(Occupants::severity).min()
+        && !is_lingering()
+    {
         let names = some_of(&managed().flat_map(|occupants| occupants.names.clone()).collect::<Vec<String>>());
         let message = format!("{user} does not linger, so the last logout stops the user's systemd, and ends {names}");
         report.find(severity, Fault::NotLingering, message, "run `loginctl enable-linger`");

@@ -329,7 +329,9 @@ impl History {
             self.emulation = None;
         }
         self.prune();
-        self.journal.iter_mut().for_each(|journal| journal.close());
+        if let Some(journal) = &mut self.journal {
+            journal.close();
+        }
         true
     }
 }

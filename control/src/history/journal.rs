@@ -180,7 +180,9 @@ impl Journal {
         if file.write_vectored(&[IoSlice::new(&header), IoSlice::new(frame)])? < HEADER + frame.len() {
             return Err(io::ErrorKind::StorageFull.into());
         }
-        self.segments.back_mut().into_iter().for_each(|last| last.length += (HEADER + frame.len()) as u64);
+        if let Some(last) = self.segments.back_mut() {
+            last.length += (HEADER + frame.len()) as u64;
+        }
         self.writer = Some(file);
         Ok(())
     }

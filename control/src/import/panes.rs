@@ -109,7 +109,7 @@ impl Survey {
             / ptykeep_shared::sys::ticks_per_second();
         let began = (crate::time::Now::read().wall / 1000).saturating_sub(age + 2);
         let look_up = |terminal: &ImportedTerminal| {
-            terminal.tmux.as_ref().filter(|_| terminal.placed_at.is_none_or(|at| at >= began)).map(find)
+            if terminal.placed_at.is_some_and(|at| at < began) { None } else { terminal.tmux.as_ref().map(find) }
         };
         // The wrong server lacks a name too, and so does the right one after a rename.
         let found: HashSet<u32> =
@@ -120,7 +120,8 @@ impl Survey {
             Some(None) if lack_is_proof => Whereabouts::Gone,
             None | Some(None) => Whereabouts::Unknown,
             Some(Some(listed)) => {
-                let process = ProcessInfo::of(listed.pid).filter(|_| listed.state.exit.is_none()).map(|info| info.id);
+                let process =
+                    if listed.state.exit.is_none() { ProcessInfo::of(listed.pid).map(|info| info.id) } else { None };
                 let pane = Pane { server: self.server.clone(), id: listed.id, process, unknown: Default::default() };
                 Whereabouts::Found(Box::new((self.key_of(listed), pane, listed.state.clone())))
             }

@@ -91,7 +91,8 @@ pub fn host_beside_us() -> anyhow::Result<PathBuf> {
 /// The executable of the daemon that holds a lock, which is still there when its file has been deleted.
 fn running_executable(lock: &Path) -> Option<File> {
     let Holder::Alive(Some(pid)) = lock::holder(lock) else { return None };
-    File::open(ptykeep_shared::sys::executable_of(pid)?).ok().filter(|_| lock::holder(lock) == Holder::Alive(Some(pid)))
+    let executable = File::open(ptykeep_shared::sys::executable_of(pid)?).ok()?;
+    (lock::holder(lock) == Holder::Alive(Some(pid))).then_some(executable)
 }
 
 impl Generation {
@@ -192,8 +193,10 @@ impl Generation {
 
     /// The executable that the host runs to start control again: after an upgrade, one that is known to run.
     pub fn reviver(&self) -> PathBuf {
-        let proven = self.previous().filter(|_| self.release().upgraded_at.is_some());
-        proven.map_or_else(|| self.root.join("bin/current").join(CONTROL), |previous| previous.control())
+        match self.previous() {
+            Some(previous) if self.release().upgraded_at.is_some() => previous.control(),
+            _ => self.root.join("bin/current").join(CONTROL),
+        }
     }
 
     pub fn make_current(&self) -> io::Result<()> {

@@ -220,13 +220,13 @@ impl Launcher {
             return if is_running(&self.dir) { Ok(self.ask_to_stop(successor)?) } else { Ok(()) };
         };
         // The lock, still held after the handle was opened, proves that the handle is control's.
-        let handle = pid
-            .and_then(ProcessInfo::of)
-            .and_then(|info| open_process(info.id))
-            .filter(|_| holder() == Holder::Alive(pid));
+        let handle = pid.and_then(ProcessInfo::of).and_then(|info| open_process(info.id));
+        let handle = if holder() == Holder::Alive(pid) { handle } else { None };
         let is_gone = || (holder() != Holder::Alive(pid)).then_some(());
         // One that is frozen may hold the only descriptors of a host that has died, and has to pass them on first.
-        handle.iter().for_each(|handle| drop(handle.signal(libc::SIGCONT)));
+        if let Some(handle) = &handle {
+            let _ = handle.signal(libc::SIGCONT);
+        }
         let asked = match self.ask_to_stop(successor) {
             Err(refusal) if refusal.code == Code::Conflict => bail!(refusal),
             asked => asked,

@@ -117,12 +117,18 @@ pub fn uninstall(dir: &Dir, dry_run: bool, launcher: Option<&Launcher>) -> anyho
         return Ok(change);
     }
     let (manager, was_linked) = (Manager::find(), fs::remove_file(link(dir)).is_ok());
-    if let Some(launcher) = launcher.filter(|_| !files.is_empty() && manager.is_some() && is_running(dir)) {
+    if let Some(launcher) = launcher
+        && !files.is_empty()
+        && manager.is_some()
+        && is_running(dir)
+    {
         let relink = || was_linked.then(|| file::relink(&link(dir), &service.file(CONTROL)));
         launcher.restart().inspect_err(|_| drop(relink())).context("the service was left installed")?;
     }
     service.remove(&files, manager.as_ref())?;
-    if let Some(manager) = manager.filter(|_| !files.is_empty()) {
+    if let Some(manager) = manager
+        && !files.is_empty()
+    {
         change.warnings.extend(manager.order("daemon-reload", &[]).err().map(|error| format!("{error:#}")));
     }
     Ok(change)

@@ -47,7 +47,9 @@ pub fn upgrade(launcher: &Launcher, options: Upgrade) -> anyhow::Result<Upgraded
         }
         Ok(report)
     });
-    Generation::current(dir).into_iter().for_each(|now| now.prune_others());
+    if let Some(now) = Generation::current(dir) {
+        now.prune_others();
+    }
     result
 }
 
@@ -100,13 +102,19 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
     if let Some(next_control) = next_control {
         check_reads_store(next_control, current)?;
         // The new control has to ask the old host to upgrade, and then to talk to the new one.
-        let old_host = old_host.as_ref().filter(|_| !status.hosts.is_empty() || !host.replaced);
-        old_host
-            .into_iter()
-            .chain(host.replaced.then_some(&offered_host))
-            .try_for_each(|host| check_can_talk(next_control, host))?;
+        if let Some(old_host) = &old_host
+            && (!status.hosts.is_empty() || !host.replaced)
+        {
+            check_can_talk(next_control, old_host)?;
+        }
+        if host.replaced {
+            check_can_talk(next_control, &offered_host)?;
+        }
     }
-    if let Some(old_host) = old_host.as_ref().filter(|_| host.replaced && !status.hosts.is_empty()) {
+    if let Some(old_host) = old_host.as_ref()
+        && host.replaced
+        && !status.hosts.is_empty()
+    {
         check_reads_rings(&offered_host, old_host)?;
     }
     if !control.replaced {

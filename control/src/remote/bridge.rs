@@ -118,7 +118,7 @@ impl Bridge {
                         result = &mut attempt => break result,
                         caller = self.callers.recv() => next = Some(caller?),
                         () = sleep_until(waiting.front().map_or(gives_up_at, |(at, _)| *at)) => {
-                            waiting.pop_front().into_iter().for_each(|(_, caller)| caller.refuse(&why));
+                            if let Some((_, caller)) = waiting.pop_front() { caller.refuse(&why); }
                         }
                     }
                 }

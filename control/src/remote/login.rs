@@ -47,7 +47,9 @@ fn edited(line: &[u8]) -> Option<Vec<u8>> {
         // The same path here is some other terminal.
         params.remove("tty");
         params.insert("ssh_auth_sock".to_owned(), json!(std::env::var_os("SSH_AUTH_SOCK").map(Bytes::from)));
-        params.get_mut("open").and_then(Value::as_object_mut).into_iter().for_each(|open| complete(open, method));
+        if let Some(open) = params.get_mut("open").and_then(Value::as_object_mut) {
+            complete(open, method);
+        }
     } else {
         complete(params, method);
     }

@@ -109,7 +109,9 @@ impl Ssh {
         if prompts == Prompts::Never {
             // A jump host's ssh does not get the option, but without a terminal it cannot ask either.
             ptykeep_shared::sys::isolate(command.arg("-oBatchMode=yes"));
-            std::env::current_dir().into_iter().for_each(|here| _ = command.current_dir(here));
+            if let Ok(here) = std::env::current_dir() {
+                command.current_dir(here);
+            }
         }
         command.args(["--", name, REMOTE_COMMAND]);
         let child = command.stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::from(their_errors)).spawn();

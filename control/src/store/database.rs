@@ -159,7 +159,7 @@ pub fn write_new(path: &Path, contents: &Contents) -> io::Result<Database> {
     written.inspect_err(|_| drop(fs::remove_dir_all(path)))
 }
 
-/// Puts that temporary database in the place of a database that is closed.
+/// Puts the database at the temporary path in the place of a database that is closed.
 pub fn swap(path: &Path) -> io::Result<Database> {
     step!("rebuild-written");
     // One of the two is whole at any moment.

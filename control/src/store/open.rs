@@ -144,14 +144,15 @@ impl Store {
         let read = read_with_care(&folder)?.and_then(|(database, contents)| {
             // Without a database, the first commit writes a whole new one, and swaps it for the old.
             let is_current = contents.manifest.format == contents.manifest.format.taken_over();
-            Ok((database.filter(|_| is_current), usable(contents)?))
+            Ok((if is_current { database } else { None }, usable(contents)?))
         });
         let (why, older): (String, Option<Contents>) = match unless_refused(&folder, read)? {
             Ok((database, contents)) if stamp.is_none_or(|stamp| stamp.commits <= contents.manifest.commits) => {
                 database::remove_spares(&folder.join("db"));
                 // A crash may have come between a migration's database and its stamp.
                 let is_stamped = stamp.is_none_or(|stamp| stamp.format == contents.manifest.format);
-                store.database = database.filter(|_| is_stamped).zip(store.open_stamp().ok());
+                let database = if is_stamped { database } else { None };
+                store.database = database.zip(store.open_stamp().ok());
                 (store.sizes, store.contents) = (Sizes::of(&contents), contents);
                 return Ok((store, None));
             }

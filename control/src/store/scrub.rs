@@ -88,7 +88,8 @@ impl Residue {
         Scrub { path: new_database(&self.folder), contents: contents.clone(), done }
     }
 
-    /// Brings the new database up to date, and makes it the temporary database of the one in use. Gives whether there is that temporary database.
+    /// Brings the new database up to date, and moves it to the temporary path of the one in use. Gives whether that
+    /// has worked.
     pub fn finish_scrub(&mut self, contents: &Contents) -> bool {
         let Some((database, changed)) = self.scrub.take() else { return false };
         let (path, in_use) = (new_database(&self.folder), self.folder.join("db"));

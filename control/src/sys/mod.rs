@@ -75,7 +75,7 @@ pub fn die_after(seconds: u32) {
     unsafe { libc::alarm(seconds) };
 }
 
-/// Likewise, counted from when this signal comes, for a process that may be stuck in a write by then.
+/// Ends this process some time after a signal comes, since it may be stuck in a write by then.
 pub fn die_after_signal(signal: i32, seconds: u32) -> io::Result<()> {
     // SAFETY: the handler makes one async-signal-safe call.
     unsafe { signal_hook::low_level::register(signal, move || die_after(seconds)) }.map(drop)

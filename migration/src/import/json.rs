@@ -88,7 +88,9 @@ impl<'de> Visitor<'de> for Members<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
         let mut members: Self::Value = Vec::new();
-        while let Some(item) = items.next_element()?.filter(|_| self.take_one()) {
+        while let Some(item) = items.next_element()?
+            && self.take_one()
+        {
             members.push((String::new(), item));
         }
         Ok(members)
@@ -96,7 +98,9 @@ impl<'de> Visitor<'de> for Members<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
         let mut members: Self::Value = Vec::new();
-        while let Some((key, value)) = entries.next_entry()?.filter(|_| self.take_one()) {
+        while let Some((key, value)) = entries.next_entry()?
+            && self.take_one()
+        {
             let mut key: String = unquote(key).unwrap_or_default();
             key.truncate(key.floor_char_boundary(2 * MOST_TEXT));
             members.push((key, value));

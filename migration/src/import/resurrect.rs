@@ -87,7 +87,8 @@ pub fn read(text: &str, path: &Path) -> Result<Inventory, Refusal> {
     }
     // Each save is a new file in one folder, and is about the same server as the one before.
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let series = path.parent().filter(|_| name == "last" || name.starts_with("tmux_resurrect_")).unwrap_or(path);
+    let is_in_series = name == "last" || name.starts_with("tmux_resurrect_");
+    let series = if is_in_series { path.parent().unwrap_or(path) } else { path };
     let mut workspaces: HashMap<&str, usize> = HashMap::new();
     for (number, Pane { session, position, visible, cwd, command }) in panes {
         let workspace = || Workspace { name: Some(session.to_owned()), ..Workspace::default() };

@@ -32,7 +32,7 @@ fn document_in(folder: &Path, document: &str) -> String {
 pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -> Result<(), Refusal> {
     let folder = source.path.parent().unwrap_or(source.path);
     let is_tools_own = folder.ends_with(".agent-doc") || folder.ends_with(".tmux-router");
-    let project = folder.parent().filter(|_| is_tools_own).unwrap_or(source.path);
+    let project = if is_tools_own { folder.parent().unwrap_or(source.path) } else { source.path };
     let mut workspaces: HashMap<Option<String>, usize> = HashMap::new();
     // By document: when its newest entry started, and that entry.
     let mut newest: HashMap<String, (f64, usize)> = HashMap::new();

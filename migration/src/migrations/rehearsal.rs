@@ -15,9 +15,10 @@ pub(super) fn migrations() -> &'static [Migration] {
 }
 
 fn labels(records: &mut Records) -> impl Iterator<Item = (&String, &mut Map<String, Value>)> {
-    records.iter_mut().filter_map(|(key, record)| {
-        Some((key, record.get_mut("labels").filter(|_| key.starts_with("session/"))?.as_object_mut()?))
-    })
+    records
+        .iter_mut()
+        .filter(|(key, _)| key.starts_with("session/"))
+        .filter_map(|(key, record)| Some((key, record.get_mut("labels")?.as_object_mut()?)))
 }
 
 fn copy_label(records: &mut Records) -> Result<(), String> {

@@ -41,7 +41,10 @@ impl Limit {
     pub fn value(self) -> String {
         let units = [(GIB, " GiB"), (MIB, " MiB"), (KIB, " KiB"), (1, " bytes")];
         let whole = units.into_iter().find(|(size, _)| self.most.is_multiple_of(*size));
-        let (size, unit) = whole.filter(|_| self.unit == Unit::Bytes).unwrap_or((1, ""));
+        let (size, unit) = match whole {
+            Some(whole) if self.unit == Unit::Bytes => whole,
+            _ => (1, ""),
+        };
         let mut digits: String = (self.most / size).to_string();
         (1..digits.len()).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, ','));
         digits + unit
@@ -167,14 +170,14 @@ limits! {
     STATUS_RECORDS: Count = 64;
     /// The event log.
     EVENTS: Count = 10_000;
-    /// Likewise, as JSON.
+    /// The event log, as JSON.
     EVENTS_SIZE: Bytes = 16 * MIB;
     /// A daemon's log file.
     LOG_SIZE: Bytes = log::MAX_BYTES as usize;
 
     /// A file to import.
     IMPORT_SIZE: Bytes = 256 * MIB;
-    /// Its terminals, and likewise its workspaces.
+    /// The terminals in a file to import. Its workspaces have the same limit.
     IMPORT_ENTRIES: Count = 50_000;
     /// The nesting of its JSON.
     IMPORT_DEPTH: Count = 128;

@@ -60,7 +60,7 @@ pub struct Status {
     pub protected: bool,
     /// What an operator should know.
     pub warnings: Vec<String>,
-    /// The same warnings in the same order, each with its kind. Control 0.1.0 gives none.
+    /// The `warnings` in the same order, each with its kind. Control 0.1.0 gives none.
     #[serde(default)]
     pub typed_warnings: Vec<Warning>,
 }

@@ -16,7 +16,7 @@ pub enum Until {
     Exit,
     /// This text, as a person would read it.
     Text(String),
-    /// A match of this regular expression, likewise.
+    /// A match of this regular expression, in the text as a person would read it.
     Regex(String),
     /// So many milliseconds without output.
     IdleMs(u64),

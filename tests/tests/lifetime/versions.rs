@@ -15,7 +15,7 @@ use ptykeep_shared::wire::Inbox;
 use ptykeep_shared::wire::handshake::{Hello, LIMIT, Role, Welcome};
 use serde_json::{Value, json};
 
-use crate::build::{Build, CONTROL, HOST, built_versions, write_script};
+use crate::build::{Build, CONTROL, HOST, built_versions, write_executable, write_script};
 use crate::daemons::assert_says;
 use crate::support::{PATIENCE, Sandbox};
 use crate::witness::Counter;
@@ -65,6 +65,35 @@ fn a_new_client_uses_older_daemons_and_leaves_them_alone() {
     assert_eq!(sandbox.pids(), pids);
     newer.json(&["control", "restart"]);
     assert_eq!(sandbox.versions(), built_versions());
+    counter.finish();
+}
+
+/// A copy of this build whose host, alone, gives this version.
+fn with_host<'a>(sandbox: &'a Sandbox, major: u8, version: &str) -> Build<'a> {
+    let build = Build::with_major(sandbox, major);
+    let mut host = fs::read(build.folder.join(HOST)).unwrap();
+    writeln!(host, "stamped-release {version} 0").unwrap();
+    write_executable(&build.folder.join(HOST), &host);
+    build
+}
+
+#[test]
+fn an_upgrade_replaces_the_host_if_and_only_if_its_sources_differ() {
+    let sandbox = Sandbox::new();
+    let (counter, [_, built]) = (Counter::start(&sandbox, "busy"), built_versions());
+    let (release, sources) = built.split_once('+').expect("the host's version has a hash");
+
+    let report = with_host(&sandbox, 5, &format!("5.0.0+{sources}")).json(&["upgrade"]);
+    assert_says(report["host"]["reason"].as_str().unwrap(), &["unchanged"]);
+    assert_eq!(sandbox.versions(), ["5.0.0", &built]);
+
+    let fixed = format!("{release}+0123456789abcdef");
+    let (build, host) = (with_host(&sandbox, 6, &fixed), sandbox.host_pid());
+    build.json(&["upgrade"]);
+    assert_eq!(sandbox.versions(), ["6.0.0", &fixed]);
+    build.json(&["upgrade", "--rollback"]);
+    assert_eq!(sandbox.versions(), ["5.0.0", &built]);
+    assert_eq!(sandbox.host_pid(), host);
     counter.finish();
 }
 

@@ -153,7 +153,7 @@ export class Client {
   /** What `ptykeep status` finds. It starts nothing, and needs no control. */
   async status(): Promise<Status> {
     const status = (await this.#context.transport.query(['status'])) as Status | undefined;
-    return status ?? { control: null, hosts: [], protected: false, warnings: [] };
+    return status ?? { control: null, hosts: [], protected: false, warnings: [], typed_warnings: [] };
   }
 
   /** Runs `reopen` inside the app's barrier, and applies what it gives as the app's inventory. */

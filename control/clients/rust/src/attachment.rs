@@ -322,7 +322,9 @@ impl Attachment {
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        if let Some(channel) = self.channel.as_mut().filter(|_| !self.lossless) {
+        if let Some(channel) = self.channel.as_mut()
+            && !self.lossless
+        {
             self.stream.release(&mut channel.outbox);
             let _ = channel.flush();
         }

@@ -57,7 +57,7 @@ impl Client {
         self.call_as(params)
     }
 
-    /// Likewise, and reads the result as another type: a part of it, or its raw JSON.
+    /// Calls a method, and reads the result as another type: a part of it, or its raw JSON.
     pub fn call_as<R: DeserializeOwned, M: Method>(&mut self, params: &M) -> Result<R, Error> {
         let reply =
             self.send(&Request::new(params), Attempts::new(Need::Command, Some(Instant::now() + REQUEST_TIMEOUT)));

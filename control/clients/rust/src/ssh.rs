@@ -109,7 +109,9 @@ impl Bridge {
         command.arg("--json").args(self.ssh.clone().batch(self.ssh.batch || running.is_some()).flags()).arg("bridge");
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(|error| failed(&error))?;
         let (mut next, mut line) = (Running { child, folder: PathBuf::new() }, String::new());
-        next.child.stdout.take().into_iter().for_each(|stdout| drop(BufReader::new(stdout).read_line(&mut line)));
+        if let Some(stdout) = next.child.stdout.take() {
+            drop(BufReader::new(stdout).read_line(&mut line));
+        }
         let started: Started = serde_json::from_str(&line).map_err(|_| failed(&"it did not start a bridge"))?;
         next.folder = started.folder.ok_or_else(|| started.error.unwrap_or_else(|| failed(&"it gave no folder")))?;
         // One that was killed has left its files.

@@ -42,7 +42,10 @@ impl Line {
 
     /// What turns the word at the cursor into this one, if it begins so.
     pub fn replacement(&self, word: &str) -> Option<String> {
-        let rest: &str = word.get(self.kept..).filter(|_| word.starts_with(&self.current))?;
+        if !word.starts_with(&self.current) {
+            return None;
+        }
+        let rest: &str = word.get(self.kept..)?;
         let mut text = String::new();
         for letter in rest.chars() {
             match (self.quote, letter) {

@@ -74,7 +74,12 @@ impl<'a> Place<'a> {
     fn positional(&self) -> Option<&'a Arg> {
         let (last, plain): (Vec<&Arg>, Vec<&Arg>) = self.command.get_positionals().partition(|arg| arg.is_last_set());
         let repeated = plain.last().filter(|arg| arg.get_num_args().is_some_and(|count| count.max_values() > 1));
-        last.first().filter(|_| self.is_past_dashes).or(plain.get(self.positionals)).or(repeated).copied()
+        if self.is_past_dashes
+            && let Some(arg) = last.first()
+        {
+            return Some(arg);
+        }
+        plain.get(self.positionals).or(repeated).copied()
     }
 
     fn values(&self, dir: &Dir, arg: &Arg) -> Offer {
@@ -107,7 +112,8 @@ pub fn offer(dir: &Dir, before: &[String], current: &str) -> Offer {
     if let Some(option) = place.option {
         return place.values(dir, option);
     }
-    if let Some((name, _)) = current.split_once('=').filter(|_| may_be_option)
+    if let Some((name, _)) = current.split_once('=')
+        && may_be_option
         && let Some(option) = place.option(name)
     {
         let Offer::Words(values) = place.values(dir, option) else { return Offer::Files };

@@ -28,7 +28,8 @@ pub struct Scope {
 /// without lingering does not.
 fn manager_to_move_to() -> Option<Manager> {
     let ours = format!("/user@{}.service/", rustix::process::geteuid().as_raw());
-    Manager::find().filter(|_| sys::cgroups_of(std::process::id()).contains(&ours) || is_lingering())
+    let manager = Manager::find()?;
+    (sys::cgroups_of(std::process::id()).contains(&ours) || is_lingering()).then_some(manager)
 }
 
 fn control_name(pid: u32) -> Option<String> {

@@ -22,7 +22,7 @@ pub struct Service {
     pub name: String,
 }
 
-/// The same by whichever links a path is reached, and before it exists.
+/// A path without symbolic links, even if it does not exist yet.
 fn resolved(path: &Path) -> PathBuf {
     match (path.canonicalize(), path.parent(), path.file_name()) {
         (Ok(real), ..) => real,
@@ -101,7 +101,9 @@ impl Service {
     pub fn remove(&self, files: &[PathBuf], manager: Option<&Manager>) -> anyhow::Result<()> {
         let names: Vec<PathBuf> = files.iter().filter_map(|path| Some(path.file_name()?.into())).collect();
         // None of this is needed by a manager that does not run.
-        if let Some(manager) = manager.filter(|_| !files.is_empty()) {
+        if let Some(manager) = manager
+            && !files.is_empty()
+        {
             let _ = (manager.order("disable", &names), manager.order("reset-failed", &names));
             // It counts as active from its run on.
             if files.contains(&self.file(RESTORE)) {

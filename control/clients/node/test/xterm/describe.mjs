@@ -1,4 +1,4 @@
-// An xterm.js as the comparison sees it. control/src/screen/tests/description.rs does the same for our screen.
+// An xterm.js as the comparison sees it. control/screen/src/tests/description.rs does the same for our screen.
 
 // Bits of a cell's attributes that the public interface does not give, or mixes with a link's underline.
 const UNDERLINED = 1 << 28;

@@ -1,4 +1,4 @@
-// Runs output through xterm.js for the comparison in control/src/screen/tests/xterm_js.rs.
+// Runs output through xterm.js for the comparison in control/screen/src/tests/xterm_js.rs.
 //
 // The first line of input has the C library's width of each code point, as one character each. Every further line is a
 // request in JSON, `{ cols, rows, corrected, output }`, and is answered with a line that describes the terminal.

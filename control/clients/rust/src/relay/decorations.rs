@@ -28,7 +28,9 @@ impl Decorations {
             Some(0..=2) => return self.save_users_title(),
             Some(4) => {
                 while let (Some(index), Some(value)) = (fields.next(), fields.next()) {
-                    self.palette.extend(number::<u8>(index).filter(|_| value != b"?"));
+                    if value != b"?" {
+                        self.palette.extend(number::<u8>(index));
+                    }
                 }
             }
             Some(8) => self.hyperlink = fields.nth(1).is_some_and(|address| !address.is_empty()),

@@ -49,7 +49,7 @@ const BEL: u8 = 0x07;
 const ESC: u8 = 0x1b;
 /// Anything longer is not a report, and passes as typing.
 const MAX_CSI: usize = 256;
-/// Likewise, with room for a clipboard.
+/// A longer string sequence is not a report, and passes as typing. This leaves room for a clipboard.
 const MAX_STRING: usize = 256 * 1024;
 /// For what may be a whole key: Escape, or Alt and a bracket.
 const KEY_TIMEOUT: Duration = Duration::from_millis(5);

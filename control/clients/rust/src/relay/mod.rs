@@ -55,7 +55,10 @@ impl Relay {
             self.output.abandon_sequence(out);
         }
         self.output.filter(bytes, out, |query, sequence, end| {
-            let Some(offset) = offset.filter(|_| driver) else { return false };
+            let Some(offset) = offset else { return false };
+            if !driver {
+                return false;
+            }
             self.awaited.remember(query, sequence, (offset + end).0);
             true
         });

@@ -72,7 +72,7 @@ impl Client {
         self.send(Request::new(params), Attempts::for_question(&self.access)).await
     }
 
-    /// Likewise, for a method that this library may not know. If it changes something, give it an `idempotency_key`.
+    /// Calls by name a method that this library may not know. If it changes something, give it an `idempotency_key`.
     pub async fn call_raw(
         &self,
         method: &str,

@@ -13,7 +13,6 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::Context;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::socket;
 use ptykeep_shared::sys::{ProcessHandle, ProcessInfo, open_process};

@@ -114,7 +114,13 @@ test('a subscriber that is slower than the log is told to take a fresh listing',
 test('status starts nothing, and a missing executable is named', async (t) => {
   const sandbox = new Sandbox(t);
   const client = sandbox.client({ executable: join(sandbox.root, 'missing') });
-  assert.deepEqual(await client.status(), { control: null, hosts: [], protected: false, warnings: [] });
+  assert.deepEqual(await client.status(), {
+    control: null,
+    hosts: [],
+    protected: false,
+    warnings: [],
+    typed_warnings: [],
+  });
   assert.throws(() => client.spawn('cat'), /cannot run .*missing.*`executable`/);
   await assert.rejects(client.call('session.list', {}), /cannot run .*missing/);
   assert.equal(existsSync(sandbox.dir), false);

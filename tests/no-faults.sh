@@ -1,22 +1,28 @@
 #!/bin/sh
-# Shows that a release build has none of the named steps and planted bugs, and that a debug build has all of them.
-# Usage: tests/no-faults.sh [RELEASE-FOLDER [DEBUG-FOLDER]]. Both must have been built.
+# Shows that a release has none of the crash points and planted bugs, and that a build with the feature `faults` has all.
+# Usage: tests/no-faults.sh [RELEASE-FOLDER [TEST-FOLDER]]
+# `cargo build --release` makes the first folder, and `cargo test --workspace --no-run` the second.
 set -eu
-root=$(dirname "$0")/..
-release=${1:-${CARGO_TARGET_DIR:-$root/target}/release}
-debug=${2:-${CARGO_TARGET_DIR:-$root/target}/debug}
-for file in "$release/ptykeep" "$release/ptykeep-host" "$debug/ptykeep" "$debug/ptykeep-host"; do
+target=${CARGO_TARGET_DIR:-$(dirname "$0")/../target}
+release=${1:-$target/release}
+tested=${2:-$target/debug}
+lister=$tested/examples/fault-names
+for file in "$release/ptykeep" "$release/ptykeep-host" "$tested/ptykeep" "$tested/ptykeep-host" "$lister"; do
     [ -x "$file" ] || { echo "no-faults.sh: $file is missing: build it first" >&2; exit 2; }
 done
 
 has() { grep -qaF -- "$2" "$1/ptykeep" "$1/ptykeep-host"; }
-names=$(grep -rhoE '(step|planted)!\("[^"]+"' "$root/control/src" "$root/pty-host/src" "$root/migration/src" | cut -d'"' -f2 | sort -u)
-names="$names
-stamped-release"
+names=$("$lister")
 status=0
-for name in $names; do
-    has "$debug" "$name" || { echo "no-faults.sh: the debug build lacks $name, so this proves nothing" >&2; status=1; }
-    ! has "$release" "$name" || { echo "no-faults.sh: the release build has $name" >&2; status=1; }
+for name in $names stamped-release; do
+    if ! has "$tested" "$name"; then
+        echo "no-faults.sh: $tested lacks $name: it was built without the feature faults, or no code uses the name" >&2
+        status=1
+    fi
+    if has "$release" "$name"; then
+        echo "no-faults.sh: $release has $name" >&2
+        status=1
+    fi
 done
-[ "$status" -ne 0 ] || echo "The release build has none of the $(echo "$names" | wc -l) steps and planted bugs."
+[ "$status" -ne 0 ] || echo "The release has none of the $(echo "$names" | wc -l) crash points and planted bugs."
 exit "$status"

@@ -2,14 +2,78 @@
 //!
 //! A test asks for one with a file of its name in the installation's `faults` folder.
 
+/// The name of every crash point. With the feature `faults`, [`step!`](crate::step) does not compile with any other.
+#[cfg(feature = "faults")]
+pub const CRASH_POINTS: &[&str] = &[
+    "adopt-offered",
+    "backup-begun",
+    "backup-named",
+    "backup-written",
+    "close-recorded",
+    "control-listed",
+    "control-locked",
+    "control-ready",
+    "exit-journaled",
+    "history-before-delete",
+    "host-adopt-received",
+    "host-adopt-recovered",
+    "host-exit-recorded",
+    "host-recorded",
+    "host-spawn-after-gate",
+    "host-spawn-before-gate",
+    "host-spawn-forked",
+    "host-starting",
+    "host-upgrade-after-exec",
+    "host-upgrade-asked",
+    "host-upgrade-before-exec",
+    "host-upgrade-served",
+    "import-recorded",
+    "journal-appended",
+    "kill-recorded",
+    "load-moved",
+    "load-stored",
+    "load-unpacked",
+    "message-pasted",
+    "migration-applied",
+    "reap-recorded",
+    "rebuild-old-aside",
+    "rebuild-swapped",
+    "rebuild-written",
+    "restore-midway",
+    "send-recorded",
+    "send-unaddressed",
+    "send-written",
+    "signs-taken",
+    "spawn-asked",
+    "spawn-held",
+    "spawn-launched",
+    "spawn-recorded",
+    "store-before-stamp",
+    "store-before-switch",
+    "store-copied",
+    "store-switched",
+    "upgrade-staged",
+    "upgrade-stopped",
+    "upgrade-switched",
+];
+
+/// The name of every planted bug. With the feature `faults`, [`planted!`](crate::planted) does not compile with any other.
+#[cfg(feature = "faults")]
+pub const PLANTED_BUGS: &[&str] =
+    &["drop-a-byte", "repeat-input", "forget-send-id", "timeout-is-exit", "wrong-status", "leak-on-delete"];
+
 /// A crash point. The process dies here if `faults/NAME` says `crash`, and stops if it says `hang`. The file is removed
 /// unless it also says `always`.
 #[cfg(feature = "faults")]
 #[macro_export]
 macro_rules! step {
-    ($name:literal) => {
+    ($name:literal) => {{
+        const _: () = assert!(
+            $crate::fault::is_listed($name, $crate::fault::CRASH_POINTS),
+            concat!("add ", $name, " to CRASH_POINTS in shared/src/fault.rs")
+        );
         $crate::fault::step($name)
-    };
+    }};
 }
 
 /// A crash point, which does nothing in this build.
@@ -26,6 +90,10 @@ macro_rules! step {
 #[macro_export]
 macro_rules! planted {
     ($name:literal) => {{
+        const _: () = assert!(
+            $crate::fault::is_listed($name, $crate::fault::PLANTED_BUGS),
+            concat!("add ", $name, " to PLANTED_BUGS in shared/src/fault.rs")
+        );
         static PLANTED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| $crate::fault::planted($name));
         *PLANTED
     }};
@@ -38,6 +106,28 @@ macro_rules! planted {
     ($name:literal) => {
         false
     };
+}
+
+/// `names.contains(&name)`, in a form that the compiler can evaluate.
+#[cfg(feature = "faults")]
+#[doc(hidden)]
+pub const fn is_listed(name: &str, mut names: &[&str]) -> bool {
+    while let [first, rest @ ..] = names {
+        if is_equal(first.as_bytes(), name.as_bytes()) {
+            return true;
+        }
+        names = rest;
+    }
+    false
+}
+
+#[cfg(feature = "faults")]
+const fn is_equal(left: &[u8], right: &[u8]) -> bool {
+    match (left, right) {
+        ([], []) => true,
+        ([one, left @ ..], [other, right @ ..]) => *one == *other && is_equal(left, right),
+        _ => false,
+    }
 }
 
 #[cfg(feature = "faults")]

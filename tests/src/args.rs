@@ -84,7 +84,7 @@ pub struct RunArgs {
     /// Take sessions and faults from a TOML file, or from a shipped scenario: incident, every-fault, soak
     #[arg(long, value_name = "FILE", conflicts_with_all = ["faults", "only", "floods"])]
     pub scenario: Option<PathBuf>,
-    /// Turn on a bug that is planted in debug builds, to see the drill catch it
+    /// Turn on a bug that is planted in builds with the cargo feature `faults`, to see the drill catch it
     #[arg(long, value_name = "BUG", value_parser = crate::run::PLANTED)]
     pub plant: Option<String>,
     #[command(flatten)]

@@ -20,7 +20,7 @@ const MOST_STEPS: usize = 24;
 const WORDS: (u64, u64) = (78, 12);
 const MARKS_AT: u64 = 100_664;
 /// More steps than a reader needs for all output and marks that a ring can hold.
-const PATIENCE: u64 = MARKS_KEPT + 200;
+const MOST_READS: u64 = MARKS_KEPT + 200;
 
 libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
     let (mut script, mut is_sound) = (Script(input), true);
@@ -94,7 +94,7 @@ fn adopt(file: &File) -> Option<Ring> {
 /// As the host serves a client: it comes to the head in a bounded number of steps. A sound ring gives what was printed.
 fn read(ring: &Ring, mut place: Offset, is_sound: bool) {
     let mut next_mark = ring.mark_at(place).0;
-    for _ in 0..PATIENCE {
+    for _ in 0..MOST_READS {
         let mark = ring.mark_from(next_mark);
         if let Some((number, _)) = mark.filter(|(_, mark)| mark.offset <= place) {
             next_mark = number + 1;
@@ -134,7 +134,7 @@ impl Control {
             history.follow(ring, NOW, None);
             history
         });
-        for _ in 0..PATIENCE {
+        for _ in 0..MOST_READS {
             history.drain(ring, NOW, &mut Vec::new());
             if !history.is_behind(ring) {
                 ring.set_progress(history.end(), history.scanned());

@@ -19,7 +19,7 @@ use crate::report::Report;
 use crate::support::{Sandbox, until};
 
 #[test]
-fn a_control_that_was_stopped() {
+pub fn a_control_that_was_stopped() {
     let sandbox = Sandbox::new();
     sandbox.text(&["control", "start"]);
     sandbox.text(&["control", "stop"]);
@@ -31,7 +31,7 @@ fn a_control_that_was_stopped() {
 }
 
 #[test]
-fn both_daemons_frozen() {
+pub fn both_daemons_frozen() {
     let sandbox = Sandbox::with_a_session();
     let (control, host) = (sandbox.control_pid(), sandbox.host_pid());
     [control, host].into_iter().for_each(|pid| sandbox.stop(pid));
@@ -66,7 +66,7 @@ fn a_control_that_started_while_the_host_hung() {
 }
 
 #[test]
-fn private_copies_that_were_deleted() {
+pub fn private_copies_that_were_deleted() {
     let sandbox = Sandbox::with_a_session();
     for name in ["ptykeep", "ptykeep-host"] {
         fs::remove_file(sandbox.dir.join("bin/current").join(name)).unwrap();
@@ -78,7 +78,7 @@ fn private_copies_that_were_deleted() {
 }
 
 #[test]
-fn a_control_that_cannot_start() {
+pub fn a_control_that_cannot_start() {
     let sandbox = Sandbox::with_a_session();
     sandbox.text(&["control", "stop"]);
     let stamp = sandbox.dir.join("store/1/stamp");
@@ -92,7 +92,7 @@ fn a_control_that_cannot_start() {
 }
 
 #[test]
-fn a_control_that_cannot_write() {
+pub fn a_control_that_cannot_write() {
     let sandbox = Sandbox::with_a_session();
     let (control, usual) = (Pid::from_raw(sandbox.control_pid() as i32), getrlimit(Resource::Fsize));
     prlimit(control, Resource::Fsize, Rlimit { current: Some(0), ..usual }).unwrap();
@@ -103,7 +103,7 @@ fn a_control_that_cannot_write() {
 }
 
 #[test]
-fn releases_that_differ() {
+pub fn releases_that_differ() {
     let sandbox = Sandbox::with_a_session();
     let newer = Build::newer(&sandbox);
     let newer_doctor = || Report::of(sandbox.program(newer.folder.join(CONTROL)));
@@ -114,7 +114,7 @@ fn releases_that_differ() {
 }
 
 #[test]
-fn an_upgrade_that_was_cut_short() {
+pub fn an_upgrade_that_was_cut_short() {
     let sandbox = Sandbox::with_a_session();
     sandbox.fault("upgrade-switched", "crash");
     assert!(!sandbox.run(&["upgrade", "--host"]).status.success());
@@ -123,7 +123,7 @@ fn an_upgrade_that_was_cut_short() {
 }
 
 #[test]
-fn a_release_that_was_rolled_back() {
+pub fn a_release_that_was_rolled_back() {
     let sandbox = Sandbox::with_a_session();
     Build::newer(&sandbox).json(&["upgrade"]);
     let control = sandbox.control_pid();
@@ -157,7 +157,7 @@ fn answering<T>(listener: UnixListener, answer: impl Fn(&[u8]) -> Vec<u8> + Sync
 }
 
 #[test]
-fn a_host_that_speaks_another_protocol() {
+pub fn a_host_that_speaks_another_protocol() {
     let sandbox = Sandbox::new();
     sandbox.text(&["control", "start"]);
     sandbox.text(&["shutdown"]);

@@ -5,7 +5,7 @@ use std::fs;
 use crate::support::Sandbox;
 
 #[test]
-fn a_broken_configuration_and_a_control_that_has_not_read_the_repair() {
+pub fn a_broken_configuration_and_a_control_that_has_not_read_the_repair() {
     let sandbox = Sandbox::with_config("\nring_size = \"lots\"\n");
     sandbox.doctor().finds("config-broken", "warning", &["line 2"]);
     sandbox.script("a", "exec sleep 600");
@@ -16,7 +16,7 @@ fn a_broken_configuration_and_a_control_that_has_not_read_the_repair() {
 }
 
 #[test]
-fn a_damaged_store_before_and_after_control_has_seen_it() {
+pub fn a_damaged_store_before_and_after_control_has_seen_it() {
     let sandbox = Sandbox::with_a_session();
     let file = sandbox.dir.join("store/1/db/db");
     sandbox.text(&["control", "stop"]);
@@ -41,7 +41,7 @@ fn a_damaged_store_before_and_after_control_has_seen_it() {
 }
 
 #[test]
-fn a_damaged_backup_of_the_store() {
+pub fn a_damaged_backup_of_the_store() {
     let sandbox = Sandbox::with_a_session();
     sandbox.text(&["control", "stop"]);
     let backup = fs::File::options().write(true).open(sandbox.dir.join("store.backup")).unwrap();

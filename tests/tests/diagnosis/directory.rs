@@ -7,7 +7,7 @@ use crate::machine::Mounts;
 use crate::support::{Sandbox, eventually};
 
 #[test]
-fn a_directory_that_others_can_enter() {
+pub fn a_directory_that_others_can_enter() {
     let sandbox = Sandbox::with_a_session();
     let with_mode = |mode: u32| {
         fs::set_permissions(&sandbox.dir, Permissions::from_mode(mode)).unwrap();
@@ -31,7 +31,7 @@ fn a_directory_of_another_user() {
 }
 
 #[test]
-fn a_file_in_place_of_the_directory() {
+pub fn a_file_in_place_of_the_directory() {
     let sandbox = Sandbox::new();
     fs::remove_dir(&sandbox.dir).and_then(|()| fs::write(&sandbox.dir, "")).unwrap();
     sandbox.doctor().finds("directory-unusable", "danger", &["not a directory"]);
@@ -52,7 +52,7 @@ fn a_filesystem_that_takes_no_writes_or_runs_no_programs() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_directory_that_does_not_last() {
+pub fn a_directory_that_does_not_last() {
     let mut sandbox = Sandbox::new();
     for (path, phrase) in [("/run/state", "a reboot"), ("/run/user/0/state", "a logout"), ("/var/tmp/x/y", "reboot")] {
         sandbox.dir = path.into();
@@ -75,7 +75,7 @@ fn a_directory_that_systemd_cleans_up() {
 }
 
 #[test]
-fn an_installation_that_has_outgrown_its_limit() {
+pub fn an_installation_that_has_outgrown_its_limit() {
     let sandbox = Sandbox::with_config("disk_size = \"256MiB\"");
     fs::write(sandbox.dir.join("store.damaged-1"), vec![1; 257 << 20]).unwrap();
     sandbox.fails(1, &["new", "a"]);
@@ -101,7 +101,7 @@ fn a_disk_that_fills() {
 
 #[test]
 #[ignore = "needs root and bindfs"]
-fn a_filesystem_that_a_process_serves_and_stops_serving() {
+pub fn a_filesystem_that_a_process_serves_and_stops_serving() {
     let sandbox = Sandbox::new();
     let mounts = Mounts::new(&sandbox);
     let mut server = mounts.program("bindfs").arg("-f").args([&sandbox.home, &sandbox.dir]).spawn().unwrap();

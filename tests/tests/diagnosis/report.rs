@@ -1,10 +1,18 @@
 //! Reads what `doctor` has found.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use serde_json::Value;
 
 use crate::support::{Sandbox, eventually};
+
+/// The ids in the docs' table of findings.
+pub fn documented_ids() -> BTreeSet<&'static str> {
+    let page = include_str!("../../../docs/diagnosis.md");
+    let rows = page.split_once("### Findings").unwrap().1.split("\n#").next().unwrap().lines();
+    rows.filter_map(|row| Some(row.strip_prefix("| `")?.split_once('`')?.0)).collect()
+}
 
 #[derive(Debug)]
 pub struct Report(pub Value);
@@ -17,6 +25,8 @@ impl Report {
         let report = Report(serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}")));
         let findings = report.0["findings"].as_array().unwrap();
         assert!(findings.iter().all(|it| it["message"] != "" && it["remedy"] != ""), "{report:?}");
+        let documented = documented_ids();
+        assert!(findings.iter().all(|it| documented.contains(it["id"].as_str().unwrap())), "undocumented: {report:?}");
         let threatens = findings.iter().any(|finding| finding["severity"] == "danger");
         assert_eq!(output.status.code(), Some(threatens.into()), "{report:?}");
         report

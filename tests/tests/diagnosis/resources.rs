@@ -9,7 +9,7 @@ use crate::report::Report;
 use crate::support::Sandbox;
 
 #[test]
-fn a_low_limit_of_open_files_before_the_first_start() {
+pub fn a_low_limit_of_open_files_before_the_first_start() {
     let sandbox = Sandbox::new();
     let under = |limit: &str| {
         let mut command = sandbox.program("prlimit");
@@ -62,7 +62,7 @@ fn a_host_whose_limit_was_lowered_while_it_ran() {
 
 #[test]
 #[ignore = "needs root"]
-fn pseudo_terminals_that_run_out() {
+pub fn pseudo_terminals_that_run_out() {
     let sandbox = Sandbox::new();
     let mounts = Mounts::new(&sandbox);
     mounts.sh("mount -t devpts -o newinstance,max=2,ptmxmode=666 none /dev/pts; mount --bind /dev/pts/ptmx /dev/ptmx");
@@ -115,7 +115,7 @@ fn without_call(sandbox: &Sandbox, call: libc::c_long) -> Report {
 }
 
 #[test]
-fn a_kernel_that_lacks_a_system_call() {
+pub fn a_kernel_that_lacks_a_system_call() {
     let sandbox = Sandbox::new();
     for (call, what) in [
         (libc::SYS_pidfd_open, "(pidfd)"),

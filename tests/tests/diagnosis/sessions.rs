@@ -9,7 +9,7 @@ use crate::stand_in::{self, conversation};
 use crate::support::{Sandbox, pid_of, until};
 
 #[test]
-fn sessions_that_were_loaded_from_another_installation() {
+pub fn sessions_that_were_loaded_from_another_installation() {
     let (old, new) = (Sandbox::new(), Sandbox::new());
     old.json(&["new", "shell"]);
     let file = old.home.join("all.tar.gz");
@@ -22,7 +22,7 @@ fn sessions_that_were_loaded_from_another_installation() {
 }
 
 #[test]
-fn a_process_that_has_outlived_its_terminal() {
+pub fn a_process_that_has_outlived_its_terminal() {
     let sandbox = Sandbox::new();
     let pid = pid_of(&sandbox.script("deaf", "trap '' HUP; echo ready; exec sleep 600"));
     sandbox.wait_for("deaf", "ready");
@@ -34,7 +34,7 @@ fn a_process_that_has_outlived_its_terminal() {
 }
 
 #[test]
-fn a_conversation_that_runs_twice() {
+pub fn a_conversation_that_runs_twice() {
     let sandbox = stand_in::sandbox("");
     let (first, second) = (conversation(&sandbox, "first"), conversation(&sandbox, "second"));
     for (name, id) in [("a", &first), ("b", &second)] {
@@ -58,7 +58,7 @@ fn a_conversation_that_runs_twice() {
 }
 
 #[test]
-fn an_agent_that_an_app_has_twice() {
+pub fn an_agent_that_an_app_has_twice() {
     let sandbox = Sandbox::new();
     for name in ["one", "two"] {
         sandbox.json(&["new", name, "--app", "ide", "--", "sleep", "600"]);
@@ -72,7 +72,7 @@ fn an_agent_that_an_app_has_twice() {
 }
 
 #[test]
-fn a_second_installation_from_when_the_machine_had_another_id() {
+pub fn a_second_installation_from_when_the_machine_had_another_id() {
     let mut sandbox = Sandbox::new();
     sandbox.dir = sandbox.home.join(".local/state/ptykeep/m_0000000000000001");
     sandbox.script("a", "exec sleep 600");

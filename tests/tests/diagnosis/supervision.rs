@@ -33,7 +33,7 @@ fn set(mounts: &Mounts, path: &str, settings: &str) {
 
 #[test]
 #[ignore = "needs root"]
-fn daemons_in_an_apps_unit() {
+pub fn daemons_in_an_apps_unit() {
     let sandbox = Sandbox::new();
     let (mounts, cgroups, pids) = booted(&sandbox);
     mounts.sh(LINGER);
@@ -54,7 +54,7 @@ fn daemons_in_an_apps_unit() {
 
 #[test]
 #[ignore = "needs root"]
-fn daemons_under_the_manager_of_a_user_who_does_not_linger() {
+pub fn daemons_under_the_manager_of_a_user_who_does_not_linger() {
     let sandbox = Sandbox::new();
     let (mounts, cgroups, pids) = booted(&sandbox);
     cgroups.put(OWN, &pids);
@@ -65,7 +65,7 @@ fn daemons_under_the_manager_of_a_user_who_does_not_linger() {
 
 #[test]
 #[ignore = "needs root"]
-fn daemons_in_a_login_that_logind_ends() {
+pub fn daemons_in_a_login_that_logind_ends() {
     let sandbox = Sandbox::new();
     let (mounts, cgroups, pids) = booted(&sandbox);
     cgroups.put(LOGIN, &pids);

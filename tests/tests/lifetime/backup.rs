@@ -11,9 +11,8 @@ use ptykeep_client::api::Output;
 use serde_json::{Value, json};
 
 use crate::build::Build;
-use crate::daemons::{assert_says, names_in};
+use crate::daemons::{assert_reached, assert_says, names_in};
 use crate::disk::limit_files;
-use crate::steps::assert_reached;
 use crate::support::{Sandbox, until};
 use crate::witness::{Counter, numbered_lines};
 

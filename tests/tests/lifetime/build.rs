@@ -56,7 +56,10 @@ impl<'a> Build<'a> {
             writeln!(bytes, "stamped-release {major}.0.0 {migrations}").unwrap();
             write_executable(&build.folder.join(name), &bytes);
         }
-        assert!(build.versions().iter().all(|version| *version == format!("{major}.0.0")), "it is no debug build");
+        assert!(
+            build.versions().iter().all(|version| *version == format!("{major}.0.0")),
+            "it lacks the feature `faults`"
+        );
         build
     }
 

@@ -12,6 +12,12 @@ pub fn assert_says(message: &str, phrases: &[&str]) {
     assert!(phrases.iter().all(|phrase| message.contains(phrase)), "{message:?} lacks one of {phrases:?}");
 }
 
+/// Waits until a process has come to the crash point that [`Sandbox::fault`] has set.
+#[track_caller]
+pub fn assert_reached(sandbox: &Sandbox, step: &str) {
+    until(&format!("{step} is reached"), || !sandbox.dir.join("faults").join(step).exists());
+}
+
 pub fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<String> = entries.map(|entry| entry.file_name().into_string().unwrap()).collect();

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::daemons::{assert_says, files_under, names_in};
-use crate::steps::assert_reached;
+use crate::daemons::{assert_reached, assert_says, files_under, names_in};
 use crate::store::{Random, edit};
 use crate::support::{Sandbox, until};
 use crate::witness::{Counter, numbered_lines};

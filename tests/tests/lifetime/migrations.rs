@@ -1,4 +1,4 @@
-//! Upgrades that change the format of records, with the migrations that only a debug build has.
+//! Upgrades that change the format of records, with the migrations that only a build with the feature `faults` has.
 //!
 //! The first copies each session's label `old` to `new`, and the build before it can use the result. The second drops
 //! `old`, and needs the first.
@@ -8,8 +8,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::build::{Build, CONTROL, built_versions, write_executable};
-use crate::daemons::{assert_says, files_under, names_in};
-use crate::steps::assert_reached;
+use crate::daemons::{assert_reached, assert_says, files_under, names_in};
 use crate::support::Sandbox;
 use crate::witness::Counter;
 

@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use crate::daemons::files_under;
-use crate::steps::assert_reached;
+use crate::daemons::{assert_reached, files_under};
 use crate::support::{Sandbox, is_running, until};
 
 const SECRETS: [&str; 2] = ["variable-8f3a1c", "queued-77b0e2"];

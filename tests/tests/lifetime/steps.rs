@@ -1,12 +1,14 @@
-//! A crash at each named step ends as if there had been none.
+//! A crash at each crash point ends as if there had been none.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 
+use ptykeep_shared::fault::CRASH_POINTS;
+
+use crate::backup::{LOADING, SAVING};
 use crate::build::{Build, built_versions};
-use crate::daemons::{assert_says, files_under, names_in};
+use crate::daemons::{assert_reached, assert_says, names_in};
+use crate::migrations::REWRITING;
 use crate::support::{Sandbox, is_running, pid_of, until};
 use crate::witness::{Counter, finish_all, recorded, start_recorder};
 
@@ -40,35 +42,31 @@ const SEND: &[&str] = &["store-before-stamp", "send-recorded", "send-written"];
 const KILL: &[&str] = &["store-before-stamp", "kill-recorded", "host-exit-recorded", "exit-journaled"];
 const EXIT: &[&str] = &["journal-appended", "host-exit-recorded", "exit-journaled"];
 
-/// The quoted words that follow `opening` in the Rust files under some folders of the repository.
-fn named_after(opening: &str, folders: &[&str]) -> BTreeSet<String> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let files = folders.iter().flat_map(|folder| files_under(&root.join(folder)));
-    let texts = files.filter(|file| file.extension().is_some_and(|end| end == "rs")).map(fs::read_to_string);
-    let names = |text: String| -> Vec<String> {
-        text.split(opening).skip(1).map(|rest| rest.split('"').next().unwrap().to_owned()).collect()
-    };
-    texts.map(Result::unwrap).flat_map(names).collect()
-}
+/// The crash points that other files use, each beside the behaviour that it interrupts.
+const ELSEWHERE: &[&str] = &[
+    // history.rs
+    "history-before-delete",
+    // ../import/files.rs
+    "import-recorded",
+    // ../policy/restore.rs
+    "restore-midway",
+    // ../policy/retention.rs
+    "close-recorded",
+    "reap-recorded",
+    // ../sessions/activity.rs
+    "signs-taken",
+    // ../sessions/messages.rs
+    "message-pasted",
+    "send-unaddressed",
+];
 
 #[test]
-fn every_named_step_has_a_test() {
-    let steps = named_after("step!(\"", &["control/src", "pty-host/src", "shared/src", "migration/src"]);
+fn every_crash_point_has_a_test() {
     let here =
         [FIRST_START, SPAWN, RESTART, ADOPTION, UPGRADE_COMMAND, NEW_CONTROL, NEW_HOST, SWITCHED, SEND, KILL, EXIT];
-    let mut tested = named_after(".fault(\"", &["tests/tests"]);
-    tested.extend(here.concat().into_iter().map(str::to_owned));
-    let elsewhere = [crate::migrations::REWRITING, crate::backup::SAVING, crate::backup::LOADING];
-    // The tests of sessions choose these from a list.
-    tested.extend(["message-pasted", "signs-taken"].map(str::to_owned));
-    tested.extend(elsewhere.concat().into_iter().map(str::to_owned));
-    assert!(steps.contains("spawn-asked"), "the steps were not found");
-    assert_eq!(steps.difference(&tested).collect::<Vec<_>>(), [""; 0]);
-}
-
-#[track_caller]
-pub fn assert_reached(sandbox: &Sandbox, step: &str) {
-    until(&format!("{step} is reached"), || !sandbox.dir.join("faults").join(step).exists());
+    let tested: BTreeSet<&str> =
+        here.concat().into_iter().chain([REWRITING, SAVING, LOADING, ELSEWHERE].concat()).collect();
+    assert_eq!(tested, CRASH_POINTS.iter().copied().collect());
 }
 
 /// Runs a case for each step, in a sandbox of its own, and checks what the case leaves behind.

@@ -61,7 +61,7 @@ fn assert_frames_end_at(limit: Limit, rig: &Rig<'_>, is_taken: impl Fn(usize) ->
 }
 
 #[test]
-fn connections_that_have_not_said_what_they_are_for() {
+pub fn connections_that_have_not_said_what_they_are_for() {
     capped(USUAL, |rig| {
         let greeted =
             || Some(dial(rig)).and_then(|mut it| is_answered(&mut it, &hello(Role::Client), is_welcome).then_some(it));
@@ -77,7 +77,7 @@ fn connections_that_have_not_said_what_they_are_for() {
 }
 
 #[test]
-fn a_frame_of_the_handshake() {
+pub fn a_frame_of_the_handshake() {
     capped(USUAL, |rig| {
         assert_frames_end_at(limits::HANDSHAKE_FRAME, rig, |length| {
             is_answered(&mut dial(rig), &padded(hello(Role::Client), length), is_welcome)
@@ -86,7 +86,7 @@ fn a_frame_of_the_handshake() {
 }
 
 #[test]
-fn a_frame_of_the_terminal_stream() {
+pub fn a_frame_of_the_terminal_stream() {
     capped(USUAL, |rig| {
         let incarnation = rig.sleeper("a").unwrap()["incarnation"].as_str().unwrap().parse().unwrap();
         let (client, offset, inside, size) = (ClientId::random(), Offset(0), None, None);
@@ -105,7 +105,7 @@ fn a_frame_of_the_terminal_stream() {
 }
 
 #[test]
-fn a_frame_from_control() {
+pub fn a_frame_from_control() {
     let reply = |length| encoded(|out| Request::Reply((Incarnation(1), Offset(1), Bytes(vec![0; length]))).encode(out));
     capped(USUAL, |rig| {
         rig.without_control(|rig| {

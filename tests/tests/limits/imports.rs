@@ -27,7 +27,7 @@ fn import(rig: &mut Rig<'_>, mut content: impl Read, dry_run: bool) -> Answer {
 }
 
 #[test]
-fn the_size_of_a_file() {
+pub fn the_size_of_a_file() {
     capped(Setup { memory: limits::IMPORT_SIZE.most + 128 * MIB, ..USUAL }, |rig| {
         let text = file([shell()].into_iter(), "0");
         assert_edge(limits::IMPORT_SIZE, |size| {
@@ -37,7 +37,7 @@ fn the_size_of_a_file() {
 }
 
 #[test]
-fn its_depth() {
+pub fn its_depth() {
     capped(USUAL, |rig| {
         assert_edge(limits::IMPORT_DEPTH, |depth| {
             let nested = "[".repeat(depth - 1) + &"]".repeat(depth - 1);
@@ -47,7 +47,7 @@ fn its_depth() {
 }
 
 #[test]
-fn its_values() {
+pub fn its_values() {
     capped(Setup { memory: 768 * MIB, ..USUAL }, |rig| {
         let mut with_projects = |count: usize| {
             let projects = format!(r#""projects":[{}null]"#, "null,".repeat(count - 1));
@@ -59,7 +59,7 @@ fn its_values() {
 }
 
 #[test]
-fn its_entries_and_the_records_of_all_sessions() {
+pub fn its_entries_and_the_records_of_all_sessions() {
     assert_eq!(limits::IMPORT_ENTRIES.most, limits::SESSIONS.most);
     capped(Setup { memory: 1536 * MIB, ..USUAL }, |rig| {
         let most = limits::IMPORT_ENTRIES.most;

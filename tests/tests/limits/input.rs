@@ -12,7 +12,7 @@ fn queued(session: &str, length: usize) -> Value {
 }
 
 #[test]
-fn the_count_of_a_queue() {
+pub fn the_count_of_a_queue() {
     capped(USUAL, |rig| {
         ["full", "other"].iter().for_each(|name| drop(rig.sleeper(name).unwrap()));
         rig.control.all("session.queue", (0..limits::QUEUED_INPUTS.most).map(|_| queued("full", 1)));
@@ -23,7 +23,7 @@ fn the_count_of_a_queue() {
 }
 
 #[test]
-fn the_size_of_a_queue() {
+pub fn the_size_of_a_queue() {
     capped(Setup { memory: 384 * MIB, ..USUAL }, |rig| {
         rig.sleeper("full").unwrap();
         let send = |length: usize| {
@@ -44,7 +44,7 @@ fn the_size_of_a_queue() {
 }
 
 #[test]
-fn the_length_of_an_id_and_how_many_are_remembered() {
+pub fn the_length_of_an_id_and_how_many_are_remembered() {
     capped(USUAL, |rig| {
         rig.sandbox.script("typed", "stty -echo; echo ready; exec cat");
         rig.sandbox.wait_for("typed", "ready");
@@ -68,7 +68,7 @@ fn the_length_of_an_id_and_how_many_are_remembered() {
 }
 
 #[test]
-fn what_is_waited_for() {
+pub fn what_is_waited_for() {
     capped(USUAL, |rig| {
         rig.finished("zeros", &format!("printf %0{}d 0", limits::PATTERN.most));
         let mut wait =

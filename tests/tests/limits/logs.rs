@@ -12,7 +12,7 @@ fn has_gap(rig: &mut Rig<'_>) -> bool {
 }
 
 #[test]
-fn the_count_of_events() {
+pub fn the_count_of_events() {
     capped(USUAL, |rig| {
         let label = |number: usize| json!({"session": "bystander", "labels": {"k": number.to_string()}});
         rig.control.all("session.label", (rig.sandbox.events().len()..limits::EVENTS.most).map(label));
@@ -24,7 +24,7 @@ fn the_count_of_events() {
 }
 
 #[test]
-fn the_size_of_events() {
+pub fn the_size_of_events() {
     capped(Setup { memory: 384 * MIB, ..USUAL }, |rig| {
         // Each of these events has all the labels, which makes it a little under 64 KiB.
         let labels: Value = (0..63).map(|key| (key.to_string(), "v".repeat(1024))).collect();
@@ -40,7 +40,7 @@ fn the_size_of_events() {
 }
 
 #[test]
-fn a_log_file() {
+pub fn a_log_file() {
     capped(USUAL, |rig| {
         let (log, older) = (rig.dir.log("control"), rig.sandbox.dir.join("control.log.1"));
         for (room, is_moved) in [(4000, false), (0, true)] {

@@ -18,7 +18,7 @@ fn zeros(count: usize) -> String {
 }
 
 #[test]
-fn a_journal() {
+pub fn a_journal() {
     capped(USUAL, |rig| {
         let most = limits::HISTORY_SIZE.most;
         // Its frames' headers count too.
@@ -35,7 +35,7 @@ fn a_journal() {
 }
 
 #[test]
-fn a_ring_while_control_is_away() {
+pub fn a_ring_while_control_is_away() {
     capped(USUAL, |rig| {
         // The host keeps up to 16 KiB of it free to read into, and the terminal itself holds a little.
         let sizes = [("below", limits::RING_SIZE.most - (32 << 10)), ("past", limits::RING_SIZE.most + (256 << 10))];
@@ -52,7 +52,7 @@ fn a_ring_while_control_is_away() {
 }
 
 #[test]
-fn scrollback() {
+pub fn scrollback() {
     capped(USUAL, |rig| {
         // The screen has 23 lines and the cursor.
         let most = limits::SCROLLBACK_LINES.most + 23;
@@ -64,7 +64,7 @@ fn scrollback() {
 }
 
 #[test]
-fn a_title_a_notification_and_any_escape_sequence() {
+pub fn a_title_a_notification_and_any_escape_sequence() {
     capped(USUAL, |rig| {
         let osc =
             |number: u8, length: usize| rig.finished("osc", &format!(r"printf '\033]{number};{}\a'", text(length)));
@@ -82,7 +82,7 @@ fn a_title_a_notification_and_any_escape_sequence() {
 }
 
 #[test]
-fn status_reports() {
+pub fn status_reports() {
     capped(USUAL, |rig| {
         let state = |pairs: String| rig.finished("osc", &format!(r"printf '\033]7501;{pairs}\a'"))["activity"].take();
         let padding = limits::STATUS_REPORT.most - "e]7501;state=done:x=a".len();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::rig::{MIB, Rig, Setup, USUAL, assert_edge, assert_refused, capped, text};
 
 #[test]
-fn names_and_tags() {
+pub fn names_and_tags() {
     capped(USUAL, |rig| {
         assert_edge(limits::NAME, |length| rig.sleeper(&text(length)));
         for field in ["app", "workspace", "project", "view_key"] {
@@ -30,7 +30,7 @@ fn names_and_tags() {
 }
 
 #[test]
-fn a_conversations_id() {
+pub fn a_conversations_id() {
     let config = "[agents.stand-in]\nstart = ['/bin/true']\nresume = ['/bin/true', '{conversation}']";
     capped(Setup { config, ..USUAL }, |rig| {
         assert_edge(limits::CONVERSATION, |length| {
@@ -40,7 +40,7 @@ fn a_conversations_id() {
 }
 
 #[test]
-fn labels() {
+pub fn labels() {
     capped(USUAL, |rig| {
         ["few", "many"].iter().for_each(|name| drop(rig.sleeper(name).unwrap()));
         let mut label =
@@ -54,7 +54,7 @@ fn labels() {
 }
 
 #[test]
-fn views_and_their_data() {
+pub fn views_and_their_data() {
     capped(USUAL, |rig| {
         assert_edge(limits::VIEW_DATA, |length| {
             let view = json!({"key": "k", "session": "bystander", "data": text(length - 2)});
@@ -72,7 +72,7 @@ fn views_and_their_data() {
 }
 
 #[test]
-fn workspaces() {
+pub fn workspaces() {
     capped(Setup { memory: 768 * MIB, ..USUAL }, |rig| {
         let listing = |count: usize| (0..count).map(|name| json!({"name": name.to_string(), "views": []})).collect();
         // The bystander has one.
@@ -90,7 +90,7 @@ fn workspaces() {
 }
 
 #[test]
-fn all_records_together() {
+pub fn all_records_together() {
     assert_eq!(limits::records_size(limits::DISK_SIZE.most), limits::RECORDS_SIZE);
     capped(Setup { config: "disk_size = '256MiB'", memory: 384 * MIB, ..USUAL }, |rig| {
         let (limit, id) = (limits::RECORDS_SIZE.at(16 * MIB), &mut 0);

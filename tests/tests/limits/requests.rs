@@ -33,7 +33,7 @@ fn assert_connections_end_at(limit: Limit, rig: &mut Rig<'_>) {
 
 #[test]
 #[ignore = "needs a hard limit of 18,432 open files"]
-fn connections() {
+pub fn connections() {
     assert!(ptykeep_shared::sys::raise_descriptor_limit() >= limits::CONNECTIONS.most + 2048);
     capped(Setup { memory: 384 * MIB, ..USUAL }, |rig| assert_connections_end_at(limits::CONNECTIONS, rig));
 }
@@ -57,7 +57,7 @@ fn with_api(rig: &mut Rig<'_>, test: impl FnOnce(&mut Rig<'_>, &mut Caller)) {
 }
 
 #[test]
-fn a_line_and_a_batch() {
+pub fn a_line_and_a_batch() {
     let test = |_: &mut Rig<'_>, caller: &mut Caller| {
         assert_edge(limits::REQUEST_SIZE, |length| {
             caller.say(padded(length));
@@ -92,7 +92,7 @@ fn assert_under_way_end_at(limit: Limit, rig: &mut Rig<'_>, caller: &mut Caller)
 }
 
 #[test]
-fn requests_under_way_on_a_connection() {
+pub fn requests_under_way_on_a_connection() {
     capped(USUAL, |rig| {
         let mut caller = rig.caller();
         assert_under_way_end_at(limits::REQUESTS, rig, &mut caller);
@@ -101,12 +101,12 @@ fn requests_under_way_on_a_connection() {
 
 #[test]
 #[ignore = "needs a hard limit of 8,192 open files"]
-fn requests_under_way_in_ptykeep_api() {
+pub fn requests_under_way_in_ptykeep_api() {
     capped(USUAL, |rig| with_api(rig, |rig, api| assert_under_way_end_at(limits::API_REQUESTS, rig, api)));
 }
 
 #[test]
-fn the_streams_of_ptykeep_api() {
+pub fn the_streams_of_ptykeep_api() {
     capped(USUAL, |rig| {
         with_api(rig, |_, api| {
             api.all("events.subscribe", (0..limits::API_STREAMS.most).map(|_| json!({})));
@@ -118,7 +118,7 @@ fn the_streams_of_ptykeep_api() {
 }
 
 #[test]
-fn the_memory_of_all_requests() {
+pub fn the_memory_of_all_requests() {
     let limit = limits::REQUEST_MEMORY;
     capped(Setup { memory: limit.most + 128 * MIB, ..USUAL }, |rig| {
         let line = padded(limits::REQUEST_SIZE.most);
@@ -143,7 +143,7 @@ fn the_memory_of_all_requests() {
 }
 
 #[test]
-fn the_length_of_a_key_and_how_many_are_remembered() {
+pub fn the_length_of_a_key_and_how_many_are_remembered() {
     capped(USUAL, |rig| {
         rig.sleeper("a").unwrap();
         let label = |key: &str, value: &str| json!({"session": "a", "labels": {"k": value}, "idempotency_key": key});
@@ -157,7 +157,7 @@ fn the_length_of_a_key_and_how_many_are_remembered() {
 }
 
 #[test]
-fn the_answers_that_are_remembered() {
+pub fn the_answers_that_are_remembered() {
     capped(USUAL, |rig| {
         let mut apply = |key: &str, count: usize| {
             let views: Value = (0..count).map(|number| json!({"key": format!("{number:0>1000}")})).collect();

@@ -11,7 +11,7 @@ use crate::rig::{MIB, Rig, Setup, USUAL, assert_edge, assert_names, assert_refus
 use crate::support::{PATIENCE, until};
 
 #[test]
-fn live_sessions_end_where_the_descriptors_do() {
+pub fn live_sessions_end_where_the_descriptors_do() {
     assert_eq!(limits::LIVE_SESSIONS.most, session_capacity(524_288));
     capped(Setup { descriptors: Some(256), ..USUAL }, |rig| {
         let limit = limits::LIVE_SESSIONS.at((256 - 48) / 4);
@@ -37,7 +37,7 @@ fn attach(rig: &Rig<'_>, name: &str) -> Result<Terminal, api::Error> {
 }
 
 #[test]
-fn clients_of_a_session() {
+pub fn clients_of_a_session() {
     capped(USUAL, |rig| {
         rig.sandbox.script("shared", "echo hello; exec sleep 600");
         let mut clients: Vec<_> = (0..limits::CLIENTS.most).map(|_| attach(rig, "shared").unwrap()).collect();
@@ -49,7 +49,7 @@ fn clients_of_a_session() {
 }
 
 #[test]
-fn a_command_with_its_environment() {
+pub fn a_command_with_its_environment() {
     capped(USUAL, |rig| {
         assert_edge(limits::COMMAND_SIZE, |size| {
             // A word counts with 8 more bytes, and a variable with 16. The kernel takes no word over 128 KiB.
@@ -63,7 +63,7 @@ fn a_command_with_its_environment() {
 }
 
 #[test]
-fn a_terminals_size() {
+pub fn a_terminals_size() {
     capped(USUAL, |rig| {
         let (cols, rows) = (limits::COLUMNS.most, limits::ROWS.most);
         let script = format!("stty size; printf %0{}d 0", cols * (rows - 1));
@@ -93,7 +93,7 @@ fn a_session_is_answered_for_however_soon_its_record_goes() {
 }
 
 #[test]
-fn earlier_runs_of_a_session() {
+pub fn earlier_runs_of_a_session() {
     capped(USUAL, |rig| {
         let run = |number: usize| {
             let session = rig.sandbox.json(&["open", "job", "--", "echo", &number.to_string()]);

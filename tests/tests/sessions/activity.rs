@@ -81,6 +81,7 @@ fn a_flood_of_reports_is_counted_exactly_and_makes_few_events() {
     puppet.print([report("working"), report("done")].concat().repeat(99_999) + &report("working") + &report("error"));
     assert_eq!(gist(&sandbox, "a"), json!(["error", 100_000, "error"]));
     until("the last state is an event", || states(&sandbox).last() == Some(&json!("error")));
+    // Events are limited to a rate, so a slow machine is only allowed more of them.
     assert!(states(&sandbox).len() as u64 <= 40 + 4 * began.elapsed().as_secs());
 }
 

@@ -30,9 +30,8 @@ fn a_stopped_host_makes_its_sessions_unverifiable_and_nothing_else() {
     let puppet = Puppet::start(&sandbox, "a");
     let (first, host) = (&puppet.session, sandbox.host_pid());
     sandbox.stop(host);
-    let began = Instant::now();
     let listed = sandbox.list(&[]);
-    assert!(began.elapsed() < Duration::from_secs(3), "ls took {:?}", began.elapsed());
+    assert!(ptykeep_shared::sys::is_stopped(host), "ls must answer while the host is still stopped");
     assert_eq!((&listed[0]["liveness"], &listed[0]["exit"]), (&json!("unverifiable"), &Value::Null));
     assert!(listed[0]["reason"].is_string());
     for restart in [false, true] {

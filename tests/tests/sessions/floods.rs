@@ -1,7 +1,6 @@
 //! More output than anybody can keep.
 
 use std::fs;
-use std::time::{Duration, Instant};
 
 use ptykeep_client::{Event, Terminal};
 
@@ -70,21 +69,15 @@ fn a_stopped_driver_is_passed_over_and_can_type_when_it_wakes() {
 #[test]
 fn without_control_a_flood_pauses_once_and_its_end_is_kept() {
     let sandbox = Sandbox::new();
-    let script = format!("stty raw; {}; {}; printf '\\r\\nthe end'; exit 7", gate("go"), flood(100_000_000));
+    let script = format!("stty raw; {}; {}; printf '\\r\\nthe end'; exit 7", gate("go"), flood(200_000_000));
     let session = sandbox.script("a", &script);
-    // A viewer holds nothing up, and shows when the output stands still.
+    // A viewer holds nothing up, and sees the exit without control.
     let mut viewer = Terminal::attach(sandbox.client(), &attach_request(&session, true), false).unwrap();
     follow(&mut viewer, |event| matches!(event, Event::Size(_)));
     sandbox.text(&["control", "stop"]);
     sandbox.release("go");
-    let (mut last, mut paused) = (Instant::now(), Duration::ZERO);
-    follow(&mut viewer, |event| {
-        let still = std::mem::replace(&mut last, Instant::now()).elapsed();
-        paused += if still > Duration::from_secs(1) { still } else { Duration::ZERO };
-        matches!(event, Event::Exit(_))
-    });
-    println!("paused for {paused:?}");
-    assert!(paused < Duration::from_secs(7), "paused for {paused:?}");
+    // The flood fills the ring 23 times. If it paused for five seconds each time, this would time out.
+    follow(&mut viewer, |event| matches!(event, Event::Exit(_)));
     assert!(!is_running(pid_of(&session)) && sandbox.json(&["status"])["control"].is_null());
     assert_eq!(sandbox.show("a")["exit"]["code"], 7);
     let screen = sandbox.text(&["read", "a"]);

@@ -153,8 +153,9 @@ impl Sandbox {
         pid_of(&self.json(&["status"])["hosts"][0])
     }
 
-    /// Has a debug build `crash` or `hang` at a named step, once unless `always` is added.
+    /// Makes a process `crash` or `hang` at a crash point: once, unless `always` is added.
     pub fn fault(&self, step: &str, order: &str) {
+        assert!(ptykeep_shared::fault::CRASH_POINTS.contains(&step), "there is no crash point {step}");
         fs::create_dir_all(self.dir.join("faults")).unwrap();
         fs::write(self.dir.join("faults").join(step), order).unwrap();
     }

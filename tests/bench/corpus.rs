@@ -48,7 +48,7 @@ impl Corpus {
     }
 
     pub fn cat(&self) -> String {
-        format!("cat {}", crate::session::quoted(&self.path))
+        format!("cat {}", ptykeep_drill::rig::command::quoted(&self.path))
     }
 
     /// Whether all of it is in `output`, in one piece and as a terminal's line discipline passes it on.

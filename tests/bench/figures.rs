@@ -1,12 +1,56 @@
-//! Every figure that is taken, with its targets.
+//! Every row and every figure that is taken, with its targets.
 
+use clap::ValueEnum;
 use serde::Serialize;
-
-use crate::rows::Row;
 
 pub const PTYKEEP: &str = "ptykeep";
 /// The subject that is ptykeep with a tenth of the load.
 pub const TENTH: &str = "a tenth";
+
+/// A measurement that the command line can ask for. It gives one or more figures.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Row {
+    /// A key's round trip, idle and while another session floods
+    Echo,
+    /// Throughput to an attached client
+    Attached,
+    /// Throughput with no client
+    Detached,
+    /// Creating a session
+    Create,
+    /// Attaching to a session with 1,000 lines
+    Repaint,
+    /// Pasting 1 MB
+    Paste,
+    /// Listing 500 sessions
+    List,
+    /// The memory of idle sessions
+    Idle,
+    /// Wake-ups while idle
+    Wakeups,
+    /// Restarting control with 500 sessions
+    Restart,
+    /// Upgrading the host with 500 sessions
+    Upgrade,
+    /// The memory of 10,000 lines
+    History,
+    /// Memory while a client is stalled
+    Stall,
+    /// 2,000 sessions against 200
+    Sessions,
+    /// Ten times the history and events
+    Records,
+    /// 10,000 views against 1,000
+    Inventory,
+    /// Importing 10,000 sessions against 1,000
+    Import,
+}
+
+/// The rows as the command line names them.
+pub fn row_names(rows: &[Row]) -> String {
+    rows.iter().map(|row| format!("{row:?}").to_lowercase()).collect::<Vec<_>>().join(", ")
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -94,4 +138,24 @@ figures! {
     ImportTime Import "import 10,000 sessions" "ms" [(AtMost(15.0), Subject(TENTH))];
     ImportMemory Import "what that adds to the daemons' peak memory" "MiB" [(AtMost(15.0), Subject(TENTH))];
     ImportAgain Import "import them again" "ms" [(AtMost(15.0), Subject(TENTH))];
+}
+
+/// The value below which this share of the samples lies. It interpolates between neighbours. There must be a sample.
+pub fn quantile(samples: &[f64], share: f64) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let place = share * (sorted.len() - 1) as f64;
+    let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);
+    below + (above - below) * place.fract()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_lie_between_the_sorted_samples() {
+        assert_eq!([0.0, 0.5, 1.0].map(|share| quantile(&[9.0, 1.0, 4.0, 2.0], share)), [1.0, 3.0, 9.0]);
+        assert_eq!(quantile(&[7.0], 0.99), 7.0);
+    }
 }

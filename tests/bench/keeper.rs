@@ -1,25 +1,28 @@
 //! The keepers, and how each one's command line is used.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{Read, Seek};
+use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Instant;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use ptykeep_client::Client;
 use ptykeep_client::api::{Code, Method};
+use ptykeep_drill::rig::Installation;
+use ptykeep_drill::rig::command::{Captured, capture, quoted};
 use ptykeep_shared::dir::Dir;
-use rustix::event::PollFlags;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::processes;
-use crate::session::quoted;
-use crate::terminal::{COLS, ROWS, Terminal};
-use crate::wait::{self, PATIENCE, ms, ms_since};
+use crate::terminal::Terminal;
+use crate::wait::{self, ms};
+
+/// How long one command of a keeper's may run.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -91,7 +94,9 @@ impl Install {
 /// One private instance of a keeper. The run ends its processes.
 pub struct Keeper {
     pub kind: Kind,
-    pub home: PathBuf,
+    pub installation: Installation,
+    /// The columns and rows of new sessions and terminals.
+    pub size: (u16, u16),
     executable: PathBuf,
     history: Option<usize>,
     /// The bare PTYs that nobody is attached to, each with whatever drains it.
@@ -100,12 +105,13 @@ pub struct Keeper {
 
 impl Keeper {
     /// `history` is the lines of scrollback, if not the keeper's default.
-    pub fn boot(install: &Install, home: PathBuf, history: Option<usize>) -> anyhow::Result<Keeper> {
-        fs::set_permissions(&home, fs::Permissions::from_mode(0o700))?;
+    pub fn boot(install: &Install, mut installation: Installation, history: Option<usize>) -> anyhow::Result<Keeper> {
+        installation.inherit_path();
+        fs::set_permissions(&installation.home, fs::Permissions::from_mode(0o700))?;
         let (kind, executable) = (install.kind, install.executable.clone());
-        let keeper = Keeper { kind, home, executable, history, unattached: HashMap::new() };
+        let keeper = Keeper { kind, installation, size: (120, 40), executable, history, unattached: HashMap::new() };
         let scrollback = |setting: &str| history.map(|lines| format!("{setting} {lines}\n")).unwrap_or_default();
-        let configure = |name: &str, text: String| fs::write(keeper.home.join(name), text);
+        let configure = |name: &str, text: String| fs::write(keeper.home().join(name), text);
         match kind {
             Kind::Bare | Kind::Dtach | Kind::Zellij => {}
             Kind::Tmux => configure("conf", scrollback("set -g history-limit"))?,
@@ -113,35 +119,37 @@ impl Keeper {
             Kind::Shpool => {
                 configure("conf", format!("prompt_prefix = \"\"\n{}", scrollback("output_spool_lines =")))?;
                 keeper.cli(&["daemon"]).spawn()?;
-                wait::until("shpool's socket", ms(2), || keeper.home.join("sock").exists())?;
+                wait::until("shpool's socket", ms(2), || keeper.home().join("sock").exists())?;
             }
             Kind::Ptykeep => {
-                configure("config.toml", scrollback("scrollback_lines ="))?;
+                keeper.installation.configure(&scrollback("scrollback_lines ="))?;
                 keeper.run(&["control", "start"])?;
             }
         }
         Ok(keeper)
     }
 
-    fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().current_dir(&self.home).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        command.envs([("TERM", "xterm-256color"), ("LANG", "C.UTF-8"), ("SHELL", "/bin/sh")]);
-        command.envs(["HOME", "TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, &self.home)));
-        command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    /// Any program, in the keeper's environment and with its output dropped.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command: Command = self.installation.program(program);
+        command.envs(["TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, self.home())));
+        command.stdout(Stdio::null()).stderr(Stdio::null());
         command
+    }
+
+    pub fn home(&self) -> &Path {
+        &self.installation.home
     }
 
     pub fn cli(&self, args: &[&str]) -> Command {
         let (mut command, socket, conf) =
-            (self.command(&self.executable), self.home.join("sock"), self.home.join("conf"));
+            (self.command(&self.executable), self.home().join("sock"), self.home().join("conf"));
         match self.kind {
-            Kind::Bare | Kind::Dtach => &mut command,
+            Kind::Bare | Kind::Dtach | Kind::Ptykeep => &mut command,
             Kind::Shpool => command.args(["-D", "--socket"]).arg(socket).arg("-c").arg(conf),
             Kind::Screen => command.env("SCREENDIR", socket).env("SCREENRC", conf),
             Kind::Tmux => command.arg("-S").arg(socket).arg("-f").arg(conf),
             Kind::Zellij => command.env("ZELLIJ_SOCKET_DIR", socket).env("ZELLIJ_CONFIG_FILE", conf),
-            Kind::Ptykeep => command.env("PTYKEEP_DIR", &self.home),
         }
         .args(args);
         command
@@ -150,25 +158,15 @@ impl Keeper {
     /// Runs a command of the keeper's. Returns its milliseconds, and what it printed.
     pub fn run(&self, args: &[&str]) -> anyhow::Result<(f64, Vec<u8>)> {
         wait::go_on()?;
-        // A daemon would keep a pipe open.
-        let [output, errors] = [(); 2].map(|()| tempfile::tempfile_in(&self.home));
-        let (output, errors, mut command) = (output?, errors?, self.cli(args));
-        command.stdout(output.try_clone()?).stderr(errors.try_clone()?);
-        let began = Instant::now();
-        let mut child = command.spawn()?;
-        let ended = wait::ready(crate::sys::watch_exit(&child)?, PollFlags::IN, PATIENCE);
-        let took = ms_since(began);
-        let line = format!("`{} {}`", self.kind.name(), args.join(" "));
-        ensure!(ended, "{line} did not end");
-        let (status, output) = (child.wait()?, contents(output)?);
-        if !status.success() {
-            let said = [contents(errors)?, output].concat();
-            bail!("{line} failed ({status}): {:.300}", String::from_utf8_lossy(&said).trim());
+        let line: String = format!("`{} {}`", self.kind.name(), args.join(" "));
+        let said: Captured = capture(&mut self.cli(args), COMMAND_TIMEOUT).with_context(|| format!("{line} failed"))?;
+        if !said.status.success() {
+            bail!("{line} failed ({}): {:.300}", said.status, (said.stderr_text() + &said.stdout_text()).trim());
         }
-        Ok((took, output))
+        Ok((said.took.as_secs_f64() * 1e3, said.stdout))
     }
 
-    /// Likewise, with ptykeep's `--json`.
+    /// Runs a command of ptykeep's with `--json`. Returns its milliseconds, and the parsed output.
     pub fn json(&self, args: &[&str]) -> anyhow::Result<(f64, Value)> {
         let (took, output) = self.run(&[args, &["--json"]].concat())?;
         Ok((took, serde_json::from_slice(&output)?))
@@ -176,7 +174,8 @@ impl Keeper {
 
     /// Makes many requests of ptykeep's API, without a process for each.
     pub fn call_each<M: Method>(&self, params: impl Iterator<Item = Value>) -> anyhow::Result<()> {
-        let mut client = Client::with_starter(Dir::at(&self.home)?, |_, _| Err(Code::Failed.error("control has gone")));
+        let mut client =
+            Client::with_starter(Dir::at(&self.installation.dir)?, |_, _| Err(Code::Failed.error("control has gone")));
         for params in params {
             wait::go_on()?;
             client.call(&serde_json::from_value::<M>(params)?).context(M::NAME)?;
@@ -186,18 +185,18 @@ impl Keeper {
 
     /// Starts a session, detached.
     pub fn start(&mut self, name: &str, argv: &[&str]) -> anyhow::Result<()> {
-        let (cols, rows) = (COLS.to_string(), ROWS.to_string());
+        let (cols, rows) = (self.size.0.to_string(), self.size.1.to_string());
         match self.kind {
             Kind::Bare => {
-                let mut command = self.command(argv[0].as_ref());
+                let mut command = self.command(argv[0]);
                 command.args(&argv[1..]);
-                self.unattached.insert(name.to_owned(), (Terminal::open(command)?, None));
+                self.unattached.insert(name.to_owned(), (Terminal::open(command, self.size)?, None));
                 return Ok(());
             }
             Kind::Dtach => self.run(&[&["-n", &format!("{name}.sock")], argv].concat()),
             Kind::Shpool => {
                 let line = argv.iter().map(quoted).collect::<Vec<_>>().join(" ");
-                self.run(&["attach", "-b", "-d", &self.home.to_string_lossy(), "-c", &line, name])
+                self.run(&["attach", "-b", "-d", &self.home().to_string_lossy(), "-c", &line, name])
             }
             Kind::Screen => self.run(&[&["-dmS", name], argv].concat()),
             Kind::Tmux => self.run(&[&["new", "-d", "-s", name, "-x", &cols, "-y", &rows], argv].concat()),
@@ -211,16 +210,16 @@ impl Keeper {
     }
 
     fn configure_zellij(&self, argv: &[&str]) -> anyhow::Result<()> {
-        let (layout, lines) = (self.home.join("layout.kdl"), self.history.unwrap_or(10_000));
+        let (layout, lines) = (self.home().join("layout.kdl"), self.history.unwrap_or(10_000));
         let args: String = argv[1..].iter().map(|arg| format!(" {arg:?}")).collect();
         fs::write(&layout, format!("layout {{\npane borderless=true command={:?} {{\nargs{args}\n}}\n}}\n", argv[0]))?;
         let light = "show_startup_tips false\nshow_release_notes false\npane_frames false\nload_plugins {\n}\n";
         let conf = format!("default_layout {layout:?}\nscroll_buffer_size {lines}\n{light}");
-        Ok(fs::write(self.home.join("conf"), conf)?)
+        Ok(fs::write(self.home().join("conf"), conf)?)
     }
 
     pub fn attach(&mut self, name: &str) -> anyhow::Result<Terminal> {
-        Terminal::open(match self.kind {
+        let client: Command = match self.kind {
             Kind::Bare => {
                 let (terminal, drain) = self.unattached.remove(name).context("a bare PTY has one client")?;
                 if let Some(mut drain) = drain {
@@ -237,13 +236,14 @@ impl Keeper {
             Kind::Tmux => self.cli(&["attach", "-t", name]),
             Kind::Zellij => self.cli(&["attach", name]),
             Kind::Ptykeep => self.cli(&["attach", "--no-create", name]),
-        })
+        };
+        Terminal::open(client, self.size)
     }
 
     pub fn detach(&mut self, name: &str, terminal: Terminal) -> anyhow::Result<()> {
         if self.kind == Kind::Bare {
             rustix::io::ioctl_fionbio(&terminal.master, false)?;
-            let drain = self.command("cat".as_ref()).stdin(terminal.master.try_clone()?).spawn()?;
+            let drain = self.command("cat").stdin(terminal.master.try_clone()?).spawn()?;
             self.unattached.insert(name.to_owned(), (terminal, Some(drain)));
         } else {
             terminal.close();
@@ -284,11 +284,4 @@ impl Keeper {
         }
         Ok(pids)
     }
-}
-
-fn contents(mut file: File) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -24,9 +24,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Parser;
 
+use crate::figures::Row;
 use crate::keeper::{Install, Kind};
 use crate::report::Report;
-use crate::rows::Row;
 use crate::run::{Run, Sizes};
 
 /// Measures ptykeep beside a bare PTY and the other terminal keepers on PATH. Run nothing else meanwhile.
@@ -84,10 +84,10 @@ fn bench(args: &Args) -> anyhow::Result<bool> {
     rows::measure(&run)?;
 
     let report = Report::of(&run, !args.quick);
-    let (table, json) = (report.table(), serde_json::to_string_pretty(&report)? + "\n");
+    let (table, json) = (report::table(&report), serde_json::to_string_pretty(&report)? + "\n");
     print!("{}", if args.json { &json } else { &table });
     if let Some(out) = &args.out {
-        for (name, text) in [("bench.txt", table), ("bench.json", json), ("bench.svg", report.chart())] {
+        for (name, text) in [("bench.txt", table), ("bench.json", json), ("bench.svg", report::chart(&report))] {
             fs::write(out.join(name), text).with_context(|| format!("cannot write {name} in {}", out.display()))?;
         }
     }

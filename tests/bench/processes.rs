@@ -1,7 +1,10 @@
 //! The processes that we started. We are their subreaper, so daemons stay among our descendants.
+//!
+//! The rig knows its processes by their environment, which another keeper may change or hide.
 
 use std::collections::HashMap;
 
+use ptykeep_drill::rig::process::kill_all;
 use ptykeep_shared::sys::{parent_of, pids};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
@@ -43,22 +46,14 @@ impl Reaper {
 
     /// Only our own children are signalled, whose pids cannot be reused until we reap them. Theirs then become ours.
     pub fn sweep(&self) {
-        loop {
-            let ours = children().into_iter().filter(|pid| !self.inherited.contains(pid));
-            let ours: Vec<Pid> = ours.filter_map(|pid| Pid::from_raw(pid as i32)).collect();
-            if ours.is_empty() {
-                return;
+        let to_pid = |pid: u32| Pid::from_raw(pid as i32);
+        let is_reaped = |pid: u32| matches!(waitpid(to_pid(pid), WaitOptions::NOHANG), Ok(Some(_)));
+        let find = || children().into_iter().filter(|&pid| !self.inherited.contains(&pid) && !is_reaped(pid)).collect();
+        kill_all(find, |pid, number| {
+            if let (Some(pid), Some(signal)) = (to_pid(pid), Signal::from_named_raw(number)) {
+                let _ = kill_process(pid, signal);
             }
-            // All are stopped first, because ptykeep's daemons bring each other back.
-            for signal in [Signal::STOP, Signal::KILL] {
-                for &pid in &ours {
-                    let _ = kill_process(pid, signal);
-                }
-            }
-            for pid in ours {
-                let _ = waitpid(Some(pid), WaitOptions::empty());
-            }
-        }
+        });
     }
 }
 

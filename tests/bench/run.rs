@@ -7,15 +7,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use ptykeep_drill::rig::Installation;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 use tempfile::TempDir;
 
 use crate::corpus::{Corpus, MB, Style};
-use crate::figures::Id;
+use crate::figures::{Id, Row};
 use crate::keeper::{Install, Keeper, Kind};
 use crate::processes::Reaper;
-use crate::rows::Row;
 use crate::{sys, wait};
 
 /// Control gives memory back about 2.5 s after a session's last output.
@@ -119,7 +119,7 @@ impl Run {
         let install = self.installs.iter().find(|install| install.kind == kind).context("it is not installed")?;
         let homes = self.scratch.path().join("h");
         fs::create_dir_all(&homes)?;
-        Keeper::boot(install, tempfile::Builder::new().prefix("").tempdir_in(homes)?.keep(), history)
+        Keeper::boot(install, Installation::create(&homes, "")?, history)
     }
 
     /// Ends all keepers, and removes their homes.

@@ -3,20 +3,16 @@
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use ptykeep_drill::rig::command::quoted;
 use rustix::fs::{CWD, Mode, mkfifoat};
 
 use crate::keeper::{Keeper, Kind};
 use crate::terminal::Terminal;
 use crate::wait::{self, ms, ms_since};
-
-/// As one word of a shell command.
-pub fn quoted(word: impl AsRef<Path>) -> String {
-    format!("'{}'", word.as_ref().to_string_lossy().replace('\'', r"'\''"))
-}
 
 pub struct Session {
     pub name: String,
@@ -30,7 +26,7 @@ pub struct Session {
 impl Session {
     pub fn start(keeper: &mut Keeper, number: usize) -> anyhow::Result<Session> {
         let name = format!("s{number:04}");
-        let [fifo, out, script] = ["fifo", "out", "sh"].map(|ending| keeper.home.join(format!("{name}.{ending}")));
+        let [fifo, out, script] = ["fifo", "out", "sh"].map(|ending| keeper.home().join(format!("{name}.{ending}")));
         mkfifoat(CWD, &fifo, Mode::RUSR | Mode::WUSR)?;
         let obey = "while read -r line <&3; do eval \"$line\"; done";
         fs::write(&script, format!("out={}\nexec 3<>{}\n{obey}\n", quoted(&out), quoted(&fifo)))?;

@@ -7,14 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use memchr::memmem;
+use ptykeep_drill::rig::command::{ends_within, give_terminal};
 use rustix::event::PollFlags;
-use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::sys;
-use crate::wait::{self, PATIENCE, ms};
+use crate::wait::{self, WAIT_TIMEOUT, ms};
 
-pub const COLS: u16 = 120;
-pub const ROWS: u16 = 40;
 /// Enough of the last read for a marker that is split over two.
 const OVERLAP: usize = 64;
 
@@ -30,13 +28,12 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn open(mut command: Command) -> anyhow::Result<Terminal> {
-        let (master, slave) = ptykeep_shared::sys::open_pty()?;
-        tcsetwinsize(&master, Winsize { ws_row: ROWS, ws_col: COLS, ws_xpixel: 0, ws_ypixel: 0 })?;
-        sys::lead_terminal(command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave));
-        rustix::io::ioctl_fionbio(&master, true)?;
+    /// Starts a command on a terminal of so many columns and rows.
+    pub fn open(mut command: Command, (cols, rows): (u16, u16)) -> anyhow::Result<Terminal> {
+        let master: File = give_terminal(&mut command, cols, rows)?;
+        sys::lead_terminal(&mut command);
         let (child, buffer) = (command.spawn()?, vec![0; OVERLAP + (1 << 16)]);
-        Ok(Terminal { master: master.into(), child, bracketed: false, recording: None, received: 0, buffer })
+        Ok(Terminal { master, child, bracketed: false, recording: None, received: 0, buffer })
     }
 
     /// Reads until the marker has come, the time is up or the program has gone. True in the first case.
@@ -83,7 +80,7 @@ impl Terminal {
     }
 
     pub fn expect(&mut self, marker: &str) -> anyhow::Result<()> {
-        ensure!(self.sees(marker, PATIENCE), "the terminal never showed {marker}");
+        ensure!(self.sees(marker, WAIT_TIMEOUT), "the terminal never showed {marker}");
         Ok(())
     }
 
@@ -101,10 +98,7 @@ impl Terminal {
     pub fn close(self) {
         let Terminal { master, mut child, .. } = self;
         drop(master);
-        let began = Instant::now();
-        while matches!(child.try_wait(), Ok(None)) && began.elapsed() < ms(1000) {
-            std::thread::sleep(ms(1));
-        }
+        ends_within(&mut child, ms(1000));
         let _ = child.kill();
         let _ = child.wait();
     }

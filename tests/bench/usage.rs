@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
+use ptykeep_drill::rig::process::number_after;
 
 use crate::{sys, wait};
 
 fn field(text: &str, name: &str) -> u64 {
-    let value = text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
-    value.unwrap_or(0)
+    number_after(text, name).unwrap_or(0)
 }
 
 fn entries(pid: u32, folder: &str) -> impl Iterator<Item = PathBuf> {

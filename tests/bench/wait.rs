@@ -4,12 +4,13 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use ptykeep_drill::rig::wait::holds_every;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::sys;
 
-/// How long anything may take that should not hang.
-pub const PATIENCE: Duration = Duration::from_secs(45);
+/// How long the benchmark waits for a fact or for output, before it takes the keeper to have failed.
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(45);
 
 pub const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -32,12 +33,9 @@ pub fn pause(time: Duration) {
 }
 
 pub fn until(what: &str, step: Duration, mut check: impl FnMut() -> bool) -> anyhow::Result<()> {
-    let began = Instant::now();
-    while !check() {
-        go_on()?;
-        ensure!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}");
-        std::thread::sleep(step);
-    }
+    let came: bool = holds_every(step, WAIT_TIMEOUT, || check() || sys::interrupted());
+    go_on()?;
+    ensure!(came, "waited {WAIT_TIMEOUT:?} for {what}");
     Ok(())
 }
 

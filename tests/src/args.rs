@@ -1,14 +1,18 @@
 //! The command line's grammar.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 
-use crate::faults::Fault;
-use crate::workload::Kind;
+use crate::rig::command::quoted;
+use crate::schedule::Fault;
+use crate::workload::WorkloadArgs;
+
+/// The planted bugs. The drill has a list of its own because it is released without the feature `faults`.
+const PLANTED: [&str; 6] =
+    ["drop-a-byte", "repeat-input", "forget-send-id", "timeout-is-exit", "wrong-status", "leak-on-delete"];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +27,7 @@ Exit status: 0 every promise was kept, 1 one was broken or the drill could not r
 /// Checks that terminals survive ptykeep's crashes and upgrades.
 #[derive(Parser)]
 #[command(name = "ptykeep-drill", version, after_help = EXAMPLES, max_term_width = 100)]
-pub struct Cli {
+pub struct CommandLine {
     #[command(subcommand)]
     pub command: Command,
 }
@@ -85,7 +89,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["faults", "only", "floods"])]
     pub scenario: Option<PathBuf>,
     /// Turn on a bug that is planted in builds with the cargo feature `faults`, to see the drill catch it
-    #[arg(long, value_name = "BUG", value_parser = crate::run::PLANTED)]
+    #[arg(long, value_name = "BUG", value_parser = PLANTED)]
     pub plant: Option<String>,
     #[command(flatten)]
     pub report: ReportArgs,
@@ -104,19 +108,6 @@ pub struct WatchArgs {
     /// The update or relaunch, and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
     pub command: Vec<OsString>,
-}
-
-#[derive(Args)]
-pub struct WorkloadArgs {
-    /// What to print
-    #[arg(long, default_value = "lines")]
-    pub kind: Kind,
-    /// Lines a second; by default 50, 250 for a screen, and no limit for a flood
-    #[arg(long, value_name = "LINES", value_parser = value_parser!(u32).range(1..))]
-    pub rate: Option<u32>,
-    /// Keeps the ledger in this folder, and waits for a judge.
-    #[arg(long, hide = true)]
-    pub ledgers: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -154,23 +145,11 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     parsed.ok_or_else(|| format!("bad duration {text:?}: give one with a unit, such as 500ms or 30s, of at most a day"))
 }
 
-/// A mistake of the user's, which ends the drill with 2.
-#[derive(Debug)]
-pub struct BadUsage(pub String);
-
-impl fmt::Display for BadUsage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for BadUsage {}
-
 /// This very command as a shell would read it, with `more` at the end.
 pub fn replay(more: &[String]) -> String {
     let quote = |word: String| {
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_./,:=+@".contains(c);
-        if !word.is_empty() && word.chars().all(plain) { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+        if !word.is_empty() && word.chars().all(plain) { word } else { quoted(word) }
     };
     let given = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
     given.chain(more.iter().cloned()).map(quote).collect::<Vec<String>>().join(" ")
@@ -178,5 +157,10 @@ pub fn replay(more: &[String]) -> String {
 
 #[test]
 fn no_released_command_or_flag_is_gone() {
-    crate::released::check(<Cli as clap::CommandFactory>::command());
+    crate::released::check(<CommandLine as clap::CommandFactory>::command());
+}
+
+#[test]
+fn every_planted_bug_can_be_turned_on() {
+    assert_eq!(PLANTED, ptykeep_shared::fault::PLANTED_BUGS);
 }

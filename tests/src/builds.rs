@@ -6,8 +6,8 @@ use std::process::Command;
 use std::time::Duration;
 use std::{fs, io};
 
-use crate::args::BadUsage;
-use crate::keeper::capture;
+use crate::bad_usage::BadUsage;
+use crate::rig::command::{capture, quoted};
 
 pub const CONTROL: &str = "ptykeep";
 pub const HOST: &str = "ptykeep-host";
@@ -34,19 +34,20 @@ pub fn fingerprint(path: &Path) -> Option<u32> {
 /// Writes a shell script in which `$real` is the executable that it stands for.
 pub fn write_script(path: &Path, real: &Path, body: &str) -> io::Result<()> {
     let _ = fs::remove_file(path);
-    fs::write(path, format!("#!/bin/sh\nreal='{}'\n{body}\n", real.to_string_lossy().replace('\'', r"'\''")))?;
+    fs::write(path, format!("#!/bin/sh\nreal={}\n{body}\n", quoted(real)))?;
     fs::set_permissions(path, fs::Permissions::from_mode(0o700))
 }
 
 impl Executable {
-    fn at(path: PathBuf, patience: Duration) -> Result<Executable, BadUsage> {
+    fn at(path: PathBuf, timeout: Duration) -> Result<Executable, BadUsage> {
         let bad = |why: String| BadUsage(format!("{} {why}", path.display()));
         if !path.is_file() {
             return Err(bad(format!("is missing: give a folder with both {CONTROL} and {HOST}")));
         }
-        let said = capture(Command::new(&path).arg("--version"), patience);
+        let said = capture(Command::new(&path).arg("--version"), timeout);
         let said = said.map_err(|error| bad(format!("cannot be run: {error}")))?;
-        let version: Option<&str> = said.stdout.split_whitespace().nth(1).filter(|_| said.status.success());
+        let banner: String = said.stdout_text();
+        let version: Option<&str> = banner.split_whitespace().nth(1).filter(|_| said.status.success());
         let version: String = version.ok_or_else(|| bad(format!("gives no version ({})", said.status)))?.to_owned();
         Ok(Executable { fingerprint: fingerprint(&path), path, version })
     }
@@ -68,7 +69,7 @@ impl Executable {
 
 impl Build {
     /// The build in a folder, or else the installed one.
-    pub fn at(folder: Option<&Path>, patience: Duration) -> Result<Build, BadUsage> {
+    pub fn at(folder: Option<&Path>, timeout: Duration) -> Result<Build, BadUsage> {
         let folder: PathBuf = match folder {
             Some(folder) => {
                 folder.canonicalize().map_err(|error| BadUsage(format!("cannot use {}: {error}", folder.display())))?
@@ -80,8 +81,8 @@ impl Build {
         if !folder.is_dir() {
             return Err(BadUsage(format!("{} is not a folder: give the one that it is in", folder.display())));
         }
-        let control: Executable = Executable::at(folder.join(CONTROL), patience)?;
-        Ok(Build { host: Executable::at(folder.join(HOST), patience)?, control, folder })
+        let control: Executable = Executable::at(folder.join(CONTROL), timeout)?;
+        Ok(Build { host: Executable::at(folder.join(HOST), timeout)?, control, folder })
     }
 
     pub fn install(&self, folder: &Path) -> io::Result<()> {

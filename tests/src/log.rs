@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use crate::checks::Check;
-use crate::checks::growth::Stretch;
+use crate::growth::Stretch;
+use crate::promise::Check;
 use crate::report::{Figures, Outcome, Pause, Report, Step, Verdict, Violation, printable};
 
 /// A silence is a pause if it is this long, which is several of a workload's ticks.
@@ -66,7 +66,7 @@ impl Log {
     }
 
     /// Records one look at a promise, and what was wrong if it was broken. Gives whether it was kept.
-    pub fn judge(&self, check: Check, session: Option<&str>, verdict: Result<(), String>) -> bool {
+    pub fn record(&self, check: Check, session: Option<&str>, verdict: Result<(), String>) -> bool {
         let mut entries: MutexGuard<'_, Entries> = locked(&self.entries);
         *entries.looks.entry(check).or_default() += 1;
         let Err(message) = verdict else { return true };

@@ -11,13 +11,16 @@ use serde::Deserialize;
 
 use crate::args::{MatrixArgs, replay};
 use crate::builds::Build;
-use crate::checks::{self, Check, Depth, Message};
-use crate::faults::{Action, Fault, Player, Releases, Trouble};
-use crate::keeper::{self, Failure, Keeper, Status};
+use crate::checks::{self, Depth, Message};
+use crate::cli::{Cli, Failure, Status};
+use crate::faults::{self, Injector, Releases, StepError};
 use crate::log::{Log, locked};
+use crate::promise::Check;
 use crate::report::{Outcome, Report, Verdict, Violation};
-use crate::stage::{Program, Stage};
-use crate::wait;
+use crate::rig::command::{capture, give_terminal, spawn};
+use crate::rig::wait;
+use crate::schedule::{Action, Fault, Program};
+use crate::testbed::Testbed;
 use crate::workload::last_line;
 
 #[derive(Clone, Copy)]
@@ -28,34 +31,34 @@ struct Mix<'a> {
 }
 
 /// The versions of the host's protocol that a build speaks, if it tells.
-fn range(build: &Build, keeper: &Keeper) -> Option<Range> {
+fn range(build: &Build, cli: &Cli) -> Option<Range> {
     #[derive(Deserialize)]
     struct Probe {
         protocol: Range,
     }
-    let said = keeper::capture(Command::new(&build.host.path).arg("probe"), keeper.patience).ok()?;
-    serde_json::from_str::<Probe>(&said.stdout).ok().map(|probe| probe.protocol)
+    let said = capture(Command::new(&build.host.path).arg("probe"), cli.timeout).ok()?;
+    serde_json::from_slice::<Probe>(&said.stdout).ok().map(|probe| probe.protocol)
 }
 
 fn pids(status: &Status) -> Vec<Option<u32>> {
     status.control.iter().chain(&status.hosts).map(|daemon| daemon.pid).collect()
 }
 
-fn fail(check: Check, why: impl ToString) -> Trouble {
-    Trouble::Broken(check, why.to_string())
+fn fail(check: Check, why: impl ToString) -> StepError {
+    StepError::Broken(check, why.to_string())
 }
 
 /// A refusal is clean if it names both versions, and the same daemons still serve.
-fn refused(player: &mut Player, failure: Failure, versions: [&str; 2]) -> Result<Option<String>, Trouble> {
+fn refused(injector: &mut Injector, failure: Failure, versions: [&str; 2]) -> Result<Option<String>, StepError> {
     if failure.code != "unsupported" {
         return Err(fail(Check::Recovery, failure));
     }
     if let Some(version) = versions.iter().find(|version| !failure.message.contains(**version)) {
         return Err(fail(Check::Update, format!("the refusal does not name the version {version}: {failure}")));
     }
-    let before: Vec<Option<u32>> = pids(&player.stage.judge.status);
-    player.recover()?;
-    if pids(&player.stage.judge.status) != before {
+    let before: Vec<Option<u32>> = pids(&injector.testbed.checker.status);
+    injector.recover()?;
+    if pids(&injector.testbed.checker.status) != before {
         return Err(fail(Check::Recovery, format!("a daemon was replaced, in spite of the refusal: {failure}")));
     }
     Ok(Some(failure.message))
@@ -63,21 +66,17 @@ fn refused(player: &mut Player, failure: Failure, versions: [&str; 2]) -> Result
 
 /// Attaches the client's own CLI on a real terminal, sees new output through it, and types. Gives what it printed if
 /// it ends instead.
-fn attach(stage: &Stage, client: &Keeper) -> Result<Option<String>, Trouble> {
-    let Some((_, workload)) = stage.judge.workloads().next() else { return Ok(None) };
+fn attach(testbed: &Testbed, client: &Cli) -> Result<Option<String>, StepError> {
+    let Some((_, workload)) = testbed.checker.workloads().next() else { return Ok(None) };
     let open = || -> std::io::Result<(File, Child)> {
-        let (master, slave) = ptykeep_shared::sys::open_pty()?;
-        rustix::io::ioctl_fionbio(&master, true)?;
-        let size = rustix::termios::Winsize { ws_col: 80, ws_row: 24, ws_xpixel: 0, ws_ypixel: 0 };
-        rustix::termios::tcsetwinsize(&master, size)?;
         let mut command: Command = client.command();
-        command.args(["attach", &workload.id, "--no-create"]).stdin(slave.try_clone()?).stdout(slave.try_clone()?);
-        Ok((master.into(), keeper::spawn(command.stderr(slave))?))
+        let master: File = give_terminal(command.args(["attach", &workload.id, "--no-create"]), 80, 24)?;
+        Ok((master, spawn(&mut command)?))
     };
     let (mut master, mut child): (File, Child) = open()?;
     let (mut shown, mut wanted): (Vec<u8>, Option<(u64, u64)>) = (Vec::new(), None);
     let mut has_ended: bool = false;
-    let works: bool = wait::holds(client.patience, || {
+    let works: bool = wait::holds(client.timeout, || {
         has_ended = !matches!(child.try_wait(), Ok(None));
         let _ = master.read_to_end(&mut shown);
         let Some((_, _, number)) = last_line(&shown) else { return has_ended };
@@ -95,69 +94,69 @@ fn attach(stage: &Stage, client: &Keeper) -> Result<Option<String>, Trouble> {
         return Ok(Some(String::from_utf8_lossy(&shown).trim().lines().last().unwrap_or_default().to_owned()));
     }
     let verdict = works.then_some(()).ok_or_else(|| "`ptykeep attach` shows no output, or passes no input".to_owned());
-    stage.judge.log.judge(Check::Attached, Some(&workload.name), verdict);
+    testbed.checker.log.record(Check::Attached, Some(&workload.name), verdict);
     Ok(None)
 }
 
 /// Gives the refusal, if there is one.
-fn try_mix(player: &mut Player, Mix { client, control, host }: Mix<'_>) -> Result<Option<String>, Trouble> {
-    player.recover()?;
-    let keeper: Keeper = player.stage.judge.keeper.clone();
-    let have_common = |one: &Build| Some(range(one, &keeper)?.agree(range(host, &keeper)?).is_some());
+fn try_mix(injector: &mut Injector, Mix { client, control, host }: Mix<'_>) -> Result<Option<String>, StepError> {
+    injector.recover()?;
+    let cli: Cli = injector.testbed.checker.cli.clone();
+    let have_common = |one: &Build| Some(range(one, &cli)?.agree(range(host, &cli)?).is_some());
     if control.folder != host.folder {
         let mixed: Build = Build { host: host.host.clone(), ..control.clone() };
-        mixed.install(&player.stage.root().join("installed"))?;
-        match player.stage.installed().tell(&["upgrade", "--downgrade"]) {
-            Ok(()) => player.recover()?,
+        mixed.install(&injector.testbed.installation().root().join("installed"))?;
+        match injector.testbed.installed().tell(&["upgrade", "--downgrade"]) {
+            Ok(()) => injector.recover()?,
             Err(failure) if have_common(control) == Some(true) => return Err(fail(Check::Update, failure)),
-            Err(failure) => return refused(player, failure, [&control.control.version, &host.host.version]),
+            Err(failure) => return refused(injector, failure, [&control.control.version, &host.host.version]),
         }
     }
-    player.accept_builds();
-    let (cli, before) = (keeper.through(client.control.path.clone()), pids(&player.stage.judge.status));
-    if let Err(failure) = cli.tell(&["ls"]) {
-        return refused(player, failure, [&client.control.version, &control.control.version]);
+    faults::accept_builds(injector);
+    let (client_cli, before) = (cli.through(client.control.path.clone()), pids(&injector.testbed.checker.status));
+    if let Err(failure) = client_cli.tell(&["ls"]) {
+        return refused(injector, failure, [&client.control.version, &control.control.version]);
     }
-    if let Some(message) = attach(&player.stage, &cli)? {
+    if let Some(message) = attach(&injector.testbed, &client_cli)? {
         let code: &str = if have_common(client) == Some(true) { "failed" } else { "unsupported" };
         let failure: Failure = Failure { code: code.to_owned(), message, count: None };
-        return refused(player, failure, [&client.control.version, &host.host.version]);
+        return refused(injector, failure, [&client.control.version, &host.host.version]);
     }
-    player.pinned_client = Some(cli.executable.clone());
-    player.stage.judge.keeper = cli;
-    player.stage.start_session(Program::Exit).map_err(|error| fail(Check::Recovery, format!("{error:#}")))?;
-    let judge = &player.stage.judge;
-    judge.workloads().for_each(|(_, workload)| Message::new(workload).settle(judge));
-    player.recover()?;
-    if pids(&player.stage.judge.status) != before {
+    injector.pinned_client = Some(client_cli.executable.clone());
+    injector.testbed.checker.cli = client_cli;
+    injector.testbed.start_session(Program::Exit).map_err(|error| fail(Check::Recovery, format!("{error:#}")))?;
+    let checker = &injector.testbed.checker;
+    checker.workloads().for_each(|(_, workload)| Message::new(workload).settle(checker));
+    injector.recover()?;
+    if pids(&injector.testbed.checker.status) != before {
         return Err(fail(Check::Update, "a client has replaced a daemon by itself"));
     }
     // The mix must also recover, and be a way station for the rest of the upgrade.
     let finishes: bool = control.folder != host.folder;
     let faults = [Fault::KillHost, Fault::KillControl].into_iter().chain(finishes.then_some(Fault::Upgrade));
     for fault in faults {
-        if !player.play(Action::Inject(fault, None), Depth::Thorough) {
+        if !faults::run_step(injector, Action::Inject(fault, None), Depth::Thorough) {
             break;
         }
     }
     Ok(None)
 }
 
-fn judge_mix(mix: Mix<'_>, args: &MatrixArgs) -> anyhow::Result<(Option<String>, Report)> {
+fn check_mix(mix: Mix<'_>, args: &MatrixArgs) -> anyhow::Result<(Option<String>, Report)> {
     let log: Arc<Log> = Arc::new(Log::new(true));
-    let mut stage: Stage = Stage::new(mix.host, Arc::clone(&log), args.report.patience, false)?;
-    stage.installed().tell(&["control", "start"]).with_context(|| format!("cannot start {}", mix.host.describe()))?;
+    let mut testbed: Testbed = Testbed::new(mix.host, Arc::clone(&log), args.report.patience, false)?;
+    testbed.installed().tell(&["control", "start"]).with_context(|| format!("cannot start {}", mix.host.describe()))?;
     [Program::Lines, Program::Screen, Program::Shell]
         .into_iter()
-        .try_for_each(|program| stage.start_session(program))?;
-    let mut player: Player = Player::new(stage, Releases::new(mix.host.clone(), mix.control.clone(), None), 0);
-    checks::inspect(&mut player.stage.judge, Depth::Quick);
-    let refusal: Option<String> = try_mix(&mut player, mix).unwrap_or_else(|trouble| match trouble {
-        Trouble::Skipped(why) => Some(why),
-        Trouble::Broken(check, why) => log.judge(check, None, Err(why)).then(String::new),
+        .try_for_each(|program| testbed.start_session(program))?;
+    let mut injector: Injector = Injector::new(testbed, Releases::new(mix.host.clone(), mix.control.clone(), None), 0);
+    checks::inspect(&mut injector.testbed.checker, Depth::Quick);
+    let refusal: Option<String> = try_mix(&mut injector, mix).unwrap_or_else(|trouble| match trouble {
+        StepError::Skipped(why) => Some(why),
+        StepError::Broken(check, why) => log.record(check, None, Err(why)).then(String::new),
     });
-    checks::inspect(&mut player.stage.judge, if log.has_violations() { Depth::Quick } else { Depth::Final });
-    let logs: Option<String> = log.has_violations().then(|| player.stage.logs()).flatten();
+    checks::inspect(&mut injector.testbed.checker, if log.has_violations() { Depth::Quick } else { Depth::Final });
+    let logs: Option<String> = log.has_violations().then(|| injector.testbed.logs()).flatten();
     Ok((refusal, Report { logs, ..log.report(String::new(), String::new()) }))
 }
 
@@ -175,7 +174,7 @@ pub fn matrix(args: &MatrixArgs) -> anyhow::Result<Report> {
         log.progress(&format!("mix {step} of {}: {name}", triples.len()), true);
         log.begin_step(name.clone());
         let mix: Mix<'_> = Mix { client: &builds[client], control: &builds[control], host: &builds[host] };
-        let (refusal, mut found) = judge_mix(mix, args).inspect_err(|_| log.end_progress())?;
+        let (refusal, mut found) = check_mix(mix, args).inspect_err(|_| log.end_progress())?;
         log.end_step(refusal.clone(), false);
         log.count(|figures| figures.add(&found.figures));
         if let Some(message) = refusal.clone().filter(|_| args.strict) {

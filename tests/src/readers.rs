@@ -13,8 +13,8 @@ use ptykeep_client::{Client, Event, Need, Terminal};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::Offset;
 
-use crate::checks::Check;
 use crate::log::{Log, locked};
+use crate::promise::Check;
 use crate::subject::{Route, Workload};
 
 const KEYSTROKE: Duration = Duration::from_millis(10);
@@ -113,7 +113,7 @@ impl Shared {
         if error.code == Code::Unsupported {
             self.log.skip(Check::Attached, format!("the drill's client library cannot attach: {error}"));
         } else {
-            self.log.judge(Check::Attached, Some(&workload.name), Err(format!("an attached client failed: {error}")));
+            self.log.record(Check::Attached, Some(&workload.name), Err(format!("an attached client failed: {error}")));
         }
         workload.reading(Route::Attached).next = None;
         locked(&workload.typed).abandon();

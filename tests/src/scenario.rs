@@ -8,10 +8,10 @@ use clap::ValueEnum;
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::arena::HISTORY_SIZE;
-use crate::args::{BadUsage, duration};
-use crate::faults::{Action, Fault};
-use crate::stage::Program;
+use crate::args::duration;
+use crate::bad_usage::BadUsage;
+use crate::config::HISTORY_SIZE;
+use crate::schedule::{Action, Fault, Program};
 
 const SHIPPED: [(&str, &str); 3] = [
     ("incident", include_str!("../scenarios/incident.toml")),

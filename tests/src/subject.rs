@@ -1,4 +1,4 @@
-//! A session that is being judged, and what the drill knows of it without asking ptykeep.
+//! A session that is being checked, and what the drill knows of it without asking ptykeep.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use ptykeep_shared::sys::ProcessId;
 
-use crate::checks::{Check, Series};
-use crate::keeper::{Exit, Screen, Session};
+use crate::cli::{Exit, Screen, Session};
 use crate::log::{Log, locked};
+use crate::promise::Check;
+use crate::series::Series;
 use crate::workload::{Field, Ledger, Order};
 
 pub struct Subject {
@@ -73,7 +74,7 @@ impl Route {
 pub struct Reading {
     /// The offset of the next byte, while this route is being read.
     pub next: Option<u64>,
-    /// Reported gaps that have not been judged yet.
+    /// Reported gaps that have not been checked yet.
     pub gaps: Vec<Range<u64>>,
     /// Why the last attempt to read failed.
     pub trouble: Option<String>,
@@ -97,20 +98,20 @@ pub struct Workload {
     pub excused: Mutex<Vec<Range<u64>>>,
     pub typed: Mutex<Series>,
     pub sent: Mutex<Series>,
-    /// How much of the ledger's input has been judged.
-    pub input_judged: Mutex<u64>,
+    /// How much of the ledger's input has been checked.
+    pub input_checked: Mutex<u64>,
 }
 
 impl Workload {
     /// Takes charge of a workload, from where it is now.
     pub fn new(session: &Session, ledger: Ledger, base: u64, history_size: u64) -> Workload {
         let lead: u64 = history_size * 3 / 16;
-        ledger.set(Field::Judge, std::process::id().into());
-        let (name, id, input_judged) = (session.name.clone(), session.id.clone(), ledger.input_length().into());
+        ledger.set(Field::Checker, std::process::id().into());
+        let (name, id, input_checked) = (session.name.clone(), session.id.clone(), ledger.input_length().into());
         let (typed, sent, (granted, readings, excused)) =
             (Series::new(b'a').into(), Series::new(b'A').into(), Default::default());
         let workload: Workload =
-            Workload { name, id, ledger, base, lead, granted, readings, excused, typed, sent, input_judged };
+            Workload { name, id, ledger, base, lead, granted, readings, excused, typed, sent, input_checked };
         workload.reading(Route::History).next = Some(workload.printed());
         workload.pace();
         workload
@@ -144,7 +145,7 @@ impl Workload {
         self.pace();
     }
 
-    /// Judges the next output that came by one route.
+    /// Checks the next output that came by one route.
     pub fn take(&self, route: Route, offset: u64, bytes: &[u8], log: &Log) {
         let mut reading = self.reading(route);
         let next: u64 = reading.next.unwrap_or(offset);
@@ -157,7 +158,7 @@ impl Workload {
             Some(position) => self.compare(position, bytes),
             None => Err(format!("output from offset {offset} came again, after that up to {next}")),
         };
-        log.judge(route.check(), Some(&self.name), verdict);
+        log.record(route.check(), Some(&self.name), verdict);
         log.count(|figures| figures.output_bytes += bytes.len() as u64);
         self.pace();
     }
@@ -182,7 +183,7 @@ impl Workload {
 /// Lets the workload go on by itself.
 impl Drop for Workload {
     fn drop(&mut self) {
-        self.ledger.set(Field::Judge, 0);
+        self.ledger.set(Field::Checker, 0);
         self.ledger.set(Field::Allowance, u64::MAX);
         if self.ledger.order() == Order::Hold {
             self.ledger.give(Order::Print);

@@ -1,4 +1,4 @@
-//! `ptykeep-drill watch`: judges somebody's own sessions across a command. It signals nothing, resizes nothing, and
+//! `ptykeep-drill watch`: checks somebody's own sessions across a command. It signals nothing, resizes nothing, and
 //! types only into workloads.
 
 use std::io;
@@ -12,48 +12,50 @@ use ptykeep_api::Liveness;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 
-use crate::args::{BadUsage, WatchArgs, replay};
+use crate::args::{WatchArgs, replay};
+use crate::bad_usage::BadUsage;
 use crate::builds::{self, CONTROL};
-use crate::checks::{self, Check, Depth, Message};
-use crate::judge::Judge;
-use crate::keeper::{Keeper, Session, Status};
+use crate::checker::Checker;
+use crate::checks::{self, Depth, Message};
+use crate::cli::{Cli, Session, Status};
 use crate::log::Log;
+use crate::promise::Check;
 use crate::readers::{Readers, Role};
 use crate::report::Report;
+use crate::rig::wait;
 use crate::subject::{Subject, Workload};
-use crate::wait;
 use crate::workload::{Ledger, last_line};
 
 /// The workload that is printing in a session, wherever in the session's life it began.
-fn find_workload(keeper: &Keeper, session: &Session, leader: u32) -> Option<Workload> {
+fn find_workload(cli: &Cli, session: &Session, leader: u32) -> Option<Workload> {
     let look = || {
-        let now: Session = keeper.ask(&["show", &session.id]).ok()?;
-        let (start, tail) = checks::joined(keeper.output(&session.id, now.offset.saturating_sub(4096)).ok()?);
+        let now: Session = cli.ask(&["show", &session.id]).ok()?;
+        let (start, tail) = checks::joined(cli.output(&session.id, now.offset.saturating_sub(4096)).ok()?);
         let (at, pid, number) = last_line(&tail)?;
         // A session may also be showing another one's output.
         let ledger: Ledger =
             Ledger::of_process(pid).filter(|_| ProcessInfo::of(pid).is_some_and(|it| it.session == leader))?;
         let base: u64 = (start + at as u64).checked_sub(ledger.pattern.position_of(number))?;
-        Some(Workload::new(session, ledger, base, crate::arena::HISTORY_SIZE))
+        Some(Workload::new(session, ledger, base, crate::config::HISTORY_SIZE))
     };
     // One that has only just been started has yet to print its first line.
     let command: Vec<ptykeep_shared::bytes::Bytes> = ptykeep_shared::sys::arguments(leader);
     let is_one: bool =
         command.windows(2).any(|words| words[0].0.ends_with(b"ptykeep-drill") && words[1].0 == b"workload");
-    if is_one { wait::until(keeper.patience, || look().ok_or(())).ok() } else { look() }
+    if is_one { wait::until(cli.timeout, || look().ok_or(())).ok() } else { look() }
 }
 
-fn chosen(keeper: &Keeper, dir: &Dir, names: &[String]) -> anyhow::Result<Vec<Session>> {
+fn chosen(cli: &Cli, dir: &Dir, names: &[String]) -> anyhow::Result<Vec<Session>> {
     let nothing = || {
         let example: &str = "ptykeep new canary -- ptykeep-drill workload";
         BadUsage(format!("no session is live in {}: start your app, or try `{example}`", dir.path().display()))
     };
     // `status` starts nothing, so a mistaken PTYKEEP_DIR does not get daemons of its own.
-    let status: Status = keeper.ask(&["status"]).context("cannot ask ptykeep")?;
+    let status: Status = cli.ask(&["status"]).context("cannot ask ptykeep")?;
     if status.hosts.is_empty() {
         return Err(nothing().into());
     }
-    let mut sessions: Vec<Session> = keeper.ask(&["ls"]).context("cannot list the sessions")?;
+    let mut sessions: Vec<Session> = cli.ask(&["ls"]).context("cannot list the sessions")?;
     sessions.retain(|session| session.liveness == Liveness::Live);
     let is_named = |session: &Session, name: &String| *name == session.name || *name == session.id;
     if let Some(name) = names.iter().find(|name| !sessions.iter().any(|session| is_named(session, name))) {
@@ -79,18 +81,18 @@ pub fn watch(args: &WatchArgs) -> anyhow::Result<Report> {
     if !executable.is_file() {
         return Err(BadUsage(format!("{} is not a file", executable.display())).into());
     }
-    let keeper: Keeper = Keeper { executable, environment: None, patience: args.report.patience };
-    let sessions: Vec<Session> = chosen(&keeper, &dir, &args.session)?;
+    let cli: Cli = Cli { executable, installation: None, timeout: args.report.patience };
+    let sessions: Vec<Session> = chosen(&cli, &dir, &args.session)?;
     let log: Arc<Log> = Arc::new(Log::new(args.report.quiet));
-    let mut judge: Judge = Judge::new(keeper, Arc::clone(&log), Some(Readers::start(dir, Arc::clone(&log))), None);
+    let mut checker: Checker = Checker::new(cli, Arc::clone(&log), Some(Readers::start(dir, Arc::clone(&log))), None);
     for session in sessions {
         let unseen =
             || format!("the process of {} cannot be seen from here: leave it out with --session", session.name);
         let leader: ProcessId = session.pid.and_then(ProcessInfo::of).with_context(unseen)?.id;
-        let workload: Option<Workload> = find_workload(&judge.keeper, &session, leader.pid);
-        judge.add(Subject::new(session, leader, workload), Some(Role::Viewer));
+        let workload: Option<Workload> = find_workload(&checker.cli, &session, leader.pid);
+        checker.add(Subject::new(session, leader, workload), Some(Role::Viewer));
     }
-    let (sessions, workloads): (usize, usize) = (judge.subjects.len(), judge.workloads().count());
+    let (sessions, workloads): (usize, usize) = (checker.subjects.len(), checker.workloads().count());
     log.progress(&format!("watching {sessions} sessions, {workloads} of them workloads"), true);
     if workloads == 0 {
         for check in [Check::Attached, Check::Input] {
@@ -98,41 +100,41 @@ pub fn watch(args: &WatchArgs) -> anyhow::Result<Report> {
         }
     }
     // The same message before and after must arrive once.
-    let messages: Vec<Message> = judge.workloads().map(|(_, workload)| Message::new(workload)).collect();
-    checks::inspect(&mut judge, Depth::Quick);
-    messages.iter().for_each(|message| _ = message.send(&judge.keeper));
+    let messages: Vec<Message> = checker.workloads().map(|(_, workload)| Message::new(workload)).collect();
+    checks::inspect(&mut checker, Depth::Quick);
+    messages.iter().for_each(|message| _ = message.send(&checker.cli));
 
     let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
-    let absence = judge.begin_absence();
+    let absence = checker.begin_absence();
     log.end_progress();
     log.begin_step(words.join(" "));
     let status: ExitStatus =
         run_command(args).map_err(|error| BadUsage(format!("cannot run {}: {error}", words[0])))?;
     if !status.success() {
-        log.judge(Check::Update, None, Err(format!("the command ended with {status}")));
+        log.record(Check::Update, None, Err(format!("the command ended with {status}")));
     }
-    if let Some(installed) = builds::installed().filter(|_| !judge.keeper.executable.exists()) {
-        judge.keeper.executable = installed.join(CONTROL);
+    if let Some(installed) = builds::installed().filter(|_| !checker.cli.executable.exists()) {
+        checker.cli.executable = installed.join(CONTROL);
     }
     // The command may leave control stopped, for the app's next request to start.
-    let serving = wait::until(judge.patience(), || {
-        let status = judge.keeper.tell(&["control", "start"]).and_then(|()| judge.keeper.ask(&["status"]));
-        let all_ended: bool = judge.subjects.iter().all(|subject| !subject.leader.is_running());
-        judge
+    let serving = wait::until(checker.timeout(), || {
+        let status = checker.cli.tell(&["control", "start"]).and_then(|()| checker.cli.ask(&["status"]));
+        let all_ended: bool = checker.subjects.iter().all(|subject| !subject.leader.is_running());
+        checker
             .serving(status.map_err(|failure| failure.message)?)
             .map(drop)
             .or_else(|why| if all_ended { Ok(()) } else { Err(why) })
     });
     log.end_step(None, false);
-    judge.end_absence(absence);
+    checker.end_absence(absence);
     log.progress("checking that everything has arrived", true);
     // Whether the command has killed a host is not known.
-    judge.host_killed = true;
-    if log.judge(Check::Recovery, None, serving) && checks::inspect(&mut judge, Depth::Quick) {
-        let fresh: Vec<Message> = judge.workloads().map(|(_, workload)| Message::new(workload)).collect();
-        messages.into_iter().chain(fresh).for_each(|message| message.settle(&judge));
-        checks::inspect(&mut judge, Depth::Final);
+    checker.host_killed = true;
+    if log.record(Check::Recovery, None, serving) && checks::inspect(&mut checker, Depth::Quick) {
+        let fresh: Vec<Message> = checker.workloads().map(|(_, workload)| Message::new(workload)).collect();
+        messages.into_iter().chain(fresh).for_each(|message| message.settle(&checker));
+        checks::inspect(&mut checker, Depth::Final);
     }
-    drop(judge);
+    drop(checker);
     Ok(log.report(format!("{sessions} sessions across `{}`", words.join(" ")), replay(&[])))
 }

@@ -1,6 +1,6 @@
 //! The headline figures as bars, in SVG.
 
-use super::{Measured, Report, number};
+use super::model::{Measured, Report, number};
 use crate::figures::{Id, PTYKEEP};
 
 const PANELS: [Id; 6] =
@@ -9,24 +9,22 @@ const WIDTH: usize = 390;
 const LINE: usize = 18;
 const LONGEST_BAR: f64 = 250.0;
 
-impl Report {
-    pub fn chart(&self) -> String {
-        let shown = |figure: &&Measured| PANELS.contains(&figure.id) && !figure.subjects.is_empty();
-        let figures: Vec<&Measured> = self.figures.iter().filter(shown).collect();
-        let (mut body, mut top) = (String::new(), 0);
-        for pair in figures.chunks(2) {
-            for (column, figure) in pair.iter().enumerate() {
-                body += &format!("<g transform='translate({} {top})'>\n{}</g>\n", column * WIDTH, panel(figure));
-            }
-            top += (pair.iter().map(|figure| figure.subjects.len()).max().unwrap_or(0) + 2) * LINE;
+pub fn chart(report: &Report) -> String {
+    let shown = |figure: &&Measured| PANELS.contains(&figure.id) && !figure.subjects.is_empty();
+    let figures: Vec<&Measured> = report.figures.iter().filter(shown).collect();
+    let (mut body, mut top) = (String::new(), 0);
+    for pair in figures.chunks(2) {
+        for (column, figure) in pair.iter().enumerate() {
+            body += &format!("<g transform='translate({} {top})'>\n{}</g>\n", column * WIDTH, panel(figure));
         }
-        format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{top}' viewBox='0 0 {0} {top}' \
+        top += (pair.iter().map(|figure| figure.subjects.len()).max().unwrap_or(0) + 2) * LINE;
+    }
+    format!(
+        "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{top}' viewBox='0 0 {0} {top}' \
              font-family='sans-serif' font-size='12' fill='#222'>\n<title>ptykeep beside other terminal keepers</title>\n\
              <rect width='100%' height='100%' fill='#fff'/>\n{body}</svg>\n",
-            2 * WIDTH
-        )
-    }
+        2 * WIDTH
+    )
 }
 
 fn panel(figure: &Measured) -> String {

@@ -1,42 +1,34 @@
 //! The report for people.
 
-use super::{Judged, Machine, Measured, Report, Verdict, number};
-use crate::figures::Bound;
+use super::model::{Judged, Machine, Measured, Report, Verdict, number};
+use crate::figures::{Bound, row_names};
 use crate::keeper::Install;
-use crate::rows;
 
-impl Report {
-    pub fn table(&self) -> String {
-        let Machine { processor, cores, kernel } = &self.machine;
-        let name = |install: &Install| match &install.version {
-            Some(version) => format!("{} {version}", install.kind.name()),
-            None => install.kind.name().to_owned(),
-        };
-        let mut lines = vec![
-            format!("{processor}, {cores} cores, {kernel}; {}, {} s", self.time, self.seconds),
-            self.keepers.iter().map(name).collect::<Vec<_>>().join(", "),
-            String::new(),
-            columns(["", "median", "least", "most", "rounds", "ptykeep/this"]),
-        ];
-        lines.extend(self.figures.iter().flat_map(figure));
-        lines.push(String::new());
-        for failure in &self.failures {
-            lines.push(format!(
-                "{} failed in {}: {}",
-                failure.keeper.name(),
-                rows::names(&failure.rows),
-                failure.message
-            ));
-        }
-        if self.quick {
-            lines.push("This was a quick run: its sizes are far below those in the titles.".to_owned());
-        }
-        let targets = || self.figures.iter().flat_map(|figure| &figure.targets);
-        let [held, missed, unjudged] = [Verdict::Holds, Verdict::Missed, Verdict::Unjudged]
-            .map(|verdict| targets().filter(|target| target.verdict == verdict).count());
-        lines.push(format!("Targets: {held} held, {missed} missed, {unjudged} not judged.\n"));
-        lines.join("\n")
+pub fn table(report: &Report) -> String {
+    let Machine { processor, cores, kernel } = &report.machine;
+    let name = |install: &Install| match &install.version {
+        Some(version) => format!("{} {version}", install.kind.name()),
+        None => install.kind.name().to_owned(),
+    };
+    let mut lines = vec![
+        format!("{processor}, {cores} cores, {kernel}; {}, {} s", report.time, report.seconds),
+        report.keepers.iter().map(name).collect::<Vec<_>>().join(", "),
+        String::new(),
+        columns(["", "median", "least", "most", "rounds", "ptykeep/this"]),
+    ];
+    lines.extend(report.figures.iter().flat_map(figure));
+    lines.push(String::new());
+    for failure in &report.failures {
+        lines.push(format!("{} failed in {}: {}", failure.keeper.name(), row_names(&failure.rows), failure.message));
     }
+    if report.quick {
+        lines.push("This was a quick run: its sizes are far below those in the titles.".to_owned());
+    }
+    let targets = || report.figures.iter().flat_map(|figure| &figure.targets);
+    let [held, missed, unjudged] = [Verdict::Holds, Verdict::Missed, Verdict::Unjudged]
+        .map(|verdict| targets().filter(|target| target.verdict == verdict).count());
+    lines.push(format!("Targets: {held} held, {missed} missed, {unjudged} not judged.\n"));
+    lines.join("\n")
 }
 
 fn columns([name, median, least, most, rounds, ratio]: [&str; 6]) -> String {

@@ -3,11 +3,9 @@
 use std::io::Write;
 use std::time::Instant;
 
-use super::Row;
 use crate::corpus::{LINE, Style};
-use crate::figures::Id;
+use crate::figures::{Id, Row, quantile};
 use crate::keeper::{Keeper, Kind};
-use crate::report::quantile;
 use crate::run::Run;
 use crate::session::Session;
 use crate::usage;

@@ -4,14 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
-use super::Row;
-use crate::figures::{Id, PTYKEEP};
+use crate::figures::{Id, PTYKEEP, Row, quantile};
 use crate::keeper::{Keeper, Kind};
-use crate::report::quantile;
 use crate::run::{QUIET, Run};
 use crate::session::Session;
 use crate::usage;
-use crate::wait::{self, PATIENCE, ms};
+use crate::wait::{self, WAIT_TIMEOUT, ms};
 
 const WATCH: Duration = ms(2000);
 
@@ -159,7 +157,7 @@ fn upgrade_pause(crowd: &mut Crowd) -> anyhow::Result<f64> {
             report
         });
         let (mut longest, mut keys, began) = (Duration::ZERO, 0, Instant::now());
-        while !upgrade.is_finished() && began.elapsed() < PATIENCE {
+        while !upgrade.is_finished() && began.elapsed() < WAIT_TIMEOUT {
             longest = longest.max(terminal.round_trip(keys)?);
             terminal.drain(ms(1));
             keys += 1;

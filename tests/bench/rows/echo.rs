@@ -3,9 +3,8 @@
 use std::time::Instant;
 
 use crate::corpus::Style;
-use crate::figures::Id;
+use crate::figures::{Id, quantile};
 use crate::keeper::Keeper;
-use crate::report::quantile;
 use crate::run::Run;
 use crate::session::Session;
 use crate::terminal::Terminal;

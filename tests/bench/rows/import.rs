@@ -27,7 +27,7 @@ fn file(count: usize) -> Value {
 
 fn turn(run: &Run, subject: &'static str, count: usize) -> anyhow::Result<()> {
     let keeper = run.boot(Kind::Ptykeep, None)?;
-    fs::write(keeper.home.join("workspace.json"), file(count).to_string())?;
+    fs::write(keeper.home().join("workspace.json"), file(count).to_string())?;
     let daemons = keeper.daemons()?;
     usage::settle(&daemons);
     let before = usage::peak_kib(&daemons);

@@ -47,7 +47,7 @@ pub fn measure(run: &Run) -> anyhow::Result<()> {
 
 /// Applies an inventory, which must have that outcome for so many views. Returns the milliseconds.
 fn apply(keeper: &Keeper, inventory: Value, outcome: &str, views: usize) -> anyhow::Result<f64> {
-    fs::write(keeper.home.join("inventory.json"), inventory.to_string())?;
+    fs::write(keeper.home().join("inventory.json"), inventory.to_string())?;
     let (took, report) = keeper.json(&["workspace", "apply", "inventory.json", "--force"])?;
     let count = report[outcome].as_array().map_or(0, Vec::len);
     ensure!(count == views, "{count} of {views} views were {outcome}");

@@ -87,7 +87,7 @@ impl Stalled {
         std::fs::write(self.session.out.with_extension("out.stop"), "")?;
         if self.kind == Kind::Ptykeep {
             kill_process(Pid::from_child(&self.terminal.child), Signal::CONT)?;
-            ensure!(self.terminal.sees("FINISHED", wait::PATIENCE), "the stalled client did not catch up");
+            ensure!(self.terminal.sees("FINISHED", wait::WAIT_TIMEOUT), "the stalled client did not catch up");
         }
         Ok(growth / 1024.0)
     }

@@ -13,48 +13,9 @@ mod throughput;
 use std::time::Instant;
 
 use clap::ValueEnum;
-use serde::Serialize;
 
+use crate::figures::{Row, row_names};
 use crate::run::Run;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Row {
-    /// A key's round trip, idle and while another session floods
-    Echo,
-    /// Throughput to an attached client
-    Attached,
-    /// Throughput with no client
-    Detached,
-    /// Creating a session
-    Create,
-    /// Attaching to a session with 1,000 lines
-    Repaint,
-    /// Pasting 1 MB
-    Paste,
-    /// Listing 500 sessions
-    List,
-    /// The memory of idle sessions
-    Idle,
-    /// Wake-ups while idle
-    Wakeups,
-    /// Restarting control with 500 sessions
-    Restart,
-    /// Upgrading the host with 500 sessions
-    Upgrade,
-    /// The memory of 10,000 lines
-    History,
-    /// Memory while a client is stalled
-    Stall,
-    /// 2,000 sessions against 200
-    Sessions,
-    /// Ten times the history and events
-    Records,
-    /// 10,000 views against 1,000
-    Inventory,
-    /// Importing 10,000 sessions against 1,000
-    Import,
-}
 
 type Measure = fn(&Run) -> anyhow::Result<()>;
 
@@ -79,15 +40,11 @@ pub fn selected(asked: &[Row]) -> Vec<Row> {
     Row::value_variants().iter().copied().filter(wanted).collect()
 }
 
-pub fn names(rows: &[Row]) -> String {
-    rows.iter().map(|row| format!("{row:?}").to_lowercase()).collect::<Vec<_>>().join(", ")
-}
-
 pub fn measure(run: &Run) -> anyhow::Result<()> {
     for (rows, measure) in GROUPS {
         let rows: Vec<Row> = rows.iter().copied().filter(|&row| run.wants(row)).collect();
         if !rows.is_empty() {
-            eprint!("{}: ", names(&rows));
+            eprint!("{}: ", row_names(&rows));
             run.current.replace(rows);
             let began = Instant::now();
             measure(run)?;

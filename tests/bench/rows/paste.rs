@@ -11,7 +11,7 @@ use crate::figures::Id;
 use crate::keeper::Keeper;
 use crate::run::Run;
 use crate::session::Session;
-use crate::wait::{self, PATIENCE, ms, ms_since};
+use crate::wait::{self, WAIT_TIMEOUT, ms, ms_since};
 
 pub fn turn(run: &Run, keeper: &mut Keeper) -> anyhow::Result<()> {
     let mut text = fs::read(run.corpus(Style::Plain, run.sizes.paste_bytes)?.path)?;
@@ -24,7 +24,7 @@ pub fn turn(run: &Run, keeper: &mut Keeper) -> anyhow::Result<()> {
     let (mut left, mut arrived, mut progress) = (&typed[..], 0, began);
     while arrived < text.len() {
         wait::go_on()?;
-        let moving = progress.elapsed() < ms(4000) && began.elapsed() < PATIENCE;
+        let moving = progress.elapsed() < ms(4000) && began.elapsed() < WAIT_TIMEOUT;
         ensure!(moving, "the paste stopped after {arrived} of {} bytes", text.len());
         match terminal.master.write(&left[..left.len().min(1 << 16)]) {
             Ok(count) => left = &left[count..],

@@ -4,9 +4,8 @@ use std::time::Instant;
 
 use anyhow::ensure;
 
-use super::Row;
 use crate::corpus::{Corpus, MB, Style};
-use crate::figures::Id;
+use crate::figures::{Id, Row};
 use crate::keeper::{Keeper, Kind};
 use crate::run::Run;
 use crate::session::Session;

@@ -1,20 +1,13 @@
-//! Linux: subreapers, pidfds and the clocks of other processes.
+//! Linux: subreapers, and the clocks of other processes.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::process::Child;
 use std::time::Duration;
 
-use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open, set_child_subreaper};
+use rustix::process::{getpid, set_child_subreaper};
 
 /// Keeps daemons among this process's descendants.
 pub fn become_subreaper() -> io::Result<()> {
     Ok(set_child_subreaper(Some(getpid()))?)
-}
-
-/// A descriptor that becomes readable when the child ends.
-pub fn watch_exit(child: &Child) -> io::Result<OwnedFd> {
-    Ok(pidfd_open(Pid::from_child(child), PidfdFlags::empty())?)
 }
 
 /// The CPU time of a process with its threads, past and present. /proc would round it to 10 ms.

@@ -1,8 +1,6 @@
 //! macOS: the benchmark refuses to start, as it could neither measure nor end the daemons that its keepers start.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::process::Child;
 use std::time::Duration;
 
 fn unsupported() -> io::Error {
@@ -10,10 +8,6 @@ fn unsupported() -> io::Error {
 }
 
 pub fn become_subreaper() -> io::Result<()> {
-    Err(unsupported())
-}
-
-pub fn watch_exit(_child: &Child) -> io::Result<OwnedFd> {
     Err(unsupported())
 }
 

@@ -2,22 +2,23 @@
 
 use std::ops::Range;
 
-use super::{Check, Depth, Look};
-use crate::judge::Judge;
-use crate::keeper::Piece;
+use super::look::{Depth, Look};
+use crate::checker::Checker;
+use crate::cli::Piece;
 use crate::log::locked;
+use crate::promise::Check;
+use crate::rig::wait;
 use crate::subject::{Route, Subject, Workload};
-use crate::wait;
 
 /// How much of another program's output is read twice.
 const TAIL: u64 = 64 << 10;
 
-fn read_with_cli(judge: &Judge, workload: &Workload) {
+fn read_with_cli(checker: &Checker, workload: &Workload) {
     let Some(next) = workload.reading(Route::History).next else { return };
-    match judge.keeper.output(&workload.id, next) {
-        Ok(pieces) => pieces.iter().for_each(|it| workload.take(Route::History, it.offset, &it.bytes.0, &judge.log)),
+    match checker.cli.output(&workload.id, next) {
+        Ok(pieces) => pieces.iter().for_each(|it| workload.take(Route::History, it.offset, &it.bytes.0, &checker.log)),
         Err(failure) if failure.is_unsupported() => {
-            judge.log.skip(Check::Output, failure.message);
+            checker.log.skip(Check::Output, failure.message);
             workload.reading(Route::History).next = None;
             workload.pace();
         }
@@ -39,47 +40,47 @@ fn has_reached(subject: &Subject, workload: &Workload, route: Route, printed: u6
     }
 }
 
-fn judge_gaps(judge: &Judge, workload: &Workload, route: Route) {
+fn check_gaps(checker: &Checker, workload: &Workload, route: Route) {
     let gaps: Vec<Range<u64>> = std::mem::take(&mut workload.reading(route).gaps);
     for Range { start, end } in gaps {
         if locked(&workload.excused).iter().any(|excused| excused.start <= start && end <= excused.end) {
-            judge.log.count(|figures| figures.gap_bytes += end - start);
+            checker.log.count(|figures| figures.gap_bytes += end - start);
         } else {
             let lost: String =
                 format!("the {} bytes from offset {start} were lost, with control not away", end - start);
-            judge.log.judge(route.check(), Some(&workload.name), Err(lost));
+            checker.log.record(route.check(), Some(&workload.name), Err(lost));
         }
     }
 }
 
-pub fn delivered(judge: &mut Judge, look: &Look) {
-    let by_cli = || judge.readers.as_ref().is_none_or(|readers| !readers.read_histories());
-    let marks: Vec<u64> = judge.workloads().map(|(_, workload)| workload.printed()).collect();
-    for ((subject, workload), printed) in judge.workloads().zip(marks) {
+pub fn delivered(checker: &mut Checker, look: &Look) {
+    let by_cli = || checker.readers.as_ref().is_none_or(|readers| !readers.read_histories());
+    let marks: Vec<u64> = checker.workloads().map(|(_, workload)| workload.printed()).collect();
+    for ((subject, workload), printed) in checker.workloads().zip(marks) {
         let is_over: bool = look.depth == Depth::Final || subject.ending.is_some();
         for route in [Route::History, Route::Attached] {
-            let arrived = wait::until(judge.patience(), || {
+            let arrived = wait::until(checker.timeout(), || {
                 if route == Route::History && by_cli() {
-                    read_with_cli(judge, workload);
+                    read_with_cli(checker, workload);
                 }
-                let need_not: bool = (look.depth == Depth::Quick && !is_over) || judge.log.has_violations();
+                let need_not: bool = (look.depth == Depth::Quick && !is_over) || checker.log.has_violations();
                 if need_not { Ok(()) } else { has_reached(subject, workload, route, printed) }
             });
             if arrived.is_err() {
-                judge.log.judge(route.check(), subject.name(), arrived);
+                checker.log.record(route.check(), subject.name(), arrived);
             }
-            judge_gaps(judge, workload, route);
+            check_gaps(checker, workload, route);
         }
-        if is_over && !judge.log.has_violations() {
-            no_more(judge, workload, printed);
+        if is_over && !checker.log.has_violations() {
+            no_more(checker, workload, printed);
         }
     }
 }
 
 /// The history ends where the program stopped, and the CLI under test gives the same end as the library.
-fn no_more(judge: &Judge, workload: &Workload, printed: u64) {
+fn no_more(checker: &Checker, workload: &Workload, printed: u64) {
     let since: u64 = printed.saturating_sub(4096).max(workload.base);
-    let verdict: Result<(), String> = match judge.keeper.output(&workload.id, since) {
+    let verdict: Result<(), String> = match checker.cli.output(&workload.id, since) {
         Ok(pieces) => {
             let expected: Vec<u8> = workload.ledger.pattern.bytes(since - workload.base..printed - workload.base);
             let found: Vec<u8> = joined(pieces).1;
@@ -87,10 +88,10 @@ fn no_more(judge: &Judge, workload: &Workload, printed: u64) {
             let differs = || format!("its last {wants} bytes, from offset {since}, are given as {has} other bytes");
             (found == expected).then_some(()).ok_or_else(differs)
         }
-        Err(failure) if failure.is_unsupported() => return judge.log.skip(Check::Output, failure.message),
+        Err(failure) if failure.is_unsupported() => return checker.log.skip(Check::Output, failure.message),
         Err(failure) => Err(failure.message),
     };
-    judge.log.judge(Check::Output, Some(&workload.name), verdict);
+    checker.log.record(Check::Output, Some(&workload.name), verdict);
 }
 
 /// The last run of output without a gap, and its offset.
@@ -106,17 +107,17 @@ pub fn joined(pieces: Vec<Piece>) -> (u64, Vec<u8>) {
 }
 
 /// Of a program that is no workload, the drill knows only that what it once printed cannot change.
-pub fn kept(judge: &mut Judge, look: &Look) {
-    let is_due: bool = look.depth == Depth::Final || judge.inspections == 1;
-    for subject in judge.subjects.iter_mut().filter(|subject| is_due && subject.workload.is_none()) {
+pub fn kept(checker: &mut Checker, look: &Look) {
+    let is_due: bool = look.depth == Depth::Final || checker.inspections == 1;
+    for subject in checker.subjects.iter_mut().filter(|subject| is_due && subject.workload.is_none()) {
         let end: u64 = look.find(&subject.session.id).map_or(0, |session| session.offset);
         let since: u64 = subject.tail.as_ref().map_or(end.saturating_sub(TAIL), |(since, _)| *since);
         // A busy program's old output may have left the bounded journal.
         if end.saturating_sub(since) > 2 * TAIL {
             continue;
         }
-        let verdict: Result<(), String> = match (judge.keeper.output(&subject.session.id, since), &subject.tail) {
-            (Err(failure), _) if failure.is_unsupported() => return judge.log.skip(Check::Output, failure.message),
+        let verdict: Result<(), String> = match (checker.cli.output(&subject.session.id, since), &subject.tail) {
+            (Err(failure), _) if failure.is_unsupported() => return checker.log.skip(Check::Output, failure.message),
             (Err(failure), _) => Err(failure.message),
             (Ok(pieces), None) => {
                 subject.tail = Some(joined(pieces));
@@ -127,6 +128,6 @@ pub fn kept(judge: &mut Judge, look: &Look) {
                 _ => Err(format!("the {} bytes from offset {since} are not what they were", before.len())),
             },
         };
-        judge.log.judge(Check::Output, subject.name(), verdict);
+        checker.log.record(Check::Output, subject.name(), verdict);
     }
 }

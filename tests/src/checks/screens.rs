@@ -1,8 +1,9 @@
 //! That screens are the same as if nothing had happened.
 
-use super::{Check, Depth, Look};
-use crate::judge::Judge;
-use crate::keeper::Screen;
+use super::look::{Depth, Look};
+use crate::checker::Checker;
+use crate::cli::Screen;
+use crate::promise::Check;
 use crate::subject::{Route, Subject};
 use crate::workload::{Kind, Pattern};
 
@@ -22,31 +23,31 @@ fn compare(subject: &Subject, screen: &Screen, delivered: u64) -> Option<Result<
     fits.then(|| workload.ledger.pattern.check_screen(position, rows.into(), &screen.text))
 }
 
-pub fn same(judge: &mut Judge, look: &Look) {
-    let count: usize = judge.subjects.len();
+pub fn same(checker: &mut Checker, look: &Look) {
+    let count: usize = checker.subjects.len();
     for index in 0..count {
-        let subject: &Subject = &judge.subjects[index];
+        let subject: &Subject = &checker.subjects[index];
         // Reading a screen brings it up to date, which would hide the faults of one that lags, so most are left alone.
         let is_due: bool = match &subject.workload {
-            _ if look.depth == Depth::Final || index == judge.inspections % count => true,
+            _ if look.depth == Depth::Final || index == checker.inspections % count => true,
             Some(workload) => look.depth == Depth::Thorough && workload.ledger.pattern.kind == Kind::Screen,
-            None => judge.inspections == 1,
+            None => checker.inspections == 1,
         };
-        if !is_due || judge.is_frozen(subject) {
+        if !is_due || checker.is_frozen(subject) {
             continue;
         }
         let delivered: Option<u64> = subject.workload.as_ref().and_then(|it| it.reading(Route::History).next);
-        match judge.keeper.ask::<Screen>(&["read", &subject.session.id]) {
-            Err(failure) if failure.is_unsupported() => return judge.log.skip(Check::Screens, failure.message),
-            Err(failure) => _ = judge.log.judge(Check::Screens, subject.name(), Err(failure.message)),
+        match checker.cli.ask::<Screen>(&["read", &subject.session.id]) {
+            Err(failure) if failure.is_unsupported() => return checker.log.skip(Check::Screens, failure.message),
+            Err(failure) => _ = checker.log.record(Check::Screens, subject.name(), Err(failure.message)),
             Ok(screen) => {
                 // An app that has set another size has had the screen laid out anew.
-                let is_resized: bool =
-                    judge.root.is_none() && (subject.session.cols, subject.session.rows) != subject.first_size;
+                let is_resized: bool = checker.installation.is_none()
+                    && (subject.session.cols, subject.session.rows) != subject.first_size;
                 if let Some(verdict) = compare(subject, &screen, delivered.unwrap_or(0)).filter(|_| !is_resized) {
-                    judge.log.judge(Check::Screens, subject.name(), verdict);
+                    checker.log.record(Check::Screens, subject.name(), verdict);
                 }
-                judge.subjects[index].screen = Some(screen);
+                checker.subjects[index].screen = Some(screen);
             }
         }
     }

@@ -5,10 +5,11 @@ use std::fs;
 
 use ptykeep_api::Liveness;
 
-use super::{Check, Look};
-use crate::cast;
-use crate::judge::Judge;
-use crate::keeper::{Exit, Session};
+use super::look::Look;
+use crate::checker::Checker;
+use crate::cli::{Exit, Session};
+use crate::launches::POLICY_PREFIX;
+use crate::promise::Check;
 use crate::subject::{Route, Subject};
 use crate::workload::Order;
 
@@ -36,9 +37,9 @@ fn same_process(subject: &Subject, listed: Option<&Session>) -> Result<(), Strin
     }
 }
 
-pub fn processes(judge: &mut Judge, look: &Look) {
-    for subject in &judge.subjects {
-        judge.log.judge(Check::Processes, subject.name(), same_process(subject, look.find(&subject.session.id)));
+pub fn processes(checker: &mut Checker, look: &Look) {
+    for subject in &checker.subjects {
+        checker.log.record(Check::Processes, subject.name(), same_process(subject, look.find(&subject.session.id)));
     }
 }
 
@@ -57,18 +58,18 @@ fn same_record(before: &Session, look: &Look) -> Result<(), String> {
     changed.map_or(Ok(()), |((field, before), (_, now))| Err(format!("its {field} has changed from {before} to {now}")))
 }
 
-pub fn records(judge: &mut Judge, look: &Look) {
-    let mut known: HashSet<&str> = judge.forgotten.iter().map(String::as_str).collect();
-    for subject in judge.subjects.iter().chain(&judge.ended) {
+pub fn records(checker: &mut Checker, look: &Look) {
+    let mut known: HashSet<&str> = checker.forgotten.iter().map(String::as_str).collect();
+    for subject in checker.subjects.iter().chain(&checker.ended) {
         known.insert(&subject.session.id);
-        judge.log.judge(Check::Records, subject.name(), same_record(&subject.session, look));
+        checker.log.record(Check::Records, subject.name(), same_record(&subject.session, look));
     }
-    // The cast's records are reaped and deleted, and have checks of their own.
-    let others = look.sessions.iter().filter(|session| !session.name.starts_with(cast::PREFIX));
-    for stranger in others.filter(|session| judge.root.is_some() && !known.contains(&*session.id)) {
-        judge.log.judge(Check::Records, Some(&stranger.name), Err("nobody made this record".to_owned()));
+    // The policy workload's records are reaped and deleted, and have checks of their own.
+    let others = look.sessions.iter().filter(|session| !session.name.starts_with(POLICY_PREFIX));
+    for stranger in others.filter(|session| checker.installation.is_some() && !known.contains(&*session.id)) {
+        checker.log.record(Check::Records, Some(&stranger.name), Err("nobody made this record".to_owned()));
     }
-    for subject in &mut judge.subjects {
+    for subject in &mut checker.subjects {
         if let Some(now) = look.find(&subject.session.id) {
             (subject.session.owner, subject.session.cols, subject.session.rows) =
                 (now.owner.clone(), now.cols, now.rows);
@@ -76,11 +77,11 @@ pub fn records(judge: &mut Judge, look: &Look) {
     }
 }
 
-pub fn liveness(judge: &mut Judge, look: &Look) {
-    for subject in judge.subjects.iter().chain(&judge.ended) {
+pub fn liveness(checker: &mut Checker, look: &Look) {
+    for subject in checker.subjects.iter().chain(&checker.ended) {
         let Some(listed) = look.find(&subject.session.id) else { continue };
         let (pid, runs): (u32, bool) = (subject.leader.pid, subject.leader.is_running());
-        let is_frozen: bool = judge.is_frozen(subject) && runs;
+        let is_frozen: bool = checker.is_frozen(subject) && runs;
         let verdict: Result<(), String> = match listed.liveness {
             Liveness::Exited if runs => Err(format!("it is given as exited, and its process {pid} runs")),
             Liveness::Live if !runs => Err(format!("it is given as live, and its process {pid} has ended")),
@@ -90,7 +91,7 @@ pub fn liveness(judge: &mut Judge, look: &Look) {
             }
             _ => Ok(()),
         };
-        judge.log.judge(Check::Liveness, subject.name(), verdict);
+        checker.log.record(Check::Liveness, subject.name(), verdict);
     }
 }
 
@@ -114,24 +115,24 @@ fn true_status(subject: &Subject, said: &Exit) -> Result<(), String> {
     Err(format!("it ended with {}, which is given as {}", describe(&truth), describe(said)))
 }
 
-pub fn statuses(judge: &mut Judge, look: &Look) {
-    for subject in judge.subjects.iter().chain(&judge.ended).filter(|subject| subject.ending.is_some()) {
+pub fn statuses(checker: &mut Checker, look: &Look) {
+    for subject in checker.subjects.iter().chain(&checker.ended).filter(|subject| subject.ending.is_some()) {
         let listed: Option<Exit> = look.find(&subject.session.id).and_then(|session| session.exit.clone());
         let attached: Option<Exit> = subject.workload.as_ref().and_then(|it| it.reading(Route::Attached).exit.clone());
         for said in listed.iter().chain(&attached) {
-            judge.log.judge(Check::Statuses, subject.name(), true_status(subject, said));
+            checker.log.record(Check::Statuses, subject.name(), true_status(subject, said));
         }
     }
 }
 
 /// From now on only the records of the sessions that have ended are looked at.
-pub fn retire_ended(judge: &mut Judge, look: &Look) {
-    statuses(judge, look);
-    for mut subject in judge.subjects.extract_if(.., |subject| subject.ending.is_some()) {
-        if let (Some(readers), Some(workload)) = (&judge.readers, subject.workload.take()) {
+pub fn retire_ended(checker: &mut Checker, look: &Look) {
+    statuses(checker, look);
+    for mut subject in checker.subjects.extract_if(.., |subject| subject.ending.is_some()) {
+        if let (Some(readers), Some(workload)) = (&checker.readers, subject.workload.take()) {
             readers.remove(&workload);
         }
-        judge.log.count(|figures| figures.exits += 1);
-        judge.ended.push(subject);
+        checker.log.count(|figures| figures.exits += 1);
+        checker.ended.push(subject);
     }
 }

@@ -1,6 +1,8 @@
 //! The timeline: one file, with no script and nothing to fetch.
 
-use super::{Report, escape, span, text};
+use super::format::{escape, span};
+use super::model::Report;
+use super::text;
 
 /// When it began, how long it took, and what to say about it.
 type Bar = (u64, u64, String);

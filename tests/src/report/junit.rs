@@ -1,6 +1,8 @@
 //! The report for CI: one test case a check.
 
-use super::{Outcome, Report, Verdict, escape, text};
+use super::format::escape;
+use super::model::{Outcome, Report, Verdict};
+use super::text;
 
 fn case(name: &str, body: &str) -> String {
     format!("    <testcase classname=\"ptykeep-drill\" name=\"{}\">{body}</testcase>\n", escape(name))

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Figures, Outcome, Report, Step, span};
+use super::format::span;
+use super::model::{Figures, Outcome, Report, Step};
 use crate::args::ReportArgs;
-use crate::checks::growth::Trend;
+use crate::growth::Trend;
 
 const VIOLATIONS_SHOWN: usize = 10;
 
@@ -33,7 +34,7 @@ pub fn figures(report: &Report) -> Vec<String> {
     lines
 }
 
-/// For each kind of step that was played: how often, and the median and the longest time until the daemons served.
+/// For each kind of step that was run: how often, and the median and the longest time until the daemons served.
 pub fn tally(report: &Report) -> Vec<(&str, usize, u64, u64)> {
     let mut times: BTreeMap<&str, Vec<u64>> = BTreeMap::new();
     let is_mix = |step: &Step| report.checks.iter().any(|check| check.name == step.name);
@@ -57,7 +58,7 @@ pub fn trends(report: &Report) -> impl Iterator<Item = Vec<[String; 5]>> {
     report.churns.iter().map(move |stretch| stretch.trends.iter().map(row).collect())
 }
 
-/// The kinds of step that the build could not play, with the reason.
+/// The kinds of step that the build could not run, with the reason.
 pub fn skipped_steps(report: &Report) -> BTreeMap<&str, &str> {
     let skipped = report.steps.iter().filter(|step| step.skipped);
     skipped.map(|step| (step.name.as_str(), step.note.as_deref().unwrap_or_default())).collect()

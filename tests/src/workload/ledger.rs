@@ -1,11 +1,11 @@
-//! A file that a workload shares with its judge, and that ptykeep never sees: a few numbers, then all its input.
+//! A file that a workload shares with its checker, and that ptykeep never sees: a few numbers, then all its input.
 
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::{Kind, Pattern};
+use super::pattern::{Kind, Pattern};
 
 const IN_MEMORY: &str = "ptykeep-drill-ledger";
 const INPUT_AT: u64 = 64;
@@ -18,9 +18,9 @@ pub enum Field {
     Printed,
     /// The workload obeys [`Order::Hold`], so `Printed` is final.
     Holding,
-    /// The judge writes these three. The workload prints no more than this, while the judge is there.
+    /// The checker writes these three. The workload prints no more than this, while the checker is there.
     Allowance,
-    Judge,
+    Checker,
     Order,
 }
 
@@ -64,7 +64,7 @@ impl Ledger {
 
     /// The ledger in a process's memory, if that process is a workload.
     pub fn of_process(pid: u32) -> Option<Ledger> {
-        Ledger::open(&crate::sys::memory_file_of(pid, IN_MEMORY)?, pid)
+        Ledger::open(&crate::rig::sys::memory_file_of(pid, IN_MEMORY)?, pid)
     }
 
     pub fn get(&self, field: Field) -> u64 {

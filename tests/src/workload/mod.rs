@@ -4,22 +4,35 @@ mod ledger;
 mod pattern;
 
 use std::io::{self, Read};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 pub use ledger::{Field, Ledger, Order};
 pub use pattern::{Kind, Pattern, last_line};
-use ptykeep_shared::sys::ProcessInfo;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 
-use crate::args::WorkloadArgs;
+use crate::rig::process::is_running;
 
 const TICK: Duration = Duration::from_millis(20);
 const FLOOD_PIECE: u64 = 32 << 10;
 const CTRL_C: u8 = 3;
 
-/// In a thread of its own, so that input is taken while output is held up.
+#[derive(clap::Args)]
+pub struct WorkloadArgs {
+    /// What to print
+    #[arg(long, default_value = "lines")]
+    pub kind: Kind,
+    /// Lines a second; by default 50, 250 for a screen, and no limit for a flood
+    #[arg(long, value_name = "LINES", value_parser = clap::value_parser!(u32).range(1..))]
+    pub rate: Option<u32>,
+    /// Keeps the ledger in this folder, and waits for a checker.
+    #[arg(long, hide = true)]
+    pub ledgers: Option<PathBuf>,
+}
+
+/// Runs in a thread of its own, so that input is taken while output is held up.
 fn record_input(ledger: &Ledger) {
     let mut buffer: [u8; 4096] = [0; 4096];
     while let Ok(count @ 1..) = io::stdin().read(&mut buffer) {
@@ -29,11 +42,11 @@ fn record_input(ledger: &Ledger) {
     }
 }
 
-/// A judge that has been killed must not leave the workload waiting.
-fn dismiss_dead_judge(ledger: &Ledger) {
-    let judge: u32 = ledger.get(Field::Judge) as u32;
-    if judge != 0 && ProcessInfo::of(judge).is_none_or(|info| info.ended) {
-        ledger.set(Field::Judge, 0);
+/// A checker that has been killed must not leave the workload waiting.
+fn forget_dead_checker(ledger: &Ledger) {
+    let checker: u32 = ledger.get(Field::Checker) as u32;
+    if checker != 0 && !is_running(checker) {
+        ledger.set(Field::Checker, 0);
         ledger.set(Field::Allowance, u64::MAX);
         ledger.give(Order::Print);
     }
@@ -49,7 +62,7 @@ fn print(ledger: &Ledger, rate: Option<u32>) -> io::Result<Order> {
         }
         ledger.set(Field::Holding, u64::from(order == Order::Hold));
         if order == Order::Hold || printed >= ledger.get(Field::Allowance) {
-            dismiss_dead_judge(ledger);
+            forget_dead_checker(ledger);
             std::thread::sleep(TICK);
             continue;
         }

@@ -1,4 +1,4 @@
-//! What a workload prints. Every byte follows from its pid and its position, so a judge can begin anywhere.
+//! What a workload prints. Every byte follows from its pid and its position, so a checker can begin anywhere.
 
 use std::ops::Range;
 

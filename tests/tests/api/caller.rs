@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver};
 use serde_json::{Value, json};
 
 use crate::schema;
-use crate::support::{PATIENCE, Sandbox};
+use crate::support::{Sandbox, WAIT_TIMEOUT};
 
 pub struct Caller {
     pub child: Child,
@@ -33,7 +33,7 @@ impl Caller {
 
     #[track_caller]
     pub fn line(&mut self) -> Value {
-        let message: Value = serde_json::from_str(&self.lines.recv_timeout(PATIENCE).unwrap()).unwrap();
+        let message: Value = serde_json::from_str(&self.lines.recv_timeout(WAIT_TIMEOUT).unwrap()).unwrap();
         if let Some(name) = message["method"].as_str() {
             schema::check_notification(name, &message["params"]);
         }
@@ -92,7 +92,7 @@ impl Caller {
     /// Ends the input, and gives all that is still said.
     pub fn finish(mut self) -> Vec<Value> {
         drop(self.child.stdin.take());
-        let rest = std::iter::from_fn(|| match self.lines.recv_timeout(PATIENCE) {
+        let rest = std::iter::from_fn(|| match self.lines.recv_timeout(WAIT_TIMEOUT) {
             Err(mpsc::RecvTimeoutError::Timeout) => panic!("it does not exit"),
             line => line.ok().map(|line| serde_json::from_str(&line).unwrap()),
         });

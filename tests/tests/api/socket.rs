@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 
 use serde_json::json;
 
-use crate::support::{PATIENCE, Sandbox, until};
+use crate::support::{Sandbox, WAIT_TIMEOUT, until};
 
 #[test]
 fn a_caller_that_reads_no_answers_gets_no_more_made_and_loses_none() {
@@ -16,7 +16,7 @@ fn a_caller_that_reads_no_answers_gets_no_more_made_and_loses_none() {
     let output = json!({"id": 1, "method": "session.output", "params": {"session": "a"}});
     let label = json!({"id": 2, "method": "session.label", "params": {"session": "a", "labels": {"k": "v"}}});
     let (control, mut socket) = (sandbox.control_pid(), UnixStream::connect(sandbox.dir.join("control.sock")).unwrap());
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     socket.write_all(format!("{}{label}\n", format!("{output}\n").repeat(40)).as_bytes()).unwrap();
     let labels = || sandbox.json(&["show", "a"])["labels"].take();
     // Control has come to the connection once it has answered a later one.

@@ -1,9 +1,8 @@
-use std::fs;
 use std::process::Stdio;
 
 use serde_json::Value;
 
-use super::support::{Sandbox, built, until};
+use super::support::{Sandbox, built, is_stopped, until};
 use super::{assert_nothing_is_left, checks, drill, other_build, report, scenario, wrapped_build};
 
 fn steps(report: &Value) -> Vec<&str> {
@@ -44,9 +43,7 @@ fn a_drill_that_is_killed_leaves_nothing_behind() {
     let sandbox = Sandbox::new();
     let file = scenario(&sandbox, "step = [{do = 'freeze-host'}, {do = 'wait', for = '10m'}]");
     let mut child = drill(&sandbox, &["run", "--scenario", file]).stderr(Stdio::null()).spawn().unwrap();
-    let is_stopped =
-        |pid: &u32| fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|it| it.contains("State:\tT"));
-    until("the host is frozen", || sandbox.processes().iter().any(is_stopped));
+    until("the host is frozen", || sandbox.processes().iter().any(|&pid| is_stopped(pid)));
     child.kill().and_then(|()| child.wait()).unwrap();
     until("all is gone", || sandbox.processes().is_empty());
     assert_nothing_is_left(&sandbox);

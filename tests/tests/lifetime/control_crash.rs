@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 
 use crate::build::{Build, CONTROL, built_versions, write_script};
-use crate::daemons::assert_says;
+use crate::daemons::{assert_says, assert_tidy};
 use crate::support::{Sandbox, is_running, until};
 use crate::witness::Counter;
 
@@ -15,7 +15,7 @@ fn the_host_restarts_a_crashed_control_each_time() {
     for _ in 0..8 {
         sandbox.kill(sandbox.control_pid());
     }
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert_eq!(sandbox.host_pid(), host);
     assert_eq!(counter.finish()["exit"]["code"], 7);
 }
@@ -85,7 +85,7 @@ fn five_failed_starts_bring_back_the_previous_release() {
     assert_eq!(fs::read(starts).unwrap().len(), 5);
     assert_says(&sandbox.warnings(), &["rolled back"]);
     assert_eq!(counter.finish()["labels"]["set"], "by-the-newer");
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn an_upgrade_away_from_a_broken_control_does_not_depend_on_it() {
     write_script(&sandbox.current().join(CONTROL), "exit 1");
     sandbox.json(&["upgrade"]);
     sandbox.kill(sandbox.control_pid());
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     counter.finish();
 }
 
@@ -109,6 +109,6 @@ fn racing_clients_after_a_crash_yield_one_control() {
         let listed: serde_json::Value = serde_json::from_slice(&racer.wait_with_output().unwrap().stdout).unwrap();
         assert_eq!(listed[0]["liveness"], "live", "{listed}");
     }
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     counter.finish();
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
-use crate::daemons::assert_says;
+use crate::daemons::{assert_says, assert_tidy};
 use crate::support::{Sandbox, is_running, pid_of, until};
 use crate::witness::{Counter, recorded, start_recorder};
 
@@ -131,7 +131,7 @@ fn on_a_full_disk_both_daemons_come_back_and_an_upgrade_is_refused() {
         set_full(false);
         newer.json(&["upgrade"]);
         counter.finish();
-        sandbox.assert_tidy();
+        assert_tidy(sandbox);
     });
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::build::{Build, CONTROL, HOST, built_versions, passing_the_probe, write_executable, write_script};
-use crate::daemons::assert_says;
+use crate::daemons::{assert_says, assert_tidy};
 use crate::support::{Sandbox, is_running, pid_of, until};
 use crate::witness::Counter;
 
@@ -36,7 +36,7 @@ impl<'a> Crowd<'a> {
         let sessions = self.sandbox.sessions();
         assert!(sessions.iter().all(|session| session["liveness"] == "live"));
         assert_eq!(sessions.iter().map(pid_of).collect::<Vec<u32>>(), self.pids);
-        self.sandbox.assert_tidy();
+        assert_tidy(self.sandbox);
         let hangs = |pid: &u32| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words == b"sleep\x00600\0");
         until("no stand-in is left", || !self.sandbox.processes().iter().any(hangs));
     }
@@ -114,7 +114,7 @@ fn a_control_that_starts_well_and_keeps_crashing_is_rolled_back() {
     // There is no going back and forth.
     kill_five_times(&sandbox, 0, &built_versions()[0]);
     assert_eq!(sandbox.versions()[0], built_versions()[0]);
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     counter.finish();
 }
 
@@ -127,7 +127,7 @@ fn a_host_that_starts_well_and_keeps_crashing_is_rolled_back() {
     assert_eq!(sandbox.versions()[1], built_versions()[1]);
     assert_says(&sandbox.warnings(), &["kept crashing"]);
     assert!(sandbox.events().iter().any(|event: &Value| event["type"] == "rolled-back"));
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     counter.finish();
 }
 

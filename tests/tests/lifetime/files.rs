@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::build::{Build, CONTROL, HOST};
-use crate::daemons::names_in;
+use crate::daemons::{assert_tidy, names_in};
 use crate::support::{Sandbox, is_running, pid_of, until};
 use crate::witness::Counter;
 
@@ -31,7 +31,7 @@ fn deleted_sockets_and_locks_are_made_again_by_the_same_daemons() {
     }
     // A new control needs the host's socket.
     sandbox.text(&["control", "restart"]);
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert_eq!(sandbox.host_pid(), pids[1]);
     counter.finish();
 }
@@ -45,7 +45,7 @@ fn a_host_whose_files_are_deleted_while_control_is_down_is_found_again() {
         fs::remove_file(sandbox.dir.join(name)).unwrap();
     }
     assert_eq!(sandbox.json(&["show", "busy"])["liveness"], "live");
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert_eq!(sandbox.host_pid(), host);
     counter.finish();
 }
@@ -82,7 +82,7 @@ fn a_control_that_crashes_without_its_private_copy_comes_back_with_the_next_comm
     fs::remove_file(sandbox.current().join(CONTROL)).unwrap();
     sandbox.kill(control);
     counter.assert_running();
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert_eq!(sandbox.host_pid(), host);
     counter.finish();
 }
@@ -95,7 +95,7 @@ fn terminals_wait_in_control_until_a_deleted_host_executable_is_back() {
     sandbox.kill(host);
     assert_eq!(sandbox.json(&["show", "busy"])["liveness"], "unverifiable");
     sandbox.json(&["upgrade", "--host"]);
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     counter.finish();
 }
 
@@ -125,5 +125,5 @@ fn sessions_come_back_when_a_removed_directory_is_used_again() {
     until("the session is listed", || sandbox.sessions().len() == 1);
     counter.assert_running();
     counter.end();
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
 }

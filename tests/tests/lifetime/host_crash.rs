@@ -9,7 +9,7 @@ use ptykeep_shared::ids::ClientId;
 use serde_json::json;
 
 use crate::build::{HOST, passing_the_probe, write_script};
-use crate::daemons::assert_says;
+use crate::daemons::{assert_says, assert_tidy};
 use crate::support::{Sandbox, is_running, pid_of, until};
 use crate::witness::{Counter, assert_orphan_code, finish_all, recorded, start_recorder};
 
@@ -20,7 +20,7 @@ fn busy_sessions_outlive_ten_hosts() {
     for _ in 0..10 {
         sandbox.kill(sandbox.pids()[1]);
     }
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert_eq!(sandbox.control_pid(), control);
     finish_all(counters);
 }
@@ -141,7 +141,7 @@ fn control_refuses_to_stop_while_it_alone_holds_the_terminals() {
     assert_eq!(sandbox.json(&["status"])["protected"], false);
     assert_eq!(sandbox.json(&["show", "busy"])["liveness"], "unverifiable");
     fs::remove_file(sandbox.dir.join("faults/host-starting")).unwrap();
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     counter.finish();
 }
 
@@ -153,7 +153,7 @@ fn an_upgrade_rescues_terminals_for_which_no_host_starts() {
         write_script(&sandbox.current().join(HOST), &script);
         sandbox.kill(host);
         sandbox.json(&["upgrade", "--host"]);
-        sandbox.assert_tidy();
+        assert_tidy(&sandbox);
         counter.finish();
     }
 }
@@ -164,7 +164,7 @@ fn a_successor_that_hangs_at_its_start_is_ended_and_another_adopts() {
     let (counter, host) = (Counter::start(&sandbox, "busy"), sandbox.host_pid());
     sandbox.fault("host-starting", "hang");
     sandbox.kill(host);
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert!(!sandbox.dir.join("faults/host-starting").exists());
     counter.finish();
 }
@@ -197,5 +197,5 @@ fn when_both_daemons_die_sessions_are_lost_and_a_survivor_is_named() {
     }
     sandbox.kill(pid_of(&deaf));
     assert!(sandbox.json(&["show", "deaf"])["orphan_pid"].is_null());
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
 }

@@ -8,13 +8,13 @@ use std::os::unix::net::UnixStream;
 use serde_json::{Value, json};
 
 use crate::disk::on_a_small_disk;
-use crate::support::{PATIENCE, Sandbox, pid_of, until};
+use crate::support::{Sandbox, WAIT_TIMEOUT, pid_of, until};
 use crate::witness::Counter;
 
 /// Answers, in order, to requests on one connection to control.
 fn ask_all(sandbox: &Sandbox, requests: impl Iterator<Item = Value>) -> Vec<Value> {
     let socket = UnixStream::connect(sandbox.dir.join("control.sock")).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     let mut answers = serde_json::Deserializer::from_reader(std::io::BufReader::new(&socket)).into_iter::<Value>();
     let ask = |mut request: Value| {
         request["id"] = json!(1);

@@ -8,7 +8,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::build::{Build, CONTROL, built_versions, write_executable};
-use crate::daemons::{assert_reached, assert_says, files_under, names_in};
+use crate::daemons::{assert_reached, assert_says, assert_tidy, files_under, names_in};
 use crate::support::Sandbox;
 use crate::witness::Counter;
 
@@ -90,7 +90,7 @@ fn an_upgrade_killed_at_any_step_of_a_migration_leaves_the_old_release_all_it_ha
         assert_reached(&sandbox, step);
         assert_eq!((sandbox.versions(), migrations_had(&sandbox)), (built_versions(), 0), "{step}");
         assert_labels(&sandbox, json!({"old": "1"}));
-        sandbox.assert_tidy();
+        assert_tidy(&sandbox);
     }
     sandbox.fault("store-switched", "crash");
     newer.json(&["upgrade"]);

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::build::{Build, built_versions};
-use crate::daemons::assert_says;
+use crate::daemons::{assert_says, assert_tidy};
 use crate::support::{Sandbox, is_running, pid_of, until};
 use crate::witness::{Counter, finish_all};
 
@@ -42,7 +42,7 @@ fn a_silent_host_keeps_its_sessions_takes_no_more_and_retires_when_empty() {
     assert_eq!(Counter::start(&sandbox, "later").finish()["owner"], new.session["owner"]);
     assert_eq!(old.finish()["exit"]["code"], 7);
     until("the old host retires", || !is_running(first));
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert_eq!(sandbox.host_pid(), second);
     new.finish();
 }
@@ -56,7 +56,7 @@ fn the_death_of_the_second_host_says_nothing_about_the_sessions_of_the_first() {
     assert_unverifiable(&sandbox, &old);
     sandbox.signal(first, libc::SIGCONT);
     finish_all([old, new]);
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn the_second_host_adopts_the_sessions_of_the_first_once_that_is_dead() {
     let ([old, new], [first, second]) = two_hosts(&sandbox);
     sandbox.kill(first);
     assert_eq!(old.finish()["owner"], new.session["owner"]);
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert_eq!(sandbox.host_pid(), second);
     new.finish();
 }

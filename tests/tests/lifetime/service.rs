@@ -5,8 +5,8 @@ use std::fs;
 use serde_json::Value;
 
 use crate::build::{Build, CONTROL, built_versions, passing_the_probe, write_script};
-use crate::daemons::{assert_says, names_in};
-use crate::support::{is_running, pid_of, until};
+use crate::daemons::{assert_says, assert_tidy, names_in};
+use crate::support::{is_running, is_stopped, pid_of, until};
 use crate::user_manager::{User, unit_of};
 use crate::witness::Counter;
 
@@ -109,7 +109,7 @@ fn the_unit_is_not_ready_before_control_is() {
     user.systemctl(&["restart", "--no-block", unit]);
     until("control reaches the step", || !sandbox.dir.join("faults/control-listed").exists());
     let control: u32 = user.property(unit, "MainPID").parse().unwrap();
-    until("it stands", || fs::read_to_string(format!("/proc/{control}/status")).unwrap().contains("State:\tT"));
+    until("it stands", || is_stopped(control));
     assert_eq!(user.property(unit, "ActiveState"), "activating");
     sandbox.signal(control, libc::SIGCONT);
     assert_eq!(user.served_by(unit)[0], control);
@@ -128,7 +128,7 @@ fn commands_that_race_with_restarts_get_one_control() {
         }
     });
     user.served_by(unit);
-    sandbox.assert_tidy();
+    assert_tidy(sandbox);
     counter.finish();
 }
 
@@ -182,7 +182,7 @@ fn upgrades_and_rollbacks_go_through_the_unit() {
     sandbox.fault("store-before-switch", "crash");
     assert_says(&user.upgrade(&newer, &[], 1), &["ended before it was ready", "The old one serves"]);
     assert_eq!((user.served_by(unit)[1], sandbox.versions()), (host, built_versions()));
-    sandbox.assert_tidy();
+    assert_tidy(sandbox);
     counter.finish();
 }
 

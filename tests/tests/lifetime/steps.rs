@@ -7,7 +7,7 @@ use ptykeep_shared::fault::CRASH_POINTS;
 
 use crate::backup::{LOADING, SAVING};
 use crate::build::{Build, built_versions};
-use crate::daemons::{assert_reached, assert_says, names_in};
+use crate::daemons::{assert_reached, assert_says, assert_tidy, names_in};
 use crate::migrations::REWRITING;
 use crate::support::{Sandbox, is_running, pid_of, until};
 use crate::witness::{Counter, finish_all, recorded, start_recorder};
@@ -76,7 +76,7 @@ fn at_each(steps: &[&str], case: impl Fn(&Sandbox, &str)) {
         let sandbox = Sandbox::new();
         case(&sandbox, step);
         assert_reached(&sandbox, step);
-        sandbox.assert_tidy();
+        assert_tidy(&sandbox);
         assert_eq!(sandbox.warnings(), "[]");
         let (sessions, events) = (sandbox.sessions(), sandbox.events());
         let count = |kind: &str| events.iter().filter(|event| event["type"] == kind).count();
@@ -155,7 +155,7 @@ fn a_new_build_that_crashes_leaves_the_old_one_serving_and_a_repeat_succeeds() {
         let culprit = if NEW_HOST.contains(&step) { "the new host failed" } else { "the new control failed" };
         assert_says(&newer.fails(1, &["upgrade"]), &[culprit, "before it was ready"]);
         assert_eq!(sandbox.versions(), built_versions());
-        sandbox.assert_tidy();
+        assert_tidy(sandbox);
         counter.assert_running();
         newer.json(&["upgrade"]);
         assert_eq!(sandbox.versions(), newer.versions());

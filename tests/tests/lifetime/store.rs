@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::daemons::{assert_says, files_under, names_in};
+use crate::daemons::{assert_says, assert_tidy, files_under, names_in};
 use crate::support::Sandbox;
 use crate::witness::Counter;
 
@@ -104,7 +104,7 @@ fn a_garbled_store_never_changes_a_record() {
         assert_eq!(records(&sandbox), before, "seed {seed}");
     }
     assert!(set_aside(&sandbox).len() as u64 > seeds / 2, "most of the damage must have mattered");
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     counter.finish();
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::build::{Build, CONTROL, HOST, built_versions, write_script};
-use crate::daemons::{assert_says, files_under};
+use crate::daemons::{assert_says, assert_tidy, files_under};
 use crate::support::Sandbox;
 use crate::witness::Counter;
 
@@ -24,7 +24,7 @@ fn ten_upgrades_leave_the_same_host_one_control_and_true_statuses() {
         assert_ne!(sandbox.control_pid(), control);
         assert_eq!(brief.finish()["exit"]["code"], 7);
     }
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert_eq!(sandbox.host_pid(), host);
     crate::support::until("the host has no more descriptors than before", || descriptors() <= before);
     assert!(counters.map(Counter::finish).iter().all(|session| session["exit"]["code"] == 7));
@@ -82,7 +82,7 @@ fn a_rollback_brings_back_both_executables_and_keeps_what_was_stored_since() {
     assert_eq!((sandbox.versions(), sandbox.host_pid()), (built_versions(), host));
     newer.json(&["upgrade", "--rollback"]);
     assert_eq!(sandbox.versions(), newer.versions());
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     assert!([before, since].map(Counter::finish).iter().all(|session| session["exit"]["code"] == 7));
 }
 
@@ -95,7 +95,7 @@ fn repeating_an_upgrade_keeps_the_release_to_go_back_to() {
     }
     newer.json(&["upgrade", "--rollback"]);
     assert_eq!(sandbox.versions(), built_versions());
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     counter.finish();
 }
 
@@ -120,7 +120,7 @@ fn an_upgrade_with_nothing_running_starts_the_new_daemons() {
     assert!(newer.json(&["upgrade"])["control"]["paused_ms"].is_null());
     assert_eq!(sandbox.versions(), newer.versions());
     assert_eq!(sandbox.json(&["show", "over"])["exit"]["code"], 7);
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn upgrades_that_race_take_turns() {
         }
     });
     assert_eq!((sandbox.versions(), sandbox.host_pid()), (builds[1].versions(), host));
-    sandbox.assert_tidy();
+    assert_tidy(&sandbox);
     counter.finish();
 }
 

@@ -17,14 +17,14 @@ use serde_json::{Value, json};
 
 use crate::build::{Build, CONTROL, HOST, built_versions, write_script};
 use crate::daemons::assert_says;
-use crate::support::{PATIENCE, Sandbox};
+use crate::support::{Sandbox, WAIT_TIMEOUT};
 use crate::witness::Counter;
 
 const FAR: Range = Range { min: 900, max: 901 };
 
 fn connect(path: &std::path::Path) -> UnixStream {
     let stream = socket::connect(path).unwrap();
-    stream.set_nonblocking(false).and_then(|()| stream.set_read_timeout(Some(PATIENCE))).unwrap();
+    stream.set_nonblocking(false).and_then(|()| stream.set_read_timeout(Some(WAIT_TIMEOUT))).unwrap();
     stream
 }
 

@@ -35,7 +35,7 @@ fn gaps(rig: &Rig<'_>) -> Vec<Value> {
 }
 
 #[test]
-fn the_largest_history_gives_way_and_says_so() {
+pub fn the_largest_history_gives_way_and_says_so() {
     capped(SMALL, |rig| {
         // Room is made from 232 MiB on at the earliest, and from 240 at the latest.
         fill_to(rig, 212 * MIB);

@@ -11,7 +11,7 @@ use ptykeep_client::{Client, Dir, Event, Target, Terminal, api};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::{Value, json};
 
-use crate::support::{PATIENCE, Sandbox, until};
+use crate::support::{Sandbox, WAIT_TIMEOUT, until};
 
 pub const MIB: usize = 1 << 20;
 const TIME: Duration = Duration::from_secs(180);
@@ -164,7 +164,7 @@ impl<'a> Rig<'a> {
 
     /// Also for a test to show that it works while a limit is reached.
     pub fn type_into_bystander(&mut self) {
-        let (word, deadline, mut seen) = (self.echoed.len(), Instant::now() + PATIENCE, Vec::new());
+        let (word, deadline, mut seen) = (self.echoed.len(), Instant::now() + WAIT_TIMEOUT, Vec::new());
         let echo = format!("<{word}>\r\n");
         self.bystander.write(format!("{word}\n").as_bytes(), true);
         while seen.len() < echo.len() && Instant::now() < deadline {

@@ -8,7 +8,7 @@ use ptykeep_shared::sys::session_capacity;
 use serde_json::json;
 
 use crate::rig::{MIB, Rig, Setup, USUAL, assert_edge, assert_names, assert_refused, capped, text};
-use crate::support::{PATIENCE, until};
+use crate::support::{WAIT_TIMEOUT, until};
 
 #[test]
 pub fn live_sessions_end_where_the_descriptors_do() {
@@ -28,7 +28,7 @@ fn attach(rig: &Rig<'_>, name: &str) -> Result<Terminal, api::Error> {
     let client = Client::with_starter(rig.dir.clone(), |_, _| Ok(()));
     let session = client.clone().call(&api::Get::new(name.parse::<Target>().unwrap()))?;
     let mut terminal = Terminal::resume(client, &api::Attach::to(&session), Default::default())?;
-    let (deadline, mut has_output) = (Instant::now() + PATIENCE, false);
+    let (deadline, mut has_output) = (Instant::now() + WAIT_TIMEOUT, false);
     while !has_output {
         assert!(Instant::now() < deadline);
         terminal.turn(Some(deadline), |event| has_output |= matches!(event, Event::Output { .. }))?;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ptykeep_api::limits::{self, ALL, Limit};
 
-use crate::{host, imports, input, logs, output, records, requests, sessions};
+use crate::{disk, host, imports, input, logs, output, records, requests, sessions};
 
 #[test]
 fn the_table_has_each_limit_with_its_value() {
@@ -59,7 +59,7 @@ const TESTS: &[(Limit, fn())] = &[
     (limits::HANDSHAKE_FRAME, host::a_frame_of_the_handshake),
     (limits::STREAM_FRAME, host::a_frame_of_the_terminal_stream),
     (limits::CONTROL_FRAME, host::a_frame_from_control),
-    (limits::DISK_SIZE, records::all_records_together),
+    (limits::DISK_SIZE, disk::the_largest_history_gives_way_and_says_so),
     (limits::HISTORY_SIZE, output::a_journal),
     (limits::RING_SIZE, output::a_ring_while_control_is_away),
     (limits::SCROLLBACK_LINES, output::scrollback),

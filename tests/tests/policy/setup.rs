@@ -101,7 +101,8 @@ fn a_file_that_cannot_be_changed_is_named_and_nothing_changes() {
 #[test]
 fn without_a_kind_it_sets_up_those_that_are_installed() {
     let mut sandbox = Sandbox::new();
-    sandbox.env.push(("PATH".to_owned(), sandbox.home.display().to_string()));
+    let path = sandbox.home.display().to_string();
+    sandbox.env.push(("PATH".to_owned(), path));
     fs::write(sandbox.home.join("opencode"), "").unwrap();
     let own = settings(&sandbox, "codex", b"[features]\ndaemon_auto_start = false\n");
     let done = sandbox.json(&["agent", "setup"]);

@@ -5,7 +5,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use serde_json::json;
 
 use crate::rig::{Puppet, Tmux, Window, assert_same, count};
-use crate::support::{Sandbox, is_running, pid_of, until};
+use crate::support::{Sandbox, is_running, is_stopped, pid_of, until};
 
 /// Ctrl-\ as a byte, in kitty's forms (plain, with an event type, with Num Lock), and in modifyOtherKeys form.
 const DETACH_KEYS: [&str; 5] = ["\x1c", "\x1b[92;5u", "\x1b[92;5:1u", "\x1b[92;133u", "\x1b[27;5;92~"];
@@ -242,8 +242,7 @@ fn an_attach_in_the_background_waits_for_the_foreground() {
     let script =
         "set -m; stty -g > before; stty -echo; $P attach a & read line; stty echo; fg; stty -g > after; echo over";
     let pane = tmux.pane("user", script);
-    let is_stopped = |pid: &u32| std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("State:\tT");
-    until("the job stops", || sandbox.processes_with(&["attach", "a"]).iter().any(is_stopped));
+    until("the job stops", || sandbox.processes_with(&["attach", "a"]).iter().any(|&pid| is_stopped(pid)));
     pane.press("\r");
     pane.expect("ready");
     pane.press("\x1c");

@@ -14,7 +14,7 @@ use ptykeep_shared::wire::stream::{Attach, FromClient};
 use serde_json::Value;
 
 use crate::rig::{Puppet, Random, Window, count, memory};
-use crate::support::{PATIENCE, Sandbox};
+use crate::support::{Sandbox, WAIT_TIMEOUT};
 
 const LIST: &str = "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"session.list\"}\n";
 const NOBODY: u32 = 65534;
@@ -26,7 +26,7 @@ fn sockets(sandbox: &Sandbox) -> (PathBuf, PathBuf) {
 
 fn connect(socket: &Path) -> UnixStream {
     let stream = UnixStream::connect(socket).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.set_write_timeout(Some(PATIENCE))).unwrap();
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).and_then(|()| stream.set_write_timeout(Some(WAIT_TIMEOUT))).unwrap();
     stream
 }
 

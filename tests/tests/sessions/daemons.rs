@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::{Value, json};
 
 use crate::rig::{Puppet, Window, count};
-use crate::support::{Sandbox, is_running, pid_of, until};
+use crate::support::{Sandbox, is_running, is_stopped, pid_of, until};
 
 fn files(folder: &Path) -> BTreeMap<PathBuf, (u64, SystemTime)> {
     let mut found = BTreeMap::new();
@@ -31,7 +31,7 @@ fn a_stopped_host_makes_its_sessions_unverifiable_and_nothing_else() {
     let (first, host) = (&puppet.session, sandbox.host_pid());
     sandbox.stop(host);
     let listed = sandbox.list(&[]);
-    assert!(ptykeep_shared::sys::is_stopped(host), "ls must answer while the host is still stopped");
+    assert!(is_stopped(host), "ls must answer while the host is still stopped");
     assert_eq!((&listed[0]["liveness"], &listed[0]["exit"]), (&json!("unverifiable"), &Value::Null));
     assert!(listed[0]["reason"].is_string());
     for restart in [false, true] {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::rig::{Puppet, Window, report};
-use crate::support::{Sandbox, until};
+use crate::support::{Sandbox, is_stopped, until};
 
 fn agent<'a>(sandbox: &'a Sandbox, state: &str) -> Puppet<'a> {
     let puppet = Puppet::start(sandbox, "a");
@@ -277,7 +277,7 @@ fn a_message_that_comes_before_control_has_the_terminal_meets_no_dialog() {
     let control = sandbox.control_pid();
     sandbox.fault("send-unaddressed", "hang");
     let mut sender = sandbox.spawn(&["send", "a", "yes", "--enter"]);
-    until("it has the request", || ptykeep_shared::sys::is_stopped(control));
+    until("it has the request", || is_stopped(control));
     assert!(sandbox.signal(host, libc::SIGCONT) && sandbox.signal(control, libc::SIGCONT));
     assert!(matches!(sender.wait().unwrap().code(), Some(4 | 5)));
     assert_eq!(puppet.input(), "");

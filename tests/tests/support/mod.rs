@@ -1,16 +1,21 @@
-//! A private installation for one test, with real daemons.
+//! The rig's installation as a test uses it: with real daemons, and with a panic for each failure.
 #![allow(dead_code, reason = "each test executable uses a part of this")]
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::io::Write;
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::Duration;
 
-use ptykeep_shared::sys::{ProcessInfo, open_process};
+use ptykeep_client::{Client, Dir};
+pub use ptykeep_drill::rig::process::{is_running, is_stopped};
+use ptykeep_drill::rig::{Installation, wait};
+use ptykeep_shared::sys::arguments;
 use serde_json::Value;
 
-/// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a test waits for a fact or an answer. Only a failing test waits this long.
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The folder with the executables that `cargo test --workspace` has built.
 pub fn built() -> PathBuf {
@@ -22,13 +27,15 @@ pub fn built() -> PathBuf {
 /// Waits for a fact, and gives what `look` found.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let began = Instant::now();
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
-        std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)));
+    wait_or_explain(|| look().ok_or_else(|| format!("never happened: {what}")))
+}
+
+/// Waits until `look` succeeds. At the timeout the test fails with the last reason that it gave.
+#[track_caller]
+pub fn wait_or_explain<T>(look: impl FnMut() -> Result<T, String>) -> T {
+    match wait::until(WAIT_TIMEOUT, look) {
+        Ok(found) => found,
+        Err(why) => panic!("{why}"),
     }
 }
 
@@ -37,53 +44,41 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
 
-pub fn is_running(pid: u32) -> bool {
-    ProcessInfo::of(pid).is_some_and(|info| !info.ended)
-}
-
 pub fn pid_of(value: &Value) -> u32 {
     value["pid"].as_u64().unwrap_or_else(|| panic!("no pid in {value}")) as u32
 }
 
+/// One test's installation, which is removed when this is dropped.
 pub struct Sandbox {
-    root: tempfile::TempDir,
-    /// `PTYKEEP_DIR`.
-    pub dir: PathBuf,
-    pub home: PathBuf,
+    installation: Installation,
     /// The `ptykeep` that commands run.
     pub executable: PathBuf,
-    /// Where commands run: at first the home.
-    pub cwd: PathBuf,
-    /// Further variables for commands.
-    pub env: Vec<(String, String)>,
+}
+
+impl Deref for Sandbox {
+    type Target = Installation;
+
+    fn deref(&self) -> &Installation {
+        &self.installation
+    }
+}
+
+impl DerefMut for Sandbox {
+    fn deref_mut(&mut self) -> &mut Installation {
+        &mut self.installation
+    }
 }
 
 impl Sandbox {
     pub fn new() -> Sandbox {
-        let root = tempfile::tempdir().unwrap();
-        let (dir, home) = (root.path().join("state"), root.path().join("home"));
-        fs::create_dir(&dir).and_then(|()| fs::create_dir(&home)).unwrap();
-        Sandbox { root, dir, cwd: home.clone(), home, executable: built().join("ptykeep"), env: Vec::new() }
+        let executable = built().join("ptykeep");
+        Sandbox { installation: Installation::create(&std::env::temp_dir(), "").unwrap(), executable }
     }
 
     pub fn with_config(config: &str) -> Sandbox {
         let sandbox = Sandbox::new();
-        fs::write(sandbox.dir.join("config.toml"), config).unwrap();
+        sandbox.configure(config).unwrap();
         sandbox
-    }
-
-    pub fn root(&self) -> &Path {
-        self.root.path()
-    }
-
-    /// Any program, in the sandbox's directory and with its environment alone.
-    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().current_dir(&self.cwd).stdin(Stdio::null());
-        command.env("PTYKEEP_DIR", &self.dir).env("HOME", &self.home).env("PATH", "/usr/local/bin:/usr/bin:/bin");
-        command.env("SHELL", "/bin/sh").env("TERM", "xterm-256color").env("LANG", "C.UTF-8");
-        command.envs(self.env.iter().cloned());
-        command
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
@@ -92,6 +87,7 @@ impl Sandbox {
         command
     }
 
+    /// Reads from pipes, as a script would, so a daemon that kept one open would hang the test.
     pub fn run(&self, args: &[&str]) -> Output {
         self.command(args).output().unwrap()
     }
@@ -104,7 +100,7 @@ impl Sandbox {
         String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
-    /// Likewise, with `--json`.
+    /// The output of a command that must succeed, run with `--json` and parsed.
     #[track_caller]
     pub fn json(&self, args: &[&str]) -> Value {
         serde_json::from_str(&self.text(&[&["--json"], args].concat())).unwrap()
@@ -156,30 +152,12 @@ impl Sandbox {
     /// Makes a process `crash` or `hang` at a crash point: once, unless `always` is added.
     pub fn fault(&self, step: &str, order: &str) {
         assert!(ptykeep_shared::fault::CRASH_POINTS.contains(&step), "there is no crash point {step}");
-        fs::create_dir_all(self.dir.join("faults")).unwrap();
-        fs::write(self.dir.join("faults").join(step), order).unwrap();
-    }
-
-    /// Whether a process was started from this sandbox, as its environment shows.
-    fn owns(&self, pid: u32) -> bool {
-        let ours = |variable: &[u8]| {
-            let value = variable.strip_prefix(b"PTYKEEP_DIR=").or(variable.strip_prefix(b"HOME="));
-            value.is_some_and(|value| Path::new(&*String::from_utf8_lossy(value)).starts_with(self.root()))
-        };
-        fs::read(format!("/proc/{pid}/environ")).is_ok_and(|all| all.split(|&byte| byte == 0).any(ours))
-    }
-
-    /// All running processes of this sandbox.
-    pub fn processes(&self) -> Vec<u32> {
-        let pids =
-            fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        pids.filter(|&pid| self.owns(pid)).collect()
+        self.set_fault(step, order).unwrap();
     }
 
     /// Signals a process, if it is this sandbox's, and says whether it was.
     pub fn signal(&self, pid: u32, signal: i32) -> bool {
-        let handle = ProcessInfo::of(pid).and_then(|info| open_process(info.id)).filter(|_| self.owns(pid));
-        handle.is_some_and(|handle| handle.signal(signal).is_ok())
+        self.installation.signal(pid, signal).is_some()
     }
 
     /// SIGKILLs a process of this sandbox, and waits until it is gone.
@@ -189,11 +167,11 @@ impl Sandbox {
         until("the process ends", || !is_running(pid));
     }
 
-    /// SIGSTOPs a process of this sandbox, and waits until it stands.
+    /// SIGSTOPs a process of this sandbox, and waits until it has stopped.
     #[track_caller]
     pub fn stop(&self, pid: u32) {
         assert!(self.signal(pid, libc::SIGSTOP), "{pid} is not a process of this test");
-        until("the process stops", || fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("State:\tT"));
+        until("the process stops", || is_stopped(pid));
     }
 
     /// Kills control and the host so that neither sees the other go.
@@ -202,6 +180,111 @@ impl Sandbox {
         self.stop(control);
         self.kill(host);
         self.kill(control);
+    }
+
+    pub fn client(&self) -> Client {
+        Client::new(Dir::at(&self.dir).unwrap(), &self.executable)
+    }
+
+    pub fn show(&self, name: &str) -> Value {
+        self.json(&["show", name])
+    }
+
+    pub fn list(&self, args: &[&str]) -> Vec<Value> {
+        serde_json::from_value(self.json(&[&["ls"], args].concat())).unwrap()
+    }
+
+    pub fn release(&self, gate: &str) {
+        fs::write(self.home.join(gate), "").unwrap();
+    }
+
+    /// A file in the home directory, empty while it is missing.
+    pub fn file(&self, name: &str) -> Vec<u8> {
+        fs::read(self.home.join(name)).unwrap_or_default()
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Child {
+        self.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    pub fn run_with_input(&self, args: &[&str], input: &[u8]) -> Output {
+        let mut command = self.command(args);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // A command that fails need not read it all.
+        let _ = child.stdin.take().unwrap().write_all(input);
+        child.wait_with_output().unwrap()
+    }
+
+    #[track_caller]
+    pub fn await_clients(&self, name: &str, clients: u64) {
+        until("the clients are counted", || self.show(name)["clients"] == clients);
+    }
+
+    /// The processes whose command line has these words in a row.
+    pub fn processes_with(&self, words: &[&str]) -> Vec<u32> {
+        let has_words = |pid: &u32| {
+            let line: Vec<String> = arguments(*pid).iter().skip(1).map(|word| word.lossy()).collect();
+            line.windows(words.len()).any(|window| window == words)
+        };
+        self.processes().into_iter().filter(has_words).collect()
+    }
+
+    /// The processes that run a private copy: daemons, and commands that are starting one.
+    pub fn daemons(&self) -> Vec<u32> {
+        let copies = self.dir.join("bin");
+        let is_copy = |pid: &u32| arguments(*pid).iter().any(|word| word.lossy().contains(copies.to_str().unwrap()));
+        let mut daemons: Vec<u32> = self.processes().into_iter().filter(is_copy).collect();
+        daemons.sort();
+        daemons
+    }
+
+    /// A status in which control and exactly one host answer. It starts nothing.
+    #[track_caller]
+    pub fn settled(&self) -> Value {
+        eventually("control and one host answer", || {
+            let status = self.json(&["status"]);
+            let hosts = status["hosts"].as_array().unwrap();
+            let answer = status["control"]["answering"] == true && hosts.len() == 1 && hosts[0]["answering"] == true;
+            (answer && status["protected"] == true).then_some(status)
+        })
+    }
+
+    /// The pids of control and the host.
+    #[track_caller]
+    pub fn pids(&self) -> [u32; 2] {
+        let status = self.settled();
+        [pid_of(&status["control"]), pid_of(&status["hosts"][0])]
+    }
+
+    /// The versions of control and the host.
+    #[track_caller]
+    pub fn versions(&self) -> [String; 2] {
+        let status = self.settled();
+        [&status["control"], &status["hosts"][0]].map(|daemon| daemon["version"].as_str().unwrap().to_owned())
+    }
+
+    pub fn warnings(&self) -> String {
+        self.json(&["status"])["warnings"].to_string()
+    }
+
+    pub fn sessions(&self) -> Vec<Value> {
+        serde_json::from_value(self.json(&["ls", "--all"])).unwrap()
+    }
+
+    /// The folder of the private copies in use.
+    pub fn current(&self) -> PathBuf {
+        self.dir.join("bin/current").canonicalize().unwrap()
+    }
+
+    /// The folder of the store in use.
+    pub fn store(&self) -> PathBuf {
+        self.dir.join("store").join(self.current().file_name().unwrap())
+    }
+
+    /// Waits until the backup has this text.
+    pub fn await_backup(&self, text: &str) {
+        let has_it = |name| fs::read_to_string(self.dir.join(name)).is_ok_and(|it| it.replace('\\', "").contains(text));
+        until("the store is backed up", || has_it("store.backup") || has_it("store.backup.log"));
     }
 }
 
@@ -214,16 +297,6 @@ impl Drop for Sandbox {
                 eprintln!("{log}:\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
             }
         }
-        // Stopped first, or each daemon would bring the other back. One in the middle of an exec shows only later.
-        let mut clean_looks = 0;
-        while clean_looks < 2 {
-            let processes = self.processes();
-            for signal in [libc::SIGSTOP, libc::SIGKILL] {
-                for &pid in &processes {
-                    self.signal(pid, signal);
-                }
-            }
-            clean_looks = if processes.is_empty() { clean_looks + 1 } else { 0 };
-        }
+        self.installation.remove();
     }
 }

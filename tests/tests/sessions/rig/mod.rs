@@ -5,19 +5,17 @@ mod tmux;
 mod window;
 
 use std::fs;
-use std::io::Write;
-use std::process::{Child, Output, Stdio};
 use std::time::Instant;
 
-use ptykeep_client::{Client, Event, Terminal, api};
-use ptykeep_shared::dir::Dir;
+use ptykeep_client::{Event, Terminal, api};
+use ptykeep_drill::rig::process::number_after;
 use ptykeep_shared::ids::ClientId;
 pub use puppet::{Puppet, report};
 use serde_json::Value;
 pub use tmux::{Pane, Tmux};
 pub use window::Window;
 
-use crate::support::{PATIENCE, Sandbox, until};
+use crate::support::WAIT_TIMEOUT;
 
 /// SplitMix64.
 pub struct Random(pub u64);
@@ -57,8 +55,7 @@ pub fn assert_same(got: &[u8], wanted: &[u8], what: &str) {
 /// A figure in KiB from /proc, such as `VmHWM`.
 pub fn memory(pid: u32, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
-    line.trim_end_matches("kB").trim().parse().unwrap()
+    number_after(&status, &format!("{field}:")).unwrap()
 }
 
 pub fn descriptors(pid: u32) -> usize {
@@ -88,58 +85,9 @@ pub fn attach_request(session: &Value, read_only: bool) -> api::Attach {
 /// Turns a terminal until `each` has had enough.
 #[track_caller]
 pub fn follow(terminal: &mut Terminal, mut each: impl FnMut(Event<'_>) -> bool) {
-    let (deadline, mut is_done) = (Instant::now() + PATIENCE, false);
+    let (deadline, mut is_done) = (Instant::now() + WAIT_TIMEOUT, false);
     while !is_done {
         assert!(Instant::now() < deadline, "the stream stands at {}", terminal.offset());
         terminal.turn(Some(deadline), |event| is_done |= each(event)).unwrap();
-    }
-}
-
-impl Sandbox {
-    pub fn client(&self) -> Client {
-        Client::new(Dir::at(&self.dir).unwrap(), &self.executable)
-    }
-
-    pub fn show(&self, name: &str) -> Value {
-        self.json(&["show", name])
-    }
-
-    pub fn list(&self, args: &[&str]) -> Vec<Value> {
-        serde_json::from_value(self.json(&[&["ls"], args].concat())).unwrap()
-    }
-
-    pub fn release(&self, gate: &str) {
-        fs::write(self.home.join(gate), "").unwrap();
-    }
-
-    /// A file in the home directory, empty while it is missing.
-    pub fn file(&self, name: &str) -> Vec<u8> {
-        fs::read(self.home.join(name)).unwrap_or_default()
-    }
-
-    pub fn spawn(&self, args: &[&str]) -> Child {
-        self.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-    }
-
-    pub fn run_with_input(&self, args: &[&str], input: &[u8]) -> Output {
-        let mut command = self.command(args);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        // A command that fails need not read it all.
-        let _ = child.stdin.take().unwrap().write_all(input);
-        child.wait_with_output().unwrap()
-    }
-
-    #[track_caller]
-    pub fn await_clients(&self, name: &str, clients: u64) {
-        until("the clients are counted", || self.show(name)["clients"] == clients);
-    }
-
-    /// The processes whose command line has these words in a row.
-    pub fn processes_with(&self, words: &[&str]) -> Vec<u32> {
-        let has_words = |pid: &u32| {
-            let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-            count(&line, format!("\0{}\0", words.join("\0"))) > 0
-        };
-        self.processes().into_iter().filter(has_words).collect()
     }
 }

@@ -1,8 +1,6 @@
 //! A private tmux, as a terminal that shares no code with ours.
 
-use std::time::Instant;
-
-use crate::support::{PATIENCE, Sandbox, until};
+use crate::support::{Sandbox, until, wait_or_explain};
 
 const MODES: [&str; 17] = [
     "cursor_x",
@@ -189,11 +187,9 @@ impl Pane<'_> {
 
     #[track_caller]
     pub fn expect(&self, text: &str) {
-        let began = Instant::now();
-        until("the text is shown", || {
+        wait_or_explain(|| {
             let shown = self.text();
-            assert!(began.elapsed() < PATIENCE / 2, "no {text:?} in:\n{shown}");
-            shown.contains(text)
+            if shown.contains(text) { Ok(()) } else { Err(format!("no {text:?} in:\n{shown}")) }
         });
     }
 
@@ -201,11 +197,9 @@ impl Pane<'_> {
     #[track_caller]
     pub fn expect_like(&self, direct: &Pane<'_>, text: &str) {
         direct.expect(text);
-        let began = Instant::now();
-        until("the panes agree", || {
+        wait_or_explain(|| {
             let (got, wanted) = (self.look(), direct.look());
-            assert!(began.elapsed() < PATIENCE / 2, "through ptykeep:\n{got}\ndirectly:\n{wanted}");
-            got == wanted
+            if got == wanted { Ok(()) } else { Err(format!("through ptykeep:\n{got}\ndirectly:\n{wanted}")) }
         });
     }
 }

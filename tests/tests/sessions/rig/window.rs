@@ -12,7 +12,7 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, LocalModes, Winsize};
 
 use super::count;
-use crate::support::{PATIENCE, Sandbox, eventually, until};
+use crate::support::{Sandbox, eventually, until, wait_or_explain};
 
 /// Longer than any query that is answered.
 const OVERLAP: usize = 8;
@@ -131,14 +131,14 @@ impl Window {
     /// Waits until this is among the last 256 KiB shown.
     #[track_caller]
     pub fn expect(&self, text: impl AsRef<[u8]>) {
-        let (text, began) = (text.as_ref(), std::time::Instant::now());
+        let text = text.as_ref();
         let last = |most: usize| {
             let shown = self.shown.lock().unwrap();
             shown[shown.len().saturating_sub(most)..].to_vec()
         };
-        until("the text is shown", || {
-            assert!(began.elapsed() < PATIENCE / 2, "no {} in {}", text.escape_ascii(), last(2000).escape_ascii());
-            count(&last(256 << 10), text) > 0
+        wait_or_explain(|| match count(&last(256 << 10), text) {
+            0 => Err(format!("no {} in {}", text.escape_ascii(), last(2000).escape_ascii())),
+            _ => Ok(()),
         });
     }
 

@@ -1,10 +1,8 @@
 //! The `ptykeep` command under test, and what it prints. Fields that the drill has no use for are ignored.
 
-use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use ptykeep_api::Liveness;
@@ -12,7 +10,8 @@ use ptykeep_shared::bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::wait;
+use crate::rig::Installation;
+use crate::rig::command::{Captured, capture};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Daemon {
@@ -105,65 +104,32 @@ impl std::fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-pub struct Captured {
-    pub status: ExitStatus,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-pub fn spawn(command: &mut Command) -> io::Result<Child> {
-    // A file that was just copied is busy while a child that another thread forked meanwhile still has it open.
-    let is_busy = |error: &io::Error| error.kind() == io::ErrorKind::ExecutableFileBusy;
-    let attempt = || match command.spawn() {
-        Err(error) if is_busy(&error) => Err(error),
-        result => Ok(result),
-    };
-    wait::until(Duration::from_secs(5), attempt)?
-}
-
-/// Runs a command to its end, or kills it when `patience` runs out. Its output goes to files and not to pipes, which a
-/// daemon that it starts might hold open.
-pub fn capture(command: &mut Command, patience: Duration) -> io::Result<Captured> {
-    let file = || ptykeep_shared::sys::memory_file("ptykeep-drill-output").map(File::from);
-    let (stdout, stderr): (File, File) = (file()?, file()?);
-    let mut child: Child = spawn(command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?))?;
-    if !wait::holds(patience, || !matches!(child.try_wait(), Ok(None))) {
-        let _ = (child.kill(), child.wait());
-        return Err(io::Error::other(format!("it did not end in {}", humantime::format_duration(patience))));
-    }
-    let text = |mut file: File| -> io::Result<String> {
-        let mut bytes: Vec<u8> = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes))?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    Ok(Captured { status: child.wait()?, stdout: text(stdout)?, stderr: text(stderr)? })
-}
-
+/// One `ptykeep` executable, and the installation that it is used with.
 #[derive(Clone)]
-pub struct Keeper {
+pub struct Cli {
     pub executable: PathBuf,
-    /// All of the commands' environment, or `None` for the drill's own.
-    pub environment: Option<Vec<(&'static str, OsString)>>,
-    pub patience: Duration,
+    /// `None` for the installation that the drill's own environment leads to.
+    pub installation: Option<Installation>,
+    /// How long a command, a recovery or a delivery may take: the flag `--patience`.
+    pub timeout: Duration,
 }
 
-impl Keeper {
+impl Cli {
     /// The same installation, through another executable.
-    pub fn through(&self, executable: PathBuf) -> Keeper {
-        Keeper { executable, ..self.clone() }
+    pub fn through(&self, executable: PathBuf) -> Cli {
+        Cli { executable, ..self.clone() }
     }
 
     pub fn command(&self) -> Command {
-        let mut command: Command = Command::new(&self.executable);
-        if let Some(environment) = &self.environment {
-            command.env_clear().envs(environment.iter().cloned()).current_dir("/");
+        match &self.installation {
+            Some(installation) => installation.program(&self.executable),
+            None => Command::new(&self.executable),
         }
-        command
     }
 
     fn run(&self, args: &[&str]) -> Result<Captured, Failure> {
         let failed = |error: io::Error| Failure::new(format!("`ptykeep {}`: {error}", args[0]));
-        capture(self.command().arg("--json").args(args), self.patience).map_err(failed)
+        capture(self.command().arg("--json").args(args), self.timeout).map_err(failed)
     }
 
     fn failure(args: &[&str], said: &Captured) -> Failure {
@@ -171,19 +137,20 @@ impl Keeper {
         struct Printed {
             error: Failure,
         }
-        let printed = serde_json::from_str::<Printed>(said.stdout.lines().last().unwrap_or_default());
-        let bare =
-            |_| Failure::new(format!("`ptykeep {}` ended with {}: {}", args[0], said.status, said.stderr.trim()));
+        let printed = serde_json::from_str::<Printed>(said.stdout_text().lines().last().unwrap_or_default());
+        let bare = |_| {
+            Failure::new(format!("`ptykeep {}` ended with {}: {}", args[0], said.status, said.stderr_text().trim()))
+        };
         printed.map_or_else(bare, |printed| printed.error)
     }
 
     pub fn ask<T: DeserializeOwned>(&self, args: &[&str]) -> Result<T, Failure> {
         let said: Captured = self.run(args)?;
         if !said.status.success() {
-            return Err(Keeper::failure(args, &said));
+            return Err(Cli::failure(args, &said));
         }
         let unreadable = |error| Failure::new(format!("`ptykeep {}` printed unexpected JSON: {error}", args[0]));
-        serde_json::from_str(&said.stdout).map_err(unreadable)
+        serde_json::from_slice(&said.stdout).map_err(unreadable)
     }
 
     pub fn tell(&self, args: &[&str]) -> Result<(), Failure> {
@@ -194,7 +161,8 @@ impl Keeper {
     pub fn output(&self, session: &str, since: u64) -> Result<Vec<Piece>, Failure> {
         let args: [&str; 4] = ["output", session, "--since", &since.to_string()];
         let said: Captured = self.run(&args)?;
-        let pieces: Option<Vec<Piece>> = said.stdout.lines().map(|line| serde_json::from_str(line).ok()).collect();
-        pieces.filter(|pieces| !pieces.is_empty()).ok_or_else(|| Keeper::failure(&args, &said))
+        let pieces: Option<Vec<Piece>> =
+            said.stdout_text().lines().map(|line| serde_json::from_str(line).ok()).collect();
+        pieces.filter(|pieces| !pieces.is_empty()).ok_or_else(|| Cli::failure(&args, &said))
     }
 }

@@ -3,32 +3,31 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ptykeep_shared::sys::ProcessInfo;
-
-use crate::arena::Root;
-use crate::keeper::{Daemon, Keeper, Status};
+use crate::cli::{Cli, Daemon, Status};
 use crate::log::{Log, locked};
 use crate::readers::{Readers, Role};
+use crate::rig::Installation;
+use crate::rig::process::is_running;
 use crate::subject::{Subject, Workload};
 
 /// The host waits five seconds for control. Only after that may output be dropped, as a reported gap.
 const LONG_ABSENCE_MS: u64 = 4500;
 
-pub struct Judge {
-    pub keeper: Keeper,
+pub struct Checker {
+    pub cli: Cli,
     pub log: Arc<Log>,
     /// `None` if only the CLI under test is to be used.
     pub readers: Option<Readers>,
     pub subjects: Vec<Subject>,
     /// Set if the installation is the drill's own, in which nothing else runs.
-    pub root: Option<Root>,
+    pub installation: Option<Installation>,
     /// The daemons, when they last served.
     pub status: Status,
     /// The incarnation and pid of a host that the drill has stopped.
     pub frozen: Option<(String, u32)>,
     /// Whether a host has been killed, without which no input may be in doubt.
     pub host_killed: bool,
-    /// Sessions that have ended and been judged, but whose records must stay.
+    /// Sessions that have ended and been checked, but whose records must stay.
     pub ended: Vec<Subject>,
     /// Records that may or may not be there, since the store that had them was damaged.
     pub forgotten: Vec<String>,
@@ -41,14 +40,26 @@ pub struct Absence {
     places: Vec<(Arc<Workload>, u64)>,
 }
 
-impl Judge {
-    pub fn new(keeper: Keeper, log: Arc<Log>, readers: Option<Readers>, root: Option<Root>) -> Judge {
+impl Checker {
+    pub fn new(cli: Cli, log: Arc<Log>, readers: Option<Readers>, installation: Option<Installation>) -> Checker {
         let (subjects, status, frozen, host_killed, ended, forgotten, inspections) = Default::default();
-        Judge { keeper, log, readers, subjects, root, status, frozen, host_killed, ended, forgotten, inspections }
+        Checker {
+            cli,
+            log,
+            readers,
+            subjects,
+            installation,
+            status,
+            frozen,
+            host_killed,
+            ended,
+            forgotten,
+            inspections,
+        }
     }
 
-    pub fn patience(&self) -> Duration {
-        self.keeper.patience
+    pub fn timeout(&self) -> Duration {
+        self.cli.timeout
     }
 
     pub fn add(&mut self, subject: Subject, role: Option<Role>) {
@@ -86,9 +97,7 @@ impl Judge {
 
     /// The daemons if they all serve, and a host's crash would be survived; else what is amiss. Starts nothing.
     pub fn serving(&self, status: Status) -> Result<Status, String> {
-        let serves = |daemon: &Daemon| {
-            daemon.answering != Some(false) && daemon.pid.and_then(ProcessInfo::of).is_some_and(|info| !info.ended)
-        };
+        let serves = |daemon: &Daemon| daemon.answering != Some(false) && daemon.pid.is_some_and(is_running);
         let amiss: &str = if !status.control.as_ref().is_some_and(serves) {
             "control does not answer"
         } else if self.frozen.is_some() {

@@ -1,11 +1,10 @@
-//! What the evidence about the cast must look like.
+//! What the evidence about the policy workload must look like.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
-/// The undo window and the grace of the drill's configuration, together.
-pub const WINDOW: Duration = Duration::from_secs(6);
+use crate::config::WINDOW;
 
 pub type Verdict = Result<(), String>;
 

@@ -2,7 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
+use std::io;
 use std::path::PathBuf;
+use std::process::Child;
+use std::time::Duration;
 
 /// What [`descriptors`] calls a handle on a process.
 pub const PROCESS_HANDLE: &str = "kqueue";
@@ -71,4 +74,9 @@ pub fn memory(pid: u32) -> Option<u64> {
 pub fn ring_bytes(pid: u32) -> u64 {
     let files = table(pid).into_iter().filter_map(|info| file(pid, info.proc_fd));
     files.filter(|(path, _)| path.contains("ptykeep-ring")).map(|(_, bytes)| bytes).sum()
+}
+
+/// Always fails, so that the caller polls instead. Only the benchmark needs the exact time, and it needs Linux.
+pub fn await_exit(_child: &Child, _timeout: Duration) -> io::Result<bool> {
+    Err(io::ErrorKind::Unsupported.into())
 }

@@ -7,13 +7,14 @@ use ptykeep_client::api::{self, Method};
 use ptykeep_client::{Client, Dir, Need, Terminal};
 use serde_json::{Value, json};
 
-use crate::checks::Check;
-use crate::checks::growth::{self, Memory, Sample};
-use crate::faults::{Played, Player, Trouble};
-use crate::judge::Judge;
-use crate::keeper::Status;
-use crate::stage::Stage;
-use crate::{cast, wait};
+use super::injector::{Injector, StepError, StepResult};
+use crate::checker::Checker;
+use crate::cli::Status;
+use crate::config;
+use crate::growth::{self, Memory, Sample, Stretch};
+use crate::promise::Check;
+use crate::rig::wait;
+use crate::testbed::Testbed;
 
 const ROUND: Duration = Duration::from_millis(150);
 /// A session is made in one round of so many.
@@ -28,7 +29,7 @@ const PASSING: &str = r#"printf "\a%0$1d\n" 0; read -r line; echo "<$line>"; rea
 
 struct Load {
     client: Client,
-    patience: Duration,
+    timeout: Duration,
     /// The ids of the idle shells.
     shells: Vec<String>,
     history_size: u64,
@@ -38,7 +39,7 @@ struct Load {
 impl Load {
     fn ask<M: Method + serde::de::DeserializeOwned>(&mut self, params: Value) -> Result<M::Reply, String> {
         let params: M = serde_json::from_value(params).map_err(|error| error.to_string())?;
-        let reply = self.client.call_until(&params, Need::Reconnect, Some(Instant::now() + self.patience));
+        let reply = self.client.call_until(&params, Need::Reconnect, Some(Instant::now() + self.timeout));
         reply.map_err(|error| format!("`{}`: {error}", M::NAME))
     }
 
@@ -127,7 +128,7 @@ impl Load {
     }
 
     fn await_deletions(&mut self) -> Result<(), String> {
-        wait::until(cast::WINDOW + self.patience, || {
+        wait::until(config::WINDOW + self.timeout, || {
             match self.ask::<api::List>(json!({"all": true, "app": APP}))?.first() {
                 Some(session) => Err(format!("{} is closed, and is never deleted", session.name)),
                 None => Ok(()),
@@ -137,20 +138,20 @@ impl Load {
 }
 
 /// Keeps up the load for so long, and gives the samples and the number of rounds.
-fn sustain(load: &mut Load, stage: &Stage, time: Duration) -> Result<(Vec<Sample>, usize), String> {
-    let (judge, began): (&Judge, Instant) = (&stage.judge, Instant::now());
+fn sustain(load: &mut Load, testbed: &Testbed, time: Duration) -> Result<(Vec<Sample>, usize), String> {
+    let (checker, began): (&Checker, Instant) = (&testbed.checker, Instant::now());
     let (mut samples, mut rounds): (Vec<Sample>, usize) = (Vec::new(), 0);
-    let mut memory: Memory = Memory::of(&judge.status)?;
-    while (began.elapsed() < time || samples.len() < growth::FEWEST_SAMPLES) && !judge.log.has_violations() {
+    let mut memory: Memory = Memory::of(&checker.status)?;
+    while (began.elapsed() < time || samples.len() < growth::FEWEST_SAMPLES) && !checker.log.has_violations() {
         let next: Instant = Instant::now() + ROUND;
         load.round(rounds)?;
         rounds += 1;
-        let now: Memory = Memory::of(&judge.status)?;
+        let now: Memory = Memory::of(&checker.status)?;
         memory = memory.least(now);
         if began.elapsed() >= time / SAMPLES * samples.len() as u32 {
-            let sample: Sample = Sample::take(judge.log.now(), stage.root(), &judge.status, memory)?;
+            let sample: Sample = Sample::take(checker.log.now(), testbed.installation(), &checker.status, memory)?;
             memory = now;
-            judge.log.progress(&format!("churn: {sample}"), samples.len().is_multiple_of(SAMPLES as usize / 20));
+            checker.log.progress(&format!("churn: {sample}"), samples.len().is_multiple_of(SAMPLES as usize / 20));
             samples.push(sample);
         }
         std::thread::sleep(next.saturating_duration_since(Instant::now()));
@@ -158,29 +159,29 @@ fn sustain(load: &mut Load, stage: &Stage, time: Duration) -> Result<(Vec<Sample
     Ok((samples, rounds))
 }
 
-impl Player {
-    pub fn churn(&mut self, time: Duration) -> Played {
-        let (stage, judge): (&Stage, &Judge) = (&self.stage, &self.stage.judge);
-        let broken = |why: String| Trouble::Broken(Check::Recovery, why);
-        let dir: Dir = Dir::at(stage.root().state()).map_err(|error| broken(error.to_string()))?;
-        let shells = judge.subjects.iter().filter(|subject| subject.workload.is_none());
-        let mut load: Load = Load {
-            client: Client::with_starter(dir, |_, _| Ok(())),
-            patience: judge.patience(),
-            shells: shells.map(|subject| subject.session.id.clone()).collect(),
-            history_size: stage.history_size,
-            seq: 0,
-        };
-        load.fill().map_err(broken)?;
-        let (samples, rounds): (Vec<Sample>, usize) = sustain(&mut load, stage, time).map_err(broken)?;
-        let pids = |status: &Status| status.control.iter().chain(&status.hosts).map(|it| it.pid).collect::<Vec<_>>();
-        if pids(&judge.keeper.ask(&["status"])?) != pids(&judge.status) {
-            return Err(broken("a daemon has ended, which churn should not cause".to_owned()));
-        }
-        if !judge.log.has_violations() {
-            growth::judge(&judge.log, samples);
-        }
-        load.await_deletions().map_err(|why| Trouble::Broken(Check::Retention, why))?;
-        Ok(Some(format!("{rounds} rounds, in which {} sessions came and went", rounds.div_ceil(SESSION_EVERY))))
+pub fn churn(injector: &mut Injector, time: Duration) -> StepResult {
+    let (testbed, checker): (&Testbed, &Checker) = (&injector.testbed, &injector.testbed.checker);
+    let broken = |why: String| StepError::Broken(Check::Recovery, why);
+    let dir: Dir = Dir::at(&testbed.installation().dir).map_err(|error| broken(error.to_string()))?;
+    let shells = checker.subjects.iter().filter(|subject| subject.workload.is_none());
+    let mut load: Load = Load {
+        client: Client::with_starter(dir, |_, _| Ok(())),
+        timeout: checker.timeout(),
+        shells: shells.map(|subject| subject.session.id.clone()).collect(),
+        history_size: testbed.history_size,
+        seq: 0,
+    };
+    load.fill().map_err(broken)?;
+    let (samples, rounds): (Vec<Sample>, usize) = sustain(&mut load, testbed, time).map_err(broken)?;
+    let pids = |status: &Status| status.control.iter().chain(&status.hosts).map(|it| it.pid).collect::<Vec<_>>();
+    if pids(&checker.cli.ask(&["status"])?) != pids(&checker.status) {
+        return Err(broken("a daemon has ended, which churn should not cause".to_owned()));
     }
+    if !checker.log.has_violations() {
+        let stretch: Stretch = Stretch::of(samples);
+        checker.log.record(Check::Growth, None, stretch.verdict());
+        checker.log.add_stretch(stretch);
+    }
+    load.await_deletions().map_err(|why| StepError::Broken(Check::Retention, why))?;
+    Ok(Some(format!("{rounds} rounds, in which {} sessions came and went", rounds.div_ceil(SESSION_EVERY))))
 }

@@ -1,8 +1,16 @@
-//! Linux: /proc.
+//! Linux: /proc and pidfds.
 
-use std::fs;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::Child;
+use std::time::Duration;
+use std::{fs, io};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use crate::rig::process::number_after;
 
 /// What [`descriptors`] calls a handle on a process.
 pub const PROCESS_HANDLE: &str = "pidfd";
@@ -25,15 +33,17 @@ pub fn memory_file_of(pid: u32, name: &str) -> Option<PathBuf> {
 /// What is a process's own: neither its executable nor the rings, which have a measure to themselves.
 pub fn memory(pid: u32) -> Option<u64> {
     let status: String = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let bytes = |name: &str| -> Option<u64> {
-        let kib: &str = status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?;
-        Some(kib.parse::<u64>().ok()? << 10)
-    };
-    Some(bytes("RssAnon:")? + bytes("VmSwap:").unwrap_or(0))
+    Some((number_after(&status, "RssAnon:")? + number_after(&status, "VmSwap:").unwrap_or(0)) << 10)
 }
 
 /// The bytes that the rings take which a process has open.
 pub fn ring_bytes(pid: u32) -> u64 {
     let is_ring = |link: &PathBuf| fs::read_link(link).is_ok_and(|it| it.to_string_lossy().contains("ptykeep-ring"));
     links(pid).filter(is_ring).filter_map(|link| Some(fs::metadata(link).ok()?.blocks() * 512)).sum()
+}
+
+/// Sleeps until a child that has not been reaped ends, and says whether it did in time.
+pub fn await_exit(child: &Child, timeout: Duration) -> io::Result<bool> {
+    let handle: OwnedFd = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
+    Ok(poll(&mut [PollFd::new(&handle, PollFlags::IN)], Timespec::try_from(timeout).ok().as_ref())? > 0)
 }

@@ -2,28 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::actor::{Actor, Part};
 use super::rules::Verdict;
-use super::{PASSING, ask};
-use crate::arena::Root;
-use crate::keeper::Keeper;
-use crate::wait;
-
-/// It logs each message, and whatever but `yes` reaches its dialog. It starts no other process.
-pub const PROGRAM: &str = r#": > "$HOME/cast/$1/$$"
-say() { printf '\033]7501;state=%s\007' "$@"; }
-say idle
-while read -r message; do
-    echo "$message" >> "$HOME/cast/$1.input"
-    say working blocked:kind=permission
-    read -r answer
-    [ "$answer" = yes ] || echo "the dialog got $answer" >> "$HOME/cast/$1.input"
-    say working done
-done"#;
+use super::session::{Kind, PASSING, PolicySession, ask};
+use crate::cli::Cli;
+use crate::rig::Installation;
+use crate::rig::wait;
 
 /// Between faults, the stand-in is blocked in the turn of its latest message.
 pub struct Dialogue {
-    pub actor: Actor,
+    pub session: PolicySession,
     messages: usize,
 }
 
@@ -41,15 +28,16 @@ fn is_blocked_at(session: &Value, input: &str, messages: usize) -> Verdict {
 }
 
 impl Dialogue {
-    pub fn start(root: &Root, keeper: &Keeper) -> Result<Dialogue, String> {
-        let actor: Actor = Actor::new(root, "dialogue", Part::Dialogue, PASSING)?.start(keeper)?;
-        let mut dialogue: Dialogue = Dialogue { actor, messages: 0 };
-        wait::until(keeper.patience, || match ask(keeper, &["show", &dialogue.actor.name])?["takes_messages"] {
+    pub fn start(installation: &Installation, cli: &Cli) -> Result<Dialogue, String> {
+        let session: PolicySession =
+            PolicySession::new(installation, "dialogue", Kind::Dialogue, PASSING)?.start(cli)?;
+        let mut dialogue: Dialogue = Dialogue { session, messages: 0 };
+        wait::until(cli.timeout, || match ask(cli, &["show", &dialogue.session.name])?["takes_messages"] {
             Value::Bool(true) => Ok(()),
             _ => Err("the stand-in's first report never showed".to_owned()),
         })?;
-        dialogue.queue(keeper)?;
-        dialogue.await_turn(keeper).map(|()| dialogue)
+        dialogue.queue(cli)?;
+        dialogue.await_turn(cli).map(|()| dialogue)
     }
 
     /// Every other dialog is answered just before the fault, so that the next message is on its way during it.
@@ -57,37 +45,37 @@ impl Dialogue {
         self.messages.is_multiple_of(2)
     }
 
-    pub fn before_fault(&mut self, keeper: &Keeper) -> Verdict {
-        self.queue(keeper)?;
-        if self.is_answered_early() { self.answer(keeper) } else { Ok(()) }
+    pub fn before_fault(&mut self, cli: &Cli) -> Verdict {
+        self.queue(cli)?;
+        if self.is_answered_early() { self.answer(cli) } else { Ok(()) }
     }
 
-    pub fn after_fault(&self, keeper: &Keeper) -> Verdict {
+    pub fn after_fault(&self, cli: &Cli) -> Verdict {
         if !self.is_answered_early() {
-            is_blocked_at(&ask(keeper, &["show", &self.actor.name])?, &self.actor.input(), self.messages - 1)?;
-            self.answer(keeper)?;
+            is_blocked_at(&ask(cli, &["show", &self.session.name])?, &self.session.input(), self.messages - 1)?;
+            self.answer(cli)?;
         }
-        self.await_turn(keeper)
+        self.await_turn(cli)
     }
 
     /// Whether a host was killed in the middle of a write, and `pending` says so. The rest then proves nothing.
-    pub fn is_in_doubt(&self, keeper: &Keeper) -> bool {
-        let pending: Value = ask(keeper, &["pending", &self.actor.name]).unwrap_or_default();
+    pub fn is_in_doubt(&self, cli: &Cli) -> bool {
+        let pending: Value = ask(cli, &["pending", &self.session.name]).unwrap_or_default();
         pending[0]["held"].as_str().is_some_and(|why| why.contains("the host was killed"))
     }
 
-    fn queue(&mut self, keeper: &Keeper) -> Verdict {
+    fn queue(&mut self, cli: &Cli) -> Verdict {
         self.messages += 1;
-        ask(keeper, &["send", &self.actor.name, &self.messages.to_string(), "--enter", "--when-idle", "0s"]).map(drop)
+        ask(cli, &["send", &self.session.name, &self.messages.to_string(), "--enter", "--when-idle", "0s"]).map(drop)
     }
 
-    fn answer(&self, keeper: &Keeper) -> Verdict {
-        ask(keeper, &["send", &self.actor.name, "yes", "--enter", "--now"]).map(drop)
+    fn answer(&self, cli: &Cli) -> Verdict {
+        ask(cli, &["send", &self.session.name, "yes", "--enter", "--now"]).map(drop)
     }
 
-    fn await_turn(&self, keeper: &Keeper) -> Verdict {
-        wait::until(keeper.patience, || {
-            is_blocked_at(&ask(keeper, &["show", &self.actor.name])?, &self.actor.input(), self.messages)
+    fn await_turn(&self, cli: &Cli) -> Verdict {
+        wait::until(cli.timeout, || {
+            is_blocked_at(&ask(cli, &["show", &self.session.name])?, &self.session.input(), self.messages)
         })
     }
 }

@@ -7,11 +7,9 @@ use std::{fmt, fs};
 
 use serde::Serialize;
 
-use super::Check;
-use crate::arena::Root;
-use crate::keeper::Status;
-use crate::log::Log;
-use crate::sys::{descriptors, memory, ring_bytes};
+use crate::cli::Status;
+use crate::rig::Installation;
+use crate::rig::sys::{descriptors, memory, ring_bytes};
 
 /// Each quarter needs a few, for its median to mean something.
 pub const FEWEST_SAMPLES: usize = 40;
@@ -103,7 +101,7 @@ fn disk(folder: &Path, but: &str) -> u64 {
 }
 
 impl Sample {
-    pub fn take(at_ms: u64, root: &Root, status: &Status, memory: Memory) -> Result<Sample, String> {
+    pub fn take(at_ms: u64, installation: &Installation, status: &Status, memory: Memory) -> Result<Sample, String> {
         let take = || -> Option<BTreeMap<Measure, u64>> {
             let control: u32 = status.control.as_ref()?.pid?;
             let hosts: Vec<u32> = status.hosts.iter().map(|host| host.pid).collect::<Option<_>>()?;
@@ -115,8 +113,8 @@ impl Sample {
                 (Measure::RingMemory, hosts.iter().copied().map(ring_bytes).sum()),
                 (Measure::ControlDescriptors, held(&control)?),
                 (Measure::HostDescriptors, hosts.iter().map(held).sum::<Option<u64>>()?),
-                (Measure::HistoryDisk, disk(&root.state().join("history"), "")),
-                (Measure::OtherDisk, disk(&root.state(), "history")),
+                (Measure::HistoryDisk, disk(&installation.dir.join("history"), "")),
+                (Measure::OtherDisk, disk(&installation.dir, "history")),
             ]))
         };
         take().map(|values| Sample { at_ms, values }).ok_or_else(|| ENDED.to_owned())
@@ -166,14 +164,19 @@ pub struct Stretch {
     samples: Vec<Sample>,
 }
 
-pub fn judge(log: &Log, samples: Vec<Sample>) {
-    let trend = |&measure: &Measure| {
-        Trend::of(measure, &samples.iter().map(|sample| sample.values[&measure]).collect::<Vec<u64>>())
-    };
-    let trends: Vec<Trend> = samples[0].values.keys().map(trend).collect();
-    let complaints: Vec<String> = trends.iter().filter_map(Trend::complaint).collect();
-    log.judge(Check::Growth, None, if complaints.is_empty() { Ok(()) } else { Err(complaints.join("; ")) });
-    log.add_stretch(Stretch { trends, samples });
+impl Stretch {
+    pub fn of(samples: Vec<Sample>) -> Stretch {
+        let trend = |&measure: &Measure| {
+            Trend::of(measure, &samples.iter().map(|sample| sample.values[&measure]).collect::<Vec<u64>>())
+        };
+        Stretch { trends: samples[0].values.keys().map(trend).collect(), samples }
+    }
+
+    /// Fails with each measure that has grown by more than it may.
+    pub fn verdict(&self) -> Result<(), String> {
+        let complaints: Vec<String> = self.trends.iter().filter_map(Trend::complaint).collect();
+        if complaints.is_empty() { Ok(()) } else { Err(complaints.join("; ")) }
+    }
 }
 
 #[cfg(test)]

@@ -6,6 +6,8 @@ use serde::Serialize;
 pub const PTYKEEP: &str = "ptykeep";
 /// The subject that is ptykeep with a tenth of the load.
 pub const TENTH: &str = "a tenth";
+/// The subject that is ptykeep before the runaway, the hang or the waits began.
+pub const ALONE: &str = "alone";
 
 /// A measurement that the command line can ask for. It gives one or more figures.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
@@ -45,6 +47,12 @@ pub enum Row {
     Inventory,
     /// Importing 10,000 sessions against 1,000
     Import,
+    /// Listing and attaching beside a program that redraws without pause
+    Runaway,
+    /// Listing and attaching beside a shell in a FUSE mount that hangs
+    Mount,
+    /// Control's CPU time with 500 waits on silent sessions
+    Waits,
 }
 
 /// The rows as the command line names them.
@@ -94,6 +102,7 @@ macro_rules! figures {
 const WITH_THE_WORK: (Bound, Base) = (Bound::AtMost(10.0), Base::Subject(TENTH));
 /// For work that is the same under both loads. The half is room for noise.
 const FLAT: (Bound, Base) = (Bound::AtMost(1.5), Base::Subject(TENTH));
+const UNHARMED: (Bound, Base) = (Bound::AtMost(2.0), Base::Subject(ALONE));
 const LIKE_DTACH: (Bound, Base) = (Bound::AtLeast(0.9), Base::Subject("dtach"));
 const LIKE_TMUX: (Bound, Base) = (Bound::AtMost(1.0), Base::Subject("tmux"));
 
@@ -138,6 +147,14 @@ figures! {
     ImportTime Import "import 10,000 sessions" "ms" [(AtMost(15.0), Subject(TENTH))];
     ImportMemory Import "what that adds to the daemons' peak memory" "MiB" [(AtMost(15.0), Subject(TENTH))];
     ImportAgain Import "import them again" "ms" [(AtMost(15.0), Subject(TENTH))];
+    RunawayList Runaway "beside a runaway program: list" "ms" [UNHARMED];
+    RunawayAttach Runaway "beside a runaway program: attach until painted" "ms" [UNHARMED];
+    RunawayOwnAttach Runaway "attach to the runaway itself until painted" "ms" [(AtMost(500.0), Unit)];
+    RunawayOwnRead Runaway "read the runaway's screen" "ms" [(AtMost(500.0), Unit)];
+    MountList Mount "beside a shell in a hung mount: list" "ms" [UNHARMED];
+    MountSlowestList Mount "beside a shell in a hung mount: the slowest of those lists" "ms" [];
+    MountAttach Mount "beside a shell in a hung mount: attach until painted" "ms" [UNHARMED];
+    WaitsCpu Waits "control's CPU time with 500 waits, while one session prints" "ms/s" [(AtMost(1.5), Subject(ALONE))];
 }
 
 /// The value below which this share of the samples lies. It interpolates between neighbours. There must be a sample.

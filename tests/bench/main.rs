@@ -7,6 +7,7 @@
 mod corpus;
 mod figures;
 mod keeper;
+mod mount;
 mod processes;
 mod report;
 mod rows;

@@ -67,6 +67,13 @@ pub struct Failure {
     pub message: String,
 }
 
+/// Rows that this machine cannot measure.
+#[derive(Clone, Serialize)]
+pub struct Skipped {
+    pub rows: Vec<Row>,
+    pub reason: String,
+}
+
 pub struct Run {
     pub installs: Vec<Install>,
     pub sizes: Sizes,
@@ -76,6 +83,7 @@ pub struct Run {
     /// By figure and subject.
     pub samples: RefCell<HashMap<(Id, &'static str), Vec<f64>>>,
     pub failures: RefCell<Vec<Failure>>,
+    pub skipped: RefCell<Vec<Skipped>>,
     /// The rows that are being measured.
     pub current: RefCell<Vec<Row>>,
     // Dropped in this order: the processes go before their files.
@@ -97,9 +105,9 @@ impl Run {
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: Some(maximum.unwrap_or(u64::MAX).min(4096)), maximum })?;
         sys::catch_interrupts();
-        let (samples, failures, current) = Default::default();
+        let (samples, failures, skipped, current) = Default::default();
         let (began, reaper) = (Instant::now(), Reaper::new()?);
-        Ok(Run { installs, sizes, rounds, rows, began, samples, failures, current, reaper, scratch })
+        Ok(Run { installs, sizes, rounds, rows, began, samples, failures, skipped, current, reaper, scratch })
     }
 
     pub fn wants(&self, row: Row) -> bool {
@@ -139,6 +147,16 @@ impl Run {
 
     fn has_failed(&self, kind: Kind) -> bool {
         self.failures.borrow().iter().any(|failure| failure.keeper == kind && failure.rows == *self.current.borrow())
+    }
+
+    /// Notes that the current rows cannot be measured here, which is no failure.
+    pub fn skip(&self, reason: String) {
+        self.skipped.borrow_mut().push(Skipped { rows: self.current.borrow().clone(), reason });
+    }
+
+    /// Whether the current rows have been skipped.
+    pub fn is_skipped(&self) -> bool {
+        self.skipped.borrow().iter().any(|skipped| skipped.rows == *self.current.borrow())
     }
 
     /// One keeper's failure is noted, and does not end the run.

@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use crate::figures::{Base, Bound, FIGURES, Figure, Id, PTYKEEP, Row, TENTH, quantile};
+use crate::figures::{ALONE, Base, Bound, FIGURES, Figure, Id, PTYKEEP, Row, TENTH, quantile};
 use crate::keeper::{Install, Kind};
-use crate::run::{Failure, Run, Sizes};
+use crate::run::{Failure, Run, Sizes, Skipped};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -21,6 +21,7 @@ pub struct Report {
     pub seconds: u64,
     pub figures: Vec<Measured>,
     pub failures: Vec<Failure>,
+    pub skipped: Vec<Skipped>,
 }
 
 #[derive(Serialize)]
@@ -127,7 +128,7 @@ impl Measured {
             let verdict = if failed { Verdict::Missed } else { Verdict::of(bound, reached.filter(|_| judge)) };
             Judged { bound, times, reached, verdict }
         };
-        let names = Kind::PEERS.map(Kind::name).into_iter().chain([TENTH, PTYKEEP]);
+        let names = Kind::PEERS.map(Kind::name).into_iter().chain([TENTH, ALONE, PTYKEEP]);
         let (subjects, targets) = (names.filter_map(summary).collect(), figure.targets.iter().map(target).collect());
         Measured { id: figure.id, row: figure.row, title: figure.title, unit: figure.unit, subjects, targets }
     }
@@ -147,6 +148,7 @@ impl Report {
             seconds: run.began.elapsed().as_secs(),
             figures: figures.map(|figure| Measured::of(figure, run, judge)).collect(),
             failures: run.failures.borrow().clone(),
+            skipped: run.skipped.borrow().clone(),
         }
     }
 

@@ -21,6 +21,9 @@ pub fn table(report: &Report) -> String {
     for failure in &report.failures {
         lines.push(format!("{} failed in {}: {}", failure.keeper.name(), row_names(&failure.rows), failure.message));
     }
+    for skipped in &report.skipped {
+        lines.push(format!("Skipped {}: {}", row_names(&skipped.rows), skipped.reason));
+    }
     if report.quick {
         lines.push("This was a quick run: its sizes are far below those in the titles.".to_owned());
     }

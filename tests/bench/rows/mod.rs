@@ -6,6 +6,7 @@ mod echo;
 mod growth;
 mod import;
 mod inventory;
+mod isolation;
 mod memory;
 mod paste;
 mod throughput;
@@ -31,6 +32,9 @@ const GROUPS: &[(&[Row], Measure)] = &[
     (&[Row::Records], growth::records),
     (&[Row::Inventory], inventory::measure),
     (&[Row::Import], import::measure),
+    (&[Row::Runaway], |run| isolation::each_round(run, isolation::runaway)),
+    (&[Row::Mount], |run| isolation::each_round(run, isolation::hung_mount)),
+    (&[Row::Waits], |run| isolation::each_round(run, isolation::waits)),
 ];
 
 /// The rows asked for, with those that their targets refer to. None means all.

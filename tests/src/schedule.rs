@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use serde::Deserialize;
 
-use crate::random::Random;
+use crate::rig::Random;
 
 /// What runs in a session that the drill starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

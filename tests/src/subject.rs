@@ -14,18 +14,18 @@ use crate::series::Series;
 use crate::workload::{Field, Ledger, Order};
 
 pub struct Subject {
-    /// As it was when the drill first saw it, but for its owner and size.
+    /// Its record as it was when the drill first saw it, but for its owner and size.
     pub session: Session,
     pub first_size: (u16, u16),
     pub leader: ProcessId,
     /// Each process that was ever started as this session left a file here, named by its pid.
     pub launches: Option<PathBuf>,
     pub workload: Option<Arc<Workload>>,
-    /// It was started in order to be told to end.
+    /// Whether it was started in order to be told to end.
     pub mortal: bool,
-    /// It has been told to end like this.
+    /// How it has been told to end, if it has.
     pub ending: Option<Order>,
-    /// Its host was killed, so that it is no child of the host's any more.
+    /// Whether its host was killed, so that it is no longer the host's child.
     pub orphaned: bool,
     /// For a program that is no workload: its screen and its last output, as last seen.
     pub screen: Option<Screen>,

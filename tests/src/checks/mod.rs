@@ -59,7 +59,9 @@ fn look(checker: &Checker, depth: Depth) -> Result<Look, String> {
 }
 
 fn hold_still(checker: &Checker) {
-    checker.readers.iter().for_each(|readers| readers.stop_typing());
+    if let Some(readers) = &checker.readers {
+        readers.stop_typing();
+    }
     let running = || checker.workloads().filter(|(subject, _)| subject.ending.is_none());
     running().for_each(|(_, workload)| workload.ledger.give(Order::Hold));
     for (subject, workload) in running() {

@@ -47,7 +47,7 @@ pub fn damage_store(injector: &mut Injector) -> StepResult {
         match how {
             "emptied" => bytes.clear(),
             "truncated" => bytes.truncate(injector.random.below(bytes.len() as u64 + 1) as usize / 2),
-            _ => bytes.iter_mut().step_by(61).for_each(|byte| *byte ^= injector.random.next() as u8),
+            _ => bytes.iter_mut().step_by(61).for_each(|byte| *byte ^= injector.random.next_u64() as u8),
         }
         fs::write(path, bytes)?;
     }

@@ -3,7 +3,7 @@
 use super::releases::Releases;
 use crate::cli::{Failure, Status};
 use crate::promise::Check;
-use crate::random::Random;
+use crate::rig::Random;
 use crate::rig::wait;
 use crate::testbed::Testbed;
 

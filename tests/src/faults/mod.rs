@@ -19,7 +19,7 @@ use crate::checks::{self, Depth, Message};
 use crate::cli::{Cli, Status};
 use crate::log::Log;
 use crate::promise::Check;
-use crate::random::Random;
+use crate::rig::Random;
 use crate::schedule::{Action, Fault, Program};
 use crate::workload::Order;
 
@@ -79,11 +79,15 @@ fn inject_with_racers(injector: &mut Injector, fault: Fault, time: Option<Durati
     let result: StepResult = std::thread::scope(|scope| {
         scope.spawn(|| {
             std::thread::sleep(before_send);
-            message.iter().for_each(|message| _ = message.send(&cli));
+            if let Some(message) = &message {
+                let _ = message.send(&cli);
+            }
         });
         scope.spawn(|| {
             std::thread::sleep(before_exit);
-            ending.iter().for_each(|(workload, order)| workload.ledger.give(*order));
+            if let Some((workload, order)) = &ending {
+                workload.ledger.give(*order);
+            }
         });
         std::thread::sleep(before_fault);
         injector.testbed.checker.log.begin_step(fault.name());
@@ -148,7 +152,7 @@ fn run_other_step(injector: &mut Injector, action: Action) -> StepResult {
 
 /// Runs a step and then the checks. Gives whether all promises have been kept so far.
 pub fn run_step(injector: &mut Injector, action: Action, depth: Depth) -> bool {
-    injector.random = Random(injector.seeds.next());
+    injector.random = Random(injector.seeds.next_u64());
     let log: Arc<Log> = Arc::clone(&injector.testbed.checker.log);
     let (result, message): (StepResult, Option<Message>) = match action {
         Action::Inject(fault, time) => inject_with_racers(injector, fault, time),
@@ -160,7 +164,9 @@ pub fn run_step(injector: &mut Injector, action: Action, depth: Depth) -> bool {
         injector.testbed.checker.cli.timeout = injector.testbed.checker.timeout().min(Duration::from_secs(5));
     } else {
         log.record(Check::Recovery, None, Ok(()));
-        message.into_iter().for_each(|message| message.settle(&injector.testbed.checker));
+        if let Some(message) = message {
+            message.settle(&injector.testbed.checker);
+        }
     }
     let ended: usize = injector.testbed.checker.subjects.iter().filter(|subject| subject.ending.is_some()).count();
     if !checks::inspect(&mut injector.testbed.checker, depth) {

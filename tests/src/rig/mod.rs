@@ -4,7 +4,9 @@
 pub mod command;
 mod installation;
 pub mod process;
+mod random;
 pub mod sys;
 pub mod wait;
 
 pub use installation::Installation;
+pub use random::Random;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::random::Random;
+use crate::rig::Random;
 
 /// `drill PID NUMBER LETTERS CHECKSUM`.
 const LINE: usize = 60;
@@ -43,7 +43,7 @@ fn line(pid: u32, number: u64) -> [u8; LINE] {
     put_digits::<10>(&mut line[14..26], number);
     let mut random: Random = Random(number ^ u64::from(pid) << 40);
     for letters in line[27..51].chunks_mut(8) {
-        letters.copy_from_slice(&((random.next() & 0x0f0f_0f0f_0f0f_0f0f) + 0x6161_6161_6161_6161).to_le_bytes());
+        letters.copy_from_slice(&((random.next_u64() & 0x0f0f_0f0f_0f0f_0f0f) + 0x6161_6161_6161_6161).to_le_bytes());
     }
     let checksum: u32 = crc32fast::hash(&line[..CHECKSUM_AT]);
     put_digits::<16>(&mut line[CHECKSUM_AT..], checksum.into());

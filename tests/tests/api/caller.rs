@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
 
-use crate::schema;
+use crate::document;
 use crate::support::{Sandbox, WAIT_TIMEOUT};
 
 pub struct Caller {
@@ -35,7 +35,7 @@ impl Caller {
     pub fn line(&mut self) -> Value {
         let message: Value = serde_json::from_str(&self.lines.recv_timeout(WAIT_TIMEOUT).unwrap()).unwrap();
         if let Some(name) = message["method"].as_str() {
-            schema::check_notification(name, &message["params"]);
+            document::check_notification(name, &message["params"]);
         }
         message
     }
@@ -70,7 +70,7 @@ impl Caller {
         let id = self.ask(method, params);
         let mut response = self.response();
         assert!(response["id"] == id && response["error"].is_null(), "{method}: {response}");
-        schema::check_result(method, &response["result"]);
+        document::check_result(method, &response["result"]);
         response["result"].take()
     }
 

@@ -2,7 +2,18 @@
 
 use serde_json::{Value, json};
 
-use crate::schema::{named, params_of};
+pub fn named<'a>(list: &'a Value, name: &Value) -> Option<&'a Value> {
+    list.as_array()?.iter().find(|entry| entry["name"] == *name)
+}
+
+/// A method's parameters as the schema of one object.
+pub fn params_of(method: &Value) -> Value {
+    let params = method["params"].as_array().unwrap().iter();
+    let required: Vec<&Value> = params.clone().filter(|it| it["required"] == true).map(|it| &it["name"]).collect();
+    let properties: serde_json::Map<String, Value> =
+        params.map(|it| (it["name"].as_str().unwrap().to_owned(), it["schema"].clone())).collect();
+    json!({"type": "object", "properties": properties, "required": required})
+}
 
 /// The plain shapes that a schema allows, each with one `type`, or none if it allows anything.
 pub fn alternatives(document: &Value, schema: &Value) -> Vec<Value> {

@@ -2,6 +2,7 @@
 
 mod caller;
 mod compatible;
+mod document;
 mod events;
 mod reference;
 mod requests;

@@ -2,58 +2,12 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
+use crate::document::DOCUMENT;
 use crate::support::Sandbox;
 use crate::{compatible, reference};
-
-pub static DOCUMENT: LazyLock<Value> =
-    LazyLock::new(|| serde_json::from_str(&Sandbox::new().text(&["api", "--schema"])).unwrap());
-
-pub fn named<'a>(list: &'a Value, name: &Value) -> Option<&'a Value> {
-    list.as_array()?.iter().find(|entry| entry["name"] == *name)
-}
-
-/// A method's parameters as the schema of one object.
-pub fn params_of(method: &Value) -> Value {
-    let params = method["params"].as_array().unwrap().iter();
-    let required: Vec<&Value> = params.clone().filter(|it| it["required"] == true).map(|it| &it["name"]).collect();
-    let properties: serde_json::Map<String, Value> =
-        params.map(|it| (it["name"].as_str().unwrap().to_owned(), it["schema"].clone())).collect();
-    json!({"type": "object", "properties": properties, "required": required})
-}
-
-fn fits(value: &Value, schema: &Value) -> bool {
-    compatible::alternatives(&DOCUMENT, schema).iter().any(|shape| match (shape["type"].as_str(), value) {
-        (None, _)
-        | (Some("null"), Value::Null)
-        | (Some("boolean"), Value::Bool(_))
-        | (Some("number"), Value::Number(_)) => true,
-        (Some("integer"), Value::Number(number)) => !number.is_f64(),
-        (Some("string"), Value::String(_)) => shape.get("const").is_none_or(|only| only == value),
-        (Some("array"), Value::Array(items)) => items.iter().all(|item| fits(item, &shape["items"])),
-        (Some("object"), Value::Object(fields)) => {
-            let schema_of = |name: &String| shape["properties"].get(name).or(shape.get("additionalProperties"));
-            shape["required"].as_array().into_iter().flatten().all(|name| fields.contains_key(name.as_str().unwrap()))
-                && fields.iter().all(|(name, field)| schema_of(name).is_some_and(|schema| fits(field, schema)))
-        }
-        _ => false,
-    })
-}
-
-#[track_caller]
-pub fn check_result(method: &str, result: &Value) {
-    let schema = &named(&DOCUMENT["methods"], &json!(method)).unwrap()["result"]["schema"];
-    assert!(fits(result, schema), "the schema of {method} does not fit {result}");
-}
-
-#[track_caller]
-pub fn check_notification(name: &str, params: &Value) {
-    let schema = params_of(named(&DOCUMENT["x-notifications"], &json!(name)).unwrap());
-    assert!(fits(params, &schema), "the schema of {name} does not fit {params}");
-}
 
 /// Without the words, and with a line for each method and type, so that a diff shows what is newly promised.
 fn promise(document: &Value) -> String {

@@ -3,12 +3,12 @@
 use std::fs;
 use std::io::Read;
 
+use ptykeep_drill::rig::Random;
 use serde_json::{Value, json};
 use tar::EntryType;
 
 use crate::backup::{assert_empty, assert_same, populate, save};
 use crate::daemons::{assert_says, names_in};
-use crate::store::Random;
 use crate::support::Sandbox;
 
 type Members = Vec<(String, EntryType, Vec<u8>)>;
@@ -58,11 +58,11 @@ fn a_file_that_is_cut_short_or_damaged_is_refused() {
     let (new, mut random) = (Sandbox::new(), Random(1));
     new.text(&["ls"]);
     let (sound, plain, control) = (fs::read(&path).unwrap(), packed(&members_of(&path)), new.control_pid());
-    for length in (0..20).map(|_| 2 + random.below(sound.len() - 2)).chain([sound.len() - 1, sound.len() - 8]) {
+    for length in (0..20).map(|_| 2 + random.index(sound.len() - 2)).chain([sound.len() - 1, sound.len() - 8]) {
         assert_refused(&new, &sound[..length], 2, &["cut short"]);
     }
     // The first ten bytes are gzip's own, and hold nothing of ours.
-    for at in (0..40).map(|_| 10 + random.below(sound.len() - 10)).chain([sound.len() - 5]) {
+    for at in (0..40).map(|_| 10 + random.index(sound.len() - 10)).chain([sound.len() - 5]) {
         let mut damaged = sound.clone();
         damaged[at] ^= 0x11;
         assert_refused(&new, &damaged, 2, &[]);

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use ptykeep_drill::rig::Random;
 use serde_json::Value;
 
 use crate::daemons::{assert_reached, assert_says, files_under, names_in};
-use crate::store::{Random, edit};
+use crate::store::edit;
 use crate::support::{Sandbox, until};
 use crate::witness::{Counter, numbered_lines};
 
@@ -47,7 +48,7 @@ fn a_torn_journal_gives_a_reported_gap_and_keeps_the_screen() {
         let (mut random, segments) = (Random(seed), history(&sandbox, ".journal"));
         let segment = &segments[seed as usize % segments.len()];
         let sound = std::fs::read(segment).unwrap();
-        let at = random.below(sound.len());
+        let at = random.index(sound.len());
         edit(segment, |bytes| if seed % 3 == 0 { bytes[at] ^= 0x40 } else { bytes.truncate(at) });
         let (count, status) = check_output(&sandbox, "ended", &printed);
         assert!(count < printed.len() && count > printed.len() / 4 && status == Some(1), "seed {seed}: {count}");

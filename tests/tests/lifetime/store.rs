@@ -3,23 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ptykeep_drill::rig::Random;
 use serde_json::Value;
 
 use crate::daemons::{assert_says, assert_tidy, files_under, names_in};
 use crate::support::Sandbox;
 use crate::witness::Counter;
-
-/// SplitMix64.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) % bound as u64) as usize
-    }
-}
 
 pub fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     let mut bytes = fs::read(path).unwrap();
@@ -91,13 +80,13 @@ fn a_garbled_store_never_changes_a_record() {
         files.retain(|file| file.metadata().unwrap().len() > 0);
         // Most of the data is in one of them.
         files.extend(vec![sandbox.store().join("db/db"); files.len()]);
-        edit(&files[random.below(files.len())], |bytes| {
+        edit(&files[random.index(files.len())], |bytes| {
             let used = bytes.iter().rposition(|&byte| byte != 0).unwrap_or(0) + 1;
-            let at = random.below(used);
+            let at = random.index(used);
             match seed % 4 {
-                0 => bytes[at] ^= 1 << random.below(8),
-                1 => bytes[at..used].iter_mut().take(64).for_each(|byte| *byte = random.below(256) as u8),
-                2 => (0..30).for_each(|_| bytes[random.below(used)] = 0xff),
+                0 => bytes[at] ^= 1 << random.index(8),
+                1 => bytes[at..used].iter_mut().take(64).for_each(|byte| *byte = random.index(256) as u8),
+                2 => (0..30).for_each(|_| bytes[random.index(used)] = 0xff),
                 _ => bytes.truncate(at),
             }
         });

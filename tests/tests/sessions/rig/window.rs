@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, LocalModes, Winsize};
 
-use super::count;
+use super::bytes::count;
 use crate::support::{Sandbox, eventually, until, wait_or_explain};
 
 /// Longer than any query that is answered.

@@ -118,11 +118,17 @@ pub fn hung_mount(run: &Run, keeper: &mut Keeper) -> anyhow::Result<()> {
     };
     let pair: Pair = Pair::start(keeper)?;
     pair.neighbour.complete(&format!("cd {}", quoted(mount.folder())))?;
-    // Control looks at a shell's directory again only if it has run. This one also reports it, as at a prompt.
-    let prompt = || pair.neighbour.complete(r#"printf '\033]7;file://%s\007' "$PWD""#);
-    let alone: Times = pair.time(keeper, prompt)?;
+    // Control looks at a shell's directory again only if it has run. This one also reports it, as at a prompt,
+    // by a path that control has to look up.
+    let prompt = || pair.neighbour.complete(r#"printf '\033]7;file://%s/../sub\007' "$PWD""#);
+    // Control remembers the paths that it has looked up. A new one has to ask the mount again.
+    let mut restart_and_time = || -> anyhow::Result<Times> {
+        keeper.run(&["control", "restart"])?;
+        pair.time(keeper, prompt)
+    };
+    let alone: Times = restart_and_time()?;
     mount.hang()?;
-    let beside: Times = pair.time(keeper, prompt)?;
+    let beside: Times = restart_and_time()?;
     for (subject, times) in [(ALONE, alone), (PTYKEEP, beside)] {
         run.record(Id::MountList, subject, quantile(&times.list, 0.5));
         run.record(Id::MountSlowestList, subject, quantile(&times.list, 1.0));

@@ -14,14 +14,14 @@ fn a_violation_comes_with_a_command_that_replays_the_same_faults() {
     let (text, progress) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
     assert_eq!(output.status.code(), Some(1), "{text}");
     assert!(progress.contains("step 8 of 8: upgrade") && text.contains("update: after step 8 (upgrade): "), "{text}");
-    let played = || {
+    let steps = || {
         let report: Value = serde_json::from_slice(&fs::read(sandbox.home.join("r/report.json")).unwrap()).unwrap();
         fs::remove_dir_all(sandbox.home.join("r")).unwrap();
         report["steps"].as_array().unwrap().iter().map(|step| step["name"].clone()).collect::<Vec<_>>()
     };
-    let (first, replay) = (played(), text.lines().last().unwrap().strip_prefix("Replay: ").unwrap());
+    let (first, replay) = (steps(), text.lines().last().unwrap().strip_prefix("Replay: ").unwrap());
     let again = sandbox.program("sh").args(["-c", replay]).env("TMPDIR", sandbox.root()).output().unwrap();
-    assert_eq!((again.status.code(), played()), (Some(1), first));
+    assert_eq!((again.status.code(), steps()), (Some(1), first));
 }
 
 #[test]

@@ -1,12 +1,64 @@
-//! Every figure that is taken, with its targets.
+//! Every row and every figure that is taken, with its targets.
 
+use clap::ValueEnum;
 use serde::Serialize;
-
-use crate::rows::Row;
 
 pub const PTYKEEP: &str = "ptykeep";
 /// The subject that is ptykeep with a tenth of the load.
 pub const TENTH: &str = "a tenth";
+/// The subject that is ptykeep before the runaway, the hang or the waits began.
+pub const ALONE: &str = "alone";
+
+/// A measurement that the command line can ask for. It gives one or more figures.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Row {
+    /// A key's round trip, idle and while another session floods
+    Echo,
+    /// Throughput to an attached client
+    Attached,
+    /// Throughput with no client
+    Detached,
+    /// Creating a session
+    Create,
+    /// Attaching to a session with 1,000 lines
+    Repaint,
+    /// Pasting 1 MB
+    Paste,
+    /// Listing 500 sessions
+    List,
+    /// The memory of idle sessions
+    Idle,
+    /// Wake-ups while idle
+    Wakeups,
+    /// Restarting control with 500 sessions
+    Restart,
+    /// Upgrading the host with 500 sessions
+    Upgrade,
+    /// The memory of 10,000 lines
+    History,
+    /// Memory while a client is stalled
+    Stall,
+    /// 2,000 sessions against 200
+    Sessions,
+    /// Ten times the history and events
+    Records,
+    /// 10,000 views against 1,000
+    Inventory,
+    /// Importing 10,000 sessions against 1,000
+    Import,
+    /// Listing and attaching beside a program that redraws without pause
+    Runaway,
+    /// Listing and attaching beside a shell in a FUSE mount that hangs
+    Mount,
+    /// Control's CPU time with 500 waits on silent sessions
+    Waits,
+}
+
+/// The rows as the command line names them.
+pub fn row_names(rows: &[Row]) -> String {
+    rows.iter().map(|row| format!("{row:?}").to_lowercase()).collect::<Vec<_>>().join(", ")
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,6 +102,7 @@ macro_rules! figures {
 const WITH_THE_WORK: (Bound, Base) = (Bound::AtMost(10.0), Base::Subject(TENTH));
 /// For work that is the same under both loads. The half is room for noise.
 const FLAT: (Bound, Base) = (Bound::AtMost(1.5), Base::Subject(TENTH));
+const UNHARMED: (Bound, Base) = (Bound::AtMost(2.0), Base::Subject(ALONE));
 const LIKE_DTACH: (Bound, Base) = (Bound::AtLeast(0.9), Base::Subject("dtach"));
 const LIKE_TMUX: (Bound, Base) = (Bound::AtMost(1.0), Base::Subject("tmux"));
 
@@ -94,4 +147,32 @@ figures! {
     ImportTime Import "import 10,000 sessions" "ms" [(AtMost(15.0), Subject(TENTH))];
     ImportMemory Import "what that adds to the daemons' peak memory" "MiB" [(AtMost(15.0), Subject(TENTH))];
     ImportAgain Import "import them again" "ms" [(AtMost(15.0), Subject(TENTH))];
+    RunawayList Runaway "beside a runaway program: list" "ms" [UNHARMED];
+    RunawayAttach Runaway "beside a runaway program: attach until painted" "ms" [UNHARMED];
+    RunawayOwnAttach Runaway "attach to the runaway itself until painted" "ms" [(AtMost(500.0), Unit)];
+    RunawayOwnRead Runaway "read the runaway's screen" "ms" [(AtMost(500.0), Unit)];
+    MountList Mount "beside a shell in a hung mount: list" "ms" [UNHARMED];
+    MountSlowestList Mount "beside a shell in a hung mount: the slowest of those lists" "ms" [];
+    MountAttach Mount "beside a shell in a hung mount: attach until painted" "ms" [UNHARMED];
+    WaitsCpu Waits "control's CPU time with 500 waits, while one session prints" "ms/s" [(AtMost(1.5), Subject(ALONE))];
+}
+
+/// The value below which this share of the samples lies. It interpolates between neighbours. There must be a sample.
+pub fn quantile(samples: &[f64], share: f64) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let place = share * (sorted.len() - 1) as f64;
+    let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);
+    below + (above - below) * place.fract()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_lie_between_the_sorted_samples() {
+        assert_eq!([0.0, 0.5, 1.0].map(|share| quantile(&[9.0, 1.0, 4.0, 2.0], share)), [1.0, 3.0, 9.0]);
+        assert_eq!(quantile(&[7.0], 0.99), 7.0);
+    }
 }

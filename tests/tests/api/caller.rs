@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
 
-use crate::schema;
-use crate::support::{PATIENCE, Sandbox};
+use crate::document;
+use crate::support::{Sandbox, WAIT_TIMEOUT};
 
 pub struct Caller {
     pub child: Child,
@@ -33,9 +33,9 @@ impl Caller {
 
     #[track_caller]
     pub fn line(&mut self) -> Value {
-        let message: Value = serde_json::from_str(&self.lines.recv_timeout(PATIENCE).unwrap()).unwrap();
+        let message: Value = serde_json::from_str(&self.lines.recv_timeout(WAIT_TIMEOUT).unwrap()).unwrap();
         if let Some(name) = message["method"].as_str() {
-            schema::check_notification(name, &message["params"]);
+            document::check_notification(name, &message["params"]);
         }
         message
     }
@@ -70,7 +70,7 @@ impl Caller {
         let id = self.ask(method, params);
         let mut response = self.response();
         assert!(response["id"] == id && response["error"].is_null(), "{method}: {response}");
-        schema::check_result(method, &response["result"]);
+        document::check_result(method, &response["result"]);
         response["result"].take()
     }
 
@@ -92,7 +92,7 @@ impl Caller {
     /// Ends the input, and gives all that is still said.
     pub fn finish(mut self) -> Vec<Value> {
         drop(self.child.stdin.take());
-        let rest = std::iter::from_fn(|| match self.lines.recv_timeout(PATIENCE) {
+        let rest = std::iter::from_fn(|| match self.lines.recv_timeout(WAIT_TIMEOUT) {
             Err(mpsc::RecvTimeoutError::Timeout) => panic!("it does not exit"),
             line => line.ok().map(|line| serde_json::from_str(&line).unwrap()),
         });

@@ -7,6 +7,8 @@ use std::{fs, io};
 
 use ptykeep_api::keys::Key;
 use ptykeep_api::limits;
+use ptykeep_engine::agents::kind::AgentKind;
+use ptykeep_engine::settings::Settings;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ring;
 use ptykeep_shared::size::Size;
@@ -53,22 +55,23 @@ pub struct Restore {
 
 impl Default for Restore {
     fn default() -> Restore {
-        Restore { concurrency: 4 }
+        Restore { concurrency: Settings::default().restore_concurrency }
     }
 }
 
 impl Default for Config {
     fn default() -> Config {
+        let Settings { undo_window, reap_grace, keep_exited, disk_size, min_pane, .. } = Settings::default();
         Config {
-            undo_window: Duration::from_secs(3600),
-            reap_grace: Duration::from_secs(300),
-            keep_exited: Duration::from_secs(24 * 3600),
+            undo_window,
+            reap_grace,
+            keep_exited,
             scrollback_lines: limits::SCROLLBACK_LINES.most,
-            disk_size: limits::DISK_SIZE.most,
+            disk_size,
             history_size: limits::HISTORY_SIZE.most,
             ring_size: limits::RING_SIZE.most,
             detach_key: "C-\\".parse().ok(),
-            min_pane: Size::clamped(40, 10),
+            min_pane,
             restore: Restore::default(),
             agents: Kind::built_in().clone(),
         }
@@ -179,12 +182,27 @@ fn read(path: &Path) -> Result<(Config, Vec<u8>), BadConfig> {
 }
 
 impl Config {
+    /// What the engine goes by.
+    pub fn settings(&self) -> Settings {
+        let Config { undo_window, reap_grace, keep_exited, disk_size, min_pane, .. } = *self;
+        let agents = self.agents.iter().map(|(name, kind)| (name.clone(), AgentKind::clone(kind))).collect();
+        Settings {
+            undo_window,
+            reap_grace,
+            keep_exited,
+            disk_size,
+            min_pane,
+            restore_concurrency: self.restore.concurrency,
+            agents,
+        }
+    }
+
     /// The configuration as it is written now.
     pub fn read(dir: &Dir) -> Result<Config, BadConfig> {
         Ok(read(&dir.config())?.0)
     }
 
-    /// Likewise, or else the last good one and a warning: a broken file keeps nobody from a session.
+    /// The configuration as it is written now, or else the last good one and a warning: a broken file keeps nobody from a session.
     pub fn read_or_last_good(dir: &Dir) -> (Config, Option<String>) {
         Config::read(dir).map_or_else(|error| Config::fall_back(dir, &error), |config| (config, None))
     }
@@ -245,7 +263,7 @@ mod tests {
         };
         let (own, built_in) = (claude("/opt/claude"), &Kind::built_in()["claude"]);
         assert_eq!((own.signals(), own.store()), (built_in.signals(), built_in.store()));
-        assert_eq!((own.takes_an_id(), own.tried()), (false, None));
+        assert_eq!((own.takes_an_id(), own.tried.as_deref()), (false, None));
         assert_eq!(claude("wrapper").store(), None);
     }
 

@@ -13,7 +13,7 @@ use ptykeep_shared::size::Size;
 use ptykeep_shared::status::Status;
 use ptykeep_shared::sys::{ProcessId, ProcessInfo, memory_file, open_process};
 
-use crate::core::PaneState;
+use ptykeep_engine::effect::PaneState;
 
 const MOST_OUTPUT: u64 = 64 << 20;
 const FIELDS: [&str; 13] = [
@@ -60,9 +60,11 @@ fn number<T: std::str::FromStr>(field: &[u8]) -> Option<T> {
 
 /// tmux calls a pane dead once its terminal has closed, which can be long before it has reaped the program.
 fn exit(pid: u32, code: Option<u8>, signal: Option<u8>) -> Option<Exit> {
-    match ProcessInfo::of(pid).filter(|_| code.is_none() && signal.is_none()) {
-        Some(info) => info.ended.then(|| Exit::reported(info.wait_status.map_or(Status::Unknown, Status::from_wait))),
-        None => Some(Exit { cause: Cause::Reported, code, signal: signal.map(signal_name) }),
+    match ProcessInfo::of(pid) {
+        Some(info) if code.is_none() && signal.is_none() => {
+            info.ended.then(|| Exit::reported(info.wait_status.map_or(Status::Unknown, Status::from_wait)))
+        }
+        _ => Some(Exit { cause: Cause::Reported, code, signal: signal.map(signal_name) }),
     }
 }
 
@@ -106,7 +108,7 @@ fn parse(output: &[u8], mark: &str) -> Option<Listing> {
         }
     }
     // Without a session, `list-panes` fails and the commands after it are dropped.
-    pid.filter(|_| is_whole || !has_sessions).map(|pid| Listing { pid, panes })
+    if is_whole || !has_sessions { Some(Listing { pid: pid?, panes }) } else { None }
 }
 
 /// Our own tmux client, which must not be left waiting for a server that stands still.

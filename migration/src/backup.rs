@@ -199,7 +199,9 @@ mod tests {
             contents.set(key, Some(br#"{"views":{"a":{"data":{"order":18446744073709551615}}}}"#.to_vec()));
         }
         let decoded = decode_records(&header(), &encode_records(&contents)).unwrap();
-        ["host/1", "receipt/1"].iter().for_each(|key| assert!(contents.set(key, None)));
+        for key in &["host/1", "receipt/1"] {
+            assert!(contents.set(key, None));
+        }
         assert_eq!(decoded, contents);
     }
 

@@ -47,7 +47,7 @@ impl Executable {
         let said = capture(Command::new(&path).arg("--version"), timeout);
         let said = said.map_err(|error| bad(format!("cannot be run: {error}")))?;
         let banner: String = said.stdout_text();
-        let version: Option<&str> = banner.split_whitespace().nth(1).filter(|_| said.status.success());
+        let version: Option<&str> = if said.status.success() { banner.split_whitespace().nth(1) } else { None };
         let version: String = version.ok_or_else(|| bad(format!("gives no version ({})", said.status)))?.to_owned();
         Ok(Executable { fingerprint: fingerprint(&path), path, version })
     }

@@ -177,7 +177,9 @@ pub fn matrix(args: &MatrixArgs) -> anyhow::Result<Report> {
         let (refusal, mut found) = check_mix(mix, args).inspect_err(|_| log.end_progress())?;
         log.end_step(refusal.clone(), false);
         log.count(|figures| figures.add(&found.figures));
-        if let Some(message) = refusal.clone().filter(|_| args.strict) {
+        if args.strict
+            && let Some(message) = refusal.clone()
+        {
             found.violations.push(Violation { at_ms: 0, step, check: "refused".to_owned(), session: None, message });
         }
         let (outcome, detail): (Outcome, String) = match refusal {

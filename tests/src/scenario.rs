@@ -113,7 +113,8 @@ impl Step {
             ("count", self.count.as_ref().map(Spanned::span)),
             ("kind", self.kind.as_ref().map(Spanned::span)),
         ];
-        let stray = given.into_iter().find_map(|(key, span)| Some((key, span.filter(|_| !takes.contains(&key))?)));
+        let stray =
+            given.into_iter().filter(|(key, _)| !takes.contains(key)).find_map(|(key, span)| Some((key, span?)));
         stray.map_or(Ok(action), |(key, span)| Err((span.start, format!("{name} takes no `{key}`"))))
     }
 }

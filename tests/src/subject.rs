@@ -154,9 +154,9 @@ impl Workload {
         }
         (reading.next, reading.trouble) = (Some(next.max(offset + bytes.len() as u64)), None);
         drop(reading);
-        let verdict: Result<(), String> = match offset.checked_sub(self.base).filter(|_| offset >= next) {
-            Some(position) => self.compare(position, bytes),
-            None => Err(format!("output from offset {offset} came again, after that up to {next}")),
+        let verdict: Result<(), String> = match offset.checked_sub(self.base) {
+            Some(position) if offset >= next => self.compare(position, bytes),
+            _ => Err(format!("output from offset {offset} came again, after that up to {next}")),
         };
         log.record(route.check(), Some(&self.name), verdict);
         log.count(|figures| figures.output_bytes += bytes.len() as u64);

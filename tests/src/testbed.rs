@@ -72,7 +72,7 @@ impl Testbed {
     pub fn launch_args(&self, program: Program, launches: &str) -> Vec<String> {
         let drill: String = janitor::own_copy(self.installation()).to_string_lossy().into_owned();
         let rate: Option<String> =
-            self.flood_rate.filter(|_| program == Program::Flood).map(|it| format!("--rate={it}"));
+            if program == Program::Flood { self.flood_rate.map(|it| format!("--rate={it}")) } else { None };
         let workload = |kind: &'static str| vec!["--", &drill, "workload", "--kind", kind, "--ledgers", launches];
         let variable: String = format!("LAUNCHES={launches}");
         let args: Vec<&str> = match program {

@@ -33,8 +33,10 @@ fn find_workload(cli: &Cli, session: &Session, leader: u32) -> Option<Workload> 
         let (start, tail) = checks::joined(cli.output(&session.id, now.offset.saturating_sub(4096)).ok()?);
         let (at, pid, number) = last_line(&tail)?;
         // A session may also be showing another one's output.
-        let ledger: Ledger =
-            Ledger::of_process(pid).filter(|_| ProcessInfo::of(pid).is_some_and(|it| it.session == leader))?;
+        if ProcessInfo::of(pid)?.session != leader {
+            return None;
+        }
+        let ledger: Ledger = Ledger::of_process(pid)?;
         let base: u64 = (start + at as u64).checked_sub(ledger.pattern.position_of(number))?;
         Some(Workload::new(session, ledger, base, crate::config::HISTORY_SIZE))
     };
@@ -102,7 +104,9 @@ pub fn watch(args: &WatchArgs) -> anyhow::Result<Report> {
     // The same message before and after must arrive once.
     let messages: Vec<Message> = checker.workloads().map(|(_, workload)| Message::new(workload)).collect();
     checks::inspect(&mut checker, Depth::Quick);
-    messages.iter().for_each(|message| _ = message.send(&checker.cli));
+    for message in messages.iter() {
+        _ = message.send(&checker.cli);
+    }
 
     let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
     let absence = checker.begin_absence();
@@ -113,7 +117,9 @@ pub fn watch(args: &WatchArgs) -> anyhow::Result<Report> {
     if !status.success() {
         log.record(Check::Update, None, Err(format!("the command ended with {status}")));
     }
-    if let Some(installed) = builds::installed().filter(|_| !checker.cli.executable.exists()) {
+    if !checker.cli.executable.exists()
+        && let Some(installed) = builds::installed()
+    {
         checker.cli.executable = installed.join(CONTROL);
     }
     // The command may leave control stopped, for the app's next request to start.

@@ -44,7 +44,9 @@ impl Terminal {
             // Controls inside a sequence act at once, and the sequence goes on without them.
             let (strays, rest): (Vec<u8>, Vec<u8>) = sequence.iter().copied().partition(is_stray);
             if !matches!(rest[..], [_, b']' | b'P' | b'X' | b'^' | b'_' | b'k', ..]) {
-                strays.into_iter().for_each(|byte| self.obey_control(byte));
+                for byte in strays {
+                    self.obey_control(byte);
+                }
                 self.obey_sequence(&rest);
             }
         } else if let Some(csi) = Csi::parse(sequence) {

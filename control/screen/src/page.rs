@@ -129,7 +129,9 @@ impl Page {
         // Beyond the extent, only a background changes anything.
         let end = if style == Style::default() { columns.end.min(self.extents[y]) } else { columns.end };
         if columns.start < end {
-            self.cells_mut(y, columns.start..end).iter_mut().for_each(|cell| cell.erase(style));
+            for cell in self.cells_mut(y, columns.start..end).iter_mut() {
+                cell.erase(style);
+            }
         }
     }
 

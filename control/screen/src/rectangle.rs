@@ -83,7 +83,9 @@ impl Terminal {
             let end: usize = if is_exact || y + 1 == area.rows.end { area.columns.end } else { self.cols() };
             self.page.restyle(y, start..end, |cell| {
                 if is_exact || !cell.is_erased() {
-                    codes.iter().for_each(|&code| change(&mut cell.style, code));
+                    for &code in codes.iter() {
+                        change(&mut cell.style, code);
+                    }
                 }
             });
         }

@@ -57,7 +57,9 @@ fn crop(old: &Page, cursor: &mut Cursor, size: Size) -> Page {
         let kept = kept - usize::from(row[kept - 1].is_wide());
         page.write(y, 0..kept, |cells| {
             cells.clone_from_slice(&row[..kept]);
-            cells.iter_mut().for_each(|cell| cell.flags.remove(Ending::FLAGS));
+            for cell in cells.iter_mut() {
+                cell.flags.remove(Ending::FLAGS);
+            }
         });
     }
     clamp(cursor, size);
@@ -77,7 +79,9 @@ fn reflow(old: &Page, cursor: &mut Cursor, scrollback: &mut Scrollback, size: Si
         if cols == old_cols && index < out_of_reach {
             flow.scrollback.push_as(kind, piece);
         } else if cols == old_cols {
-            piece.into_rows(cols).into_iter().for_each(|row| flow.push(row));
+            for row in piece.into_rows(cols) {
+                flow.push(row);
+            }
         } else {
             flow.rewrap(piece, links);
         }

@@ -62,7 +62,9 @@ impl Color {
         };
         push_param(out, ';', base + 8);
         out.push_str(form);
-        values.iter().for_each(|&value| push_param(out, separator, value));
+        for &value in values.iter() {
+            push_param(out, separator, value);
+        }
     }
 }
 

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::location::Location;
 use super::stores::Store;
-use super::template::CONVERSATION;
 use crate::sys;
+use ptykeep_engine::agents::template::CONVERSATION;
 
 const MOST_BYTES: u64 = 64 << 10;
 /// A file's time and a process's start are read from different clocks.

@@ -3,28 +3,34 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use ptykeep_api::limits;
-use ptykeep_api::{Code, Error};
-use ptykeep_shared::bytes::Bytes;
 use serde::Deserialize;
 
 use super::id_source::IdSource;
 use super::inherited::ToolCalls;
 use super::setup::Setup;
 use super::stores::Store;
-use super::template::{CONVERSATION, PROMPT, Template};
 use super::{Environment, Plugin};
-use crate::activity::Signals;
-
-/// Programs whose first argument is the script that really runs. A version may follow the name.
-const INTERPRETERS: [&str; 13] =
-    ["bash", "bun", "dash", "deno", "fish", "ksh", "node", "nodejs", "perl", "python", "ruby", "sh", "zsh"];
+use ptykeep_engine::activity::Signals;
+use ptykeep_engine::agents::kind::AgentKind;
+use ptykeep_engine::agents::template::{CONVERSATION, PROMPT, Template};
 
 pub type Kinds = BTreeMap<String, Kind>;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Description")]
-pub struct Kind(Description);
+pub struct Kind {
+    description: Description,
+    /// What the engine goes by.
+    rules: AgentKind,
+}
+
+impl std::ops::Deref for Kind {
+    type Target = AgentKind;
+
+    fn deref(&self) -> &AgentKind {
+        &self.rules
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -81,38 +87,32 @@ impl TryFrom<Description> for Kind {
         if let Some((name, _)) = description.env.iter().find(is_bad) {
             return Err(format!("bad variable {name:?} in `env`: its name is empty or has `=`, or it has a NUL"));
         }
-        Ok(Kind(description))
+        Ok(Kind::new(description))
     }
 }
 
-pub fn check_conversation(id: &str) -> Result<(), Error> {
-    let why = match id {
-        "" => "it is empty",
-        _ if id.starts_with('-') => "it looks like a flag",
-        _ if id.chars().any(char::is_control) => "it has a control character",
-        _ if id.chars().count() > limits::CONVERSATION.most => {
-            &format!("it has too many characters {}", limits::CONVERSATION)
-        }
-        _ => return Ok(()),
-    };
-    Err(Code::BadInput.error(format!("bad conversation id {:?}: {why}", id.chars().take(80).collect::<String>())))
-}
-
-fn file_name(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word)
-}
-
-/// A program's name without its folder and its extension. A leading dot only hides a file.
-fn stem(word: &str) -> &str {
-    file_name(word).trim_start_matches('.').split('.').next().unwrap_or_default()
-}
-
-/// The npm package that a file is in, without its scope.
-fn package_of(path: &str) -> Option<&str> {
-    path.rsplit_once("node_modules/")?.1.split('/').find(|part| !part.starts_with('@'))
-}
-
 impl Kind {
+    fn new(description: Description) -> Kind {
+        let takes_prompt =
+            |command: Command| description.takes_prompt.as_ref().is_none_or(|all| all.contains(&command));
+        let Description { tried, signals, start, resume, prompt, store, .. } = description.clone();
+        let (start_takes_prompt, resume_takes_prompt) = (takes_prompt(Command::Start), takes_prompt(Command::Resume));
+        let has_store: bool = store.is_some();
+        Kind {
+            description,
+            rules: AgentKind {
+                tried,
+                signals,
+                start,
+                resume,
+                prompt,
+                start_takes_prompt,
+                resume_takes_prompt,
+                has_store,
+            },
+        }
+    }
+
     pub fn built_in() -> &'static Kinds {
         static KINDS: LazyLock<Kinds> =
             LazyLock::new(|| toml::from_str(include_str!("kinds.toml")).expect("the tests read kinds.toml"));
@@ -125,8 +125,8 @@ impl Kind {
         if self.program() != built_in.program() {
             return self;
         }
-        let (own, known): (Description, Description) = (self.0, built_in.0.clone());
-        Kind(Description {
+        let (own, known): (Description, Description) = (self.description, built_in.description.clone());
+        Kind::new(Description {
             signals: if own.signals == Signals::default() { known.signals } else { own.signals },
             plugin: own.plugin.or(known.plugin),
             id: own.id.or(known.id),
@@ -139,135 +139,42 @@ impl Kind {
     }
 
     pub fn signals(&self) -> &Signals {
-        &self.0.signals
-    }
-
-    pub fn tried(&self) -> Option<&str> {
-        self.0.tried.as_deref()
+        &self.description.signals
     }
 
     pub fn env(&self) -> Environment {
-        self.0.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect()
+        self.description.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect()
     }
 
     pub fn store(&self) -> Option<&Store> {
-        self.0.store.as_ref()
+        self.description.store.as_ref()
     }
 
     pub fn plugin(&self) -> Option<Plugin> {
-        self.0.plugin
+        self.description.plugin
     }
 
     pub(super) fn id_source(&self) -> Option<&IdSource> {
-        self.0.id.as_ref()
+        self.description.id.as_ref()
     }
 
     pub(super) fn tool_calls(&self) -> &ToolCalls {
-        &self.0.tool_calls
+        &self.description.tool_calls
     }
 
     pub fn setup(&self) -> Option<&Setup> {
-        self.0.setup.as_ref()
-    }
-
-    pub fn takes_prompt(&self, resume: bool) -> bool {
-        let command = if resume { Command::Resume } else { Command::Start };
-        self.0.takes_prompt.as_ref().is_none_or(|commands| commands.contains(&command))
+        self.description.setup.as_ref()
     }
 
     pub fn is_shared_server(&self, argv: &[String]) -> bool {
-        self.0.shared_server.as_ref().is_some_and(|word| argv.contains(word)) && self.is_program_of(argv)
-    }
-
-    pub fn can_resume(&self) -> bool {
-        self.0.resume.is_some()
-    }
-
-    fn template(&self, resume: bool) -> &Template {
-        self.0.resume.as_ref().filter(|_| resume).unwrap_or(&self.0.start)
-    }
-
-    /// Whether a new conversation's id is ours to choose.
-    pub fn takes_an_id(&self) -> bool {
-        self.0.start.has(CONVERSATION)
-    }
-
-    /// The id for a new conversation, if that is ours to choose.
-    pub fn new_conversation(&self) -> Option<String> {
-        self.takes_an_id().then(|| uuid::Uuid::new_v4().to_string())
-    }
-
-    pub fn command(&self, resume: bool, conversation: &str, arguments: &[Bytes], prompt: Option<&Bytes>) -> Vec<Bytes> {
-        let template = self.template(resume);
-        let mut command: Vec<Bytes> = template.fill(conversation, prompt);
-        // A program may refuse a switch that it is given twice.
-        command.pop_if(|last| last.0.starts_with(b"--") && arguments.contains(last));
-        command.extend_from_slice(arguments);
-        match (prompt.filter(|_| !template.has(PROMPT)), &self.0.prompt) {
-            (None, _) => {}
-            (prompt, Some(template)) => command.extend(template.fill(conversation, prompt)),
-            (Some(prompt), None) => {
-                // It must be taken neither for a flag nor for the value of one.
-                let is_ambiguous =
-                    prompt.0.starts_with(b"-") || arguments.iter().any(|argument| argument.0.starts_with(b"-"));
-                command.extend(is_ambiguous.then(|| "--".into()).into_iter().chain([prompt.clone()]));
-            }
-        }
-        command
-    }
-
-    /// The file name of its program.
-    pub fn program(&self) -> &str {
-        file_name(&self.template(true).words()[0])
-    }
-
-    /// Whether a command line is that of this kind's program, perhaps behind an interpreter or in its npm package.
-    pub fn is_program_of(&self, argv: &[String]) -> bool {
-        // For a template such as `python3 agent.py`, the script tells the agent from the interpreter's other uses.
-        let both = self.template(true).words().iter().zip(self.0.start.words());
-        let fixed = both.take_while(|(one, other)| one == other && !one.contains('{'));
-        let mut script = fixed.skip(1).map(|(word, _)| word).filter(|word| !word.starts_with('-'));
-        self.is_named_by(argv) && script.all(|word| argv.iter().any(|argument| file_name(argument) == file_name(word)))
-    }
-
-    fn is_named_by(&self, argv: &[String]) -> bool {
-        let (name, Some((first, rest))) = (stem(self.program()), argv.split_first()) else { return false };
-        if stem(first) == name {
-            return true;
-        }
-        let is_interpreter = INTERPRETERS.contains(&stem(first).trim_end_matches(|c: char| c.is_ascii_digit()));
-        if !is_interpreter || rest.first().is_some_and(|flag| flag == "-c") {
-            return false;
-        }
-        let is_its_package =
-            |package: &str| package.strip_prefix(name).is_some_and(|end| end.is_empty() || end.starts_with('-'));
-        let script = rest.iter().find(|word| !word.starts_with('-'));
-        script.is_some_and(|script| stem(script) == name || package_of(script).is_some_and(is_its_package))
-    }
-
-    /// The word that stands in a command line where one of this kind's commands has the conversation.
-    pub fn conversation_in(&self, argv: &[String]) -> Option<String> {
-        let found = [true, false].into_iter().find_map(|resume| self.template(resume).conversation_in(argv));
-        found.filter(|id| check_conversation(id).is_ok()).map(str::to_owned)
-    }
-
-    /// Whether a command line is this kind's, and names the conversation.
-    pub fn runs(&self, argv: &[String], conversation: &str) -> bool {
-        let names_it = |word: &String| {
-            word == conversation || word.strip_suffix(conversation).is_some_and(|flag| flag.ends_with('='))
-        };
-        let filled: Vec<String> = [false, true]
-            .into_iter()
-            .flat_map(|resume| self.template(resume).words())
-            .filter(|word| word.contains(CONVERSATION))
-            .map(|word| word.replace(CONVERSATION, conversation))
-            .collect();
-        self.is_program_of(argv) && argv.iter().skip(1).any(|word| names_it(word) || filled.contains(word))
+        self.description.shared_server.as_ref().is_some_and(|word| argv.contains(word)) && self.is_program_of(argv)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use ptykeep_shared::bytes::Bytes;
+
     use super::*;
 
     fn command(kind: &str, resume: bool, arguments: &[&str], prompt: Option<&str>) -> String {

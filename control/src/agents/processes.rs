@@ -1,7 +1,9 @@
 //! Agents among this user's processes.
 
+use std::collections::{HashMap, HashSet};
 use std::io;
 
+use ptykeep_engine::effect::{HoldingProcess, ProcessListing, ProcessQuery};
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 
 use super::{Environment, Kind, Kinds, check_conversation};
@@ -93,7 +95,7 @@ fn own_descendants(pid: u32, kinds: &Kinds) -> Vec<ProcessInfo> {
 
 /// The leaders of the process sessions in which the agents among `members` run tool calls. What else an agent has
 /// started, such as a browser for a login, lacks the marks of a tool call.
-pub fn tool_calls_of(members: &[ProcessId], kinds: &Kinds) -> Vec<ProcessId> {
+fn tool_calls_of(members: &[ProcessId], kinds: &Kinds) -> Vec<ProcessId> {
     let mut leaders: Vec<ProcessId> = Vec::new();
     for member in members {
         let argv: Vec<String> = sys::command_line(member.pid);
@@ -119,8 +121,8 @@ pub fn ancestors_environments(kinds: &Kinds) -> impl Iterator<Item = Environment
     ancestors.map(sys::environment_of).filter(|env| !env.is_empty())
 }
 
-/// The processes that show a conversation or whose command lines run it, each with the leader of its process session.
-pub fn holders(kind: &Kind, conversation: &str) -> io::Result<Vec<(ProcessId, u32)>> {
+/// The processes that show a conversation or whose command lines run it. It may block.
+pub fn holders(kind: &Kind, conversation: &str) -> io::Result<Vec<HoldingProcess>> {
     let (processes, ourselves) = (sys::processes(), std::process::id());
     if !processes.iter().any(|&(pid, _)| pid == ourselves) {
         return Err(io::Error::other("the system does not list its processes"));
@@ -137,9 +139,35 @@ pub fn holders(kind: &Kind, conversation: &str) -> io::Result<Vec<(ProcessId, u3
         !asks_us && kind.is_program_of(&argv) && sys::is_ours(pid) && (kind.runs(&argv, conversation) || shows_it())
     };
     let found = processes.into_iter().filter(|&(pid, _)| is_holder(pid));
-    Ok(found
-        .filter_map(|(pid, session)| Some((ProcessInfo::of(pid).filter(|info| !info.ended)?.id, session)))
-        .collect())
+    let describe = |(pid, leader): (u32, u32)| {
+        let process: ProcessId = ProcessInfo::of(pid).filter(|info| !info.ended)?.id;
+        Some(HoldingProcess { process, parent: sys::parent_of(pid), leader })
+    };
+    Ok(found.filter_map(describe).collect())
+}
+
+/// Lists the processes of killed sessions, with one look at all processes.
+pub fn list(queries: &[ProcessQuery], kinds: &Kinds) -> Vec<ProcessListing> {
+    let mut by_session: HashMap<u32, Vec<u32>> = HashMap::new();
+    for (pid, session) in sys::processes() {
+        by_session.entry(session).or_default().push(pid);
+    }
+    // A tool call may have begun since that look.
+    let members = |leader: &ProcessId| {
+        let pids: &[u32] = by_session.get(&leader.pid).map_or(std::slice::from_ref(&leader.pid), Vec::as_slice);
+        Vec::from_iter(pids.iter().filter_map(|&pid| ProcessInfo::of(pid)).filter(|info| info.session == leader.pid))
+    };
+    let answer = |query: &ProcessQuery| {
+        let mut listing =
+            ProcessListing { processes: query.leader.iter().flat_map(members).collect(), tool_calls: Vec::new() };
+        if query.finds_tool_calls {
+            listing.tool_calls = tool_calls_of(&Vec::from_iter(listing.processes.iter().map(|info| info.id)), kinds);
+        }
+        let leaders: HashSet<&ProcessId> = query.tool_calls.iter().chain(&listing.tool_calls).collect();
+        listing.processes.extend(leaders.into_iter().flat_map(members));
+        listing
+    };
+    queries.iter().map(answer).collect()
 }
 
 /// A process between a hook and its session's leader.
@@ -175,8 +203,11 @@ pub struct Reporter {
 /// `chain` goes from the hook up to the session's leader.
 pub fn reporter(chain: &[Ancestor], kinds: &Kinds) -> Option<Reporter> {
     let kind_of = |argv: &Vec<String>| kinds.iter().find(|(_, kind)| kind.is_program_of(argv)).map(|(name, _)| name);
-    let found: Vec<Option<&String>> =
-        chain.iter().enumerate().map(|(index, process)| kind_of(&process.argv).filter(|_| index > 0)).collect();
+    let found: Vec<Option<&String>> = chain
+        .iter()
+        .enumerate()
+        .map(|(index, process)| if index > 0 { kind_of(&process.argv) } else { None })
+        .collect();
     let Some(nearest) = found.iter().position(Option::is_some) else {
         // The job that the shell started; or the shell itself, if that ran the hook directly.
         let job = if chain.len() > 2 { chain.len() - 2 } else { chain.len() - 1 };

@@ -37,7 +37,9 @@ pub fn run(context: &mut Context, command: AgentCommand) -> anyhow::Result<()> {
             let cwd = cwd.map(|cwd| cwd.to_string_lossy().into_owned());
             let request = api::FindConversations { kind, cwd, text, env: caller::process().env };
             let found = context.client.call_until(&request, ptykeep_client::Need::Command, None)?;
-            found.warnings.iter().for_each(|warning| warn(printable(warning)));
+            for warning in found.warnings.iter() {
+                warn(printable(warning));
+            }
             context.print(&found.conversations, |found| conversations(found))
         }
         AgentCommand::Sync { caller, all_apps } => {

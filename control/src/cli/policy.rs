@@ -197,6 +197,8 @@ fn tree(roots: &[Branch]) -> String {
         }
     }
     let mut rows: Vec<Vec<String>> = Vec::new();
-    roots.iter().for_each(|root| add(root, Default::default(), &mut rows));
+    for root in roots.iter() {
+        add(root, Default::default(), &mut rows);
+    }
     table::headed(&["NAME", "STATE", "ACTIVITY", "AGENT"], rows.into_iter(), "No sessions.")
 }

@@ -5,14 +5,19 @@ use std::os::unix::net::UnixListener;
 use std::time::Duration;
 
 use anyhow::Context;
+use ptykeep_engine::engine::Input;
+use ptykeep_engine::hosts::recovery::AwaitAdoption;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::Lock;
 use ptykeep_shared::socket;
-use ptykeep_shared::wire::control::Request;
 use tokio::io::unix::AsyncFd;
 use tokio::task::{JoinHandle, spawn_local};
 
-use super::{Handle, Phase, after, server};
+use crate::daemon::budget::Budget;
+use crate::daemon::call::Call;
+use crate::daemon::hosts;
+use crate::daemon::methods::server;
+use crate::daemon::parts::{Daemon, Handle};
 use crate::installation::Generation;
 use crate::sys::{FolderWatcher, Watched};
 
@@ -83,25 +88,30 @@ impl Files {
     pub async fn serve(mut self, handle: Handle) {
         let (mut watcher, mut accepting): (Option<AsyncFd<Watched<FolderWatcher>>>, Option<JoinHandle<()>>) =
             (None, None);
+        let budget: Budget = Budget::default();
         loop {
             if self.dir.path().exists() {
                 watcher = watcher.or_else(|| FolderWatcher::new(self.dir.path()).and_then(crate::sys::watch).ok());
                 match self.remake() {
-                    Ok(true) => handle.get().store.handle_root_locked(),
+                    Ok(true) => handle.post(|daemon| daemon.store.handle_root_locked()),
                     Ok(false) => {
                         tracing::warn!("another control has taken over the directory");
-                        handle.give_way().await;
+                        give_way(&handle).await;
                     }
                     Err(error) => tracing::warn!("{error:#}"),
                 }
-                handle.find_hosts();
-                handle.get().nudge_hosts();
+                handle.post(|daemon| {
+                    hosts::find(daemon);
+                    hosts::nudge(daemon);
+                });
             } else {
                 watcher = None;
-                handle.leave_if_empty();
+                handle.post(|daemon| daemon.tell(Input::DirectoryRemoved));
             }
             if let Some(listener) = self.listener.take() {
-                accepting.replace(spawn_local(server::accept(handle.clone(), listener))).inspect(JoinHandle::abort);
+                accepting
+                    .replace(spawn_local(server::accept(handle.clone(), budget.clone(), listener)))
+                    .inspect(JoinHandle::abort);
             }
             changes(watcher.as_ref()).await;
             if !self.lock.is_at(&self.dir.control_lock()) {
@@ -112,37 +122,20 @@ impl Files {
     }
 }
 
-impl Handle {
-    /// Ends, but not while this process alone keeps terminals open. The other control has brought the executable of a host
-    /// that can adopt them, and finds that host by its files.
-    async fn give_way(&self) -> ! {
-        self.get().store.handle_root_lost();
-        loop {
-            let current: Option<Generation> = Generation::current(&self.get().dir);
-            if let Some(current) = current {
-                self.get().generation = current;
-            }
-            self.get().nudge_hosts();
-            self.look_for_dead_hosts().await;
-            if self.until(after(POLL), |daemon| daemon.orphans.is_empty().then_some(())).await.is_some() {
-                std::process::exit(0);
-            }
+/// Ends, but not while this process alone keeps terminals open. The other control has brought the executable of a host
+/// that can adopt them, and finds that host by its files.
+async fn give_way(handle: &Handle) -> ! {
+    let follow = |daemon: &mut Daemon| {
+        daemon.store.handle_root_lost();
+        if let Some(current) = Generation::current(&daemon.dir) {
+            daemon.generation = current;
         }
-    }
-
-    /// The installation has been removed. The daemons stay only as long as a program runs.
-    fn leave_if_empty(&self) {
-        let mut daemon = self.get();
-        if daemon.core.sessions().all(|record| record.run.ended.is_some()) {
-            // Their exits cannot be stored any more, and a host retires only when it is empty.
-            for incarnation in daemon.terminals.keys().copied().collect::<Vec<_>>() {
-                daemon.release(incarnation);
-            }
-            for host in daemon.links.keys().copied().collect::<Vec<_>>() {
-                daemon.ask(host, Request::Retire(()));
-            }
-            daemon.phase = Phase::Stopping { goodbye: true };
-            daemon.changed.notify_waiters();
+        hosts::nudge(daemon);
+    };
+    loop {
+        handle.call(follow).await;
+        if Call::new(handle).run(AwaitAdoption::new(POLL.as_millis() as u64)).await {
+            std::process::exit(0);
         }
     }
 }

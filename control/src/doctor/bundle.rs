@@ -16,10 +16,10 @@ use serde_json::{Map, Value, json};
 
 use super::{Installation, Report, directory, metrics, supervision};
 use crate::config::Config;
-use crate::core::EVENT_TYPES;
 use crate::installation::Generation;
 use crate::sys::machine;
-use crate::time::{Now, rfc3339};
+use crate::time::rfc3339;
+use ptykeep_api::event_data::EventType;
 
 const GATHER_TIMEOUT: Duration = Duration::from_secs(5);
 const LOG_LINES: usize = 2000;
@@ -111,7 +111,7 @@ fn allowed(whole: &impl Serialize, pointers: &str) -> Map<String, Value> {
 
 fn event(event: &Event) -> Option<Map<String, Value>> {
     let details = EVENT_DETAILS.iter().find(|(kind, _)| event.kind.starts_with(kind)).map_or("", |(_, fields)| fields);
-    EVENT_TYPES.contains(&event.kind.as_str()).then(|| allowed(event, &format!("{EVENT_FIELDS} {details}")))
+    EventType::of(event).is_some().then(|| allowed(event, &format!("{EVENT_FIELDS} {details}")))
 }
 
 /// A line of another kind shows only that there was one.
@@ -214,7 +214,7 @@ const PARTS: [(&str, Part); 8] = [
 pub fn gather(installation: &Arc<Installation>, report: &Report) -> Value {
     let mut bundle = json!({
         "bundle": 1,
-        "created_at": rfc3339(Now::read().wall),
+        "created_at": rfc3339(crate::time::now().wall),
         "version": crate::version(),
         "target": format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS),
         "findings": Vec::from_iter(report.findings.iter().map(|finding| allowed(finding, "/id /severity"))),

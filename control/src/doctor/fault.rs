@@ -1,4 +1,4 @@
-//! All that `doctor` can find. A released id keeps its meaning; a test wants each one caused and documented.
+//! All that `doctor` can find. A released id keeps its meaning; a test wants each one documented.
 
 use super::report::{Finding, Report, Severity};
 
@@ -10,6 +10,9 @@ macro_rules! faults {
         }
 
         impl Fault {
+            #[cfg(test)]
+            const ALL: &[Fault] = &[$(Fault::$fault,)*];
+
             fn id(self) -> &'static str {
                 match self {
                     $(Fault::$fault => $id,)*
@@ -72,5 +75,20 @@ impl Report {
 impl Severity {
     pub(super) fn danger_if(threatens: bool) -> Severity {
         if threatens { Severity::Danger } else { Severity::Warning }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::Fault;
+
+    #[test]
+    fn the_manual_has_a_row_for_each_finding() {
+        let rows = include_str!("../../../docs/diagnosis.md").lines();
+        let documented: BTreeSet<&str> = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+        let missing = Vec::from_iter(Fault::ALL.iter().map(|fault| fault.id()).filter(|id| !documented.contains(id)));
+        assert_eq!(missing, [""; 0]);
     }
 }

@@ -15,8 +15,8 @@ use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::{self, Holder};
 use ptykeep_shared::sys::ProcessId;
 
-use crate::core::Core;
 use crate::installation::{Generation, poll_until};
+use ptykeep_engine::record::is_killed;
 
 /// Control itself waits two seconds for a silent host.
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -176,5 +176,5 @@ impl Installation {
 }
 
 pub fn running_leader(record: &SessionRecord) -> Option<ProcessId> {
-    record.run.leader.filter(|leader| record.run.ended.is_none() && !Core::is_killed(record) && leader.is_running())
+    record.run.leader.filter(|leader| record.run.ended.is_none() && !is_killed(record) && leader.is_running())
 }

@@ -12,9 +12,10 @@ use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 use super::installation::running_leader;
 use super::phrases::{quoted, some_of};
 use super::{Fault, Installation, Report};
-use crate::agents::{Kind, processes};
+use crate::agents::processes;
 use crate::config::Config;
-use crate::core::{Core, is_shell};
+use ptykeep_engine::record::{conversation_of, is_killed};
+use ptykeep_engine::shell::is_shell;
 
 pub fn check_owners(installation: &Installation, report: &mut Report) -> anyhow::Result<()> {
     let status = installation.settled_status()?;
@@ -54,7 +55,7 @@ fn note_the_gone(installation: &Installation, report: &mut Report) {
         it.run.ended.is_none() && it.run.host().is_some_and(|host| !is_listed(host)) && running_leader(it).is_none()
     };
     let records: Vec<SessionRecord> = installation.records().unwrap_or_default();
-    note_remedies(installation, records.iter().filter(|it| is_gone(it) && !Core::is_killed(it)), "seems lost", report);
+    note_remedies(installation, records.iter().filter(|it| is_gone(it) && !is_killed(it)), "seems lost", report);
 }
 
 /// A command that is neither a shell nor an agent runs again only when it is named.
@@ -65,7 +66,7 @@ fn note_remedies<'a>(
     report: &mut Report,
 ) {
     let (config, _) = Config::read_or_last_good(&installation.dir);
-    let can_resume = |agent: &AgentRecord| config.agents.get(&agent.kind).is_none_or(Kind::can_resume);
+    let can_resume = |agent: &AgentRecord| config.agents.get(&agent.kind).is_none_or(|kind| kind.can_resume());
     let directory = |record: &'a SessionRecord| {
         let last = if is_shell(&record.run) { record.run.last_cwd.as_ref() } else { None };
         std::path::Path::new(last.unwrap_or(&record.run.cwd).as_os_str())
@@ -101,7 +102,7 @@ pub fn check_duplicates(installation: &Installation, report: &mut Report) -> any
     let mut conversations: BTreeMap<(String, String), Vec<String>> = BTreeMap::new();
     let mut agent_names: BTreeMap<(&str, &str, &str), Vec<String>> = BTreeMap::new();
     for (record, _) in &running {
-        if let Some(conversation) = Core::conversation(record) {
+        if let Some(conversation) = conversation_of(record) {
             conversations.entry(conversation).or_default().push(format!("the session {}", record.name));
         }
         for (app, view) in &record.views {
@@ -125,7 +126,14 @@ pub fn check_duplicates(installation: &Installation, report: &mut Report) -> any
     };
     for ((kind, conversation), mut holders) in conversations {
         let found = kinds.get(&kind).map(|kind| processes::holders(kind, &conversation)).transpose()?;
-        holders.extend(found.into_iter().flatten().filter(is_outside).map(|(it, _)| format!("the process {}", it.pid)));
+        holders.extend(
+            found
+                .into_iter()
+                .flatten()
+                .map(|it| (it.process, it.leader))
+                .filter(is_outside)
+                .map(|(it, _)| format!("the process {}", it.pid)),
+        );
         if holders.len() > 1 {
             let message = format!("the {kind} conversation {conversation} runs more than once: {}", some_of(&holders));
             let remedy = "quit all but one, since each would write over the others' turns";

@@ -343,7 +343,6 @@ mod tests {
 
     use super::*;
     use crate::history::Archive;
-    use crate::time::Now;
 
     #[test]
     fn a_checkpoint_with_impossible_numbers_still_gives_its_screen() {
@@ -354,7 +353,7 @@ mod tests {
         let summary = Summary { offset: Offset(u64::MAX), next_mark: u64::MAX, ..Summary::default() };
         fs::create_dir_all(&history.folder).unwrap();
         fs::write(checkpoint_path(&history.folder), checkpoint::encode(&summary, Size::DEFAULT, b"kept")).unwrap();
-        history.follow(&ring, Now::read(), None);
+        history.follow(&ring, crate::time::now(), None);
         assert!(!history.bound_lag(&ring));
         assert_eq!(history.current_screen(Some(&ring), TURN).0.last_line(), "kept");
     }

@@ -11,8 +11,8 @@ use ptykeep_migration::record::{Pane, Server};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::sys::ProcessInfo;
 
-use crate::core::Whereabouts;
 use crate::tmux::{self, ListedPane};
+use ptykeep_engine::policy::import::groups::PaneLocation;
 
 const TMUX_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -87,7 +87,7 @@ impl Survey {
     }
 
     /// Where each of an inventory's terminals is in this server.
-    pub fn locate(&self, inventory: &Inventory) -> Vec<Whereabouts> {
+    pub fn locate(&self, inventory: &Inventory) -> Vec<PaneLocation> {
         let mut by_target: HashMap<TmuxTarget, &ListedPane> = HashMap::new();
         // A session is meant by its oldest pane, wherever splits have put that.
         let mut youngest_first: Vec<&ListedPane> = self.panes.iter().collect();
@@ -107,7 +107,7 @@ impl Survey {
         // Each server numbers its panes from 0 again.
         let age = ptykeep_shared::sys::ticks().saturating_sub(self.server.process.started)
             / ptykeep_shared::sys::ticks_per_second();
-        let began = (crate::time::Now::read().wall / 1000).saturating_sub(age + 2);
+        let began = (crate::time::now().wall / 1000).saturating_sub(age + 2);
         let look_up = |terminal: &ImportedTerminal| {
             if terminal.placed_at.is_some_and(|at| at < began) { None } else { terminal.tmux.as_ref().map(find) }
         };
@@ -117,13 +117,13 @@ impl Survey {
         let is_explained = |pane: &ListedPane| found.contains(&pane.id) || pane.state.exit.is_some();
         let lack_is_proof = !found.is_empty() && self.panes.iter().all(is_explained);
         let locate = |terminal: &ImportedTerminal| match look_up(terminal) {
-            Some(None) if lack_is_proof => Whereabouts::Gone,
-            None | Some(None) => Whereabouts::Unknown,
+            Some(None) if lack_is_proof => PaneLocation::Gone,
+            None | Some(None) => PaneLocation::Unknown,
             Some(Some(listed)) => {
                 let process =
                     if listed.state.exit.is_none() { ProcessInfo::of(listed.pid).map(|info| info.id) } else { None };
                 let pane = Pane { server: self.server.clone(), id: listed.id, process, unknown: Default::default() };
-                Whereabouts::Found(Box::new((self.key_of(listed), pane, listed.state.clone())))
+                PaneLocation::Found(Box::new((self.key_of(listed), pane, listed.state.clone())))
             }
         };
         inventory.terminals.iter().map(locate).collect()

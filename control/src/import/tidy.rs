@@ -9,7 +9,7 @@ use ptykeep_migration::import::{Command, ImportedTerminal, Inventory};
 use ptykeep_shared::bytes::Bytes;
 
 use crate::agents::check_conversation;
-use crate::core::check_tag;
+use ptykeep_engine::policy::checks::check_tag;
 
 const MOST_NOTES: usize = 1000;
 

@@ -14,7 +14,6 @@ use ptykeep_shared::lock::{self, Holder};
 use serde::{Deserialize, Serialize};
 
 use crate::file::{self, Durability};
-use crate::time::Now;
 
 const CONTROL: &str = "ptykeep";
 const HOST: &str = "ptykeep-host";
@@ -183,7 +182,7 @@ impl Generation {
     }
 
     pub(super) fn is_on_probation(&self) -> bool {
-        self.release().upgraded_at.is_some_and(|at| Now::read().wall.abs_diff(at) < PROBATION_MS)
+        self.release().upgraded_at.is_some_and(|at| crate::time::now().wall.abs_diff(at) < PROBATION_MS)
     }
 
     /// Whether an upgrade to it stopped between control and the host.

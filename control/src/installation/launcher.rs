@@ -63,7 +63,7 @@ impl Launcher {
     }
 
     fn log(&self, message: &str) {
-        let line = format!("{}  WARN {message}\n", crate::time::rfc3339(crate::time::Now::read().wall));
+        let line = format!("{}  WARN {message}\n", crate::time::rfc3339(crate::time::now().wall));
         let _ = io::Write::write_all(&mut LogFile(self.dir.log("control")), line.as_bytes());
     }
 

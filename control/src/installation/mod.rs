@@ -11,7 +11,7 @@ mod status;
 pub mod systemd;
 mod upgrade;
 
-pub use generation::{Generation, MAX_FAILURES, is_usable};
+pub use generation::{Generation, is_usable};
 pub use launcher::{Launcher, start_control, take_turn};
 pub use probe::{Probe, compare_hosts, compare_versions};
 pub use process::{daemon_command, first_line, lift_file_size_limit, poll_until, stop_child};

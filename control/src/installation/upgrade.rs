@@ -14,7 +14,6 @@ use super::launcher::Launcher;
 use super::probe::{Probe, check_can_talk, check_reads_rings, check_reads_store, compare_hosts, compare_versions};
 use super::status::is_running;
 use crate::config::Config;
-use crate::time::Now;
 
 /// Control gives a new host ten seconds, and then has to bring the old one back.
 const HOST_UPGRADE_TIMEOUT: Duration = Duration::from_secs(40);
@@ -143,7 +142,7 @@ fn lineage(current: &Generation, staged: &Generation, on_probation: bool) -> Rel
     }
     Release {
         previous: Some(current.number),
-        upgraded_at: on_probation.then(|| Now::read().wall),
+        upgraded_at: on_probation.then(|| crate::time::now().wall),
         ..Release::default()
     }
 }

@@ -22,7 +22,9 @@ fn complete(launch: &mut Map<String, Value>, method: &str) {
     for (field, own) in own.into_iter().filter(|(field, _)| field == "env" || method != api::FindConversations::NAME) {
         match (launch.entry(field).or_insert(Value::Null), own) {
             (Value::Object(given), Value::Object(own)) => {
-                own.into_iter().for_each(|(name, value)| _ = given.entry(name).or_insert(value));
+                for (name, value) in own {
+                    _ = given.entry(name).or_insert(value);
+                }
             }
             (given @ Value::Null, own) => *given = own,
             _ => {}

@@ -140,7 +140,9 @@ impl Ssh {
     }
 
     fn show(&self) {
-        self.said.take().iter().for_each(|line| _ = writeln!(io::stderr(), "{line}"));
+        for line in self.said.take().iter() {
+            _ = writeln!(io::stderr(), "{line}");
+        }
     }
 
     /// Once its output has ended: its status, and what it said.

@@ -91,9 +91,10 @@ impl Request {
         struct Named {
             id: Value,
         }
-        let is_object = json.get().starts_with('{');
-        serde_json::from_str(json.get()).ok().filter(|_| is_object).ok_or_else(|| {
-            let named: Named = serde_json::from_str(json.get()).ok().filter(|_| is_object).unwrap_or_default();
+        // serde would also take an array for a struct.
+        let object: &str = if json.get().starts_with('{') { json.get() } else { "" };
+        serde_json::from_str(object).map_err(|_| {
+            let named: Named = serde_json::from_str(object).unwrap_or_default();
             refusal(&named.id, INVALID_REQUEST, "not a JSON-RPC request: give an object with a `method`")
         })
     }

@@ -76,18 +76,14 @@ fn close_failed(sled: sled::Db) {
 fn open(path: &Path) -> io::Result<Database> {
     let config = sled::Config::new().path(path).cache_capacity(256 << 10).flush_every_ms(None).segment_size(128 << 10);
     let deadline = Instant::now() + DATABASE_LOCK_TIMEOUT;
-    loop {
-        match config.open() {
-            // sled gives this failure no kind of its own.
-            Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
-                if Instant::now() > deadline {
-                    return Err(io::Error::new(io::ErrorKind::ResourceBusy, "another process has it open"));
-                }
-                std::thread::sleep(Duration::from_millis(2));
-            }
-            opened => return Ok(Database { path: path.to_owned(), sled: Some(opened?) }),
+    // sled's error for a lock that is held cannot be told from one for damage.
+    while File::open(path.join("db")).is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))) {
+        if Instant::now() > deadline {
+            return Err(io::Error::new(io::ErrorKind::ResourceBusy, "another process has it open"));
         }
+        std::thread::sleep(Duration::from_millis(2));
     }
+    Ok(Database { path: path.to_owned(), sled: Some(config.open()?) })
 }
 
 /// Whether an error is the disk's refusal to take more.

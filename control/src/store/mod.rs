@@ -16,15 +16,14 @@ use database::Database;
 pub use database::{Verdict, check};
 use ptykeep_api::Event;
 use ptykeep_api::limits;
-use ptykeep_migration::migrations::Format;
 use ptykeep_migration::record::{AppRecord, PendingRecord, Record, SessionRecord, WorkspaceRecord};
 use ptykeep_migration::store::{Contents, EVENTS};
 use scrub::{Residue, Scrub};
 
-use crate::core::Changes;
 use crate::file;
 use crate::history::Usage;
 pub use open::{SET_ASIDE, copy, format_of};
+use ptykeep_engine::effect::Changes;
 
 /// The tables that callers can fill. The others drop their oldest rows.
 const GROWING: [&str; 4] = [SessionRecord::TABLE, PendingRecord::TABLE, WorkspaceRecord::TABLE, AppRecord::TABLE];
@@ -49,7 +48,9 @@ impl Sizes {
 
     fn of(contents: &Contents) -> Sizes {
         let mut sizes = Sizes::default();
-        contents.records().iter().for_each(|(key, json)| sizes.replace(key, None, Some(json)));
+        for (key, json) in contents.records().iter() {
+            sizes.replace(key, None, Some(json));
+        }
         sizes
     }
 }
@@ -99,11 +100,6 @@ impl Store {
         &self.contents
     }
 
-    /// For records from elsewhere that are about to be stored: no build that could not use those may use the store.
-    pub fn require(&mut self, format: Format) {
-        self.contents.manifest.format.needs = self.contents.manifest.format.needs.max(format.needs);
-    }
-
     /// What counts against the limit `records_size`.
     pub fn record_bytes(&self) -> usize {
         self.sizes.growing
@@ -123,6 +119,9 @@ impl Store {
 
     /// Stores changes in one step. If that fails they are kept, and go with the next commit.
     pub fn commit(&mut self, changes: Changes) -> Result<(), String> {
+        if let Some(format) = changes.requires {
+            self.contents.manifest.format.needs = self.contents.manifest.format.needs.max(format.needs);
+        }
         let mut records = changes.records;
         self.contents.manifest.seq = changes.events.last().map_or(self.contents.manifest.seq, |event| event.seq);
         let last_expired = self.contents.manifest.seq.saturating_sub(limits::EVENTS.most as u64);
@@ -203,7 +202,9 @@ impl Store {
 
     pub fn release_memory(&mut self) {
         let keys: usize = std::mem::take(&mut self.keys_written);
-        self.database.iter().for_each(|(database, _)| database.release_old_pages(keys));
+        if let Some((database, _)) = &self.database {
+            database.release_old_pages(keys);
+        }
     }
 
     /// For when the disk is short. Gives whether it has done anything.

@@ -13,9 +13,8 @@ use ptykeep_shared::ids::ClientId;
 
 use super::database::Database;
 use super::{Residue, Sizes, Store, backup, database, scrub};
-use crate::core::Core;
 use crate::file::temporary_path;
-use crate::time::Now;
+use ptykeep_engine::engine::Engine;
 
 /// Without a stamp, nothing says how many events were lost, and no `seq` may be used twice.
 const SEQ_MARGIN: u64 = 1_000_000;
@@ -91,7 +90,7 @@ fn usable(contents: Contents) -> Result<Contents, Unusable> {
     let newer = contents.manifest.format.newer("store");
     let contents = contents.migrated()?;
     // What a later release has written and this one cannot read is no damage.
-    Core::can_load(&contents).map_err(|damage| newer.map_or(damage, Unusable::Newer))?;
+    Engine::can_load(&contents).map_err(|damage| newer.map_or(damage, Unusable::Newer))?;
     Ok(contents)
 }
 
@@ -174,7 +173,7 @@ impl Store {
         let manifest = &mut store.contents.manifest;
         manifest.seq = stamp.map_or(manifest.seq + SEQ_MARGIN, |stamp| stamp.seq.max(manifest.seq));
         manifest.commits = manifest.commits.max(stamp.map_or(0, |stamp| stamp.commits));
-        let aside = store.root.join(format!("{SET_ASIDE}{}", Now::read().wall));
+        let aside = store.root.join(format!("{SET_ASIDE}{}", crate::time::now().wall));
         let kept = match fs::rename(&folder, &aside) {
             Ok(()) => format!("; it is kept as {}", aside.display()),
             Err(_) if !folder.exists() => String::new(),

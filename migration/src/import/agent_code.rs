@@ -108,7 +108,9 @@ impl Reading<'_> {
         for (session, leaf) in leaves.iter().filter(|(session, _)| !listed.contains(session)) {
             leaf.problem(&format!("its session {} is not in `sessions`", excerpt(session)));
         }
-        buried.iter().for_each(|record| self.add_apart(record, "sessionMeta"));
+        for record in buried.iter() {
+            self.add_apart(record, "sessionMeta");
+        }
         self.add_sidekicks(payload);
     }
 }

@@ -61,7 +61,9 @@ pub fn read(root: &Object<'_>, source: &Source<'_>, inventory: &mut Inventory) -
         // One entry may give the whole path of a document, and another only the part below the project.
         let mut paths: Vec<String> = vec![document_in(project, &document)];
         paths.extend(cwd.map(|cwd| document_in(Path::new(&cwd), &document)));
-        paths.iter().for_each(|path| terminal.identify("document", Some(path)));
+        for path in paths.iter() {
+            terminal.identify("document", Some(path));
+        }
         let Some(index) = inventory.add(terminal) else { break };
         let started = started.unwrap_or(0.0);
         for path in paths {

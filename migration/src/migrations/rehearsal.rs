@@ -1,4 +1,4 @@
-//! Migrations that only a debug build has, so that the machinery is tested before a release depends on it.
+//! Migrations that only a build with the feature `faults` has, so that the machinery is tested before a release depends on it.
 //!
 //! They move each session's label `old` to `new` in the two steps that such a change takes.
 

@@ -96,7 +96,9 @@ fn join(document: &mut Value, inputs: &Map<String, Value>) {
     }) {
         apart.push(name.clone());
     }
-    inputs.iter().for_each(|(name, schema)| types[placed(name, &apart)] = schema.clone());
+    for (name, schema) in inputs.iter() {
+        types[placed(name, &apart)] = schema.clone();
+    }
     repoint(document, &apart);
 }
 

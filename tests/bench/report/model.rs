@@ -125,7 +125,7 @@ impl Measured {
                     (Some(format!("\"{title}\" of {name}")), over(median(id, name)))
                 }
             };
-            let verdict = if failed { Verdict::Missed } else { Verdict::of(bound, reached.filter(|_| judge)) };
+            let verdict = if failed { Verdict::Missed } else { Verdict::of(bound, if judge { reached } else { None }) };
             Judged { bound, times, reached, verdict }
         };
         let names = Kind::PEERS.map(Kind::name).into_iter().chain([TENTH, ALONE, PTYKEEP]);

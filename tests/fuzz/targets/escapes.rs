@@ -109,7 +109,9 @@ fn check_screens(stretches: &[(Size, Vec<u8>)], queries: &[(Query, u64)], seed: 
     let [mut whole, mut cut, mut lazy] = [(); 3].map(|()| Screen::new(stretches[0].0, SCROLLBACK));
     let (mut skimmer, mut notices, mut start) = (Skimmer::new(0, SCROLLBACK), Vec::new(), 0);
     for (size, output) in stretches {
-        [&mut whole, &mut cut, &mut lazy].into_iter().for_each(|screen| screen.resize(*size));
+        for screen in [&mut whole, &mut cut, &mut lazy] {
+screen.resize(*size);
+}
         skimmer.barrier();
         whole.feed(output);
         for (number, piece) in pieces(output, seed).enumerate() {

@@ -56,7 +56,9 @@ libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
     }
     read(&ring, ring.tail(), is_sound);
     ring.push_mark(ring.state().size, None, Some(Status::Code(0)));
-    control.iter_mut().for_each(|control| control.drain(&ring, 0));
+    for control in control.iter_mut() {
+control.drain(&ring, 0);
+}
 });
 
 fn seeds() -> Vec<Vec<u8>> {

@@ -44,7 +44,7 @@ pub fn same(checker: &mut Checker, look: &Look) {
                 // An app that has set another size has had the screen laid out anew.
                 let is_resized: bool = checker.installation.is_none()
                     && (subject.session.cols, subject.session.rows) != subject.first_size;
-                if let Some(verdict) = compare(subject, &screen, delivered.unwrap_or(0)).filter(|_| !is_resized) {
+                if !is_resized && let Some(verdict) = compare(subject, &screen, delivered.unwrap_or(0)) {
                     checker.log.record(Check::Screens, subject.name(), verdict);
                 }
                 checker.subjects[index].screen = Some(screen);

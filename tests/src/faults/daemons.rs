@@ -34,7 +34,9 @@ pub fn expect_host_death(injector: &mut Injector) -> Result<(), StepError> {
         return Err(StepError::Skipped("this build does not say that it would survive its host".to_owned()));
     }
     checker.host_killed = true;
-    checker.subjects.iter_mut().for_each(|subject| subject.orphaned = true);
+    for subject in checker.subjects.iter_mut() {
+        subject.orphaned = true;
+    }
     injector.releases.crashes += 1;
     Ok(())
 }

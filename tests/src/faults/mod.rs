@@ -56,7 +56,10 @@ fn racers(injector: &mut Injector, fault: Fault) -> (Option<Message>, Option<(us
         _ => true,
     };
     let steady: Vec<_> = checker.workloads().filter(|(subject, _)| !subject.mortal).collect();
-    let message = random.pick(&steady).filter(|_| may_send && !is_calm).map(|(_, workload)| Message::new(workload));
+    let message = match random.pick(&steady) {
+        Some((_, workload)) if may_send && !is_calm => Some(Message::new(workload)),
+        _ => None,
+    };
     let order: Order = if random.below(5) == 0 { Order::Terminate } else { Order::Exit(1 + random.below(255) as u8) };
     let ends: bool = !is_calm && (matches!(fault, Fault::Upgrade | Fault::Rollback) || random.below(4) == 0);
     let mortal: Option<usize> = checker.subjects.iter().position(|subject| subject.mortal && ends);

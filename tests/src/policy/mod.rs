@@ -37,7 +37,9 @@ fn have(testbed: &Testbed, builds: [&Build; 2], command: &str, checks: &[Check])
     for build in builds {
         let cli: Cli = testbed.checker.cli.through(build.control.path.clone());
         if !capture(cli.command().args([command, "--help"]), cli.timeout)?.status.success() {
-            checks.iter().for_each(|&check| testbed.checker.log.skip(check, format!("a build lacks `{command}`")));
+            for &check in checks.iter() {
+                testbed.checker.log.skip(check, format!("a build lacks `{command}`"));
+            }
             return Ok(false);
         }
     }
@@ -125,7 +127,9 @@ impl PolicyWorkload {
         let views = inventory.pointer_mut("/workspaces/0/views").and_then(Value::as_array_mut);
         let views: &mut Vec<Value> =
             views.filter(|views| views.len() == 2).ok_or("two sessions lack their two views")?;
-        views.iter_mut().for_each(|view| view["data"] = json!({"title": view["key"]}));
+        for view in views.iter_mut() {
+            view["data"] = json!({"title": view["key"]});
+        }
         let file = installation.root().join("inventory.json");
         fs::write(&file, inventory.to_string()).map_err(|error| error.to_string())?;
         ask(&cli, &["workspace", "apply", &file.to_string_lossy()])?;
@@ -307,7 +311,9 @@ impl PolicyWorkload {
         testbed.checker.readers = None;
         let status = &testbed.checker.status;
         let daemons: Vec<u32> = status.control.iter().chain(&status.hosts).filter_map(|daemon| daemon.pid).collect();
-        daemons.iter().for_each(|&pid| _ = self.installation.signal(pid, libc::SIGSTOP));
+        for &pid in daemons.iter() {
+            _ = self.installation.signal(pid, libc::SIGSTOP);
+        }
         let killed: Vec<_> = daemons.iter().filter_map(|&pid| self.installation.signal(pid, libc::SIGKILL)).collect();
         let is_over = || {
             !killed.iter().any(|daemon| daemon.is_running())

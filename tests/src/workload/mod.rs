@@ -99,7 +99,9 @@ pub fn work(args: &WorkloadArgs) -> anyhow::Result<()> {
         let _ = rustix::io::write(io::stdout(), b"\x1b[m\x1b[?1049l");
     }
     // Only for a shell that may follow. In a drill, echo would put the last keys of a typist into the output.
-    if let Some(before) = before.filter(|_| args.ledgers.is_none()) {
+    if let Some(before) = before
+        && args.ledgers.is_none()
+    {
         let _ = tcsetattr(io::stdout(), OptionalActions::Now, &before);
     }
     match ending {

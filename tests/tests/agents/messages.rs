@@ -105,7 +105,9 @@ fn a_message_waits_behind_the_trust_dialog(rig: &Rig, kind: &str) {
     assert!(rig.json(&["pending", "a"])[0]["held"].is_string());
     assert!(rig.text(&["ls"]).contains("1 queued: the agent"));
     let keys: &[&str] = if kind == "claude" { &["Down", "Enter"] } else { &["Enter"] };
-    keys.iter().for_each(|key| drop(rig.text(&["keys", "a", key])));
+    for key in keys.iter() {
+        drop(rig.text(&["keys", "a", key]));
+    }
     rig.mock.wait_for("hello");
     assert_eq!(submitted(rig).len(), 1);
 }

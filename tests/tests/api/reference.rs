@@ -73,7 +73,9 @@ pub fn page(document: &Value) -> String {
         writeln!(page, "\n## {title}").unwrap();
         let mut methods: Vec<&Value> = document[list].as_array().unwrap().iter().collect();
         methods.sort_by_key(|method| method["name"].as_str());
-        methods.into_iter().for_each(|it| method(&mut page, it));
+        for it in methods {
+            method(&mut page, it);
+        }
     }
     page.push_str("\n## Errors\n");
     let errors = document["components"]["errors"].as_object().unwrap().iter();

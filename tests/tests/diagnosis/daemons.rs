@@ -34,7 +34,9 @@ pub fn a_control_that_was_stopped() {
 pub fn both_daemons_frozen() {
     let sandbox = Sandbox::with_a_session();
     let (control, host) = (sandbox.control_pid(), sandbox.host_pid());
-    [control, host].into_iter().for_each(|pid| sandbox.stop(pid));
+    for pid in [control, host] {
+        sandbox.stop(pid);
+    }
     let report = sandbox.doctor();
     assert_eq!(report.unchecked("owners"), Some("control does not answer"));
     sandbox.follow(&report.finds("host-silent", "danger", &["do not kill it"]), "kill -CONT");
@@ -252,7 +254,9 @@ fn with_control_down_the_records_tell_of_an_unseen_host_and_of_a_loss() {
     let (host, id) = (sandbox.host_pid(), dir.hosts()[0]);
     sandbox.text(&["control", "stop"]);
     sandbox.stop(host);
-    [dir.host_lock(id), dir.host_socket(id)].into_iter().for_each(|path| fs::remove_file(path).unwrap());
+    for path in [dir.host_lock(id), dir.host_socket(id)] {
+        fs::remove_file(path).unwrap();
+    }
     sandbox.doctor().finds("unprotected", "danger", &["not running"]);
     sandbox.kill(host);
     until("the program ends", || !crate::support::is_running(program));

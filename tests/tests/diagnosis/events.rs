@@ -48,7 +48,9 @@ fn a_session_is_found_by_each_of_its_names_after_its_record_has_gone() {
 #[test]
 fn a_session_has_the_crashes_and_upgrades_that_it_lived_through() {
     let sandbox = Sandbox::new();
-    ["early", "all"].into_iter().for_each(|name| drop(sandbox.script(name, "exec sleep 600")));
+    for name in ["early", "all"] {
+        drop(sandbox.script(name, "exec sleep 600"));
+    }
     sandbox.text(&["upgrade", "--host"]);
     sandbox.text(&["kill", "early"]);
     sandbox.kill(sandbox.host_pid());
@@ -64,7 +66,9 @@ fn a_session_has_the_crashes_and_upgrades_that_it_lived_through() {
 #[test]
 fn an_end_names_who_asked_for_it() {
     let sandbox = Sandbox::new();
-    ["killed", "signalled"].into_iter().for_each(|name| drop(sandbox.script(name, "exec sleep 600")));
+    for name in ["killed", "signalled"] {
+        drop(sandbox.script(name, "exec sleep 600"));
+    }
     let culprit = sandbox.script("culprit", r#""$PTYKEEP_BIN" kill killed; echo done; read end"#);
     sandbox.wait_for("culprit", "done");
     let by = json!({"pid": culprit["pid"], "program": "sh", "session": culprit["id"], "name": "culprit"});
@@ -108,7 +112,9 @@ fn every_way_to_follow_takes_the_filters() {
     sandbox.script("b \"x\"", "exec sleep 600");
     sandbox.text(&["rename", "b \"x\"", "c"]);
     sandbox.text(&["control", "restart"]);
-    ["a", "c"].into_iter().for_each(|name| drop(sandbox.text(&["label", name, "k=v"])));
+    for name in ["a", "c"] {
+        drop(sandbox.text(&["label", name, "k=v"]));
+    }
     let expected = sandbox.events().pop().unwrap();
     let line = |child: &mut std::process::Child, number: usize| {
         let line = BufReader::new(child.stdout.take().unwrap()).lines().nth(number).unwrap().unwrap();

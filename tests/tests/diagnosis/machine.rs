@@ -76,7 +76,9 @@ impl Cgroups {
     }
 
     pub fn put(&self, group: &str, pids: &[u32]) {
-        pids.iter().for_each(|pid| fs::write(self.door(group), pid.to_string()).unwrap());
+        for pid in pids.iter() {
+            fs::write(self.door(group), pid.to_string()).unwrap();
+        }
     }
 }
 

@@ -22,7 +22,9 @@ fn metrics(sandbox: &Sandbox) -> BTreeMap<String, u64> {
 #[ignore = "needs promtool"]
 fn they_count_what_is_there_and_are_all_documented() {
     let (sandbox, began) = (Sandbox::new(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() - 1);
-    ["a", "b", "closed"].into_iter().for_each(|name| drop(sandbox.script(name, "exec sleep 600")));
+    for name in ["a", "b", "closed"] {
+        drop(sandbox.script(name, "exec sleep 600"));
+    }
     sandbox.text(&["close", "closed"]);
     sandbox.script("ended", "true");
     sandbox.wait_for_exit("ended");

@@ -27,7 +27,9 @@ fn fill_daemons(sandbox: &Sandbox) -> String {
     start.arg("--nofile=60:60").arg(&sandbox.executable).args(["new", "a", "--", "sleep", "600"]);
     assert!(start.output().unwrap().status.success());
     sandbox.doctor().finds("descriptor-limit", "warning", &["control has", "60 files", "allows 3 sessions"]);
-    ["b", "c"].into_iter().for_each(|name| drop(sandbox.script(name, "exec sleep 600")));
+    for name in ["b", "c"] {
+        drop(sandbox.script(name, "exec sleep 600"));
+    }
     sandbox.fails(1, &["new", "d"]);
     sandbox.follow(&sandbox.doctor().finds("descriptor-limit", "danger", &["there are 3"]), "ptykeep control restart");
     sandbox.doctor().finds("descriptor-limit", "danger", &["the host h_", "prlimit --pid"])
@@ -43,7 +45,9 @@ fn daemons_that_are_at_their_limit_of_open_files() {
 fn the_remedy_raises_a_hosts_hard_limit() {
     let sandbox = Sandbox::new();
     let remedy = fill_daemons(&sandbox);
-    ["prlimit", "ptykeep upgrade"].into_iter().for_each(|command| sandbox.follow(&remedy, command));
+    for command in ["prlimit", "ptykeep upgrade"] {
+        sandbox.follow(&remedy, command);
+    }
     sandbox.script("d", "exec sleep 600");
     sandbox.doctor().is_clean();
 }
@@ -56,7 +60,9 @@ fn a_host_whose_limit_was_lowered_while_it_ran() {
     let open = std::fs::read_dir(format!("/proc/{host}/fd")).unwrap().count() as u64;
     prlimit(Pid::from_raw(host as i32), Resource::Nofile, Rlimit { current: Some(open + 2), ..usual }).unwrap();
     let remedy = sandbox.doctor().finds("descriptor-limit", "danger", &[&format!("has {open} of its {}", open + 2)]);
-    ["prlimit", "ptykeep upgrade"].into_iter().for_each(|command| sandbox.follow(&remedy, command));
+    for command in ["prlimit", "ptykeep upgrade"] {
+        sandbox.follow(&remedy, command);
+    }
     sandbox.doctor().is_clean();
 }
 

@@ -44,7 +44,9 @@ pub fn daemons_in_an_apps_unit() {
     mounts.doctor().finds("in-other-unit", "danger", &["ends the session a,", "new sessions"]);
     cgroups.put(OWN, &pids);
     let report = mounts.doctor();
-    ["in-other-unit", "not-lingering", "killed-at-logout"].into_iter().for_each(|id| report.lacks(id));
+    for id in ["in-other-unit", "not-lingering", "killed-at-logout"] {
+        report.lacks(id);
+    }
     assert_eq!(report.unchecked("supervision"), None);
     cgroups.put("system.slice/web.service", &pids[..1]);
     mounts.doctor().finds("in-other-unit", "warning", &["web.service ends control,", "control restart"]);
@@ -116,7 +118,9 @@ fn under_a_real_manager_the_usual_arrangements_have_no_findings() {
     let user = User::log_in();
     let is_safe = || {
         let report = user.sandbox.doctor();
-        ["in-other-unit", "not-lingering", "killed-at-logout"].into_iter().for_each(|id| report.lacks(id));
+        for id in ["in-other-unit", "not-lingering", "killed-at-logout"] {
+            report.lacks(id);
+        }
         assert_eq!((report.own_ids(), report.unchecked("supervision")), (vec![], None));
     };
     is_safe();

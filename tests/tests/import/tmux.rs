@@ -17,7 +17,9 @@ struct Tmux<'a> {
 impl Tmux<'_> {
     fn with_sessions<'a>(sandbox: &'a Sandbox, names: &[&str]) -> Tmux<'a> {
         let tmux = Tmux { sandbox, socket: sandbox.home.join("tmux's socket") };
-        names.iter().for_each(|name| drop(tmux.run(&["new-session", "-d", "-s", name])));
+        for name in names.iter() {
+            drop(tmux.run(&["new-session", "-d", "-s", name]));
+        }
         tmux
     }
 
@@ -119,7 +121,9 @@ fn a_session_that_ends_there_is_exited_and_a_restore_makes_it_native() {
 
     // A server without sessions answers too.
     tmux.run(&["set-option", "-g", "exit-empty", "off"]);
-    ["=a", "=b", "=c"].iter().for_each(|name| drop(tmux.run(&["kill-session", "-t", name])));
+    for name in ["=a", "=b", "=c"] {
+        drop(tmux.run(&["kill-session", "-t", name]));
+    }
     assert_eq!(liveness(&sandbox), ["live", "live", "exited"]);
 }
 

@@ -36,7 +36,9 @@ pub fn save(sandbox: &Sandbox) -> String {
 pub fn populate(sandbox: &Sandbox, noise: usize) {
     sandbox.json(&["new", "over", "--label", "old=1", "--", "sh", "-c", "seq 3000; exit 3"]);
     sandbox.script("noisy", &format!("head -c {noise} /dev/urandom | base64"));
-    ["over", "noisy"].iter().for_each(|name| drop(sandbox.wait_for_exit(name)));
+    for name in ["over", "noisy"] {
+        drop(sandbox.wait_for_exit(name));
+    }
 }
 
 #[track_caller]
@@ -137,7 +139,9 @@ fn a_backup_taken_under_load_restores_in_another_directory() {
 fn a_history_that_is_deleted_during_a_save_is_still_in_it() {
     let (old, new) = (Sandbox::with_config("undo_window = \"1ms\"\nreap_grace = \"1ms\""), Sandbox::new());
     let names = ["a", "b", "c"];
-    names.iter().for_each(|name| drop(old.script(name, "head -c 1000000 /dev/urandom | base64")));
+    for name in names.iter() {
+        drop(old.script(name, "head -c 1000000 /dev/urandom | base64"));
+    }
     let printed = names.map(|name| old.text(&["output", name, "--follow"]));
     let (control, path) = (old.control_pid(), old.home.join("saved"));
     old.fault("backup-begun", "hang");

@@ -11,7 +11,9 @@ fn delete(sandbox: &Sandbox, endings: &[&str]) -> Vec<String> {
     let mut names = names_in(&sandbox.dir);
     names.retain(|name| name != "start.lock" && endings.iter().any(|ending| name.ends_with(ending)));
     assert_eq!(names.len(), 2 * endings.len(), "{names:?}");
-    names.iter().for_each(|name| fs::remove_file(sandbox.dir.join(name)).unwrap());
+    for name in names.iter() {
+        fs::remove_file(sandbox.dir.join(name)).unwrap();
+    }
     names
 }
 

@@ -69,7 +69,9 @@ fn assert_prints_the_same(sandbox: &Sandbox, fixture: &Path, is_loaded: bool) {
             // An installation's first event is its own.
             (now, then) = (now[1..then.len()].into(), then[1..].into());
         } else if is_loaded && args[2] == "lost" {
-            then.iter_mut().for_each(|it| drop(it.as_object_mut().unwrap().remove("exit")));
+            for it in then.iter_mut() {
+                drop(it.as_object_mut().unwrap().remove("exit"));
+            }
         }
         let (now, then) = (json!(now), json!(then));
         assert!(says_all_of(&now, &then), "{fixture:?} {args:?}:\n{now}\nwas\n{then}");

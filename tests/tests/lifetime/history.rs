@@ -81,7 +81,9 @@ fn a_live_session_goes_on_after_its_history_is_torn() {
     let counter = Counter::start(&sandbox, "busy");
     sandbox.wait_for("busy", "1000");
     sandbox.text(&["control", "stop"]);
-    history(&sandbox, "").iter().for_each(|file| edit(file, |bytes| bytes.truncate(bytes.len() - 7)));
+    for file in history(&sandbox, "").iter() {
+        edit(file, |bytes| bytes.truncate(bytes.len() - 7));
+    }
     counter.assert_running();
     let (session, printed) = counter.end();
     let (count, status) = check_output(&sandbox, "busy", &printed);

@@ -29,7 +29,9 @@ fn ask_all(sandbox: &Sandbox, requests: impl Iterator<Item = Value>) -> Vec<Valu
 fn a_mount_that_hangs_holds_up_neither_the_others_nor_those_in_it() {
     on_a_small_disk("isolation::a_mount_that_hangs_holds_up_neither_the_others_nor_those_in_it", |sandbox, _| {
         let [source, mount, local] = ["source", "mount", "local"].map(|name| sandbox.home.join(name));
-        [source.join("sub"), mount.clone(), local.clone()].iter().for_each(|it| fs::create_dir_all(it).unwrap());
+        for it in &[source.join("sub"), mount.clone(), local.clone()] {
+            fs::create_dir_all(it).unwrap();
+        }
         std::os::unix::fs::symlink("local", sandbox.home.join("link")).unwrap();
         let mut server = sandbox.program("bindfs");
         let mut server =

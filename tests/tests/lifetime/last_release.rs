@@ -41,7 +41,9 @@ fn work_in(sandbox: &Sandbox) {
     sandbox.text(&["send", "waiting", "later", "--when-idle", "1h", "--id", "k"]);
     sandbox.wait_for("painted", "top");
     sandbox.wait_for("waiting", "up");
-    ["failed", "closed"].iter().for_each(|name| drop(sandbox.wait_for_exit(name)));
+    for name in ["failed", "closed"] {
+        drop(sandbox.wait_for_exit(name));
+    }
     sandbox.text(&["close", "closed"]);
 }
 

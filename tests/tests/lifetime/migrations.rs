@@ -136,7 +136,9 @@ fn what_stands_in_for_a_damaged_store_is_migrated_too() {
         sandbox.text(&["control", "stop"]);
         let mut damaged = files_under(&sandbox.store().join("db"));
         damaged.extend((!has_backup).then(|| sandbox.dir.join("store.backup")));
-        damaged.iter().for_each(|file| fs::write(file, "").unwrap());
+        for file in damaged.iter() {
+            fs::write(file, "").unwrap();
+        }
         newer.json(&["upgrade"]);
         let labels: Vec<Value> = sandbox.sessions().iter().map(|session| session["labels"].clone()).collect();
         assert_eq!(labels, vec![json!({"new": "1"}); 1 + usize::from(has_backup)]);

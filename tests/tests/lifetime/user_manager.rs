@@ -33,7 +33,9 @@ impl Cgroup {
             mount.zip(own.lines().find_map(|line| line.strip_prefix("0::"))).expect("there is no cgroup2");
         let path = PathBuf::from(format!("{}{own}/ptykeep-test{name}", mount[1]));
         fs::create_dir(&path).expect("no cgroup can be made");
-        ["user@0.service", "session-1.scope"].iter().for_each(|name| fs::create_dir(path.join(name)).unwrap());
+        for name in ["user@0.service", "session-1.scope"] {
+            fs::create_dir(path.join(name)).unwrap();
+        }
         Cgroup(path)
     }
 

@@ -65,7 +65,7 @@ impl<'a> Counter<'a> {
         (session, numbered_lines(printed.trim().parse().unwrap()))
     }
 
-    /// Likewise, and it must still have been running, and each byte of its output must be there once.
+    /// Ends it. It must still have been running, and each byte of its output must be there once.
     #[track_caller]
     pub fn finish(self) -> Value {
         self.assert_running();

@@ -65,7 +65,9 @@ fn scrollback_goes_after_the_journal_and_the_screen_stays() {
     capped(SMALL, |rig| {
         let script = r"printf '\033]2;its title\a'; seq -f '%075g' 10000";
         let names: Vec<String> = (0..16).map(|number| number.to_string()).collect();
-        names.iter().for_each(|name| drop(rig.finished(name, script)));
+        for name in names.iter() {
+            drop(rig.finished(name, script));
+        }
         // Half of the 24 MiB of history are journals, and over three quarters have to go.
         fill_to(rig, 253 * MIB);
         until("room is made", || used(rig) <= 235 * MIB);
@@ -156,7 +158,9 @@ fn a_busy_screen_sees_its_output_before_that_goes() {
         let script = r#"perl -e '$| = 1; print "header\n"; print "\e[5;1H\e[1mstep $_\e[m\e[K" for 1..70000;
             print "\e[6;1Hdone"; while (1) { print "\e[7;1H."; select undef, undef, undef, 0.05 }'"#;
         let names = ["a", "b", "c", "d", "e", "f"];
-        names.iter().for_each(|name| drop(rig.sandbox.script(name, script)));
+        for name in names.iter() {
+            drop(rig.sandbox.script(name, script));
+        }
         until("room is made", || !gaps(rig).is_empty());
         for name in names {
             until("it is drawn", || rig.sandbox.text(&["read", name]).contains("done"));

@@ -14,7 +14,9 @@ fn queued(session: &str, length: usize) -> Value {
 #[test]
 pub fn the_count_of_a_queue() {
     capped(USUAL, |rig| {
-        ["full", "other"].iter().for_each(|name| drop(rig.sleeper(name).unwrap()));
+        for name in ["full", "other"] {
+            drop(rig.sleeper(name).unwrap());
+        }
         rig.control.all("session.queue", (0..limits::QUEUED_INPUTS.most).map(|_| queued("full", 1)));
         assert_refused(limits::QUEUED_INPUTS, "conflict", rig.control.call("session.queue", queued("full", 1)));
         assert_eq!(rig.sandbox.json(&["pending", "full"]).as_array().unwrap().len(), limits::QUEUED_INPUTS.most);

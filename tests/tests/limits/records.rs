@@ -42,7 +42,9 @@ pub fn a_conversations_id() {
 #[test]
 pub fn labels() {
     capped(USUAL, |rig| {
-        ["few", "many"].iter().for_each(|name| drop(rig.sleeper(name).unwrap()));
+        for name in ["few", "many"] {
+            drop(rig.sleeper(name).unwrap());
+        }
         let mut label =
             |name, labels: Value| rig.control.call("session.label", json!({"session": name, "labels": labels}));
         assert_edge(limits::LABEL_KEY, |length| label("few", json!({text(length): "v"})));

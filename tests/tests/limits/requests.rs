@@ -81,7 +81,9 @@ pub fn a_line_and_a_batch() {
 /// One more than the limit is not refused, but waits its turn.
 fn assert_under_way_end_at(limit: Limit, rig: &mut Rig<'_>, caller: &mut Caller) {
     let wait = |id, name: &str| request(id, "session.wait", json!({"session": name, "until": "exit"}));
-    ["many", "last"].iter().for_each(|name| drop(rig.sleeper(name).unwrap()));
+    for name in ["many", "last"] {
+        drop(rig.sleeper(name).unwrap());
+    }
     (1..limit.most).for_each(|_| caller.say(wait(2, "many")));
     caller.ok("workspace.list", json!({}));
     caller.say(wait(3, "last"));

@@ -244,7 +244,9 @@ pub fn capped(setup: Setup, test: impl FnOnce(&mut Rig<'_>)) {
                 until("all is ended", || {
                     let processes = sandbox.processes();
                     for signal in [libc::SIGSTOP, libc::SIGKILL] {
-                        processes.iter().for_each(|&pid| _ = sandbox.signal(pid, signal));
+                        for &pid in processes.iter() {
+                            _ = sandbox.signal(pid, signal);
+                        }
                     }
                     processes.is_empty()
                 });

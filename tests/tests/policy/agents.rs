@@ -11,7 +11,9 @@ fn twenty_two_resumes_launch_one_process_wherever_control_is_killed() {
     for step in [None, Some("spawn-recorded"), Some("spawn-asked"), Some("spawn-held"), Some("spawn-launched")] {
         let sandbox = sandbox("");
         let (id, names) = (conversation(&sandbox, "c"), (0..22).map(|number| format!("n{number}")).collect::<Vec<_>>());
-        step.into_iter().for_each(|step| sandbox.fault(step, "crash"));
+        if let Some(step) = step {
+            sandbox.fault(step, "crash");
+        }
         let opens: Vec<Vec<&str>> =
             names.iter().map(|name| vec!["open", name, "--agent", "mine", "--conversation", &id]).collect();
         let opened = race(&sandbox, &opens, || {});
@@ -167,7 +169,9 @@ fn a_restore_neither_forgets_a_typed_agent_that_is_held_elsewhere_nor_drops_flag
     sandbox.text(&["new", "a"]);
     sandbox.text(&["send", "a", &format!("./mine --resume {typed}"), "--enter"]);
     sandbox.text(&["new", "b", "--", "./mine", "--resume", &flagged, "--safe-mode"]);
-    ["a", "b"].iter().for_each(|name| _ = sandbox.wait_for(name, "ready "));
+    for name in ["a", "b"] {
+        _ = sandbox.wait_for(name, "ready ");
+    }
     sandbox.kill_both_daemons();
     let mut holder = sandbox.program(sandbox.home.join("mine"));
     let mut holder = holder

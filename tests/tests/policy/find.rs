@@ -113,7 +113,9 @@ fn a_deleted_parent_and_child_come_back_with_their_conversations_and_no_new_prom
     let [lead, child] = [lead, child].map(|session| session["agent"]["conversation"].as_str().unwrap().to_owned());
     claude(&sandbox, &lead, "lead the work");
     claude(&sandbox, &child, "do the work");
-    ["lead", "child"].iter().for_each(|name| _ = sandbox.text(&["close", name]));
+    for name in ["lead", "child"] {
+        _ = sandbox.text(&["close", name]);
+    }
     until("both are deleted", || sandbox.json(&["ls", "--all"]) == json!([]));
     let recover = |text: &str, more: &[&str]| {
         let command: Vec<String> =

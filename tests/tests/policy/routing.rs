@@ -55,7 +55,9 @@ fn focus_swaps_with_the_view_that_was_focused_longest_ago() {
 #[test]
 fn resync_fills_holes_and_merges_stashes_once() {
     let sandbox = filled("a b c d e f");
-    ["b", "c", "e"].iter().for_each(|name| _ = sandbox.text(&["kill", name]));
+    for name in ["b", "c", "e"] {
+        _ = sandbox.text(&["kill", name]);
+    }
     assert_eq!(words(&sandbox), "main:a stash:d stash-2:f");
     assert_eq!(column(&sandbox.json(&["workspace", "resync", "w"])["moved"], "key"), ["d", "f"]);
     assert_eq!(words(&sandbox), "main:ad stash:f");
@@ -76,7 +78,9 @@ fn undo_puts_a_view_back_in_its_place() {
 fn the_minimum_pane_can_be_configured() {
     let sandbox = Sandbox::with_config("min_pane = \"20x5\"");
     sandbox.text(&["workspace", "resize", "w", "60x5"]);
-    ["a", "b", "c", "d"].iter().for_each(|name| _ = sandbox.text(&["open", name, "--workspace", "w", "--", "cat"]));
+    for name in ["a", "b", "c", "d"] {
+        _ = sandbox.text(&["open", name, "--workspace", "w", "--", "cat"]);
+    }
     assert_eq!(words(&sandbox), "main:abc stash:d");
 }
 

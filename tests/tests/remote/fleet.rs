@@ -45,7 +45,9 @@ fn three_machines_under_load_are_upgraded_in_turn_and_a_bad_build_stops_the_roll
         let file = std::fs::File::create(desk.home.join(name)).unwrap();
         desk.command(&["--ssh", name, "attach", "one", "--read-only"]).stdout(file).spawn().unwrap()
     });
-    machines.iter().for_each(|machine| machine.await_clients("one", 1));
+    for machine in machines.iter() {
+        machine.await_clients("one", 1);
+    }
     let (status, lines) = on_all(&desk, &["ls"]);
     assert_eq!(
         (status, column(&lines, "/result/2/id")),
@@ -54,7 +56,9 @@ fn three_machines_under_load_are_upgraded_in_turn_and_a_bad_build_stops_the_roll
     roll_out(&desk, &[], 0, ["skipped"; 3]);
 
     let (newer, bad) = (Build::newer(&desk), Build::with_major(&desk, 6));
-    machines.iter().for_each(|machine| machine.install(&newer.folder));
+    for machine in machines.iter() {
+        machine.install(&newer.folder);
+    }
     roll_out(&desk, &["--dry-run"], 0, ["pending"; 3]);
     // A host that cannot even give its version is found before anything changes.
     machines[2].install(&bad.folder);

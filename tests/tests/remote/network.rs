@@ -155,7 +155,7 @@ impl Machine {
         self.wire.connections.lock().unwrap().drain(..).for_each(|connection| connection.cut());
     }
 
-    /// Likewise, and takes no others until [`Machine::plug_in`].
+    /// Ends its connections, and takes no others until [`Machine::plug_in`].
     pub fn unplug(&self) {
         self.wire.is_down.store(true, SeqCst);
         self.cut();
@@ -170,7 +170,7 @@ impl Machine {
         self.wire.connections.lock().unwrap().iter().for_each(|connection| connection.is_mute.store(true, SeqCst));
     }
 
-    /// Likewise for what is said to it.
+    /// Its connections stay open, and drop what is said to it.
     pub fn deafen(&self) {
         self.wire.connections.lock().unwrap().iter().for_each(|connection| connection.is_deaf.store(true, SeqCst));
     }

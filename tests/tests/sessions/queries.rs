@@ -25,7 +25,9 @@ fn queries_get_one_reply_with_any_number_of_clients() {
             assert_eq!(puppet.input_until("R"), replies);
         }
         puppet.print("done");
-        windows.iter().for_each(|window| window.expect("done"));
+        for window in windows.iter() {
+            window.expect("done");
+        }
         // The last to attach drives, and only its terminal is asked.
         let asked: Vec<usize> = windows.iter().map(|window| count(&window.shown(), "\x1b[6n")).collect();
         assert_eq!(asked, [0, 0, 10][3 - windows.len()..]);

@@ -19,7 +19,9 @@ fn joined(pane: &Pane<'_>) -> String {
 /// Types in both panes, and waits until both show `echo`.
 #[track_caller]
 fn type_in(panes: [&Pane<'_>; 2], keys: &str, echo: &str) {
-    panes.iter().for_each(|pane| pane.press(keys));
+    for pane in panes.iter() {
+        pane.press(keys);
+    }
     until(&format!("{echo:?} is shown"), || panes.iter().all(|pane| joined(pane).contains(echo)));
 }
 
@@ -36,7 +38,9 @@ fn compare(shell: &str, config: fn(&str) -> String) {
         let tmux = Tmux::new(&sandbox);
         let direct = tmux.pane("direct", shell);
         let mut attached = tmux.pane("attached", &format!("$P new a -- {shell}; $P attach a"));
-        [&direct, &attached].iter().for_each(|pane| pane.expect(">"));
+        for pane in &[&direct, &attached] {
+            pane.expect(">");
+        }
 
         let mut lines: Vec<String> = Vec::new();
         for round in 0..ROUNDS {

@@ -54,7 +54,9 @@ fn several_sessions_and_children_are_waited_for_through_a_restart() {
     for name in ["a", "b"] {
         sandbox.text(&["reparent", name, "--parent", "lead"]);
     }
-    puppets.iter().for_each(|puppet| puppet.report("working"));
+    for puppet in puppets.iter() {
+        puppet.report("working");
+    }
     let all = sandbox.spawn(&["--json", "wait", "--children", "lead"]);
     let any = sandbox.spawn(&["--json", "wait", "a", "b", "--any", "--state", "blocked"]);
     sandbox.kill(sandbox.control_pid());

@@ -116,7 +116,9 @@ impl Bridge {
         next.folder = started.folder.ok_or_else(|| started.error.unwrap_or_else(|| failed(&"it gave no folder")))?;
         // One that was killed has left its files.
         if let Some(last) = running.replace(next) {
-            ["socket", "outage"].into_iter().for_each(|name| drop(std::fs::remove_file(last.folder.join(name))));
+            for name in ["socket", "outage"] {
+                drop(std::fs::remove_file(last.folder.join(name)));
+            }
             let _ = std::fs::remove_dir(&last.folder);
         }
         Ok(())

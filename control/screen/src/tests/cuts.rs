@@ -68,7 +68,9 @@ proptest! {
     #[test]
     fn a_snapshot_without_scrollback_has_all_else(size in sizes(), steps in steps(80)) {
         let mut screen = Screen::new(size, SCROLLBACK);
-        steps.iter().for_each(|step| step.apply(&mut screen));
+        for step in steps.iter() {
+step.apply(&mut screen);
+}
         let copy = replay(&screen, false);
         drop(screen.terminal.scrollback.take());
         assert_same(&screen, &copy);
@@ -103,7 +105,9 @@ fn a_snapshot_inside_an_overlong_sequence_keeps_the_state_of_the_parser() {
             let mut screen = screen_after(10, 2, &format!("a{start}{}", "\x7f".repeat(9_000)));
             let mut copy = Screen::new(screen.size(), 100);
             feed(&mut copy, &screen.snapshot(true));
-            [&mut screen, &mut copy].into_iter().for_each(|screen| feed(screen, rest));
+            for screen in [&mut screen, &mut copy] {
+                feed(screen, rest);
+            }
             assert_same(&screen, &copy);
         }
     }

@@ -6,6 +6,9 @@ mod transcripts;
 use std::path::Path;
 
 use ptykeep_api::{Conversation, Conversations};
+pub use ptykeep_engine::effect::Presence;
+use ptykeep_engine::effect::StoreQuery;
+use ptykeep_engine::time::rfc3339_seconds;
 use serde::Deserialize;
 
 use super::location::{Environment, Location};
@@ -28,29 +31,14 @@ pub struct Store {
     path: Location,
 }
 
-/// What a store says about a conversation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
-    Present,
-    /// Its id is taken, but it has no message, and so cannot be resumed.
-    Empty,
-    Absent,
-    /// The store itself is not there: the agent has saved nothing yet, or keeps it elsewhere.
-    NoStore,
-    /// The store cannot be read.
-    Unknown,
-}
-
 impl Store {
     /// All conversations that can be read, without their kind, and a warning for what cannot.
-    pub fn read(&self, env: &Environment) -> Conversations {
-        let mut found = Conversations::default();
+    pub fn read(&self, env: &Environment) -> Reading {
         match self.path.resolve(env).filter(|root| root.try_exists().unwrap_or(true)) {
-            Some(root) if self.format == Format::Opencode => opencode::read(&root, &mut found),
-            Some(root) => transcripts::read(self.format, &root, &mut found),
-            None => {}
+            Some(root) if self.format == Format::Opencode => opencode::read(&root),
+            Some(root) => transcripts::read(self.format, &root),
+            None => Reading::default(),
         }
-        found
     }
 
     /// Looks for a conversation where its id says that it is, which is quick.
@@ -73,12 +61,29 @@ impl Store {
         self.presence_of(env, |it| it.conversation == id || it.title.as_deref() == Some(id))
     }
 
+    pub fn answer(&self, env: &Environment, query: StoreQuery) -> Presence {
+        match query {
+            StoreQuery::Glance(id) => self.glance(env, &id),
+            StoreQuery::Search(id) => self.search(env, &id),
+            StoreQuery::Unclaimed { since, cwd, taken } => {
+                let (since, cwd): (String, &Path) = (rfc3339_seconds(since), cwd.as_os_str().as_ref());
+                let real = cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned());
+                self.presence_of(env, |it: &Conversation| {
+                    let is_here: bool =
+                        it.cwd.as_ref().is_none_or(|own| Path::new(own) == real || Path::new(own) == cwd);
+                    let is_recent: bool = it.time.as_ref().is_none_or(|time| *time >= since);
+                    is_here && is_recent && it.parent.is_none() && !taken.contains(&it.conversation)
+                })
+            }
+        }
+    }
+
     /// Whether any conversation matches.
-    pub fn presence_of(&self, env: &Environment, matches: impl Fn(&Conversation) -> bool) -> Presence {
-        let found = self.read(env);
+    fn presence_of(&self, env: &Environment, matches: impl Fn(&Conversation) -> bool) -> Presence {
+        let Reading { found, is_partial } = self.read(env);
         if found.conversations.iter().any(matches) {
             Presence::Present
-        } else if self.path.resolve(env).is_none() || found.warnings.iter().any(|it| it.starts_with(UNREADABLE)) {
+        } else if self.path.resolve(env).is_none() || is_partial {
             Presence::Unknown
         } else {
             Presence::Absent
@@ -98,8 +103,13 @@ impl Store {
     }
 }
 
-/// Begins a warning after which conversations may be missing.
-const UNREADABLE: &str = "cannot read";
+/// What has been read from a store.
+#[derive(Default)]
+pub struct Reading {
+    pub found: Conversations,
+    /// Conversations may be missing. A warning says why.
+    is_partial: bool,
+}
 
 /// A prompt's start, as a title on one line.
 fn title_of(text: &str) -> Option<String> {

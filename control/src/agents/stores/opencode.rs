@@ -6,7 +6,7 @@ use std::time::Duration;
 use ptykeep_api::{Conversation, Conversations};
 use rusqlite::{Connection, OpenFlags, Row};
 
-use super::{Presence, UNREADABLE, title_of};
+use super::{Presence, Reading, title_of};
 use crate::time::rfc3339_seconds;
 
 const MOST: usize = 100_000;
@@ -60,16 +60,17 @@ pub fn presence(path: &Path, id: &str) -> Presence {
     }
 }
 
-pub fn read(path: &Path, found: &mut Conversations) {
+pub fn read(path: &Path) -> Reading {
+    let mut warnings: Vec<String> = Vec::new();
     let has_log = has_log(path);
     let mut rows: Vec<Conversation> = Vec::new();
     if let Err(error) = query(path, !has_log, None, &mut rows) {
-        found.warnings.push(format!("{UNREADABLE} all of {}: {error}", path.display()));
+        warnings.push(format!("cannot read all of {}: {error}", path.display()));
         if has_log && rows.is_empty() {
             let _ = query(path, true, None, &mut rows);
         }
     } else if rows.len() == MOST {
-        found.warnings.push(format!("{UNREADABLE} more than the newest {MOST} conversations of {}", path.display()));
+        warnings.push(format!("cannot read more than the newest {MOST} conversations of {}", path.display()));
     }
-    found.conversations.extend(rows);
+    Reading { is_partial: !warnings.is_empty(), found: Conversations { conversations: rows, warnings } }
 }

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use ptykeep_api::{Conversation, Conversations};
 use serde_json::Value;
 
-use super::{Format, Presence, UNREADABLE, title_of};
+use super::{Format, Presence, Reading, title_of};
 use crate::time::rfc3339_seconds;
 
 /// Of a longer file, only so much of each end is read.
@@ -33,7 +33,7 @@ fn is_transcript(name: &str) -> bool {
 
 fn walk(folder: &Path, (depth, prefix): (usize, &str), files: &mut Vec<PathBuf>, warnings: &mut Vec<String>) {
     let entries =
-        fs::read_dir(folder).inspect_err(|error| warnings.push(format!("{UNREADABLE} {}: {error}", folder.display())));
+        fs::read_dir(folder).inspect_err(|error| warnings.push(format!("cannot read {}: {error}", folder.display())));
     for entry in entries.into_iter().flatten().flatten() {
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
         if depth > 0 && path.is_dir() {
@@ -177,12 +177,13 @@ fn conversation(format: Format, path: &Path, lines: &[Value]) -> Option<Conversa
     })
 }
 
-pub fn read(format: Format, root: &Path, found: &mut Conversations) {
+pub fn read(format: Format, root: &Path) -> Reading {
     let (mut files, mut warnings) = (Vec::new(), Vec::new());
     walk(root, layout(format), &mut files, &mut warnings);
     // Of two files for one conversation, the newer tells what it is now.
     files.sort_by_cached_key(|path| Reverse(path.metadata().and_then(|found| found.modified()).ok()));
-    let mut seen: HashSet<String> = HashSet::new();
+    let (mut seen, mut remarks): (HashSet<String>, Vec<String>) = Default::default();
+    let mut conversations: Vec<Conversation> = Vec::new();
     for path in files {
         let read = lines(&path);
         if matches!(&read, Ok((lines, None)) if !has_messages(format, lines)) {
@@ -191,18 +192,19 @@ pub fn read(format: Format, root: &Path, found: &mut Conversations) {
         match read.map(|(lines, amiss)| (conversation(format, &path, &lines), amiss)) {
             Ok((Some(conversation), amiss)) => {
                 if seen.insert(conversation.conversation.clone()) {
-                    found.conversations.push(conversation);
+                    conversations.push(conversation);
                 }
-                warnings.extend(amiss.map(|amiss| format!("{} {amiss}", path.display())));
+                remarks.extend(amiss.map(|amiss| format!("{} {amiss}", path.display())));
             }
-            Ok((None, _)) => warnings.push(format!("{UNREADABLE} a conversation's id from {}", path.display())),
-            Err(error) => warnings.push(format!("{UNREADABLE} {}: {error}", path.display())),
+            Ok((None, _)) => warnings.push(format!("cannot read a conversation's id from {}", path.display())),
+            Err(error) => warnings.push(format!("cannot read {}: {error}", path.display())),
         }
     }
-    warnings.sort_by_key(|warning| !warning.starts_with(UNREADABLE));
+    let is_partial: bool = !warnings.is_empty();
+    warnings.append(&mut remarks);
     if warnings.len() > MOST_WARNINGS {
         let more = warnings.split_off(MOST_WARNINGS).len();
         warnings.push(format!("there are {more} more warnings about {}", root.display()));
     }
-    found.warnings.extend(warnings);
+    Reading { found: Conversations { conversations, warnings }, is_partial }
 }

@@ -107,7 +107,9 @@ pub fn offer(dir: &Dir, before: &[String], current: &str) -> Offer {
     let mut root: Command = Cli::command();
     root.build();
     let mut place = Place { command: &root, option: None, positionals: 0, is_past_dashes: false, is_remote: false };
-    before.iter().for_each(|word| place.pass(word));
+    for word in before.iter() {
+        place.pass(word);
+    }
     let may_be_option = !place.is_past_dashes;
     if let Some(option) = place.option {
         return place.values(dir, option);

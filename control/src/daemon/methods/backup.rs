@@ -6,23 +6,31 @@ use std::rc::Rc;
 use std::{fs, io};
 
 use ptykeep_api::{Backup, Code, Error, LoadBackup, SaveBackup};
+use ptykeep_engine::engine::Input;
+use ptykeep_engine::hosts::rings::RingNews;
+use ptykeep_engine::requests::commands::{KeepReply, RunCommand};
+use ptykeep_engine::requests::transfer;
+use ptykeep_engine::requests::transfer::{Admit, Transfer};
+use ptykeep_engine::time::rfc3339_seconds;
 use ptykeep_migration::backup::{self as format, Header, Member};
-use ptykeep_migration::migrations::Format;
 use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::size::Size;
 use ptykeep_shared::step;
 
-use super::Key;
 use crate::backup::{self, Piece, Unpacked, Writer};
-use crate::core::Transfer;
-use crate::daemon::timers::Timer;
-use crate::daemon::{Daemon, Handle};
-use crate::time::{Now, rfc3339_seconds};
-use crate::{file, history};
+use crate::daemon::call::Call;
+use crate::daemon::parts::Daemon;
+use crate::daemon::rings::{cwd, disk, pump};
+use crate::history::Archive;
+use crate::terminals::terminal::Terminal;
+use crate::{file, time};
 
 /// A screen gets this many turns to catch up. What it then lacks is in the journal.
 const TURNS: usize = 5;
+/// By then the answer has gone out, and its memory is free too.
+const RELEASE_AFTER_MS: u64 = 500;
 
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Code::Failed.error("see `ptykeep logs`")))
@@ -59,158 +67,161 @@ fn destination(path: &Path, force: bool) -> Result<PathBuf, Error> {
     }
 }
 
-impl Daemon {
-    /// The header and the records as of this moment, and the histories that they name.
-    fn records_to_save(&mut self, key: Key<'_>) -> (Header, Vec<u8>, Vec<Incarnation>) {
-        // A session's size and directory are otherwise recorded only once it is quiet.
-        let sizes = self.terminals.iter().filter_map(|(&it, terminal)| Some((it, terminal.ring()?.state().size)));
-        for (incarnation, size) in sizes.collect::<Vec<_>>() {
-            let cwd = self.directory(incarnation).or_else(|| self.real_directory(incarnation));
-            self.core.handle_seen(incarnation, size, cwd);
-        }
-        self.commit_quietly();
-        let contents = self.store.contents();
-        let is_new = |record: &&SessionRecord| record.starting.as_ref().is_some_and(|it| it.before.is_none());
-        let sessions = || self.core.sessions().filter(|record| !is_new(record));
-        let header = Header {
-            backup: format::VERSION,
-            format: contents.manifest.format,
-            release: crate::version().to_owned(),
-            created_at: rfc3339_seconds(Now::read().wall),
-            directory: self.dir.path().to_string_lossy().into_owned(),
-            sessions: sessions().count(),
-            seq: contents.manifest.seq,
-            request: key.cloned(),
-        };
-        (header, format::encode_records(contents), sessions().flat_map(SessionRecord::incarnations).collect())
-    }
-
-    /// Stores the records in one commit.
-    fn admit(&mut self, transfer: Transfer, format: Format, (key, reply): (Key<'_>, &Backup)) -> Result<(), Error> {
-        self.commit()?;
-        let changes = self.core.admit(transfer, (key, reply), Now::read())?;
-        self.store.require(format);
-        self.changed.notify_waiters();
-        self.measure_disk_soon();
-        self.store_changes(changes)
+/// A session's size and directory are otherwise recorded only once it is quiet.
+fn record_sizes(daemon: &mut Daemon) {
+    let sizes = daemon.terminals.iter().filter_map(|(it, terminal)| Some((it, terminal.ring()?.state().size)));
+    for (incarnation, size) in sizes.collect::<Vec<(Incarnation, Size)>>() {
+        let cwd: Option<Bytes> =
+            cwd::directory(daemon, incarnation).or_else(|| cwd::real_directory(daemon, incarnation));
+        daemon.tell(Input::Ring(incarnation, RingNews::Seen { size, cwd }));
     }
 }
 
-impl Handle {
-    /// A history's files, once they have what its ring has. A ring's marks go nowhere but into the checkpoint.
-    async fn pieces_of(&self, incarnation: Incarnation, warnings: &mut Vec<String>) -> Result<Vec<Piece>, Error> {
-        if self.get().terminals.get(&incarnation).is_some_and(|terminal| terminal.held.is_some()) {
-            self.get().catch_up(incarnation);
-            self.get().commit_quietly();
-        }
-        for _ in 0..TURNS {
-            let settle = |(history, ring): (&mut history::History, _)| history.settle(ring);
-            if self.get().terminals.get_mut(&incarnation).is_none_or(|it| it.held.is_none() || settle(it.parts())) {
-                break;
-            }
-            tokio::task::yield_now().await;
-        }
-        let daemon = self.get();
-        daemon.archive.refusal(incarnation).map_or(Ok(()), |why| Err(Code::Unsupported.error(why)))?;
-        if let Some(why) = daemon.terminals.get(&incarnation).and_then(|terminal| terminal.history.failure.as_ref())
-            && let Some(record) = daemon.core.session_of(incarnation)
-        {
-            warnings.push(format!("the latest output of {} is left out: {why}", record.name));
-        }
-        backup::pieces_in(&daemon.archive.folder(incarnation), incarnation).map_err(failed)
-    }
+/// The header and the records as of the last commit, and the histories that they name.
+fn records_to_save(daemon: &Daemon, request: Option<String>) -> (Header, Vec<u8>, Vec<Incarnation>) {
+    let contents = daemon.store.contents();
+    let is_new = |record: &&SessionRecord| record.starting.as_ref().is_some_and(|it| it.before.is_none());
+    let sessions = || daemon.state().sessions.all().filter(|record| !is_new(record));
+    let header = Header {
+        backup: format::VERSION,
+        format: contents.manifest.format,
+        release: crate::version().to_owned(),
+        created_at: rfc3339_seconds(time::now().wall),
+        directory: daemon.dir.path().to_string_lossy().into_owned(),
+        sessions: sessions().count(),
+        seq: contents.manifest.seq,
+        request,
+    };
+    (header, format::encode_records(contents), sessions().flat_map(SessionRecord::incarnations).collect())
+}
 
-    async fn save(&self, params: &SaveBackup, key: Key<'_>) -> Result<Backup, Error> {
-        let (path, force, archive) = (absolute(&params.path)?, params.force, Rc::clone(&self.get().archive));
-        let _turn = archive.backup.lock().await;
-        let (earlier, request) = (path.clone(), key.cloned());
-        // A control before this one may have written it, for this same request.
-        let done = off_thread(move || {
-            let header = request.and_then(|key| backup::header_of(&earlier).filter(|it| it.request == Some(key)));
-            header.map(|header| describe(earlier, header, Vec::new())).transpose()
-        });
-        if let Some(done) = done.await? {
-            return Ok(done);
+/// A history's files, once they have what its ring has, and a warning if they cannot. A ring's marks go nowhere but into the checkpoint.
+async fn pieces_of(call: &Call, incarnation: Incarnation) -> Result<(Vec<Piece>, Option<String>), Error> {
+    call.with(move |daemon| pump::catch_up(daemon, incarnation)).await;
+    let settle = move |daemon: &mut Daemon| match daemon.terminals.get_mut(incarnation).map(Terminal::parts) {
+        Some((history, ring @ Some(_))) => history.settle(ring),
+        _ => true,
+    };
+    for _ in 0..TURNS {
+        if call.with(settle).await {
+            break;
         }
-        let _sparing = archive.spare();
-        let (header, lines, incarnations) = self.get().records_to_save(key);
-        let (json, to, root) = (format!("{:#}\n", serde_json::json!(header)), path.clone(), archive.root.clone());
-        let begun = off_thread(move || {
-            let mut writer = Writer::begin(destination(&to, force)?, &root, Now::read().wall / 1000).map_err(failed)?;
-            writer.add(Member::Header, json.len() as u64, json.as_bytes()).map_err(failed)?;
-            writer.add(Member::Records, lines.len() as u64, &lines[..]).map(|()| writer).map_err(failed)
-        });
-        let (mut writer, mut warnings): (Writer, Vec<String>) = (begun.await?, Vec::new());
-        step!("backup-begun");
-        for incarnation in incarnations {
-            let pieces = self.pieces_of(incarnation, &mut warnings).await?;
-            writer = off_thread(move || writer.add_pieces(pieces).map(|()| writer).map_err(failed)).await?;
-        }
-        off_thread(move || writer.finish(force).map_err(failed).and_then(|()| describe(path, header, warnings))).await
     }
+    let open = move |daemon: &mut Daemon| {
+        let archive: &Archive = &daemon.terminals.archive;
+        archive.refusal(incarnation).map_or(Ok(()), |why| Err(Code::Unsupported.error(why)))?;
+        let failure: Option<&String> =
+            daemon.terminals.get(incarnation).and_then(|terminal| terminal.history.failure.as_ref());
+        let record: Option<&SessionRecord> = daemon.state().sessions.of_incarnation(incarnation);
+        let warning: Option<String> =
+            failure.zip(record).map(|(why, record)| format!("the latest output of {} is left out: {why}", record.name));
+        Ok((backup::pieces_in(&archive.folder(incarnation), incarnation).map_err(failed)?, warning))
+    };
+    call.with(open).await
+}
 
-    /// Until the commit, no record names what this has written, so after a crash the next control removes it.
-    async fn load(&self, path: PathBuf, scratch: PathBuf, key: Key<'_>) -> Result<Backup, Error> {
-        let archive = Rc::clone(&self.get().archive);
-        let _turn = archive.backup.lock().await;
-        let earlier = self.get().core.reply(key);
-        if let Some(reply) = earlier {
-            return self.get().commit().map(|()| reply);
+async fn archive_of(call: &Call) -> Rc<Archive> {
+    call.with(|daemon| Rc::clone(&daemon.terminals.archive)).await
+}
+
+async fn write(call: &Call, params: &SaveBackup) -> Result<Backup, Error> {
+    let (path, force, archive) = (absolute(&params.path)?, params.force, archive_of(call).await);
+    let _turn = archive.backup.lock().await;
+    let (earlier, request) = (path.clone(), call.key.clone());
+    // A control before this one may have written it, for this same request.
+    let done = off_thread(move || {
+        let header = request.and_then(|key| backup::header_of(&earlier).filter(|it| it.request == Some(key)));
+        header.map(|header| describe(earlier, header, Vec::new())).transpose()
+    });
+    if let Some(done) = done.await? {
+        return Ok(done);
+    }
+    let _sparing = archive.spare();
+    call.with(record_sizes).await;
+    let request: Option<String> = call.key.clone();
+    let (header, lines, incarnations) = call.with(|daemon| records_to_save(daemon, request)).await;
+    let (json, to, root) = (format!("{:#}\n", serde_json::json!(header)), path.clone(), archive.root.clone());
+    let begun = off_thread(move || {
+        let mut writer = Writer::begin(destination(&to, force)?, &root, time::now().wall / 1000).map_err(failed)?;
+        writer.add(Member::Header, json.len() as u64, json.as_bytes()).map_err(failed)?;
+        writer.add(Member::Records, lines.len() as u64, &lines[..]).map(|()| writer).map_err(failed)
+    });
+    let (mut writer, mut warnings): (Writer, Vec<String>) = (begun.await?, Vec::new());
+    step!("backup-begun");
+    for incarnation in incarnations {
+        let (pieces, warning) = pieces_of(call, incarnation).await?;
+        warnings.extend(warning);
+        writer = off_thread(move || writer.add_pieces(pieces).map(|()| writer).map_err(failed)).await?;
+    }
+    off_thread(move || writer.finish(force).map_err(failed).and_then(|()| describe(path, header, warnings))).await
+}
+
+/// Until the commit, no record names what this has written, so after a crash the next control removes it.
+async fn take_in(call: &Call, path: PathBuf, scratch: PathBuf) -> Result<Backup, Error> {
+    let archive = archive_of(call).await;
+    let _turn = archive.backup.lock().await;
+    let key: Option<String> = call.key.clone();
+    let earlier: Option<Backup> = call.with(move |daemon| daemon.state().receipts.reply(key.as_ref())).await;
+    if let Some(reply) = earlier {
+        return call.run(RunCommand::new(KeepReply(reply), call.key.clone())).await;
+    }
+    let check_room = |daemon: &mut Daemon| transfer::check_may_admit(daemon.state());
+    call.with(check_room).await?;
+    let (root, into) = (archive.root.clone(), scratch.clone());
+    let unpacked = off_thread(move || {
+        [&into, &root.join("history")].iter().try_for_each(|it| file::make_folder(&root, it)).map_err(failed)?;
+        let Unpacked { header, contents, mut warnings } = backup::unpack(&path, &into)?;
+        let origin = header.directory.chars().filter(|c| !c.is_control()).take(1024).collect();
+        let transfer = Transfer::new(&contents, origin).map_err(Unpacked::refusal)?;
+        let sessions = transfer.session_count();
+        let differs = format!("it was saved with {} sessions, and has {sessions} now", header.sessions);
+        match sessions {
+            _ if sessions == header.sessions => {}
+            0 => return Err(Code::BadInput.error(differs)),
+            _ => warnings.push(differs),
         }
-        self.get().core.check_empty()?;
-        self.get().store.failure.clone().map_or(Ok(()), |why| Err(Code::Failed.error(why)))?;
-        let (root, into) = (archive.root.clone(), scratch.clone());
-        let unpacked = off_thread(move || {
-            [&into, &root.join("history")].iter().try_for_each(|it| file::make_folder(&root, it)).map_err(failed)?;
-            let Unpacked { header, contents, mut warnings } = backup::unpack(&path, &into)?;
-            let origin = header.directory.chars().filter(|c| !c.is_control()).take(1024).collect();
-            let transfer = Transfer::new(&contents, origin).map_err(Unpacked::refusal)?;
-            let sessions = transfer.session_count();
-            let differs = format!("it was saved with {} sessions, and has {sessions} now", header.sessions);
-            match sessions {
-                _ if sessions == header.sessions => {}
-                0 => return Err(Code::BadInput.error(differs)),
-                _ => warnings.push(differs),
-            }
-            Ok((transfer, header.format, Backup { sessions, ..describe(path, header, warnings)? }))
+        Ok((transfer, header.format, Backup { sessions, ..describe(path, header, warnings)? }))
+    });
+    let (transfer, format, reply) = unpacked.await?;
+    step!("load-unpacked");
+    let (mut moved, mut result): (Vec<Incarnation>, Result<(), Error>) = (Vec::new(), Ok(()));
+    let incarnations: Vec<Incarnation> = transfer.incarnations().collect();
+    for some in incarnations.chunks(100) {
+        let is_empty: Result<(), Error> = call.with(check_room).await;
+        result = result.and(is_empty).and_then(|()| {
+            let take = |&it| archive.take_in(&scratch, it).map(|is_taken| moved.extend(is_taken.then_some(it)));
+            some.iter().try_for_each(take).map_err(failed)
         });
-        let (transfer, format, reply) = unpacked.await?;
-        step!("load-unpacked");
-        let (mut moved, mut result): (Vec<Incarnation>, Result<(), Error>) = (Vec::new(), Ok(()));
-        let incarnations: Vec<Incarnation> = transfer.incarnations().collect();
-        for some in incarnations.chunks(100) {
-            result = result.and_then(|()| self.get().core.check_empty()).and_then(|()| {
-                let take = |&it| archive.take_in(&scratch, it).map(|is_taken| moved.extend(is_taken.then_some(it)));
-                some.iter().try_for_each(take).map_err(failed)
-            });
-            tokio::task::yield_now().await;
-        }
-        step!("load-moved");
-        let result = result.and_then(|()| self.get().admit(transfer, format, (key, &reply)));
-        step!("load-stored");
-        let named: HashSet<Incarnation> = self.get().core.sessions().flat_map(SessionRecord::incarnations).collect();
+    }
+    step!("load-moved");
+    let admit = RunCommand::new(Admit { transfer, format, reply }, call.key.clone());
+    let result: Result<Backup, Error> = async {
+        result?;
+        call.run(admit).await
+    }
+    .await;
+    step!("load-stored");
+    let tidy = move |daemon: &mut Daemon| {
+        let (sessions, archive) = (&daemon.state().sessions, &daemon.terminals.archive);
+        let named: HashSet<Incarnation> = sessions.all().flat_map(SessionRecord::incarnations).collect();
         moved.into_iter().filter(|it| !named.contains(it)).for_each(|it| archive.delete(it));
-        for run in self.get().core.sessions().flat_map(|record| &record.earlier) {
-            archive.mark_earlier(run.incarnation);
-        }
-        result.map(|()| reply)
-    }
-
-    fn release_memory_soon(&self) {
-        self.get().timers.no_later_than(Timer::Memory, Now::read().awake + 500);
-    }
+        sessions.all().flat_map(|record| &record.earlier).for_each(|run| archive.mark_earlier(run.incarnation));
+        disk::measure_soon(daemon);
+    };
+    call.with(tidy).await;
+    result
 }
 
-pub async fn save(handle: &Handle, params: SaveBackup, key: Key<'_>) -> Result<Backup, Error> {
-    let saved = handle.save(&params, key).await;
-    handle.release_memory_soon();
+pub async fn save(call: &Call, params: SaveBackup) -> Result<Backup, Error> {
+    let saved: Result<Backup, Error> = write(call, &params).await;
+    call.with(|daemon| daemon.release_memory_after(RELEASE_AFTER_MS)).await;
     saved.map_err(|error| about("save", &params.path, error))
 }
 
-pub async fn load(handle: &Handle, params: LoadBackup, key: Key<'_>) -> Result<Backup, Error> {
-    let scratch = handle.get().scratch();
-    let loaded = async { handle.load(absolute(&params.path)?, scratch.clone(), key).await }.await;
+pub async fn load(call: &Call, params: LoadBackup) -> Result<Backup, Error> {
+    let scratch: PathBuf = call.with(|daemon| daemon.scratch()).await;
+    let loaded: Result<Backup, Error> = async { take_in(call, absolute(&params.path)?, scratch.clone()).await }.await;
     let _ = off_thread(|| fs::remove_dir_all(scratch).map_err(failed)).await;
-    handle.release_memory_soon();
+    call.with(|daemon| daemon.release_memory_after(RELEASE_AFTER_MS)).await;
     loaded.map_err(|error| about("load", &params.path, error))
 }

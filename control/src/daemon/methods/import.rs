@@ -1,21 +1,28 @@
-//! `session.import`: reads a source on another thread, and has the core take it in one step.
+//! `session.import`: reads a source on another thread, and has the engine take it in one step.
 
 use std::path::PathBuf;
 
 use ptykeep_api::{Code, Error, Import, ImportFormat, Imported, Launch, Process};
-use ptykeep_migration::import::{ImportedTerminal as Terminal, Inventory};
+use ptykeep_engine::hosts::verify::{Scope, Verify};
+use ptykeep_engine::launches::program;
+use ptykeep_engine::launches::program::Account;
+use ptykeep_engine::policy::blank::Program;
+use ptykeep_engine::policy::checks::check_tag;
+use ptykeep_engine::policy::import::arrivals::Arrival;
+use ptykeep_engine::policy::import::groups::PaneLocation;
+use ptykeep_engine::record::CLI;
+use ptykeep_engine::requests::commands::{ImportSessions, RunCommand};
+use ptykeep_migration::import::{ImportedTerminal, Inventory};
 use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::step;
+use ptykeep_shared::sys::awake_ms;
 use tokio::sync::Mutex;
 
-use super::Key;
-use crate::core::{Arrival, CLI, Program, Whereabouts, check_tag};
-use crate::daemon::timers::Timer;
-use crate::daemon::{Handle, environment};
+use crate::daemon::call::Call;
+use crate::daemon::environment;
+use crate::daemon::parts::{Daemon, Timer};
 use crate::import::{self, Survey};
-use crate::time::Now;
 
-/// An answer is stored for a repeat of its request, but not a list longer than this.
-const ENTRIES_KEPT: usize = 1000;
 /// By then the answer has gone out, and its memory is free too.
 const RELEASE_AFTER_MS: u64 = 500;
 
@@ -47,48 +54,40 @@ async fn read(params: &Import, defaults: Program, scratch: PathBuf) -> Result<Ar
     };
     inventory.check().map_err(|why| refuse(&params.path, why))?;
     import::tidy(&mut inventory, &defaults.cwd);
-    let unknown = || vec![Whereabouts::Unknown; inventory.terminals.len()];
-    let whereabouts = survey.map_or_else(unknown, |survey| survey.locate(&inventory));
-    let is_missing =
-        |(terminal, at): &(&Terminal, &Whereabouts)| terminal.tmux.is_some() && matches!(at, Whereabouts::Unknown);
-    let missing = inventory.terminals.iter().zip(&whereabouts).filter(is_missing).count();
+    let unknown = || vec![PaneLocation::Unknown; inventory.terminals.len()];
+    let locations = survey.map_or_else(unknown, |survey| survey.locate(&inventory));
+    let is_missing = |(terminal, at): &(&ImportedTerminal, &PaneLocation)| {
+        terminal.tmux.is_some() && matches!(at, PaneLocation::Unknown)
+    };
+    let missing = inventory.terminals.iter().zip(&locations).filter(is_missing).count();
     if params.tmux_socket.is_some() && missing > 0 {
         inventory.warnings.push(format!(
             "that tmux server lacks {missing} of these terminals. They may run under another name or in another server"
         ));
     }
     let (app, shell) = (params.app.as_deref().unwrap_or(CLI).to_owned(), defaults.command.into_iter().next());
-    Ok(Arrival { inventory, whereabouts, app, shell: shell.unwrap_or_default() })
+    Ok(Arrival { inventory, locations, app, shell: shell.unwrap_or_default() })
 }
 
-pub async fn import(handle: &Handle, params: Import, key: Key<'_>) -> Result<Imported, Error> {
+pub async fn import(call: &Call, params: Import) -> Result<Imported, Error> {
     params.app.iter().try_for_each(|app| check_tag("app", app))?;
     if let Some(path) = params.tmux_socket.iter().chain([&params.path]).find(|path| !path.0.starts_with(b"/")) {
         return Err(Code::BadInput.error(format!("bad path {:?}: give an absolute one", path.lossy())));
     }
-    let launch = Launch { process: Process { env: params.env.clone(), ..Process::default() }, ..Launch::default() };
-    let defaults = environment::program(&launch, &Default::default())?;
-    let _turn = TURN.lock().await;
-    let earlier = handle.get().core.reply(key);
-    if let Some(reply) = earlier {
-        return handle.get().commit().map(|()| reply);
-    }
-    let scratch = handle.get().dir.path().join("import.draft");
-    let arrival = read(&params, defaults, scratch).await;
+    let launch: Launch =
+        Launch { process: Process { env: params.env.clone(), ..Process::default() }, ..Launch::default() };
+    let account: Account = environment::account_for(&launch).await;
+    let prepare = move |daemon: &mut Daemon| {
+        (program::of_request(daemon.state(), &launch, &account), daemon.dir.path().join("import.draft"))
+    };
+    let (defaults, scratch) = call.with(prepare).await;
+    let (defaults, _turn) = (defaults?, TURN.lock().await);
+    let arrival: Result<Arrival, Error> = read(&params, defaults, scratch).await;
     // A record follows its terminal into a new pane only once the old one is known to have ended.
-    handle.verify_all_panes().await;
-    let mut daemon = handle.get();
-    let imported = arrival.and_then(|arrival| {
-        let mut imported = daemon.core.import(&arrival, params.dry_run, Now::read())?;
-        // A repeat of one that has changed nothing finds the same by itself.
-        if imported.imported > 0 && !params.dry_run {
-            let long = (imported.entries.len() > ENTRIES_KEPT).then(|| std::mem::take(&mut imported.entries));
-            daemon.core.keep_reply(key, &imported);
-            imported.entries.extend(long.into_iter().flatten());
-        }
-        daemon.commit().map(|()| imported)
-    });
-    daemon.timers.set(Timer::Memory, Now::read().awake + RELEASE_AFTER_MS);
-    ptykeep_shared::step!("import-recorded");
+    call.run(Verify::new(Scope::AllPanes)).await;
+    let key: Option<String> = if params.dry_run { None } else { call.key.clone() };
+    let imported = call.run(RunCommand::new(ImportSessions { arrival, dry_run: params.dry_run }, key)).await;
+    step!("import-recorded");
+    call.with(|daemon| daemon.timers.set(Timer::Memory, awake_ms() + RELEASE_AFTER_MS)).await;
     imported
 }

@@ -1,220 +1,173 @@
-//! The methods that list sessions and change them in one step.
+//! The methods that start, list and change sessions.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use ptykeep_api::name::Target;
-use ptykeep_api::signal::{signal_name, signal_number};
-use ptykeep_api::{self as api, Code, Done, Error, Session, Which};
-use ptykeep_migration::record::SessionRecord;
-use ptykeep_shared::ids::{HostId, SessionId};
-use ptykeep_shared::wire::control::Request;
+use ptykeep_api as api;
+use ptykeep_api::signal::signal_number;
+use ptykeep_api::{Code, Error, Launch, Pending, Queued, Restored, Sent, Session, Which};
+use ptykeep_engine::hosts::find::Find;
+use ptykeep_engine::input::encode;
+use ptykeep_engine::input::send::SendInput;
+use ptykeep_engine::launches::decision::Intent;
+use ptykeep_engine::launches::launch::{Launching, Opened, Order};
+use ptykeep_engine::launches::program::Account;
+use ptykeep_engine::launches::restore::Restoring;
+use ptykeep_engine::policy::queue;
+use ptykeep_engine::requests::change::{Change, ChangeSession, Requester};
+use ptykeep_engine::requests::commands::RunCommand;
+use ptykeep_engine::requests::list::ListSessions;
+use ptykeep_engine::requests::resize::ResizeSession;
+use ptykeep_shared::ids::{ClientId, SessionId};
+use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 
-use super::{Found, Key};
-use crate::core::Core;
-use crate::daemon::requester::attributed;
-use crate::daemon::{Daemon, Handle, after, environment};
-use crate::time::Now;
+use crate::daemon::call::Call;
+use crate::daemon::parts::Daemon;
+use crate::daemon::rings::{cwd, pump};
+use crate::daemon::{environment, show};
+use crate::sys;
 
 /// A list spends no longer on emulation; the sessions after that show their last line as it was.
 const LIST_BUDGET: Duration = Duration::from_millis(200);
-/// The three signals, their pauses, and a reader that holds up the last output.
-const KILL_PATIENCE: Duration = Duration::from_secs(10);
 
-fn listed<'a>(core: &'a Core, params: &'a api::List) -> impl Iterator<Item = &'a SessionRecord> {
-    let candidates: Vec<&SessionRecord> = match params.workspace.as_ref() {
-        Some(workspace) => core.in_workspace(workspace).collect(),
-        None => core.sessions().collect(),
-    };
-    candidates.into_iter().filter(|record| {
-        // A start that has not been acknowledged is nobody's business, unless it is stuck.
-        let is_appearing = record.starting.as_ref().is_some_and(|starting| starting.before.is_none())
-            && core.has_answering_host(&record.run);
-        (params.all || record.closed.is_none())
-            && !is_appearing
-            && params.app.as_ref().is_none_or(|app| record.app == *app || record.views.contains_key(app))
-            && params.labels.iter().all(|(key, value)| record.labels.get(key) == Some(value))
-    })
+async fn answer_with(call: &Call, id: SessionId) -> Result<Session, Error> {
+    call.with(move |daemon| show::show(daemon, id, true)).await
 }
 
-pub async fn list(handle: &Handle, params: api::List, _: Key<'_>) -> Result<Vec<Session>, Error> {
-    handle.verify_all().await;
-    let in_tmux = {
-        let core = &handle.get().core;
-        Vec::from_iter(listed(core, &params).filter(|record| record.run.pane().is_some()).map(|record| record.id))
-    };
-    handle.verify_panes(&in_tmux).await;
-    let mut wanted: Vec<(u64, SessionId)> = listed(&handle.get().core, &params).map(|it| (it.order, it.id)).collect();
-    wanted.sort();
-    let (ids, began): (Vec<SessionId>, Instant) = (wanted.into_iter().map(|(_, id)| id).collect(), Instant::now());
-    let show_all = |daemon: &mut Daemon| {
-        let mut sessions: Vec<Session> = Vec::with_capacity(ids.len());
-        for &id in &ids {
-            let fresh = began.elapsed() < LIST_BUDGET;
-            let ours = daemon.core.session(id).filter(|it| it.run.host().is_some()).map(|it| it.run.incarnation);
-            if let Some(incarnation) = ours
-                && (fresh || daemon.terminal(incarnation).ring().is_some_and(|ring| ring.state().exit.is_some()))
-            {
-                daemon.catch_up(incarnation);
-            }
-            sessions.extend(daemon.describe(id, fresh, true).ok());
+/// Has the engine make a change, and answers with the session.
+pub async fn change(call: &Call, which: Which, change: Change) -> Result<Session, Error> {
+    answer_with(call, call.run(ChangeSession::new(which, change, call.key.clone())).await?).await
+}
+
+/// The program that has called, or that ran our command line to do so.
+pub fn requester(call: &Call) -> Option<Requester> {
+    let peer: ProcessInfo = ProcessInfo::of(call.peer?)?;
+    let parent: Option<ProcessInfo> =
+        if peer.name == "ptykeep" { sys::parent_of(peer.id.pid).and_then(ProcessInfo::of) } else { None };
+    let leader: Option<ProcessId> = ProcessInfo::of(peer.session).map(|leader| leader.id);
+    let process: ProcessInfo = parent.unwrap_or(peer);
+    Some(Requester { pid: process.id.pid, program: process.name, leader })
+}
+
+pub async fn launch(
+    call: &Call,
+    intent: Intent,
+    mut launch: Launch,
+    driver: Option<ClientId>,
+) -> Result<Opened, Error> {
+    environment::settle_term(&mut launch.process.env).await;
+    let account: Account = environment::account_for(&launch).await;
+    call.run(Launching::new(Order { intent, launch: Rc::new(launch), account, driver, key: call.key.clone() })).await
+}
+
+pub async fn new(call: &Call, params: api::New) -> Result<Session, Error> {
+    answer_with(call, launch(call, Intent::New(params.name), params.launch, None).await?.id).await
+}
+
+pub async fn open(call: &Call, params: api::Open) -> Result<Session, Error> {
+    answer_with(call, launch(call, Intent::Open(params.which), params.launch, None).await?.id).await
+}
+
+pub async fn restore(call: &Call, mut params: api::Restore) -> Result<Vec<Restored>, Error> {
+    environment::settle_term(&mut params.process.env).await;
+    call.run(Restoring::new(params, call.key.clone())).await
+}
+
+fn show_all(daemon: &mut Daemon, ids: &[SessionId], began: Instant) -> Vec<Session> {
+    let mut sessions: Vec<Session> = Vec::with_capacity(ids.len());
+    for &id in ids {
+        let fresh: bool = began.elapsed() < LIST_BUDGET;
+        if let Some(incarnation) = daemon.state().sessions.get(id).map(|record| record.run.incarnation)
+            && daemon.terminals.held(incarnation).is_some_and(|held| fresh || held.ring.state().exit.is_some())
+        {
+            pump::catch_up(daemon, incarnation);
         }
-        sessions
-    };
-    Ok(handle.with_directories(&ids, show_all).await)
-}
-
-pub async fn get(handle: &Handle, params: api::Get, _: Key<'_>) -> Result<Session, Error> {
-    let found = handle.find_verified(&params.which).await?;
-    handle.with_directories(&[found.id], |daemon| daemon.show(found.id, true)).await
-}
-
-impl Daemon {
-    /// The host of a session that is live.
-    fn live_owner(&self, found: Found) -> Result<HostId, Error> {
-        let record = self.core.find(&found.pinned())?;
-        self.core.check_live(record).map(|()| record.run.host().expect("only a host's session passes that check"))
+        sessions.extend(show::describe(daemon, id, fresh, true).ok());
     }
+    sessions
 }
 
-impl Handle {
-    /// Does something to a session once: a repeat of the request finds the session that it was done to, by its id.
-    pub(super) async fn once(
-        &self,
-        which: &Which,
-        key: Key<'_>,
-        act: impl FnOnce(&mut Daemon, Found) -> Result<(), Error>,
-    ) -> Result<SessionId, Error> {
-        let receipt = self.get().core.receipt(key);
-        if let Some(id) = receipt {
-            self.get().keep_for_request(id);
-            return self.get().commit().map(|()| id);
-        }
-        let found = self.find_verified(which).await?;
-        let mut daemon = self.get();
-        if daemon.core.receipt(key).is_none() {
-            act(&mut daemon, found)?;
-            daemon.core.give_receipt(key, found.id);
-        }
-        daemon.commit().map(|()| found.id)
-    }
-
-    /// The session, once its host has dealt with all that it was asked.
-    pub(super) async fn show_settled(&self, id: SessionId) -> Result<Session, Error> {
-        self.find_verified(&Target::Id(id).into()).await?;
-        self.get().show(id, true)
-    }
-
-    /// Waits until a killed session's processes are gone and its end is recorded.
-    pub(super) async fn await_killed(&self, id: SessionId) -> Result<(), Error> {
-        let is_over = |daemon: &mut Daemon| {
-            let Some(record) = daemon.core.session(id) else { return Some(Ok(())) };
-            let survivors = daemon
-                .sweeps
-                .get(&record.run.incarnation)
-                .map(|sweep| sweep.survivors(Now::read()))
-                .unwrap_or_default();
-            if !survivors.is_empty() {
-                let message = format!(
-                    "the processes {survivors:?} of {} could not be ended; control goes on trying",
-                    record.name
-                );
-                return Some(Err(Code::Failed.error(message)));
-            }
-            (record.run.ended.is_some() && !Core::is_being_killed(record)).then_some(Ok(()))
-        };
-        let unknown = || {
-            Err(Code::OutcomeUnknown.error(format!("{id} has been signalled, and its host has not reported its end")))
-        };
-        self.until(after(KILL_PATIENCE), is_over).await.unwrap_or_else(unknown)
-    }
+pub async fn list(call: &Call, params: api::List) -> Result<Vec<Session>, Error> {
+    let ids: Vec<SessionId> = call.run(ListSessions::new(params)).await;
+    let began: Instant = Instant::now();
+    Ok(cwd::with_directories(call, move |daemon| (show_all(daemon, &ids, began), ids.clone())).await)
 }
 
-pub async fn resize(handle: &Handle, params: api::Resize, key: Key<'_>) -> Result<Session, Error> {
-    let receipt = handle.get().core.receipt(key);
-    if let Some(id) = receipt {
-        return handle.show_settled(id).await;
-    }
-    let resize = |daemon: &mut Daemon, found: Found| {
-        let owner = daemon.live_owner(found)?;
-        if daemon.terminal(found.incarnation).ring().is_some_and(|ring| ring.state().driver.is_some()) {
-            return Err(Code::Conflict
-                .error(format!("an attached terminal sets the size of {}: `detach` it first", params.which.session)));
-        }
-        daemon.ask(owner, Request::Resize((found.incarnation, params.size)));
-        Ok(())
-    };
-    // It does no harm twice, so it is asked for until the ring shows it, whichever daemon dies meanwhile.
-    for _ in 0..5 {
-        let session = handle.show_settled(handle.once(&params.which, None, resize).await?).await?;
-        if (session.cols, session.rows) == (params.size.cols(), params.size.rows()) {
-            let mut daemon = handle.get();
-            daemon.core.give_receipt(key, session.id);
-            daemon.commit_quietly();
-            return Ok(session);
-        }
-    }
-    Err(Code::OutcomeUnknown.error("the host has not confirmed the new size"))
+pub async fn get(call: &Call, params: api::Get) -> Result<Session, Error> {
+    let id: SessionId = call.run(Find::verified(params.which)).await?.id;
+    cwd::with_directories(call, move |daemon| (show::show(daemon, id, true), vec![id])).await
 }
 
-pub async fn rename(handle: &Handle, params: api::Rename, key: Key<'_>) -> Result<Session, Error> {
-    let id =
-        handle.once(&params.which, key, |daemon, found| daemon.core.rename(found.id, params.name, Now::read())).await?;
-    handle.get().show(id, true)
+pub async fn resize(call: &Call, params: api::Resize) -> Result<Session, Error> {
+    answer_with(call, call.run(ResizeSession::new(params, call.key.clone())).await?).await
 }
 
-pub async fn label(handle: &Handle, params: api::Label, key: Key<'_>) -> Result<Session, Error> {
-    let id = handle
-        .once(&params.which, key, |daemon, found| daemon.core.label(found.id, params.labels, Now::read()))
-        .await?;
-    handle.get().show(id, true)
+pub async fn rename(call: &Call, params: api::Rename) -> Result<Session, Error> {
+    change(call, params.which, Change::Rename(params.name)).await
 }
 
-pub async fn colors(handle: &Handle, params: api::SetColors, key: Key<'_>) -> Result<Done, Error> {
-    environment::check_colors(&params.colors)?;
-    handle.step_once(key, |core, _| {
-        core.set_colors(core.find(&params.which)?.id, params.colors);
-        Ok(Done {})
-    })
+pub async fn label(call: &Call, params: api::Label) -> Result<Session, Error> {
+    change(call, params.which, Change::Label(params.labels)).await
 }
 
-pub async fn detach(handle: &Handle, params: api::Detach, key: Key<'_>) -> Result<Session, Error> {
-    let detach = |daemon: &mut Daemon, found: Found| match daemon.live_owner(found) {
-        Err(error) if error.code == Code::Ended => Ok(()),
-        owner => owner.map(|owner| daemon.ask(owner, Request::Detach(found.incarnation))),
-    };
-    handle.show_settled(handle.once(&params.which, key, detach).await?).await
+pub async fn reparent(call: &Call, params: api::Reparent) -> Result<Session, Error> {
+    change(call, params.which, Change::Reparent(params.parent)).await
 }
 
-pub async fn signal(handle: &Handle, params: api::Signal, key: Key<'_>) -> Result<Session, Error> {
+pub async fn focus(call: &Call, params: api::Focus) -> Result<Session, Error> {
+    change(call, params.which, Change::Focus(params.caller)).await
+}
+
+pub async fn seen(call: &Call, params: api::Seen) -> Result<Session, Error> {
+    change(call, params.which, Change::Seen).await
+}
+
+pub async fn detach(call: &Call, params: api::Detach) -> Result<Session, Error> {
+    change(call, params.which, Change::Detach).await
+}
+
+pub async fn signal(call: &Call, params: api::Signal) -> Result<Session, Error> {
     let bad = || Code::BadInput.error(format!("bad signal {:?}: give a name such as SIGTERM", params.signal));
-    let number = signal_number(&params.signal).ok_or_else(bad)?;
-    let signal = |daemon: &mut Daemon, found: Found| {
-        let owner = daemon.live_owner(found)?;
-        // The receipt first: a signal is better lost than doubled.
-        daemon.core.give_receipt(key, found.id);
-        let details = serde_json::json!({"signal": signal_name(number)});
-        attributed(&mut daemon.core, |core| core.emit("signalled", Some(found.id), details, Now::read()));
-        daemon.commit_quietly();
-        daemon.ask(owner, Request::Signal((found.incarnation, number)));
-        Ok(())
-    };
-    handle.show_settled(handle.once(&params.which, key, signal).await?).await
+    let number: u8 = signal_number(&params.signal).ok_or_else(bad)?;
+    change(call, params.which, Change::Signal { number, by: requester(call) }).await
 }
 
-pub async fn kill(handle: &Handle, params: api::Kill, key: Key<'_>) -> Result<Session, Error> {
-    let mut killed: Option<SessionId> = None;
-    let kill = |daemon: &mut Daemon, found: Found| {
-        attributed(&mut daemon.core, |core| core.begin_kill(found.id, "requested", Now::read()))?;
-        killed = Some(found.id);
-        Ok(())
-    };
-    // The program may be the very one that has filled the disk, so it is ended even if that cannot be stored.
-    let id = handle
-        .once(&params.which, key, kill)
+pub async fn kill(call: &Call, params: api::Kill) -> Result<Session, Error> {
+    change(call, params.which, Change::Kill { by: requester(call) }).await
+}
+
+pub async fn close(call: &Call, params: api::Close) -> Result<Session, Error> {
+    change(call, params.which, Change::Close { caller: params.caller, discard: params.discard, by: requester(call) })
         .await
-        .or_else(|error| killed.or(handle.get().core.receipt(key)).ok_or(error))?;
-    ptykeep_shared::step!("kill-recorded");
-    handle.get().begin_sweep(id);
-    handle.await_killed(id).await?;
-    handle.get().show(id, true)
+}
+
+pub async fn undo(call: &Call, params: api::Undo) -> Result<Session, Error> {
+    let id: SessionId = call.run(RunCommand::new(params, call.key.clone())).await?;
+    answer_with(call, call.run(Find::verified(id.into())).await?.id).await
+}
+
+pub async fn send(call: &Call, params: api::Send) -> Result<Sent, Error> {
+    call.run(SendInput::new(params, call.key.clone())).await
+}
+
+pub async fn queue(call: &Call, params: api::Queue) -> Result<Queued, Error> {
+    encode::check_input(&params.input)?;
+    if params.input.now {
+        return Err(Code::BadInput.error("input cannot both be queued and be written at once"));
+    }
+    let id: String = params.input.id.clone().or(call.key.clone()).unwrap_or_else(|| ClientId::random().to_string());
+    let (which, change) = (params.input.which.clone(), Change::Queue { id: id.clone(), request: Box::new(params) });
+    let session: SessionId = call.run(ChangeSession::new(which, change, call.key.clone())).await?;
+    let Session { offset, incarnation, .. } = call.with(move |daemon| show::show(daemon, session, false)).await?;
+    Ok(Queued { id, sent: Sent { offset, incarnation, queued: true, message_id: None } })
+}
+
+pub async fn pending(call: &Call, params: api::ListPending) -> Result<Vec<Pending>, Error> {
+    let id: SessionId = match (params.cancel, params.requeue) {
+        (None, None) => call.run(Find::new(params.which)).await?.id,
+        (cancel, requeue) => {
+            call.run(ChangeSession::new(params.which, Change::EditQueue { cancel, requeue }, call.key.clone())).await?
+        }
+    };
+    Ok(call.with(move |daemon| queue::pending(daemon.state(), id)).await)
 }

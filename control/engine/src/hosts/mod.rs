@@ -1,0 +1,13 @@
+//! The owners of sessions: contact with them, proof of a host's death, and who adopts its terminals.
+
+pub mod contact;
+pub mod deaths;
+pub mod find;
+pub mod gate;
+pub mod notes;
+pub mod recovery;
+pub mod rings;
+pub mod serving;
+pub mod tmux;
+pub mod upgrade;
+pub mod verify;

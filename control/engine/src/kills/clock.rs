@@ -1,0 +1,60 @@
+//! Acts on deadlines, with fresh word from the owners.
+
+use std::task::{Poll, ready};
+
+use crate::effect::{Probe, ProbeId};
+use crate::hosts::verify::{Scope, Verify};
+use crate::job::Job;
+use crate::observer::Observer;
+use crate::policy::deadlines;
+use crate::record::Due;
+use crate::state::waits::Topic;
+use crate::state::{Phase, State};
+
+#[derive(Default)]
+enum Stage {
+    #[default]
+    Sleep,
+    Verify(Verify),
+    WatchAgents(ProbeId),
+}
+
+/// It runs for as long as control does.
+#[derive(Default)]
+pub struct Clock {
+    stage: Stage,
+    /// Only the deadlines up to this time awake have had their sessions looked at.
+    verified_to: u64,
+}
+
+impl Job for Clock {
+    type Output = ();
+
+    fn poll(&mut self, state: &mut State, observer: &mut dyn Observer) -> Poll<()> {
+        loop {
+            self.stage = match &mut self.stage {
+                Stage::Sleep => {
+                    // Nothing is decided that could not be stored.
+                    let may_act: bool = state.storage.failure().is_none() && state.phase == Phase::Serving;
+                    if !may_act || !deadlines::next_due(state).is_some_and(|due| state.has_passed(due)) {
+                        return state.wait_for(Topic::Deadlines);
+                    }
+                    self.verified_to = state.now.awake;
+                    let overdue = deadlines::overdue(state, self.verified_to).into_iter().map(|(id, _)| id);
+                    Stage::Verify(Verify::new(Scope::Sessions(overdue.collect())))
+                }
+                Stage::Verify(verify) => {
+                    ready!(verify.poll(state, observer));
+                    let bound =
+                        deadlines::overdue(state, self.verified_to).into_iter().filter(|(_, due)| *due == Due::Binding);
+                    Stage::WatchAgents(state.probe(Probe::WatchAgents(bound.map(|(id, _)| id).collect())))
+                }
+                Stage::WatchAgents(watching) => {
+                    ready!(state.answer(*watching));
+                    deadlines::handle_time(state, self.verified_to);
+                    Stage::Sleep
+                }
+            };
+        }
+    }
+}

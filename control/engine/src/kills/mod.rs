@@ -1,0 +1,4 @@
+//! Ending sessions: when a deadline has passed, and until no process is left.
+
+pub mod clock;
+pub mod sweeper;

@@ -1,0 +1,35 @@
+//! The part of config.toml that the rules go by.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ptykeep_api::limits;
+use ptykeep_shared::size::Size;
+
+use crate::agents::kind::AgentKind;
+
+/// docs/config.md describes each field.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub undo_window: Duration,
+    pub reap_grace: Duration,
+    pub keep_exited: Duration,
+    pub disk_size: usize,
+    pub min_pane: Size,
+    pub restore_concurrency: usize,
+    pub agents: BTreeMap<String, AgentKind>,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            undo_window: Duration::from_secs(3600),
+            reap_grace: Duration::from_secs(300),
+            keep_exited: Duration::from_secs(24 * 3600),
+            disk_size: limits::DISK_SIZE.most,
+            min_pane: Size::clamped(40, 10),
+            restore_concurrency: 4,
+            agents: BTreeMap::new(),
+        }
+    }
+}

@@ -7,7 +7,7 @@ use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::sys::ProcessId;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Unknown;
+use crate::unknown::Unknown;
 
 /// All that is known of a session's activity. Programs report only changes, so it cannot be asked for again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

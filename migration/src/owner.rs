@@ -5,7 +5,7 @@ use ptykeep_shared::ids::HostId;
 use ptykeep_shared::sys::ProcessId;
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Run, Unknown};
+use crate::unknown::Unknown;
 
 /// The owner of one incarnation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,27 +107,5 @@ impl Foreign {
     /// Whether it is another ptykeep, whose sessions come with their history.
     pub fn is_installation(&self) -> bool {
         self.kind == INSTALLATION
-    }
-}
-
-impl Run {
-    /// Its owner, if that is a host of this installation.
-    pub fn host(&self) -> Option<HostId> {
-        if let Owner::Host(host) = self.owner { Some(host) } else { None }
-    }
-
-    /// Its owner, if that is not.
-    pub fn foreign(&self) -> Option<&Foreign> {
-        if let Owner::Foreign(foreign) = &self.owner { Some(foreign) } else { None }
-    }
-
-    /// Its pane, if tmux owns it.
-    pub fn pane(&self) -> Option<&Pane> {
-        self.foreign()?.pane.as_ref()
-    }
-
-    /// Whether its output went where no ptykeep saw it.
-    pub fn lacks_history(&self) -> bool {
-        self.foreign().is_some_and(|foreign| !foreign.is_installation())
     }
 }

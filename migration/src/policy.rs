@@ -9,7 +9,8 @@ use ptykeep_shared::sys::ProcessId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::record::{MessageRecord, Unknown};
+use crate::activity::MessageRecord;
+use crate::unknown::Unknown;
 
 /// A time in milliseconds awake since boot, which neither sleep nor the wall clock moves.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,9 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::activity::*;
 pub use crate::owner::*;
 pub use crate::policy::*;
-
-/// The fields that a later release has added.
-pub type Unknown = serde_json::Map<String, serde_json::Value>;
+pub use crate::unknown::Unknown;
 
 /// A row of one table. It is stored under `TABLE/key`.
 pub trait Record: Serialize + DeserializeOwned {
@@ -183,6 +181,28 @@ pub struct Run {
     /// Kept as found.
     #[serde(flatten)]
     pub unknown: Unknown,
+}
+
+impl Run {
+    /// Its owner, if that is a host of this installation.
+    pub fn host(&self) -> Option<HostId> {
+        if let Owner::Host(host) = self.owner { Some(host) } else { None }
+    }
+
+    /// Its owner, if that is not.
+    pub fn foreign(&self) -> Option<&Foreign> {
+        if let Owner::Foreign(foreign) = &self.owner { Some(foreign) } else { None }
+    }
+
+    /// Its pane, if tmux owns it.
+    pub fn pane(&self) -> Option<&Pane> {
+        self.foreign()?.pane.as_ref()
+    }
+
+    /// Whether its output went where no ptykeep saw it.
+    pub fn lacks_history(&self) -> bool {
+        self.foreign().is_some_and(|foreign| !foreign.is_installation())
+    }
 }
 
 /// What it takes to finish or undo a start.

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use ptykeep::fuzzing::{Notice, Screen, Sign, Skimmer, assert_same};
+use ptykeep_api::escape::{Query, Scanner, Token};
 use ptykeep_client::fuzzing::Relay;
 use ptykeep_fuzz::{OUTPUTS, SCROLLBACK, Script, pieces, plant, restored};
-use ptykeep_api::escape::{Query, Scanner, Token};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::size::Size;
 
@@ -110,8 +110,8 @@ fn check_screens(stretches: &[(Size, Vec<u8>)], queries: &[(Query, u64)], seed: 
     let (mut skimmer, mut notices, mut start) = (Skimmer::new(0, SCROLLBACK), Vec::new(), 0);
     for (size, output) in stretches {
         for screen in [&mut whole, &mut cut, &mut lazy] {
-screen.resize(*size);
-}
+            screen.resize(*size);
+        }
         skimmer.barrier();
         whole.feed(output);
         for (number, piece) in pieces(output, seed).enumerate() {

@@ -8,12 +8,12 @@ use std::io::Read;
 use std::path::Path;
 
 use ptykeep::fuzzing::{tidy, unpack};
+use ptykeep_api::ImportFormat;
+use ptykeep_api::name::Name;
 use ptykeep_fuzz::{Script, plant};
 use ptykeep_migration::backup::{decode_records, encode_records};
 use ptykeep_migration::import::{self, Inventory, Refusal, Source};
 use ptykeep_migration::record::SessionRecord;
-use ptykeep_api::ImportFormat;
-use ptykeep_api::name::Name;
 use serde_json::{Value, json};
 
 const SEPARATOR: u8 = 0xfd;

@@ -1,10 +1,10 @@
 //! Keys: a seed for the cuts, a key's name, a line feed, then what a terminal sends.
 #![no_main]
 
+use ptykeep_api::keys::{Key, KeyModes};
 use ptykeep_client::fuzzing::{Input, Relay};
 use ptykeep_fuzz::{OUTPUTS, Script, pieces, plant};
 use ptykeep_shared::ids::Offset;
-use ptykeep_api::keys::{Key, KeyModes};
 
 libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
     let mut script = Script(input);

@@ -10,15 +10,13 @@ use ptykeep_api::ActivityState;
 use ptykeep_migration::record::MessageRecord;
 use ptykeep_shared::ring::Typing;
 
-use super::waiting::awaits_work;
+use super::waiting::{SILENT_SETTLE_MS, awaits_work};
 use super::{InputLine, Tracker};
 
 /// How long the state and the input line must have been as they are before anything is written.
 const SETTLE_MS: u64 = 100;
 /// The same before an agent's first message: it may show its input line before a dialog or its first prompt.
 const FIRST_SETTLE_MS: u64 = 1000;
-/// The same while only the input line says that an agent is ready.
-pub(super) const SILENT_SETTLE_MS: u64 = 3000;
 /// Between the paste and Enter. Agents take an Enter that follows at once for a part of the paste.
 const PASTE_PAUSE_MS: u64 = 300;
 /// A person who has pressed a key this recently is still typing.

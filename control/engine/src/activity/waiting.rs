@@ -5,7 +5,9 @@ use ptykeep_migration::record::Submission;
 use ptykeep_shared::ids::Offset;
 
 use super::Tracker;
-use super::delivery::SILENT_SETTLE_MS;
+
+/// The same while only the input line says that an agent is ready.
+pub(super) const SILENT_SETTLE_MS: u64 = 3000;
 
 /// How long a program may take to begin work on a message. Until then, its old state says nothing.
 const START_TIMEOUT_MS: u64 = 3000;

@@ -101,7 +101,7 @@ fn complete_known(state: &State, id: SessionId, group: &Group<'_>, arrival: &Arr
     // Its tool has started it again, as it does after a reboot, or no longer says that it has exited.
     let is_withdrawn = |ended: &Ended| !ended.lost && before.run.pane().is_none() && group.exit().is_none();
     if before.run.ended.as_ref().is_some_and(|ended| group.runs_in_tmux() || is_withdrawn(ended)) {
-        record.run = records::imported_run(state, group, arrival);
+        record.run = records::imported_run(state, group, arrival.inventory.format, &arrival.shell);
         record.agent.take_if(|known| {
             group.agent().is_some_and(|agent| agent.conversation.is_some() || known.conversation.is_none())
         });
@@ -157,7 +157,7 @@ fn store_arrivals(state: &mut State, groups: &Groups<'_>, verdicts: &[Verdict], 
             made,
             ..ViewRecord::default()
         };
-        let run = records::imported_run(state, group, arrival);
+        let run = records::imported_run(state, group, arrival.inventory.format, &arrival.shell);
         let mut record = SessionRecord {
             id,
             app: app.clone(),
@@ -223,7 +223,8 @@ fn growth_by_arrivals(state: &State, groups: &Groups<'_>, verdicts: &[Verdict], 
     for (group, _) in groups.all.iter().zip(verdicts).filter(|(_, verdict)| matches!(verdict, Verdict::New(_))) {
         growth.sessions += 1;
         // The record itself, its view and its origin.
-        growth.bytes += 3 * ENTRY_BYTES + stored_size(&records::imported_run(state, group, arrival));
+        growth.bytes += 3 * ENTRY_BYTES
+            + stored_size(&records::imported_run(state, group, arrival.inventory.format, &arrival.shell));
         if entered.insert(group.workspace) {
             let more = room::growth_by_workspace(state, &name_of(&arrival.inventory.workspaces[group.workspace]));
             (growth.workspaces, growth.bytes) = (growth.workspaces + more.workspaces, growth.bytes + more.bytes);

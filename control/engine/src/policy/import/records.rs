@@ -1,5 +1,6 @@
 //! The record of an imported terminal.
 
+use ptykeep_api::ImportFormat;
 use ptykeep_api::{Agent, Cause, Exit};
 use ptykeep_migration::import::Command;
 use ptykeep_migration::record::{AgentRecord, Ended, Owner, Run, SessionRecord};
@@ -9,7 +10,6 @@ use ptykeep_shared::size::Size;
 
 use crate::policy::blank;
 use crate::policy::blank::Program;
-use crate::policy::import::arrivals::Arrival;
 use crate::policy::import::groups::Group;
 use crate::record::agent_of;
 use crate::shell::is_shell;
@@ -38,15 +38,15 @@ fn give_agent(state: &State, record: &mut SessionRecord, Agent { kind, conversat
     record.agent = Some(Box::new(agent));
 }
 
-pub fn imported_run(state: &State, group: &Group<'_>, arrival: &Arrival) -> Run {
+pub fn imported_run(state: &State, group: &Group<'_>, format: ImportFormat, shell: &Bytes) -> Run {
     let saved = group.survivor();
     let (command, cwd) = (saved.command.as_ref().map(words).unwrap_or_default(), saved.cwd.clone().unwrap_or_default());
-    let (incarnation, owner) = (Incarnation(state.ids.random()), Owner::tool(arrival.inventory.format.name()));
+    let (incarnation, owner) = (Incarnation(state.ids.random()), Owner::tool(format.name()));
     let mut run =
         blank::blank_run(state, incarnation, owner, &Program { command, cwd, ..Program::default() }, Size::DEFAULT);
     // A restore starts a shell unasked, so that must be the user's own and nothing that a file says.
     if run.command.is_empty() || is_shell(&run) {
-        (run.command, run.login) = (vec![arrival.shell.clone()], true);
+        (run.command, run.login) = (vec![shell.clone()], true);
     }
     run
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
@@ -14,8 +14,9 @@ use tokio::sync::Semaphore;
 /// Of probes that are within their deadlines.
 const AT_ONCE: usize = 8;
 /// With those that are past them.
-pub const MOST_THREADS: usize = 64;
-const SEARCH_THREADS: usize = 16;
+pub const MOST_THREADS: usize = 96;
+const SEARCH_THREADS: usize = 48;
+const THREADS_A_LANE: usize = 3;
 /// A mount that takes longer over one name is taken to hang, until it answers.
 const MOUNT_TIMEOUT: Duration = Duration::from_millis(500);
 /// As in the kernel.
@@ -44,14 +45,40 @@ pub async fn run<T: Send + 'static>(timeout: Duration, call: impl FnOnce() -> T 
     tokio::time::timeout(timeout, probe).await.ok()?
 }
 
-/// Like [`run`], for a search of an agent's files. These have threads of their own, since each one that hangs keeps its thread.
-pub async fn search<T: Send + 'static>(timeout: Duration, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    static THREADS: Semaphore = Semaphore::const_new(SEARCH_THREADS);
-    tokio::time::timeout(timeout, on_thread(&THREADS, call)).await.ok()?
+/// Searches that are likely to hang together. Those of an agent's files go by its kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Account,
+    AllStores,
+    Store(String),
+    /// The files in which running agents name their conversations.
+    Conversations(String),
 }
 
-/// Runs a call on a mount, once no other thread is in one.
-fn enter<T>(mount: &Path, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+/// Like [`run`], for a call that may touch many files. Each one that hangs keeps its thread, so a lane has only a few.
+pub async fn search<T: Send + 'static>(
+    lane: Lane,
+    timeout: Duration,
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    static THREADS: Semaphore = Semaphore::const_new(SEARCH_THREADS);
+    static LANES: Mutex<BTreeMap<Lane, Arc<Semaphore>>> = Mutex::new(BTreeMap::new());
+    let new_lane = || Arc::new(Semaphore::new(THREADS_A_LANE));
+    let lane: Arc<Semaphore> =
+        Arc::clone(LANES.lock().unwrap_or_else(PoisonError::into_inner).entry(lane).or_insert_with(new_lane));
+    let probe = async {
+        let place = lane.acquire_owned().await.ok()?;
+        on_thread(&THREADS, move || {
+            let _place = place;
+            call()
+        })
+        .await
+    };
+    tokio::time::timeout(timeout, probe).await.ok()?
+}
+
+/// Runs a call once no other thread is in one under the same name, which is usually a mount's. It fails if that one is overdue.
+pub fn enter<T>(mount: &Path, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     static ENTERED: Mutex<BTreeMap<PathBuf, Instant>> = Mutex::new(BTreeMap::new());
     static LEFT: Condvar = Condvar::new();
     let mut entered = ENTERED.lock().unwrap_or_else(PoisonError::into_inner);

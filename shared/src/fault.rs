@@ -33,6 +33,7 @@ pub const CRASH_POINTS: &[&str] = &[
     "load-moved",
     "load-stored",
     "load-unpacked",
+    "message-allowed",
     "message-pasted",
     "migration-applied",
     "reap-recorded",

@@ -8,10 +8,10 @@ use ptykeep_api::{Code, Error, Event, Exit, Launch};
 use ptykeep_migration::migrations::Format;
 use ptykeep_migration::record::Server;
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::ids::{ClientId, HostId, Incarnation, SessionId};
+use ptykeep_shared::ids::{ClientId, HostId, Incarnation, Offset, SessionId};
 use ptykeep_shared::size::Size;
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
-use ptykeep_shared::wire::control::Request;
+use ptykeep_shared::wire::control::{Request, Write};
 
 /// Names a job while it runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +44,12 @@ pub enum Effect {
     Connect(HostId),
     /// Send this to a host, if it is connected.
     Ask(HostId, Request),
+    /// Send this at once, if the ring's output still ends at `seen`. If not, say [`RingNews::NotWritten`](crate::hosts::rings::RingNews).
+    WriteUnlessPrinted {
+        host: HostId,
+        write: Write,
+        seen: Offset,
+    },
     Spawn(Box<SpawnOrder>),
     /// It is proven dead: stop connecting, and remove its socket. `has_crashed` says that it was still wanted.
     ForgetHost {

@@ -160,7 +160,11 @@ impl Engine {
     pub fn handle(&mut self, input: Input, now: Now, observer: &mut dyn Observer) {
         self.state.now = now;
         self.has_input = true;
-        self.state.waits.wake(Topic::Deadlines);
+        // Output comes all the time, and moves a deadline only by changing a record, which a commit follows.
+        let is_output: bool = matches!(&input, Input::Ring(_, news) if !matches!(news, RingNews::Released));
+        if !is_output {
+            self.state.waits.wake(Topic::Deadlines);
+        }
         let state: &mut State = &mut self.state;
         match input {
             Input::HostFiles(hosts) => contact::handle_files(state, &hosts),

@@ -64,12 +64,16 @@ impl RunningAgent {
 
     /// The conversation that its processes show.
     pub fn conversation(&self, kind: &Kind) -> Option<String> {
-        self.processes.iter().find_map(|&process| shown_by(process, kind))
+        self.processes.iter().find_map(|&process| shown_by(process, kind).ok()?)
     }
 }
 
-fn shown_by(process: ProcessId, kind: &Kind) -> Option<String> {
-    kind.id_source()?.read(process, kind.store()).filter(|id| check_conversation(id).is_ok())
+/// It is an error if an earlier look at this process's files still hangs.
+fn shown_by(process: ProcessId, kind: &Kind) -> io::Result<Option<String>> {
+    let Some(source) = kind.id_source() else { return Ok(None) };
+    let name: String = format!("a file of the process {}", process.pid);
+    let shown: Option<String> = crate::probe::enter(name.as_ref(), || Ok(source.read(process, kind.store())))?;
+    Ok(shown.filter(|id| check_conversation(id).is_ok()))
 }
 
 /// A process's descendants. A server that other sessions share is left out, with all below it, and so are ptykeep's own
@@ -127,23 +131,31 @@ pub fn holders(kind: &Kind, conversation: &str) -> io::Result<Vec<HoldingProcess
     if !processes.iter().any(|&(pid, _)| pid == ourselves) {
         return Err(io::Error::other("the system does not list its processes"));
     }
-    let is_holder = |pid: u32| {
+    let is_holder = |pid: u32| -> io::Result<bool> {
         let argv = sys::command_line(pid);
         // A command that asks us for the conversation names it too.
         let mut ours = argv.iter().skip_while(|word| word.rsplit('/').next() != Some("ptykeep"));
         let asks_us = ours.any(|word| word.starts_with("--conversation"));
-        let shows_it = || {
-            let shown = ProcessInfo::of(pid).and_then(|info| shown_by(info.id, kind));
-            shown.is_some_and(|shown| shown == conversation)
-        };
-        !asks_us && kind.is_program_of(&argv) && sys::is_ours(pid) && (kind.runs(&argv, conversation) || shows_it())
+        if asks_us || !kind.is_program_of(&argv) || !sys::is_ours(pid) {
+            return Ok(false);
+        }
+        match ProcessInfo::of(pid) {
+            Some(_) if kind.runs(&argv, conversation) => Ok(true),
+            Some(info) => Ok(shown_by(info.id, kind)?.as_deref() == Some(conversation)),
+            None => Ok(false),
+        }
     };
-    let found = processes.into_iter().filter(|&(pid, _)| is_holder(pid));
+    let mut found: Vec<(u32, u32)> = Vec::new();
+    for (pid, leader) in processes {
+        if is_holder(pid)? {
+            found.push((pid, leader));
+        }
+    }
     let describe = |(pid, leader): (u32, u32)| {
         let process: ProcessId = ProcessInfo::of(pid).filter(|info| !info.ended)?.id;
         Some(HoldingProcess { process, parent: sys::parent_of(pid), leader })
     };
-    Ok(found.filter_map(describe).collect())
+    Ok(found.into_iter().filter_map(describe).collect())
 }
 
 /// Lists the processes of killed sessions, with one look at all processes.

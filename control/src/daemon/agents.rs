@@ -18,6 +18,7 @@ use crate::agents::processes::RunningAgent;
 use crate::agents::{Kinds, processes};
 use crate::daemon::mailbox;
 use crate::daemon::parts::{Daemon, Handle, Timer};
+use crate::probe::Lane;
 use crate::{probe, sys};
 
 /// An agent is looked at this long after its output, and so no more often.
@@ -73,6 +74,8 @@ pub fn watch(daemon: &mut Daemon, id: SessionId) -> Option<oneshot::Receiver<()>
     }
     let (record, config, handle) =
         (daemon.state().sessions.get(id)?.clone(), Arc::clone(&daemon.config), daemon.handle.clone());
+    let kind: Option<String> = agent.as_ref().map(|agent| agent.kind.clone()).or(agent_of(&record).map(|own| own.kind));
+    let lane: Lane = Lane::Conversations(kind.unwrap_or_default());
     let (under_way, done) = oneshot::channel();
     let read = move || {
         let expected: Option<ProcessId> = if is_expected { expected_process(&record, &config.agents) } else { None };
@@ -81,7 +84,7 @@ pub fn watch(daemon: &mut Daemon, id: SessionId) -> Option<oneshot::Receiver<()>
         Look { before: record, expected, agent, shown }
     };
     mailbox::spawn(async move {
-        let look: Option<Look> = probe::search(FILES_TIMEOUT, read).await;
+        let look: Option<Look> = probe::search(lane, FILES_TIMEOUT, read).await;
         handle.call(move |daemon| take_look(daemon, id, look)).await;
         drop(under_way);
     });
@@ -111,7 +114,7 @@ fn take_look(daemon: &mut Daemon, id: SessionId, look: Option<Look>) {
     if let Some(process) = look.expected {
         daemon.tell(Input::Agent(id, AgentNews::Appeared(process)));
     }
-    if let Some(agent) = look.agent.filter(|agent| agent.process().is_running()) {
+    if let Some(agent) = look.agent {
         if let Some(shown) = look.shown {
             report(daemon, id, &agent, shown);
         }
@@ -149,7 +152,7 @@ fn ask_store(daemon: &mut Daemon, id: SessionId, agent: RunningAgent) {
     let glance =
         move || store.is_none_or(|store| store.glance(&sys::environment_of(process.pid), &asked) == Presence::Present);
     mailbox::spawn(async move {
-        let is_there: bool = probe::search(FILES_TIMEOUT, glance).await == Some(true);
+        let is_there: bool = probe::search(Lane::Store(agent.kind.clone()), FILES_TIMEOUT, glance).await == Some(true);
         handle.post(move |daemon| {
             daemon.agent_looks.asking.remove(&id);
             let known: Option<&AgentRecord> =

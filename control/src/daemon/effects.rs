@@ -2,6 +2,7 @@
 
 use ptykeep_engine::effect::{Effect, KillStage};
 use ptykeep_engine::engine::Input;
+use ptykeep_engine::hosts::rings::RingNews;
 use ptykeep_shared::step;
 use ptykeep_shared::sys::{ProcessId, awake_ms, open_process};
 use ptykeep_shared::wire::control::Request;
@@ -29,6 +30,14 @@ pub fn carry_out(daemon: &mut Daemon, effect: Effect) {
         }
         // A round's requests go in one write.
         Effect::Ask(host, request) => daemon.links.push(host, request),
+        Effect::WriteUnlessPrinted { host, write, seen } => {
+            step!("message-allowed");
+            if daemon.terminals.held(write.incarnation).is_some_and(|held| held.ring.head() > seen) {
+                daemon.tell(Input::Ring(write.incarnation, RingNews::NotWritten));
+            } else {
+                hosts::send(daemon, host, Request::Write(write));
+            }
+        }
         Effect::Spawn(order) => environment::spawn_program(daemon, *order),
         Effect::ForgetHost { host, has_crashed } => {
             let ending: Option<String> = daemon.links.remove(host).map(|status| status.to_string());

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ptykeep_api::Launch;
+use ptykeep_api::{Code, Error, Launch};
 use ptykeep_engine::effect::SpawnOrder;
 use ptykeep_engine::launches::program;
 use ptykeep_engine::launches::program::Account;
@@ -54,12 +54,15 @@ pub async fn settle_term(env: &mut Environment) {
 }
 
 /// The user's shell and home, if a request needs them.
-pub async fn account_for(launch: &Launch) -> Account {
+pub async fn account_for(launch: &Launch) -> Result<Account, Error> {
     if !program::needs_account(launch) {
-        return Account::default();
+        return Ok(Account::default());
     }
-    let (shell, home) = probe::search(ACCOUNT_TIMEOUT, sys::account).await.flatten().unzip();
-    Account { shell, home }
+    let hangs =
+        || Code::Failed.error("the system's list of users does not answer: set SHELL and HOME. Nothing was started");
+    let (shell, home) =
+        probe::search(probe::Lane::Account, ACCOUNT_TIMEOUT, sys::account).await.ok_or_else(hangs)?.unzip();
+    Ok(Account { shell, home })
 }
 
 /// The kind of agent that a session was opened with.

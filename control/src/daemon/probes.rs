@@ -14,10 +14,10 @@ use crate::config::Config;
 use crate::daemon::parts::{Daemon, Handle};
 use crate::daemon::rings::{disk, lifetime, pump};
 use crate::daemon::{agents, environment, hosts, mailbox};
-use crate::probe;
+use crate::probe::{self, Lane};
 
-/// An agent's store may have thousands of files.
-const STORE_TIMEOUT: Duration = Duration::from_secs(20);
+/// An agent's store may have thousands of files. A command waits for 15 s.
+const STORE_TIMEOUT: Duration = Duration::from_secs(10);
 const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(2);
 const PROCESSES_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -44,6 +44,8 @@ pub fn begin(daemon: &mut Daemon, id: ProbeId, probe: Probe) {
             Answer::Variables(environment::resume_variables(daemon, &kind, &launch, env))
         }
         Probe::WatchAgents(ids) if ids.is_empty() => Answer::Done,
+        // A look that is under way may be older than the question.
+        Probe::WatchAgents(ids) if ids.iter().any(|id| daemon.agent_looks.reading.contains(id)) => Answer::TimedOut,
         Probe::WatchAgents(ids) => {
             let looks = Vec::from_iter(ids.into_iter().filter_map(|id| agents::watch(daemon, id)));
             return answer_later(daemon, id, async move {
@@ -64,20 +66,22 @@ pub fn begin(daemon: &mut Daemon, id: ProbeId, probe: Probe) {
         }
         Probe::AgentStore(inquiry) => {
             let Inquiry { kind, launch, env, query } = *inquiry;
+            let lane: Lane = Lane::Store(kind.clone());
             let kind: Option<&Kind> = daemon.config.agents.get(&kind);
             let env: Environment =
                 launch.process.env.clone().into_iter().chain(kind.into_iter().flat_map(Kind::env)).chain(env).collect();
             let store: Option<Store> = kind.and_then(Kind::store).cloned();
             let ask = move || Answer::Presence(store.map_or(Presence::Unknown, |store| store.answer(&env, query)));
-            return answer_later(daemon, id, probe::search(STORE_TIMEOUT, ask));
+            return answer_later(daemon, id, probe::search(lane, STORE_TIMEOUT, ask));
         }
         Probe::Holders { kind, conversation } => {
-            let kind: Option<Kind> = daemon.config.agents.get(&kind).cloned();
+            let (lane, kind): (Lane, Option<Kind>) =
+                (Lane::Conversations(kind.clone()), daemon.config.agents.get(&kind).cloned());
             let find = move || kind.map_or(Ok(Vec::new()), |kind| processes::holders(&kind, &conversation));
             return answer_later(
                 daemon,
                 id,
-                probe::search(STORE_TIMEOUT, || Answer::Holders(find().map_err(|error| error.to_string()))),
+                probe::search(lane, STORE_TIMEOUT, || Answer::Holders(find().map_err(|error| error.to_string()))),
             );
         }
         Probe::Processes(queries) => {

@@ -17,7 +17,7 @@ pub use database::{Verdict, check};
 use ptykeep_api::Event;
 use ptykeep_api::limits;
 use ptykeep_migration::record::{AppRecord, PendingRecord, Record, SessionRecord, WorkspaceRecord};
-use ptykeep_migration::store::{Contents, EVENTS};
+use ptykeep_migration::store::{Contents, EVENTS, Manifest};
 use scrub::{Residue, Scrub};
 
 use crate::file;
@@ -95,6 +95,14 @@ impl Sync {
     }
 }
 
+/// It is always of one length, so that one write replaces it.
+fn write_stamp(stamp: &File, manifest: Manifest) -> io::Result<()> {
+    let mut text: Vec<u8> = manifest.to_json();
+    text.resize(127, b' ');
+    text.push(b'\n');
+    stamp.write_all_at(&text, 0)
+}
+
 impl Store {
     pub fn contents(&self) -> &Contents {
         &self.contents
@@ -146,7 +154,20 @@ impl Store {
         // sled garbles the text of the errors that it passes on.
         let plain = |error: io::Error| if database::is_no_room(&error) { error.kind().into() } else { error };
         self.failure = self.write(&changed).err().map(|error| format!("cannot write the store: {}", plain(error)));
+        if self.failure.is_some() && !changes.events.is_empty() {
+            let _ = self.stamp_seq();
+        }
         self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Subscribers get events that could not be stored, so no later control may give out their numbers again. The stamp is
+    /// written in place, which takes no room.
+    fn stamp_seq(&self) -> io::Result<()> {
+        let stamped: Manifest = Manifest::parse(&fs::read(self.folder.join("stamp"))?).map_err(io::Error::other)?;
+        if !self.has_root() {
+            return Ok(());
+        }
+        write_stamp(&self.open_stamp()?, Manifest { seq: self.contents.manifest.seq, ..stamped })
     }
 
     fn write(&mut self, changed: &[String]) -> io::Result<()> {
@@ -166,11 +187,7 @@ impl Store {
             }
         };
         ptykeep_shared::step!("store-before-stamp");
-        // Of one length, so that one write replaces it.
-        let mut text = self.contents.manifest.to_json();
-        text.resize(127, b' ');
-        text.push(b'\n');
-        stamp.write_all_at(&text, 0)?;
+        write_stamp(&stamp, self.contents.manifest)?;
         self.database = Some((database, stamp));
         Ok(())
     }

@@ -153,6 +153,7 @@ impl Store {
                 let database = if is_stamped { database } else { None };
                 store.database = database.zip(store.open_stamp().ok());
                 (store.sizes, store.contents) = (Sizes::of(&contents), contents);
+                store.contents.manifest.seq = store.contents.manifest.seq.max(stamp.map_or(0, |stamp| stamp.seq));
                 return Ok((store, None));
             }
             Ok((_, contents)) => ("its last changes are missing".to_owned(), Some(contents)),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::{Mode, OFlags};
 
 /// The longest line that a terminal in canonical mode passes on, without its newline.
 pub const CANONICAL_LINE: usize = 4095;
@@ -37,6 +38,23 @@ pub fn spare_folder() -> PathBuf {
 pub fn directory_of(pid: u32) -> Option<PathBuf> {
     let path = fs::read_link(format!("/proc/{pid}/cwd")).ok()?;
     (!path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)")).then_some(path)
+}
+
+/// Whether a process's directory is in a mount that has been detached from the tree. It may block.
+pub fn is_directory_unmounted(pid: u32) -> io::Result<bool> {
+    let directory: OwnedFd =
+        rustix::fs::open(format!("/proc/{pid}/cwd"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let about: String = fs::read_to_string(format!("/proc/self/fdinfo/{}", directory.as_raw_fd()))?;
+    let Some(mount) = about.lines().find_map(|line| line.strip_prefix("mnt_id:")) else { return Ok(false) };
+    // A process that has changed its root does not see the mount that this is in, and one in a sandbox has mounts of its own.
+    for viewer in [pid, std::process::id()] {
+        let mounts: Vec<u8> = fs::read(format!("/proc/{viewer}/mountinfo"))?;
+        if String::from_utf8_lossy(&mounts).lines().any(|line| line.split(' ').next() == Some(mount.trim())) {
+            return Ok(false);
+        }
+    }
+    // If control's own root is no mount's, the mount that has it is not listed either.
+    Ok(mount_points().contains(&"/".into()))
 }
 
 /// Where file systems are mounted. No mount is asked, so none can hold this up.

@@ -136,3 +136,8 @@ impl AsFd for FolderWatcher {
 pub fn mount_points() -> Vec<PathBuf> {
     std::fs::read_dir("/Volumes").into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
+
+/// There is no lazy unmount.
+pub fn is_directory_unmounted(_pid: u32) -> std::io::Result<bool> {
+    Ok(false)
+}

@@ -56,8 +56,20 @@ fn a_mount_that_hangs_holds_up_neither_the_others_nor_those_in_it() {
         until("few threads are left", || threads() < 12);
         assert_eq!(sandbox.text(&["read", "below"]).trim(), "up");
         sandbox.text(&["kill", "below"]);
-        server.kill().and_then(|()| server.wait()).unwrap();
+
+        // A start there is listed, and a close of it holds.
+        sandbox.fails(5, &["new", "late", "--cwd", mount.join("sub").to_str().unwrap(), "--", "cat"]);
+        assert!(sandbox.list(&[]).iter().any(|it| it["name"] == "late"));
+        sandbox.text(&["close", "late"]);
+        assert!(sandbox.fails(1, &["backup", mount.join("saved").to_str().unwrap()]).contains("does not answer"));
+        sandbox.text(&["backup", "saved"]);
+        sandbox.signal(server.id(), libc::SIGCONT);
+        until("it starts", || sandbox.show("late")["liveness"] == "live");
+        assert_eq!(sandbox.show("late")["closed"], true);
+
         assert!(sandbox.program("umount").arg("--lazy").arg(&mount).status().unwrap().success());
+        assert_eq!(sandbox.show("late")["cwd"], mount.join("sub").to_str().unwrap());
+        server.kill().and_then(|()| server.wait()).unwrap();
     });
 }
 
@@ -117,6 +129,35 @@ fn a_change_is_acknowledged_only_once_it_is_stored() {
         let kept = json!([now[0]["name"], now[1]["closed"], now[2]["labels"], now[3]["queued"], now[4]["closed"]]);
         assert_eq!(kept, json!(["new name", true, {"k": "v"}, 1, false]));
     });
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn an_event_that_was_never_stored_keeps_its_number() {
+    on_a_small_disk("isolation::an_event_that_was_never_stored_keeps_its_number", |sandbox, set_full| {
+        let last_seq = || sandbox.events().last().unwrap()["seq"].as_u64().unwrap();
+        sandbox.script("a", "cat");
+        set_full(true);
+        until("a change is refused", || {
+            !sandbox.run(&["label", "a", &format!("k={:0>900}", last_seq())]).status.success()
+        });
+        let seen = last_seq();
+        let control = sandbox.control_pid();
+        sandbox.stop(control);
+        set_full(false);
+        sandbox.kill(control);
+        sandbox.text(&["rename", "a", "b"]);
+        assert!(last_seq() > seen);
+    });
+}
+
+#[test]
+fn a_flood_of_queries_keeps_nobody_from_killing_it() {
+    let sandbox = Sandbox::new();
+    let flood = pid_of(&sandbox.script("flood", r#"stty raw -echo; exec yes "$(printf '\033[6n\033]0;a\a\033[c')""#));
+    until("it is far ahead", || sandbox.show("flood")["offset"].as_u64().unwrap() > 4 << 20);
+    sandbox.text(&["kill", "flood"]);
+    assert!(!crate::support::is_running(flood));
 }
 
 #[test]

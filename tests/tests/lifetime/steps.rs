@@ -56,6 +56,7 @@ const ELSEWHERE: &[&str] = &[
     // ../sessions/activity.rs
     "signs-taken",
     // ../sessions/messages.rs
+    "message-allowed",
     "message-pasted",
     "send-unaddressed",
 ];

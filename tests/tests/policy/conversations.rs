@@ -34,7 +34,8 @@ fn described() -> Sandbox {
     );
     let config = format!(
         "[agents.given]\nstart = [{program:?}, '--id', '{{conversation}}']\n{common}\n\
-         [agents.chosen]\nstart = [{program:?}]\n{common}\n[agents.once]\nstart = ['cat']\n"
+         [agents.chosen]\nstart = [{program:?}]\n{common}\n[agents.once]\nstart = ['cat']\n\
+         [agents.other]\nstart = ['tee']\nresume = ['tee', '{{conversation}}']\n"
     );
     fs::write(sandbox.dir.join("config.toml"), config).unwrap();
     sandbox
@@ -154,4 +155,23 @@ fn what_a_kind_cannot_do_is_refused_and_not_dropped() {
     sandbox.text(&["open", "a", "--agent", "once"]);
     assert_eq!(lose_and_restore(&sandbox), ["skipped"]);
     assert_eq!(column(&sandbox.json(&["restore", "a"]), "action"), ["started"]);
+}
+
+#[test]
+#[ignore = "needs perl"]
+fn an_agent_whose_file_hangs_holds_up_no_other_kind() {
+    let sandbox = described();
+    let pid = sandbox.json(&["open", "stuck", "--agent", "given"])["pid"].to_string();
+    sandbox.wait_for("stuck", "ready");
+    // While a process has a lease on a file, opening that blocks.
+    let lease = r#"$SIG{IO} = "IGNORE"; open F, "+<", shift; 1 until fcntl F, 1024, 1; print "leased\n"; sleep 600"#;
+    sandbox.text(&["new", "lease", "--", "perl", "-e", lease, &format!("{pid}.json")]);
+    sandbox.wait_for("lease", "leased");
+    let threads = || fs::read_dir(format!("/proc/{}/task", sandbox.control_pid())).unwrap().count();
+    let resume = |kind: &str, id: String| sandbox.spawn(&["open", &id, "--agent", kind, "--conversation", &id]);
+    for mut open in Vec::from_iter((0..60).map(|number| resume("given", conversation(&sandbox, &number.to_string())))) {
+        assert_eq!(open.wait().unwrap().code(), Some(5));
+    }
+    until("few threads are left", || threads() < 12);
+    assert!(resume("other", "c".to_owned()).wait().unwrap().success());
 }

@@ -1,5 +1,6 @@
 //! Messages to a program that reports its activity.
 
+use ptykeep_drill::rig::process::number_after;
 use serde_json::{Value, json};
 
 use crate::rig::{Puppet, Window, report};
@@ -280,6 +281,23 @@ fn a_message_that_comes_before_control_has_the_terminal_meets_no_dialog() {
     until("it has the request", || is_stopped(control));
     assert!(sandbox.signal(host, libc::SIGCONT) && sandbox.signal(control, libc::SIGCONT));
     assert!(matches!(sender.wait().unwrap().code(), Some(4 | 5)));
+    assert_eq!(puppet.input(), "");
+}
+
+#[test]
+fn a_dialog_that_opens_just_after_the_last_look_gets_nothing() {
+    let sandbox = Sandbox::new();
+    let (puppet, control) = (agent(&sandbox, "idle"), sandbox.control_pid());
+    let host = sandbox.host_pid();
+    let bytes_read = || number_after(&std::fs::read_to_string(format!("/proc/{host}/io")).unwrap(), "rchar:").unwrap();
+    sandbox.fault("message-allowed", "hang");
+    let mut sender = sandbox.spawn(&["send", "a", "yes", "--enter"]);
+    until("it is about to write", || is_stopped(control));
+    let (read, dialog) = (bytes_read(), report("blocked") + &" ".repeat(2000));
+    puppet.begin_printing(&dialog);
+    until("the host has the dialog", || bytes_read() >= read + dialog.len() as u64);
+    assert!(sandbox.signal(control, libc::SIGCONT));
+    sender.wait().unwrap();
     assert_eq!(puppet.input(), "");
 }
 

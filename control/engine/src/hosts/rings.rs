@@ -38,6 +38,8 @@ pub enum RingNews {
     Shed { from: Offset, to: Offset, scrollback: bool },
     /// Its descriptors could not be sent to the host that was to adopt it.
     NotOffered,
+    /// Input has been held back, since output had come after the look that allowed it.
+    NotWritten,
     /// Control has closed its descriptors.
     Released,
 }
@@ -71,6 +73,10 @@ pub(crate) fn handle_news(state: &mut State, observer: &mut dyn Observer, incarn
         (RingNews::Shed { from, to, scrollback }, _) => handle_shed(state, incarnation, from, to, scrollback),
         (RingNews::NotOffered, _) => {
             state.terminals.set_heir(incarnation, None);
+            state.waits.wake(Topic::Owners);
+        }
+        (RingNews::NotWritten, _) => {
+            state.terminals.handle_written(incarnation);
             state.waits.wake(Topic::Owners);
         }
         (RingNews::Released, _) => handle_released(state, incarnation),

@@ -222,6 +222,10 @@ impl Guard for StepGuard<'_> {
         true
     }
 
+    fn goes_by_output(&self) -> bool {
+        self.step.is_some()
+    }
+
     fn pace(&mut self, state: &State, observer: &dyn Observer, rest: &[u8]) -> Piece {
         let Some(pace) = &mut self.pace else { return Piece::Bytes(rest.len()) };
         let incarnation: Incarnation = self.courier.found.incarnation;

@@ -28,6 +28,8 @@ use crate::state::waits::Topic;
 
 /// Between two questions to a [`Guard`] that has said [`Piece::Later`].
 const PACE_POLL_MS: u64 = 1;
+/// A program that prints without a pause would otherwise never get its input.
+const MOST_LAPSES: usize = 16;
 
 /// How much of the rest of some input is to be written now.
 pub enum Piece {
@@ -38,11 +40,16 @@ pub enum Piece {
     Never,
 }
 
-/// Has the last word on a write. Each question follows a reading of the ring, with nothing in between.
+/// Has the last word on a write. Each question follows a reading of the ring.
 pub trait Guard {
     /// Asked before the input is recorded, and again whenever its first byte is about to go to a host.
     fn is_wanted(&mut self, _state: &mut State, _observer: &mut dyn Observer) -> bool {
         true
+    }
+
+    /// Whether it goes by the output, so that its word lapses if more comes before the first byte is sent.
+    fn goes_by_output(&self) -> bool {
+        false
     }
 
     /// Asked before each write, with what is left.
@@ -78,6 +85,8 @@ pub struct Writing {
     input: Send,
     /// The input as encoded, once it is recorded.
     bytes: Vec<u8>,
+    /// How often its first chunk has been sent only if no output had come.
+    tries: usize,
     stage: Stage,
 }
 
@@ -97,7 +106,7 @@ fn outcome(send: &SendRecord) -> Result<Sent, Error> {
 
 impl Writing {
     pub fn new(found: Found, key: String, input: Send) -> Writing {
-        Writing { found, key, input, bytes: Vec::new(), stage: Stage::AwaitTurn }
+        Writing { found, key, input, bytes: Vec::new(), tries: 0, stage: Stage::AwaitTurn }
     }
 
     /// Once it is recorded, input goes on without its caller.
@@ -159,7 +168,7 @@ impl Writing {
     }
 
     /// Asks the host to write the next chunk. Gives `None` when all is taken, none is wanted, or the session has ended.
-    fn write_chunk(&self, state: &mut State, observer: &mut dyn Observer, guard: &mut dyn Guard) -> Option<Stage> {
+    fn write_chunk(&mut self, state: &mut State, observer: &mut dyn Observer, guard: &mut dyn Guard) -> Option<Stage> {
         let incarnation: Incarnation = self.found.incarnation;
         rings::record_input(state, observer, incarnation);
         let position: u64 = state.sends.get(&self.key)?.taken;
@@ -171,10 +180,17 @@ impl Writing {
         match guard.pace(state, observer, rest) {
             Piece::Bytes(length) => {
                 let bytes: Bytes = Bytes(rest[..length.min(CHUNK)].to_vec());
-                state.ask(
-                    route.host,
-                    Request::Write(Write { incarnation, writer: writer_of(&self.key), position, bytes }),
-                );
+                let write: Write = Write { incarnation, writer: writer_of(&self.key), position, bytes };
+                if position == 0 && guard.goes_by_output() && self.tries < MOST_LAPSES {
+                    self.tries += 1;
+                    state.outbox.push(Effect::WriteUnlessPrinted {
+                        host: route.host,
+                        write,
+                        seen: observer.output_end(incarnation),
+                    });
+                } else {
+                    state.ask(route.host, Request::Write(write));
+                }
                 Some(Stage::AwaitWritten { route, written: state.terminals.written(incarnation) })
             }
             Piece::Later => Some(Stage::Pause(state.now.awake + PACE_POLL_MS)),

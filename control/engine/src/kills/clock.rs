@@ -2,11 +2,13 @@
 
 use std::task::{Poll, ready};
 
-use crate::effect::{Probe, ProbeId};
+use ptykeep_shared::ids::SessionId;
+
+use crate::effect::{Answer, Probe, ProbeId};
 use crate::hosts::verify::{Scope, Verify};
 use crate::job::Job;
 use crate::observer::Observer;
-use crate::policy::deadlines;
+use crate::policy::{conversations, deadlines};
 use crate::record::Due;
 use crate::state::waits::Topic;
 use crate::state::{Phase, State};
@@ -16,7 +18,7 @@ enum Stage {
     #[default]
     Sleep,
     Verify(Verify),
-    WatchAgents(ProbeId),
+    WatchAgents(Vec<SessionId>, ProbeId),
 }
 
 /// It runs for as long as control does.
@@ -47,10 +49,15 @@ impl Job for Clock {
                     ready!(verify.poll(state, observer));
                     let bound =
                         deadlines::overdue(state, self.verified_to).into_iter().filter(|(_, due)| *due == Due::Binding);
-                    Stage::WatchAgents(state.probe(Probe::WatchAgents(bound.map(|(id, _)| id).collect())))
+                    let bound: Vec<SessionId> = bound.map(|(id, _)| id).collect();
+                    Stage::WatchAgents(bound.clone(), state.probe(Probe::WatchAgents(bound)))
                 }
-                Stage::WatchAgents(watching) => {
-                    ready!(state.answer(*watching));
+                Stage::WatchAgents(bound, watching) => {
+                    if let Answer::TimedOut = ready!(state.answer(*watching)) {
+                        for &id in bound.iter() {
+                            conversations::expect_for_longer(state, id);
+                        }
+                    }
                     deadlines::handle_time(state, self.verified_to);
                     Stage::Sleep
                 }

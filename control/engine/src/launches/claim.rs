@@ -19,9 +19,15 @@ use crate::record::{DEFAULT_WORKSPACE, Found};
 use crate::state::State;
 
 const CLAIM: Duration = Duration::from_secs(60);
+const SLOW: Duration = Duration::from_secs(2);
 
 /// An agent that a restore starts, and that fails within this time, has not been restored.
 const TRIAL: Duration = Duration::from_secs(5);
+
+/// Whether a start has taken seconds, as one does in a mount that hangs.
+pub fn is_slow(state: &State, starting: &Starting) -> bool {
+    starting.expires.as_ref().is_some_and(|expires| expires.at < state.after(CLAIM - SLOW).at)
+}
 
 /// The view that a request asks for. One from inside a session goes into that session's workspace.
 pub fn wanted_view(state: &State, launch: &Launch) -> Result<WantedView, Error> {

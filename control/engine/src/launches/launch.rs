@@ -320,7 +320,7 @@ impl Launching {
                     Ok(own.map(|(_, how)| Stage::Done(Opened { id, how })))
                 }
                 _ if state.has_passed(deadline) => Err(Code::OutcomeUnknown
-                    .error(format!("the host has not said whether {id} has started: see `ptykeep ls`"))),
+                    .error(format!("{id} has not started yet, and still may: its directory, its program or its host does not answer. See `ptykeep ls`"))),
                 _ => return state.wait_for(Topic::Session(id)),
             },
             Stage::StoreUndo(id, commit) => {

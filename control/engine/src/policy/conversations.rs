@@ -6,7 +6,7 @@ use ptykeep_api::event_data::EventData;
 use ptykeep_api::name::Name;
 use ptykeep_api::reason::Reason;
 use ptykeep_api::{Code, Error, Liveness};
-use ptykeep_migration::record::{AgentRecord, Binding, SessionRecord};
+use ptykeep_migration::record::{AgentRecord, Binding, Deadline, SessionRecord};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::sys::ProcessId;
@@ -104,6 +104,14 @@ pub(crate) fn unbind(state: &mut State, id: SessionId, reason: Reason) {
 /// The binding of a restored shell, which holds the conversation until its agent appears or the time is up.
 pub fn expected_binding(state: &State, cwd: Option<Bytes>) -> Binding {
     Binding { cwd, until: Some(state.after(APPEARANCE)), ..Binding::default() }
+}
+
+/// The last look for an agent that has not appeared has failed, so the shell goes on holding its conversation.
+pub(crate) fn expect_for_longer(state: &mut State, id: SessionId) {
+    if state.sessions.get(id).and_then(binding_of).is_some_and(|binding| binding.process.is_none()) {
+        let until: Option<Deadline> = Some(state.after(APPEARANCE));
+        state.sessions.change(id, |record| record.agent.as_mut()?.by_hand.as_mut().map(|it| it.until = until));
+    }
 }
 
 /// A session of ours that has a conversation.

@@ -44,7 +44,13 @@ pub(crate) fn handle_launched(state: &mut State, incarnation: Incarnation, leade
         if starting.restores { EventData::Restored { pid, agent } } else { EventData::Started { pid, agent } },
     );
     tracking::restart_activity(state, id);
-    if let Some(view) = starting.view {
+    // A close that came during the start is later than the request for a view.
+    let closed_at = |record: &SessionRecord| record.closed.as_ref().map(|closed| closed.seq);
+    let is_closed_since: bool =
+        state.sessions.get(id).and_then(closed_at) > starting.before.as_ref().and_then(closed_at);
+    if let Some(view) = starting.view
+        && !is_closed_since
+    {
         sync::place_new_session(state, id, view);
     }
     if let Some(line) = starting.resume_line {

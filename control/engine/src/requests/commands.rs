@@ -6,6 +6,7 @@ use std::time::Duration;
 use ptykeep_api as api;
 use ptykeep_api::reason::Reason;
 use ptykeep_api::{Barrier, Done, Error, Imported, Moved, View};
+use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::ids::SessionId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,6 +19,8 @@ use crate::policy::conversations::AgentReport;
 use crate::policy::import::arrivals;
 use crate::policy::import::arrivals::Arrival;
 use crate::policy::{checks, conversations, edits, routing, sync, views};
+use crate::record::Found;
+use crate::requests::change;
 use crate::state::State;
 use crate::state::receipts::{Key, Remembered};
 use crate::state::storage::Commit;
@@ -172,7 +175,7 @@ impl Command for api::SyncAgents {
 
 /// `agent.report`, with what the shell has made of the hook's processes. There is no report if the agent is a nested one.
 pub struct ReportAgent {
-    pub id: SessionId,
+    pub found: Found,
     pub report: Result<Option<AgentReport>, Error>,
 }
 
@@ -182,8 +185,12 @@ impl Command for ReportAgent {
     fn run(self, state: &mut State) -> Result<Done, Error> {
         if let Some(report) = self.report? {
             find_kind(&state.settings, &report.kind)?;
-            conversations::handle_report(state, self.id, report);
-            state.outbox.push(Effect::WatchAgent(self.id));
+            let record: &SessionRecord = state.find(&self.found.pinned())?;
+            if record.run.ended.is_some() {
+                return Err(change::outside_error(record));
+            }
+            conversations::handle_report(state, self.found.id, report);
+            state.outbox.push(Effect::WatchAgent(self.found.id));
         }
         Ok(Done {})
     }

@@ -8,6 +8,7 @@ use ptykeep_shared::ids::SessionId;
 
 use crate::hosts::verify::{Scope, Verify};
 use crate::job::Job;
+use crate::launches::claim;
 use crate::observer::Observer;
 use crate::policy::liveness;
 use crate::state::State;
@@ -19,7 +20,10 @@ fn listed<'a>(state: &'a State, request: &List) -> Vec<&'a SessionRecord> {
     };
     records.retain(|record| {
         // A start that has not been acknowledged is nobody's business, unless it is stuck.
-        let is_appearing: bool = record.starting.as_ref().is_some_and(|starting| starting.before.is_none())
+        let is_appearing: bool = record
+            .starting
+            .as_ref()
+            .is_some_and(|starting| starting.before.is_none() && !claim::is_slow(state, starting))
             && liveness::has_answering_host(state, &record.run);
         (request.all || record.closed.is_none())
             && !is_appearing

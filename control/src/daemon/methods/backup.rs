@@ -25,10 +25,12 @@ use crate::daemon::parts::Daemon;
 use crate::daemon::rings::{cwd, disk, pump};
 use crate::history::Archive;
 use crate::terminals::terminal::Terminal;
-use crate::{file, time};
+use crate::{file, probe, time};
 
 /// A screen gets this many turns to catch up. What it then lacks is in the journal.
 const TURNS: usize = 5;
+/// A disk may have to spin up.
+const PATH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 /// By then the answer has gone out, and its memory is free too.
 const RELEASE_AFTER_MS: u64 = 500;
 
@@ -43,6 +45,16 @@ fn failed(error: io::Error) -> Error {
 fn absolute(path: &Bytes) -> Result<PathBuf, Error> {
     let path = PathBuf::from(path.as_os_str());
     if path.is_absolute() { Ok(path) } else { Err(Code::BadInput.error("the path is not absolute")) }
+}
+
+/// A file in a mount that hangs would keep every other backup waiting.
+async fn check_answers(path: &Bytes) -> Result<(), Error> {
+    let path: PathBuf = absolute(path)?;
+    let answers = move || !probe::resolve(&path).is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
+    match probe::run(PATH_TIMEOUT, answers).await {
+        Some(true) => Ok(()),
+        _ => Err(Code::Failed.error("its file system does not answer")),
+    }
 }
 
 fn describe(path: PathBuf, header: Header, warnings: Vec<String>) -> Result<Backup, Error> {
@@ -213,14 +225,22 @@ async fn take_in(call: &Call, path: PathBuf, scratch: PathBuf) -> Result<Backup,
 }
 
 pub async fn save(call: &Call, params: SaveBackup) -> Result<Backup, Error> {
-    let saved: Result<Backup, Error> = write(call, &params).await;
+    let saved: Result<Backup, Error> = async {
+        check_answers(&params.path).await?;
+        write(call, &params).await
+    }
+    .await;
     call.with(|daemon| daemon.release_memory_after(RELEASE_AFTER_MS)).await;
     saved.map_err(|error| about("save", &params.path, error))
 }
 
 pub async fn load(call: &Call, params: LoadBackup) -> Result<Backup, Error> {
     let scratch: PathBuf = call.with(|daemon| daemon.scratch()).await;
-    let loaded: Result<Backup, Error> = async { take_in(call, absolute(&params.path)?, scratch.clone()).await }.await;
+    let loaded: Result<Backup, Error> = async {
+        check_answers(&params.path).await?;
+        take_in(call, absolute(&params.path)?, scratch.clone()).await
+    }
+    .await;
     let _ = off_thread(|| fs::remove_dir_all(scratch).map_err(failed)).await;
     call.with(|daemon| daemon.release_memory_after(RELEASE_AFTER_MS)).await;
     loaded.map_err(|error| about("load", &params.path, error))

@@ -10,13 +10,12 @@ use ptykeep_engine::agents::kind::check_conversation;
 use ptykeep_engine::hosts::find::Find;
 use ptykeep_engine::policy::conversations;
 use ptykeep_engine::policy::conversations::AgentReport;
-use ptykeep_engine::record::agent_of;
+use ptykeep_engine::record::{Found, agent_of};
 use ptykeep_engine::requests::change;
 use ptykeep_engine::requests::change::{Change, ChangeSession, HookOrigin};
 use ptykeep_engine::requests::commands::{ReportAgent, RunCommand};
 use ptykeep_engine::state::State;
 use ptykeep_migration::record::{SessionRecord, Status};
-use ptykeep_shared::ids::SessionId;
 
 use crate::agents::processes::Ancestor;
 use crate::agents::{Kinds, processes};
@@ -37,11 +36,11 @@ pub async fn report_state(call: &Call, params: api::ReportState) -> Result<Done,
     let one_line =
         |text: String| text.chars().map(|c| if c.is_control() { ' ' } else { c }).take(NOTIFICATION.most).collect();
     let status: Status = Status { state: params.state, message: params.message.map(one_line), ..Status::default() };
-    let id: SessionId = call.run(Find::new(params.session.into())).await?.id;
+    let found: Found = call.run(Find::new(params.session.into())).await?;
     let origin = move |daemon: &mut Daemon| match daemon
         .state()
         .sessions
-        .get(id)
+        .of_incarnation(found.incarnation)
         .and_then(|record| ancestry(record, params.pid))
     {
         None => HookOrigin::Outside,
@@ -51,7 +50,7 @@ pub async fn report_state(call: &Call, params: api::ReportState) -> Result<Done,
         Some(_) => HookOrigin::Own,
     };
     let change: Change = Change::ReportState(status, call.with(origin).await);
-    call.run(ChangeSession::new(id.into(), change, call.key.clone())).await.map(|_| Done {})
+    call.run(ChangeSession::new(found.pinned(), change, call.key.clone())).await.map(|_| Done {})
 }
 
 /// There is no report if the hook's agent is a nested one.
@@ -82,9 +81,9 @@ pub async fn report(call: &Call, params: api::Report) -> Result<Done, Error> {
     if !params.conversation.is_empty() {
         check_conversation(&params.conversation)?;
     }
-    let id: SessionId = call.run(Find::new(params.session.into())).await?.id;
+    let found: Found = call.run(Find::new(params.session.into())).await?;
     let report: Result<Option<AgentReport>, Error> = call.with(|daemon| read_report(daemon, params)).await;
-    call.run(RunCommand::new(ReportAgent { id, report }, call.key.clone())).await
+    call.run(RunCommand::new(ReportAgent { found, report }, call.key.clone())).await
 }
 
 /// All of a user's stores together may have tens of thousands of files.
@@ -105,7 +104,10 @@ fn add_command(state: &State, it: &mut Conversation) {
 
 pub async fn find(call: &Call, params: FindConversations) -> Result<Conversations, Error> {
     let config: Arc<Config> = call.with(|daemon| Arc::clone(&daemon.config)).await;
-    let found = probe::search(FIND_TIMEOUT, move || crate::agents::find::conversations(&config.agents, &params)).await;
+    let found = probe::search(probe::Lane::AllStores, FIND_TIMEOUT, move || {
+        crate::agents::find::conversations(&config.agents, &params)
+    })
+    .await;
     let mut found: Conversations = found.ok_or_else(|| Code::Failed.error("the agents' stores do not answer"))??;
     let complete = move |daemon: &mut Daemon| {
         for it in found.conversations.iter_mut() {

@@ -76,7 +76,7 @@ pub async fn import(call: &Call, params: Import) -> Result<Imported, Error> {
     }
     let launch: Launch =
         Launch { process: Process { env: params.env.clone(), ..Process::default() }, ..Launch::default() };
-    let account: Account = environment::account_for(&launch).await;
+    let account: Account = environment::account_for(&launch).await?;
     let prepare = move |daemon: &mut Daemon| {
         (program::of_request(daemon.state(), &launch, &account), daemon.dir.path().join("import.draft"))
     };

@@ -56,7 +56,7 @@ pub async fn launch(
     driver: Option<ClientId>,
 ) -> Result<Opened, Error> {
     environment::settle_term(&mut launch.process.env).await;
-    let account: Account = environment::account_for(&launch).await;
+    let account: Account = environment::account_for(&launch).await?;
     call.run(Launching::new(Order { intent, launch: Rc::new(launch), account, driver, key: call.key.clone() })).await
 }
 

@@ -1,6 +1,7 @@
 //! A session's directory, by the path that its user knows, and its foreground program.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ptykeep_engine::engine::Input;
@@ -26,10 +27,21 @@ use crate::{probe, sys};
 const USUAL_ANSWER: Duration = Duration::from_millis(200);
 const SPELLING_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A probe that hangs leaves the real path.
-async fn spell_directory(handle: Handle, found: Found, real: PathBuf, known: Vec<PathBuf>) {
-    let asked: PathBuf = real.clone();
-    let path: Option<PathBuf> = probe::run(SPELLING_TIMEOUT, move || spelling::spell(&asked, &known)).await;
+/// After `umount --lazy` the kernel gives a process's directory from the root of that mount, as if that were `/`.
+fn is_unmounted(pid: u32, real: &Path) -> bool {
+    let hangs: bool = probe::resolve(real).is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
+    !hangs
+        && probe::enter("a directory that is unmounted".as_ref(), || sys::is_directory_unmounted(pid)).unwrap_or(false)
+}
+
+/// A probe that hangs leaves the real path. `spell` gives the path that the user knows.
+async fn spell_directory(
+    handle: Handle,
+    found: Found,
+    real: PathBuf,
+    spell: impl FnOnce() -> PathBuf + Send + 'static,
+) {
+    let path: Option<PathBuf> = probe::run(SPELLING_TIMEOUT, spell).await;
     handle.post(move |daemon| {
         let Some(terminal) = daemon.terminals.get_mut(found.incarnation) else { return };
         let Some(spelling) = terminal.spelling.as_mut().filter(|spelling| spelling.real == real) else { return };
@@ -86,6 +98,7 @@ pub fn directory(daemon: &mut Daemon, incarnation: Incarnation) -> Option<Bytes>
         Some(job) => sys::environment_of(job).get("PWD").map(path).into_iter().collect(),
         None => terminal.directory_hints.paths(|| sys::environment_of(shell).remove("HOME")),
     };
+    let recorded: PathBuf = path(run.last_cwd.as_ref().unwrap_or(&run.cwd));
     known.extend(run.last_cwd.iter().chain([&run.cwd]).map(path));
     if known.first() == Some(&real) {
         return Some(real.into());
@@ -99,7 +112,9 @@ pub fn directory(daemon: &mut Daemon, incarnation: Incarnation) -> Option<Bytes>
             path: kept,
             answered_by: call::after(USUAL_ANSWER),
         });
-        mailbox::spawn(spell_directory(daemon.handle.clone(), found, real, known));
+        let asked: PathBuf = real.clone();
+        let spell = move || if is_unmounted(shell, &asked) { recorded } else { spelling::spell(&asked, &known) };
+        mailbox::spawn(spell_directory(daemon.handle.clone(), found, real, spell));
     }
     spelling.as_ref()?.path.clone().map(Bytes::from)
 }

@@ -36,8 +36,12 @@ const DRIVEN_POLL_MS: u64 = 16;
 /// One turn takes no more, so that the other sessions have theirs.
 const TURN: usize = 1 << 20;
 const REPLIES_KEPT: usize = 64;
+/// So many queries of one turn are answered. A program that asks more at once is not waiting for the replies.
+const MOST_REPLIES: usize = 1024;
+/// A turn ends early once it has had so many queries, titles and the like, each of which costs far more than its bytes.
+const MOST_FINDINGS: usize = 4096;
 
-/// Takes all that a ring has now, so that what control says next is up to date.
+/// Takes all that a ring has now, so that what control says next is up to date. Of a flood of findings it takes one turn.
 pub fn catch_up(daemon: &mut Daemon, incarnation: Incarnation) {
     let Some((history, Some(ring))) = daemon.terminals.get_mut(incarnation).map(Terminal::parts) else { return };
     let waiting: usize = ring.head().since(history.end());
@@ -67,12 +71,23 @@ fn take_output(daemon: &mut Daemon, incarnation: Incarnation, most: usize, now: 
     daemon.tell(Input::Ring(incarnation, RingNews::Changed));
     let Some(found) = session_of(daemon, incarnation) else { return 0 };
     let (mut taken, began): (usize, Instant) = (0, Instant::now());
+    let (mut found_so_far, mut replies_left): (usize, usize) = (0, MOST_REPLIES);
     while taken < most
+        && found_so_far < MOST_FINDINGS
         && let Some(Terminal { held: Some(held), history, active_at, .. }) = daemon.terminals.get_mut(incarnation)
         && history.is_behind(&held.ring)
     {
         let (from, scanned) = (history.end(), history.scanned());
-        let findings: Vec<Finding> = history.drain(&held.ring, now, &mut daemon.buffer);
+        let mut findings: Vec<Finding> = history.drain(&held.ring, now, &mut daemon.buffer);
+        found_so_far += findings.len();
+        findings.retain(|finding| match finding {
+            Finding::Query(..) if replies_left == 0 => false,
+            Finding::Query(..) => {
+                replies_left -= 1;
+                true
+            }
+            _ => true,
+        });
         taken += history.end().since(from);
         *active_at = now.awake;
         let deadline: Instant = began + if history.is_outrun() { SCREEN_TURN } else { ANSWER };
@@ -119,6 +134,10 @@ fn act_on(daemon: &mut Daemon, found: Found, findings: Vec<Finding>, scanned: Of
             Finding::Gap(from, to) => daemon.tell(Input::Ring(incarnation, RingNews::Gap(from, to))),
         }
     }
+    // Before the ring says that these queries have been dealt with.
+    if let Some(host) = daemon.state().terminals.host_of(incarnation) {
+        hosts::flush(daemon, host);
+    }
     if !signs.is_empty() {
         daemon.tell(Input::Ring(incarnation, RingNews::Signs { signs, scanned }));
     }
@@ -139,7 +158,9 @@ fn answer(daemon: &mut Daemon, found: Found, query: &Query, scanned_before: Offs
     let Some(bytes) = history.screen(Some(&held.ring), end, deadline).answer(query, &colors).map(Bytes) else { return };
     replies.push_back(QueryReply { sequence: end, bytes: bytes.clone(), scanned_before });
     replies.drain(..replies.len().saturating_sub(REPLIES_KEPT));
-    hosts::send_about(daemon, found.incarnation, Request::Reply((found.incarnation, end, bytes)));
+    if let Some(host) = daemon.state().terminals.host_of(found.incarnation) {
+        daemon.links.push(host, Request::Reply((found.incarnation, end, bytes)));
+    }
 }
 
 fn check_exit(daemon: &mut Daemon, incarnation: Incarnation) {

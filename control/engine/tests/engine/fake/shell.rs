@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 
+use ptykeep_api::Code;
 use ptykeep_engine::Submit;
 use ptykeep_engine::effect::{
     Answer, Effect, HoldingProcess, JobId, KillStage, Presence, Probe, ProbeId, ProcessListing, ProcessQuery,
@@ -22,7 +23,7 @@ use ptykeep_shared::ids::{HostId, Incarnation, Offset};
 use ptykeep_shared::ring::Mark;
 use ptykeep_shared::size::Size;
 use ptykeep_shared::status::Status;
-use ptykeep_shared::sys::ProcessInfo;
+use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 use ptykeep_shared::version::Range;
 use ptykeep_shared::wire::control::{Notice, Request};
 use ptykeep_shared::wire::handshake::{CAN_ADOPT, Welcome};
@@ -49,6 +50,8 @@ pub struct Outside {
     pub hosts: BTreeMap<HostId, Host>,
     pub store: Store,
     pub acts: Vec<Act>,
+    /// So many of the next hosts cannot be started.
+    pub failing_starts: usize,
 }
 
 impl Outside {
@@ -169,6 +172,9 @@ impl Shell {
             Effect::Connect(host) => _ = self.links.insert(host, Link::default()),
             Effect::Ask(_, Request::Adopt(incarnation)) if !self.held.contains_key(&incarnation) => {}
             Effect::Ask(host, request) => self.send(outside, host, ToHost::Request(request)),
+            Effect::WriteUnlessPrinted { host, write, .. } => {
+                self.send(outside, host, ToHost::Request(Request::Write(write)))
+            }
             Effect::Spawn(order) => self.spawn(outside, &order),
             Effect::ForgetHost { host, .. } => {
                 self.disconnect(outside, host);
@@ -186,8 +192,12 @@ impl Shell {
                 }
             }
             Effect::Signal(process, stage) => {
-                let (incarnation, terminal) =
-                    outside.machine.terminals.iter_mut().find(|(_, it)| it.leader == process).unwrap();
+                let (incarnation, terminal) = outside
+                    .machine
+                    .terminals
+                    .iter_mut()
+                    .find(|(_, it)| it.leader == process)
+                    .expect("a stranger is signalled");
                 outside.acts.push(Act::Signalled(*incarnation));
                 match stage {
                     KillStage::Hangup if terminal.program.ignores_hangup => {}
@@ -245,6 +255,11 @@ impl Shell {
                     self.take_output(outside, incarnation);
                 }
                 Answer::Done
+            }
+            Probe::StartHost(host) if outside.failing_starts > 0 => {
+                outside.failing_starts -= 1;
+                self.links.insert(host, Link::default());
+                Answer::Checked(Err(Code::Failed.error("cannot start a host")))
             }
             Probe::StartHost(host) => {
                 outside.hosts.insert(host, Host::start(&mut outside.machine));
@@ -398,15 +413,18 @@ fn holders(machine: &Machine, conversation: &str) -> Vec<HoldingProcess> {
     holding.map(|it| HoldingProcess { process: it.leader, parent: None, leader: it.leader.pid }).collect()
 }
 
+/// The pid of a leader that has ended goes to a stranger at once, who has a process session and a child.
 fn list_processes(machine: &Machine, query: &ProcessQuery) -> ProcessListing {
+    let Some(leader) = query.leader else { return ProcessListing::default() };
     let info = |id| ProcessInfo {
         id,
         name: String::new(),
         ended: false,
-        session: query.leader.unwrap().pid,
+        session: leader.pid,
         foreground: None,
         wait_status: None,
     };
-    let running = query.leader.filter(|&leader| machine.is_running(leader));
-    ProcessListing { tool_calls: Vec::new(), processes: running.map(info).into_iter().collect() }
+    let strangers = [leader.pid, leader.pid + 10_000].map(|pid| ProcessId { pid, started: 10_000 });
+    let members = if machine.is_running(leader) { vec![leader] } else { strangers.to_vec() };
+    ProcessListing { tool_calls: Vec::new(), processes: members.into_iter().map(info).collect() }
 }

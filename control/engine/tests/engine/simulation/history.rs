@@ -55,6 +55,7 @@ enum Action {
     HangUp(HostId),
     RemoveFiles(HostId, Files),
     SetDiskFull(bool),
+    FailHostStarts(usize),
     /// Time passes while no process gets to run, so all answers that are under way come late.
     Stall(u64),
     Pass(u64),
@@ -156,7 +157,8 @@ impl History {
             (66..72, ..) => Action::KillControlSoon(random.usize(..16)),
             (72..76, ..) => Action::KillControl,
             (76..81, Some(host), _) => Action::StopHost(host),
-            (81..85, ..) => Action::ContinueHosts,
+            (81..84, ..) => Action::ContinueHosts,
+            (84, ..) => Action::FailHostStarts(random.usize(1..8)),
             (85..87, Some(host), _) => Action::HangUp(host),
             (87..89, Some(host), _) => {
                 // With neither a file nor a stored process, nothing on the machine would show that the host is there.
@@ -178,7 +180,6 @@ impl History {
         let world = &mut self.world;
         match action {
             Action::Call(call) => {
-                self.checker.handle_call(world, &key_of(self.calls.len()), &call);
                 self.unsent.push_back(self.calls.len());
                 self.calls.push(call);
             }
@@ -204,6 +205,7 @@ impl History {
             Action::HangUp(host) => world.outside.hosts.get_mut(&host).unwrap().hang_up(&mut world.outside.machine),
             Action::RemoveFiles(host, left) => _ = world.outside.machine.files.insert(host, left),
             Action::SetDiskFull(is_full) => world.set_disk_full(is_full),
+            Action::FailHostStarts(count) => world.outside.failing_starts = count,
             Action::Stall(milliseconds) => world.advance(milliseconds),
             Action::Pass(milliseconds) => self.pass(milliseconds),
         }
@@ -244,16 +246,15 @@ impl History {
         for act in std::mem::take(&mut self.world.outside.acts) {
             match act {
                 Act::Replied(request, reply) => {
-                    if let Some(number) = self.unanswered.remove(&request) {
-                        self.checker.check_reply(&self.world, &key_of(number), &self.calls[number], reply);
-                    }
+                    self.unanswered.remove(&request);
+                    self.checker.check_reply(&self.world, request, reply);
                 }
                 act => self.checker.check_act(&self.world, &act),
             }
         }
         self.checker.check_state(&self.world);
         if std::mem::replace(&mut self.deaths_seen, self.world.deaths) != self.world.deaths {
-            self.checker.tally.count("deaths of control");
+            self.checker.handle_death_of_control();
             self.unsent.extend(std::mem::take(&mut self.unanswered).into_values());
         }
         while let Some(control) = self.world.serving()
@@ -262,6 +263,12 @@ impl History {
             self.last_request += 1;
             self.unanswered.insert(RequestId(self.last_request), number);
             self.calls[number].submit(control, RequestId(self.last_request), &key_of(number));
+            self.checker.handle_request(
+                &self.world,
+                RequestId(self.last_request),
+                &key_of(number),
+                &self.calls[number],
+            );
         }
     }
 
@@ -280,6 +287,7 @@ impl History {
     fn heal(&mut self) {
         self.act(Action::ContinueHosts);
         self.act(Action::SetDiskFull(false));
+        self.act(Action::FailHostStarts(0));
         self.world.kill_control_after(None);
         self.act(Action::Pass(LONGEST_WAIT));
         self.act(Action::Call(Call::List));

@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ptykeep_api::name::Target;
-use ptykeep_api::{Applied, Barrier, Cause, Error, Exit, Liveness, Sent, Synced, Workspace};
+use ptykeep_api::{Action, Applied, Barrier, Cause, Error, Exit, Liveness, Restored, Sent, Synced, Workspace};
 use ptykeep_engine::launches::launch::{Opened, Opening};
 use ptykeep_engine::policy::liveness;
 use ptykeep_engine::record::{is_being_killed, is_killed};
 use ptykeep_engine::state::State;
+use ptykeep_engine::state::pins::RequestId;
 use ptykeep_migration::record::{Receipt, SessionRecord};
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
 
@@ -40,18 +40,24 @@ impl Tally {
     }
 }
 
+struct OpenRequest {
+    key: String,
+    call: Call,
+    /// How many commits had succeeded before it was made.
+    commits_before: usize,
+}
+
 #[derive(Default)]
 pub struct Checker {
     pub tally: Tally,
     /// When each incarnation's session was last open, in the store too, in this boot.
     open_at: BTreeMap<Incarnation, u64>,
     holders: BTreeMap<Incarnation, HostId>,
-    /// The names that somebody has asked to kill, and the sessions that have had them since.
-    names_to_kill: Vec<Target>,
+    requests: BTreeMap<RequestId, OpenRequest>,
+    /// The sessions that have had a name while somebody was asking to kill that.
     may_be_killed: BTreeSet<SessionId>,
     /// How many controls had died with unstored changes before each key was first used.
     lossy_deaths_before: BTreeMap<String, usize>,
-    commits_before: BTreeMap<String, usize>,
 }
 
 fn is_stored(world: &World, incarnation: Incarnation) -> bool {
@@ -64,12 +70,16 @@ fn is_ok<T: 'static>(reply: &dyn Any) -> bool {
 }
 
 impl Checker {
-    pub fn handle_call(&mut self, world: &World, key: &str, call: &Call) {
-        self.lossy_deaths_before.insert(key.to_owned(), world.lossy_deaths);
-        self.commits_before.insert(key.to_owned(), world.outside.store.commits);
-        if let Call::Kill(target) = call {
-            self.names_to_kill.push(target.clone());
-        }
+    pub fn handle_request(&mut self, world: &World, request: RequestId, key: &str, call: &Call) {
+        self.lossy_deaths_before.entry(key.to_owned()).or_insert(world.lossy_deaths);
+        let commits_before = world.outside.store.commits;
+        self.requests.insert(request, OpenRequest { key: key.to_owned(), call: call.clone(), commits_before });
+        self.check_state(world);
+    }
+
+    pub fn handle_death_of_control(&mut self) {
+        self.tally.count("deaths of control");
+        self.requests.clear();
     }
 
     /// A full disk keeps nobody from typing or killing. If control then dies, a repeat cannot know of the first try.
@@ -104,11 +114,36 @@ impl Checker {
     }
 
     /// What has been acknowledged has happened, and is stored.
-    pub fn check_reply(&mut self, world: &World, key: &str, call: &Call, reply: Box<dyn Any>) {
+    pub fn check_reply(&mut self, world: &World, request: RequestId, reply: Box<dyn Any>) {
+        let OpenRequest { key, call, commits_before } = &self.requests.remove(&request).unwrap();
         let (store, terminals) = (&world.outside.store, &world.outside.machine.terminals);
         let of_session = |id: SessionId| terminals.values().filter(move |it| it.program.note.id == id);
         let is_acknowledged = match call {
-            Call::List | Call::Restore => return,
+            Call::List => return,
+            Call::Restore => {
+                for line in reply.downcast::<Result<Vec<Restored>, Error>>().unwrap().unwrap_or_default() {
+                    let runs = of_session(line.id).filter(|terminal| terminal.has_run()).count();
+                    assert!(
+                        runs >= 2 || !matches!(line.action, Action::Started | Action::Resumed),
+                        "{} is said to be back",
+                        line.id
+                    );
+                }
+                return;
+            }
+            Call::Label(_) => {
+                let labelled = *reply.downcast::<Result<SessionId, Error>>().unwrap();
+                let has_label = |record: &SessionRecord| record.labels.contains_key(key);
+                if let (Ok(id), Some(control)) = (&labelled, &world.control)
+                    && control.engine.state().sessions.get(*id).is_some_and(has_label)
+                {
+                    assert!(
+                        store.get(id).as_ref().is_some_and(has_label),
+                        "the label {key} is acknowledged and not stored"
+                    );
+                }
+                labelled.is_ok()
+            }
             Call::Launch(..) => {
                 let Ok(Opened { id, how }) = *reply.downcast::<Result<Opened, Error>>().unwrap() else { return };
                 assert!(of_session(id).any(Terminal::has_run), "{key} gives {id}, which has never run");
@@ -133,7 +168,7 @@ impl Checker {
                 let is_over = !of_session(id).any(|terminal| terminal.is_running() && !terminal.is_hung_up);
                 return assert!(is_over || self.may_be_forgotten(world, key), "{id} runs after its kill");
             }
-            Call::Label(_) | Call::Close(..) | Call::Undo(..) => is_ok::<SessionId>(&*reply),
+            Call::Close(..) | Call::Undo(..) => is_ok::<SessionId>(&*reply),
             Call::Apply(_) => is_ok::<Applied>(&*reply),
             Call::BeginBarrier => is_ok::<Barrier>(&*reply),
             Call::EndBarrier => is_ok::<Synced>(&*reply),
@@ -145,8 +180,7 @@ impl Checker {
         self.tally.count("changes acknowledged");
         // A change and its receipt are in one commit. These four store no receipt if they have changed nothing.
         let may_be_idle = matches!(call, Call::Apply(_) | Call::BeginBarrier | Call::EndBarrier | Call::Resize(_));
-        let is_stored =
-            store.get::<Receipt>(key).is_some() || (may_be_idle && store.commits > self.commits_before[key]);
+        let is_stored = store.get::<Receipt>(key).is_some() || (may_be_idle && store.commits > *commits_before);
         assert!(is_stored, "{key} is acknowledged and not stored");
     }
 
@@ -202,8 +236,10 @@ impl Checker {
                 assert_eq!(Some(&ended.exit), terminal.status.map(Exit::reported).as_ref(), "of {incarnation}");
             }
         }
-        for target in &self.names_to_kill {
-            self.may_be_killed.extend(state.sessions.lookup(target).map(|record| record.id));
+        for request in self.requests.values() {
+            if let Call::Kill(target) = &request.call {
+                self.may_be_killed.extend(state.sessions.lookup(target).map(|record| record.id));
+            }
         }
         for record in state.sessions.all() {
             if let Some(closed) = &record.closed {

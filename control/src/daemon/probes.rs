@@ -7,6 +7,7 @@ use std::time::Duration;
 use ptykeep_engine::effect::{Answer, Inquiry, Presence, Probe, ProbeId};
 use ptykeep_engine::engine::Input;
 use ptykeep_shared::bytes::Bytes;
+use ptykeep_shared::ids::{Incarnation, Offset};
 
 use crate::agents::stores::Store;
 use crate::agents::{Environment, Kind, processes};
@@ -29,11 +30,31 @@ fn answer_later(daemon: &Daemon, id: ProbeId, answer: impl Future<Output = Optio
     });
 }
 
+/// Takes one turn's worth of a ring, and gives whether that is all there is to take before `head`.
+fn read_up_to(daemon: &mut Daemon, incarnation: Incarnation, head: Offset) -> bool {
+    pump::catch_up(daemon, incarnation) == 0 || daemon.terminal(incarnation).history.end() >= head
+}
+
+/// For a flood of queries or reports, which only its own session's requests have to wait for.
+async fn read_in_turns(handle: Handle, unread: Vec<(Incarnation, Offset)>) -> Option<Answer> {
+    for (incarnation, head) in unread {
+        while !handle.call(move |daemon| read_up_to(daemon, incarnation, head)).await {}
+    }
+    Some(Answer::Done)
+}
+
 pub fn begin(daemon: &mut Daemon, id: ProbeId, probe: Probe) {
     let answer: Answer = match probe {
         Probe::ReadRings(incarnations) => {
+            let mut unread: Vec<(Incarnation, Offset)> = Vec::new();
             for incarnation in incarnations {
-                pump::catch_up(daemon, incarnation);
+                let head: Option<Offset> = daemon.terminals.held(incarnation).map(|held| held.ring.head());
+                unread.extend(
+                    head.filter(|&head| !read_up_to(daemon, incarnation, head)).map(|head| (incarnation, head)),
+                );
+            }
+            if !unread.is_empty() {
+                return answer_later(daemon, id, read_in_turns(daemon.handle.clone(), unread));
             }
             Answer::Done
         }

@@ -34,8 +34,7 @@ fn described() -> Sandbox {
     );
     let config = format!(
         "[agents.given]\nstart = [{program:?}, '--id', '{{conversation}}']\n{common}\n\
-         [agents.chosen]\nstart = [{program:?}]\n{common}\n[agents.once]\nstart = ['cat']\n\
-         [agents.other]\nstart = ['tee']\nresume = ['tee', '{{conversation}}']\n"
+         [agents.chosen]\nstart = [{program:?}]\n{common}\n[agents.once]\nstart = ['cat']\n"
     );
     fs::write(sandbox.dir.join("config.toml"), config).unwrap();
     sandbox
@@ -160,7 +159,13 @@ fn what_a_kind_cannot_do_is_refused_and_not_dropped() {
 #[test]
 #[ignore = "needs perl"]
 fn an_agent_whose_file_hangs_holds_up_no_other_kind() {
-    let sandbox = described();
+    // Its program has a name of its own, since every installation of this user looks at the agents of its kinds.
+    let sandbox = Sandbox::new();
+    let program = install(&sandbox, "leaser", AGENT);
+    let given = format!("start = [{program:?}]\nresume = [{program:?}, '--resume', '{{conversation}}']");
+    let other = "start = ['tee']\nresume = ['tee', '{conversation}']";
+    let id = "id.json = { path = '~/{pid}.json', field = 'id' }";
+    sandbox.configure(&format!("[agents.given]\n{given}\n{id}\n[agents.other]\n{other}\n")).unwrap();
     let pid = sandbox.json(&["open", "stuck", "--agent", "given"])["pid"].to_string();
     sandbox.wait_for("stuck", "ready");
     // While a process has a lease on a file, opening that blocks.

@@ -42,12 +42,15 @@ const MOST_REPLIES: usize = 1024;
 const MOST_FINDINGS: usize = 4096;
 
 /// Takes all that a ring has now, so that what control says next is up to date. Of a flood of findings it takes one turn.
-pub fn catch_up(daemon: &mut Daemon, incarnation: Incarnation) {
-    let Some((history, Some(ring))) = daemon.terminals.get_mut(incarnation).map(Terminal::parts) else { return };
+/// Gives how many bytes it has taken.
+pub fn catch_up(daemon: &mut Daemon, incarnation: Incarnation) -> usize {
+    let Some((history, Some(ring))) = daemon.terminals.get_mut(incarnation).map(Terminal::parts) else { return 0 };
     let waiting: usize = ring.head().since(history.end());
-    if take_output(daemon, incarnation, waiting + 1, time::now()) > 0 {
+    let taken: usize = take_output(daemon, incarnation, waiting + 1, time::now());
+    if taken > 0 {
         daemon.terminals.wake(incarnation);
     }
+    taken
 }
 
 /// The session that a terminal is, once its start is over.

@@ -91,6 +91,13 @@ struct BackupChange {
     records: BTreeMap<String, Option<String>>,
 }
 
+impl BackupChange {
+    fn parse(line: &[u8]) -> Option<BackupChange> {
+        let (sum, json) = line.split_first_chunk::<8>()?;
+        serde_json::from_slice(json).ok().filter(|_| format!("{:08x}", crc32fast::hash(json)).as_bytes() == sum)
+    }
+}
+
 /// All records, as JSON by key, with their manifest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Contents {
@@ -189,17 +196,28 @@ impl Contents {
 
     /// Applies a backup's log, up to the first line that is torn or that follows some other backup.
     pub fn apply_backup_changes(&mut self, log: &[u8]) {
-        for line in log.split(|&byte| byte == b'\n') {
-            let Some((sum, json)) = line.split_first_chunk::<8>() else { return };
-            let Ok(change) = serde_json::from_slice::<BackupChange>(json) else { return };
-            if format!("{:08x}", crc32fast::hash(json)).as_bytes() != sum || change.after != self.manifest.commits {
+        for change in log.split(|&byte| byte == b'\n').map_while(BackupChange::parse) {
+            if change.after != self.manifest.commits {
                 return;
             }
-            for (key, json) in change.records {
-                self.set(&key, json.map(String::into_bytes));
-            }
-            (self.manifest.commits, self.manifest.seq) = (change.commits, change.seq);
+            self.apply(change);
         }
+    }
+
+    /// Applies each whole line that is later than these contents.
+    pub fn apply_later_changes(&mut self, log: &[u8]) {
+        for change in log.split(|&byte| byte == b'\n').filter_map(BackupChange::parse) {
+            if change.commits > self.manifest.commits {
+                self.apply(change);
+            }
+        }
+    }
+
+    fn apply(&mut self, change: BackupChange) {
+        for (key, json) in change.records {
+            self.set(&key, json.map(String::into_bytes));
+        }
+        (self.manifest.commits, self.manifest.seq) = (change.commits, change.seq);
     }
 
     /// Replaces or removes a record, and says whether that changed anything.

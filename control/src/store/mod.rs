@@ -3,6 +3,7 @@
 pub mod backup;
 mod database;
 mod open;
+mod recent;
 mod scrub;
 
 use std::fs::{self, File, OpenOptions};
@@ -86,12 +87,16 @@ pub struct Store {
 pub struct Sync {
     database: PathBuf,
     backup: BackupWrite,
+    /// Has commits that the backup is about to have.
+    recent: PathBuf,
 }
 
 impl Sync {
     pub fn run(self) -> io::Result<()> {
         database::sync(&self.database)?;
-        self.backup.run()
+        self.backup.run()?;
+        let _ = fs::remove_file(self.recent);
+        Ok(())
     }
 }
 
@@ -186,6 +191,7 @@ impl Store {
                 (database, self.open_stamp()?)
             }
         };
+        recent::append(&self.folder, &self.contents, changed);
         ptykeep_shared::step!("store-before-stamp");
         write_stamp(&stamp, self.contents.manifest)?;
         self.database = Some((database, stamp));
@@ -259,8 +265,9 @@ impl Store {
         self.residue.is_there() && !self.is_scrubbing()
     }
 
+    /// Whether `store.backup` alone lacks commits that other files have.
     pub fn has_backup_log(&self) -> bool {
-        backup::log_path(&self.root).exists()
+        backup::log_path(&self.root).exists() || recent::exists(&self.folder)
     }
 
     pub fn is_scrubbing(&self) -> bool {
@@ -316,7 +323,8 @@ impl Store {
             return None;
         }
         self.unsynced = false;
-        Some(Sync { database: self.folder.join("db"), backup: self.backup.begin_write(&self.root, &self.contents) })
+        let backup: BackupWrite = self.backup.begin_write(&self.root, &self.contents);
+        Some(Sync { database: self.folder.join("db"), backup, recent: recent::set_aside(&self.folder) })
     }
 
     /// The events whose JSON has any of these texts, oldest first. That is much quicker than to read them all.

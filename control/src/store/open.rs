@@ -12,7 +12,7 @@ use ptykeep_migration::store::{Contents, Manifest, Unusable};
 use ptykeep_shared::ids::ClientId;
 
 use super::database::Database;
-use super::{Residue, Sizes, Store, backup, database, scrub};
+use super::{Residue, Sizes, Store, backup, database, recent, scrub};
 use crate::file::temporary_path;
 use ptykeep_engine::engine::Engine;
 
@@ -170,6 +170,7 @@ impl Store {
         let backup = backup.and_then(Result::ok);
         store.contents =
             backup.into_iter().chain(older).max_by_key(|contents| contents.manifest.commits).unwrap_or_default();
+        recent::apply(&folder, &mut store.contents);
         store.sizes = Sizes::of(&store.contents);
         let manifest = &mut store.contents.manifest;
         manifest.seq = stamp.map_or(manifest.seq + SEQ_MARGIN, |stamp| stamp.seq.max(manifest.seq));

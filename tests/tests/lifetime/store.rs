@@ -130,6 +130,27 @@ fn a_backup_that_is_older_than_the_sessions_neither_loses_nor_revives_one() {
 }
 
 #[test]
+fn damage_right_after_a_kill_loses_no_change_that_was_acknowledged() {
+    let sandbox = Sandbox::new();
+    sandbox.text(&["ls"]);
+    sandbox.text(&["control", "restart"]);
+    let backup = fs::read(sandbox.dir.join("store.backup")).unwrap();
+    // It keeps the backup from being replaced.
+    fs::remove_file(sandbox.dir.join("store.backup")).unwrap();
+    fs::create_dir_all(sandbox.dir.join("store.backup/in-the-way")).unwrap();
+    sandbox.script("ended", "exit 3");
+    sandbox.wait_for_exit("ended");
+    sandbox.text(&["label", "ended", "k=v"]);
+    sandbox.kill_all_daemons();
+    fs::remove_dir_all(sandbox.dir.join("store.backup")).unwrap();
+    fs::write(sandbox.dir.join("store.backup"), backup).unwrap();
+    edit(&sandbox.store().join("db/db"), Vec::clear);
+    let session = sandbox.show("ended");
+    assert!(session["exit"]["code"] == 3 && session["labels"]["k"] == "v", "{session}");
+    assert!(sandbox.warnings().contains("damaged"));
+}
+
+#[test]
 fn after_damage_a_silent_host_may_hold_any_name() {
     let sandbox = Sandbox::new();
     let (counter, host) = (Counter::start(&sandbox, "busy"), sandbox.host_pid());

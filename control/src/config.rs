@@ -187,6 +187,7 @@ impl Config {
         let Config { undo_window, reap_grace, keep_exited, disk_size, min_pane, .. } = *self;
         let agents = self.agents.iter().map(|(name, kind)| (name.clone(), AgentKind::clone(kind))).collect();
         Settings {
+            context: String::new(),
             undo_window,
             reap_grace,
             keep_exited,

@@ -297,6 +297,16 @@ pub struct HostRecord {
     /// Its process, once it has answered.
     #[serde(default)]
     pub process: Option<ProcessId>,
+    /// Its standby's, if it had one when it last answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<ProcessId>,
+    /// Names what its children inherit. It takes only the sessions of callers with the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    /// Set for a host that a caller has started, to its rank. Its `order` is then 0, since release 0.1.0 knows no contexts, and
+    /// gives all new sessions to the host with the highest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub callers_order: Option<u64>,
     /// Its build, once it has answered.
     #[serde(default)]
     pub version: Option<String>,
@@ -312,6 +322,13 @@ pub struct HostRecord {
     /// Kept as found.
     #[serde(flatten)]
     pub unknown: Unknown,
+}
+
+impl HostRecord {
+    /// Its rank among hosts by age.
+    pub fn rank(&self) -> u64 {
+        self.callers_order.unwrap_or(self.order)
+    }
 }
 
 /// A request that has been carried out.

@@ -62,4 +62,8 @@ pub struct ControlConnection {
     pub key: Key,
     pub channel: Channel,
     pub awaits_room: bool,
+    /// It has been sent every terminal.
+    pub has_all: bool,
+    /// It is about to stop, and wants a spare.
+    pub is_leaving: bool,
 }

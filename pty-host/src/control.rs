@@ -1,6 +1,5 @@
 //! Serving control: its requests, and the notices for it.
 
-use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{Command, Stdio};
 
 use ptykeep_shared::ids::Incarnation;
@@ -12,7 +11,7 @@ use crate::connection::ControlConnection;
 use crate::host::Host;
 use crate::session::Session;
 use crate::source::{Key, Source, unwatch};
-use crate::{handover, log, spawn};
+use crate::{log, spare, spawn};
 
 /// Notices answer requests or come once a session, so only a peer that asks and never reads has this many waiting.
 const MAX_NOTICES: usize = 1 << 18;
@@ -29,7 +28,8 @@ impl Host {
             self.revive_at = None;
             self.context.notices = self.keys.keys().copied().map(Notice::Held).collect();
             self.sessions.values_mut().for_each(Session::forget_control);
-            self.control = Some(ControlConnection { key, channel, awaits_room: false });
+            self.control =
+                Some(ControlConnection { key, channel, awaits_room: false, has_all: false, is_leaving: false });
             self.read_control();
         }
     }
@@ -41,12 +41,14 @@ impl Host {
         }
     }
 
+    /// A spare stands in until it is back, which it may never be.
     pub fn revive_control(&mut self) {
+        spare::start(self.id, self.handover());
         let Some((program, arguments)) = self.revive.split_first() else { return };
         log::info("control has gone, and is wanted back");
         let mut command = Command::new(program.as_os_str());
         command.args(arguments.iter().map(|argument| argument.as_os_str())).stdin(Stdio::null());
-        if let Err(error) = sys::spawn_detached(&mut command) {
+        if let Err(error) = sys::spawn_orphan(sys::isolate(&mut command)) {
             log::error(&format!("cannot start control: {error}"));
         }
     }
@@ -98,6 +100,9 @@ impl Host {
         }
         // A broken connection shows itself to the reading side.
         let full = !control.channel.flush().unwrap_or(true) || !self.context.notices.is_empty();
+        if !full && !std::mem::replace(&mut control.has_all, true) && !control.is_leaving {
+            spare::dismiss(&self.lifeline);
+        }
         Source::Control.await_room(&self.context.registry, &control.channel, &mut control.awaits_room, full);
     }
 
@@ -119,43 +124,42 @@ impl Host {
                 host.insert(|key, context| Session::adopt(key, descriptors, context)).map_err(|error| error.to_string())
             }),
             Request::Sync(token) => self.context.notices.push_back(Notice::Synced(token)),
-            Request::Write(write) => self.with(write.incarnation, |session| session.write_for_control(&write)),
+            Request::Write(write) => self.with(write.incarnation, |session, _| session.write_for_control(&write)),
             Request::Reply((incarnation, sequence, bytes)) => {
-                self.with(incarnation, |session| session.reply(sequence, &bytes.0));
+                self.with(incarnation, |session, _| session.reply(sequence, &bytes.0));
             }
-            Request::Resize((incarnation, size)) => self.with(incarnation, |session| session.resize(size)),
-            Request::Signal((incarnation, signal)) => self.with(incarnation, |session| session.signal(signal)),
-            Request::Detach(incarnation) => {
-                if let Some((session, context)) = self.session(incarnation) {
-                    session.detach_all(context);
-                }
-            }
+            Request::Resize((incarnation, size)) => self.with(incarnation, |session, _| session.resize(size)),
+            Request::Signal((incarnation, signal)) => self.with(incarnation, |session, _| session.signal(signal)),
+            Request::Detach(incarnation) => self.with(incarnation, |session, context| session.detach_all(context)),
             Request::Trim((incarnation, offset)) => {
-                let now = self.context.now;
-                self.with(incarnation, |session| session.trim(offset, now));
+                self.with(incarnation, |session, context| session.trim(offset, context.now))
             }
             Request::Release(incarnation) => {
                 if self.session(incarnation).is_some_and(|(session, _)| session.has_ended())
                     && let Some(session) = self.keys.remove(&incarnation).and_then(|key| self.sessions.remove(&key))
                 {
                     session.close(&self.context);
+                    self.tell_standby(Request::Release(incarnation));
                 }
             }
-            Request::Revive(command) => self.revive = command,
-            Request::Retire(()) => self.retiring = true,
-            Request::Upgrade(path) => {
-                log::info("upgrading in place");
-                let sessions = self.sessions.values().flat_map(Session::descriptors);
-                let kept: Vec<BorrowedFd<'_>> = std::iter::once(self.lock.as_fd()).chain(sessions).collect();
-                let Err(error) = handover::exec(&path, self.id, &kept, &self.revive);
-                self.context.notices.push_back(Notice::NotUpgraded(error.to_string()));
+            Request::Revive(command) => {
+                self.revive.clone_from(&command);
+                self.tell_standby(Request::Revive(command));
             }
-        }
-    }
-
-    fn with(&mut self, incarnation: Incarnation, act: impl FnOnce(&mut Session)) {
-        if let Some((session, _)) = self.session(incarnation) {
-            act(session);
+            Request::Retire(()) => self.retiring = true,
+            Request::Upgrade(ref path) | Request::UpgradeWithStandby(ref path) => {
+                let error: String = self.upgrade(path, matches!(request, Request::UpgradeWithStandby(_))).to_string();
+                self.context.notices.push_back(Notice::NotUpgraded(error));
+            }
+            Request::UpgradeStandby(()) => {
+                self.tell_standby(Request::Upgrade(std::env::args_os().next().unwrap_or_default().into()))
+            }
+            Request::Leaving(()) => {
+                if let Some(control) = &mut self.control {
+                    control.is_leaving = true;
+                }
+                spare::start(self.id, self.handover());
+            }
         }
     }
 
@@ -168,6 +172,10 @@ impl Host {
         } else if self.sessions.len() >= self.capacity {
             Err(format!("the host's limit of open files allows only {} sessions: raise `ulimit -Hn`", self.capacity))
         } else {
+            // Control has stayed after all, and a spare would lack this session.
+            if self.control.as_mut().is_some_and(|control| std::mem::take(&mut control.is_leaving)) {
+                spare::dismiss(&self.lifeline);
+            }
             make(self)
         };
         if let Err(why) = result {

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::Command;
 use std::time::Duration;
 
 use mio::{Events, Poll};
@@ -11,31 +12,41 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::{HostId, Incarnation};
 use ptykeep_shared::lock::Lock;
-use ptykeep_shared::sys::{awake_ms, raise_descriptor_limit, session_capacity};
+use ptykeep_shared::sys::{ProcessInfo, awake_ms, raise_descriptor_limit, session_capacity};
 use ptykeep_shared::version::Range;
 use ptykeep_shared::wire::Channel;
-use ptykeep_shared::wire::control::Notice;
-use ptykeep_shared::wire::handshake::{CAN_ADOPT, CAN_PAUSE, CAN_SET_ERASE, CAN_UPGRADE, Welcome};
+use ptykeep_shared::wire::control::{Notice, Request};
+use ptykeep_shared::wire::handshake::{CAN_ADOPT, CAN_PAUSE, CAN_SET_ERASE, CAN_STAND_BY, CAN_UPGRADE, Welcome};
 use ptykeep_shared::wire::stream::{Closed, FromHost};
 use ptykeep_shared::{socket, step};
 
 use crate::connection::{ControlConnection, PendingConnection, Purpose};
-use crate::handover::Handover;
-use crate::log;
+use crate::handover::{Handover, borrow};
 use crate::session::{Context, Session};
 use crate::source::{Key, Source, unwatch};
+use crate::standby_link::StandbyLink;
 use crate::version::version;
+use crate::{log, spare, sys};
 
 /// More connections than this that have not said what they are for cost the oldest its place.
 const MAX_PENDING: usize = ptykeep_shared::wire::handshake::MOST_PENDING;
+/// Longer than control takes to hang up the programs and to save their last output.
+const STOP_MS: u64 = 5000;
 
 pub struct Host {
     pub dir: Dir,
     pub id: HostId,
-    pub lock: Lock,
+    /// There is none while the directory is gone.
+    lock: Option<Lock>,
     listener: UnixListener,
     /// Readable after SIGUSR1, with which control says that the socket or the lock has been deleted.
     signals: UnixStream,
+    /// Readable after SIGTERM, SIGINT or SIGHUP, where the system tells who has sent them.
+    stop_signals: Option<OwnedFd>,
+    /// Set once the service manager is stopping this process: when it exits at the latest.
+    stop_at: Option<u64>,
+    pub standby: Option<StandbyLink>,
+    pub lifeline: [Option<OwnedFd>; 2],
     poll: Poll,
     pub context: Context,
     last_key: Key,
@@ -57,24 +68,30 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(dir: Dir, id: HostId, handover: Option<Handover>) -> io::Result<Host> {
+    pub fn new(dir: Dir, id: HostId, handover: Handover) -> io::Result<Host> {
         let (signals, wake) = UnixStream::pair()?;
         signals.set_nonblocking(true)?;
         // Before the lock, which tells control that the signal may be sent.
         signal_hook::low_level::pipe::register(libc::SIGUSR1, wake)?;
-        let Handover { lock, sessions, revive } = match handover {
-            Some(handover) => handover,
-            None => {
-                let lock = Lock::try_take(&dir.host_lock(id))?.ok_or(io::ErrorKind::AddrInUse)?;
-                Handover { lock, sessions: Vec::new(), revive: Vec::new() }
-            }
+        sys::unblock_signal(libc::SIGUSR1);
+        sys::set_name(c"ptykeep-host");
+        let Handover { lock, sessions, revive, link, lifeline, number } = handover;
+        let lock: Option<Lock> = match lock {
+            Some(lock) => Some(lock.into()),
+            None => Lock::take_over(&dir.host_lock(id))?,
         };
-        lock.sign(version());
+        if let Some(lock) = &lock {
+            lock.sign(version());
+        }
         step!("host-starting");
         let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         let poll = Poll::new()?;
         Source::Listener.watch(poll.registry(), &listener)?;
         Source::Signal.watch(poll.registry(), &signals)?;
+        let stop_signals: Option<OwnedFd> = sys::watch_signals(sys::STOP_SIGNALS).ok();
+        if let Some(signals) = &stop_signals {
+            Source::Stop.watch(poll.registry(), signals)?;
+        }
         let (registry, now) = (poll.registry().try_clone()?, awake_ms());
         let mut host = Host {
             dir,
@@ -82,8 +99,12 @@ impl Host {
             lock,
             listener,
             signals,
+            stop_signals,
+            stop_at: None,
+            standby: None,
+            lifeline,
             poll,
-            context: Context { registry, now, typed_at: 0, echo_from: None, notices: VecDeque::new() },
+            context: Context { registry, now, typed_at: 0, echo_from: None, standby: None, notices: VecDeque::new() },
             last_key: 0,
             pending: BTreeMap::new(),
             sessions: HashMap::new(),
@@ -93,13 +114,19 @@ impl Host {
             accept_at: None,
             capacity: session_capacity(raise_descriptor_limit()),
             control: None,
-            // Control may have died while this process was between builds.
-            revive_at: if revive.is_empty() { None } else { Some(now + 2000) },
+            // Control may have died while there was no host to notice. One that lives connects at once.
+            revive_at: if revive.is_empty() { None } else { Some(now + 250) },
             revive,
             retiring: false,
         };
+        host.context.standby = link.as_ref().and(rustix::process::getppid());
         for descriptors in sessions {
             host.insert(|key, context| Session::adopt(key, descriptors, context))?;
+        }
+        // It has these sessions already.
+        host.standby = link.map(|link| StandbyLink::new(link, number, &host.context.registry)).transpose()?;
+        if host.revive.is_empty() {
+            spare::start(id, host.handover());
         }
         log::info(&format!("serving host={id} version={:?} sessions={}", version(), host.sessions.len()));
         Ok(host)
@@ -107,7 +134,8 @@ impl Host {
 
     pub fn run(mut self) -> io::Result<()> {
         let mut events = Events::with_capacity(256);
-        while !(self.retiring && self.sessions.is_empty()) {
+        self.write_standby();
+        while !self.is_done() {
             match self.poll.poll(&mut events, self.timeout()) {
                 Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
                 _ => self.context.now = awake_ms(),
@@ -116,6 +144,8 @@ impl Host {
                 match Source::from(event.token()) {
                     Source::Listener => self.accept(),
                     Source::Signal => self.remake_files(),
+                    Source::Stop => self.read_stop_signals(),
+                    Source::Standby => self.read_standby(),
                     Source::Control => self.read_control(),
                     Source::Pending(key) => self.read_pending(key),
                     Source::Session(key, part) => {
@@ -126,11 +156,110 @@ impl Host {
             }
             self.expire();
             self.work();
-            self.write_control();
+            // No gate opens for a terminal that the standby is about to get.
+            if self.write_standby() || self.awaits_standby().is_none() {
+                self.write_control();
+            }
         }
+        spare::dismiss(&self.lifeline);
         log::info(&format!("retired host={}", self.id));
         let _ = std::fs::remove_file(self.dir.host_socket(self.id));
         Ok(())
+    }
+
+    /// A signal from anybody else ends nothing. The service manager's is followed by SIGKILL, and waiting for that would hold up a
+    /// logout or the machine's shutdown.
+    fn read_stop_signals(&mut self) {
+        for (signal, sender) in self.stop_signals.iter().flat_map(sys::take_signals) {
+            if ProcessInfo::of(sender).is_some_and(|sender| sender.name.starts_with("systemd")) {
+                self.stop_at.get_or_insert(self.context.now + STOP_MS);
+                self.revive.clear();
+            } else {
+                log::info(&format!("ignored the signal {signal} from {sender}: `ptykeep shutdown` stops the host"));
+            }
+        }
+    }
+
+    /// A control that is there has until the deadline to take the last output.
+    fn is_done(&self) -> bool {
+        (self.sessions.is_empty() && (self.retiring || self.stop_at.is_some()))
+            || self.stop_at.is_some_and(|at| self.control.is_none() || at <= self.context.now)
+    }
+
+    pub fn tell_standby(&mut self, request: Request) {
+        if let Some(standby) = &mut self.standby {
+            standby.tell(request);
+        }
+    }
+
+    /// Gives whether there is a standby that has been sent everything.
+    fn write_standby(&mut self) -> bool {
+        let find = |incarnation: Incarnation| Some(self.sessions.get(self.keys.get(&incarnation)?)?.descriptors());
+        self.standby.as_mut().is_some_and(|standby| standby.flush(&self.context.registry, find))
+    }
+
+    /// Until when, if the standby is behind and still reads.
+    fn awaits_standby(&self) -> Option<u64> {
+        self.standby.as_ref()?.full_until.filter(|&until| until > awake_ms())
+    }
+
+    /// If the standby has died, this process becomes the next, since it is the programs' parent. A new child serves.
+    fn read_standby(&mut self) {
+        match self.standby.as_mut().map_or(Ok(Vec::new()), StandbyLink::hear) {
+            Ok(ended) => {
+                for incarnation in ended {
+                    self.with(incarnation, Session::check_leader);
+                }
+            }
+            Err(failures) => {
+                log::warn(&format!("the standby has died host={}", self.id));
+                (self.standby, self.context.standby) = (None, None);
+                sys::block_signals();
+                let handover = Handover { lock: None, number: failures, ..self.handover() };
+                let Err(error) = handover.give(sys::own_command(), ("serve", self.id), sys::exec);
+                sys::unblock_signal(libc::SIGUSR1);
+                log::error(&format!("no standby: {error}"));
+            }
+        }
+    }
+
+    pub fn handover(&self) -> Handover<BorrowedFd<'_>> {
+        Handover {
+            lock: borrow(&self.lock),
+            sessions: self.sessions.values().map(Session::descriptors).collect(),
+            revive: self.revive.clone(),
+            link: self.standby.as_ref().map(|standby| standby.channel.as_fd()),
+            lifeline: self.lifeline.each_ref().map(borrow),
+            number: 0,
+        }
+    }
+
+    /// Returns only on failure. A standby that the new build does not know of, or that lacks news, would later start a host with
+    /// the wrong sessions, so it is ended.
+    pub fn upgrade(&mut self, path: &Bytes, keeps_standby: bool) -> io::Error {
+        log::info("upgrading in place");
+        while keeps_standby && !self.write_standby() && self.awaits_standby().is_some() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let keeps_standby: bool = keeps_standby && self.write_standby();
+        if let (false, Some(standby)) = (keeps_standby, &mut self.standby) {
+            spare::dismiss(&self.lifeline);
+            standby.kill();
+            let _ = std::fs::remove_file(self.dir.standby_lock(self.id));
+        }
+        let mut handover: Handover<BorrowedFd<'_>> = self.handover();
+        if !keeps_standby {
+            (handover.link, handover.lifeline) = (None, [None, None]);
+        }
+        step!("host-upgrade-before-exec");
+        let Err(error) = handover.give(Command::new(path.as_os_str()), ("serve", self.id), sys::exec);
+        error
+    }
+
+    pub fn with(&mut self, incarnation: Incarnation, act: impl FnOnce(&mut Session, &mut Context)) {
+        if let Some((session, context)) = self.session(incarnation) {
+            act(session, context);
+        }
     }
 
     fn timeout(&self) -> Option<Duration> {
@@ -138,7 +267,16 @@ impl Host {
             return Some(Duration::ZERO);
         }
         let connection = self.pending.values().next().map(|connection| connection.deadline);
-        let next = self.timers.values().copied().chain(connection).chain(self.accept_at).chain(self.revive_at).min()?;
+        let next = self
+            .timers
+            .values()
+            .copied()
+            .chain(connection)
+            .chain(self.accept_at)
+            .chain(self.revive_at)
+            .chain(self.stop_at)
+            .chain(self.standby.as_ref().and_then(|it| it.full_until).filter(|&until| until > self.context.now))
+            .min()?;
         Some(Duration::from_millis(next.saturating_sub(self.context.now)))
     }
 
@@ -171,6 +309,7 @@ impl Host {
         self.last_key += 1;
         let session = make(self.last_key, &mut self.context)?;
         self.context.notices.push_back(Notice::Held(session.incarnation()));
+        self.tell_standby(Request::Adopt(session.incarnation()));
         self.keys.insert(session.incarnation(), self.last_key);
         self.sessions.insert(self.last_key, session);
         self.due.insert(self.last_key);
@@ -202,7 +341,7 @@ impl Host {
         let Some(mut connection) = self.pending.remove(&key) else { return };
         let purpose = connection.read(&Welcome {
             range: Range::HOST,
-            capabilities: CAN_ADOPT | CAN_UPGRADE | CAN_PAUSE | CAN_SET_ERASE,
+            capabilities: CAN_ADOPT | CAN_UPGRADE | CAN_PAUSE | CAN_SET_ERASE | CAN_STAND_BY,
             host: self.id,
             pid: std::process::id(),
             sessions: self.sessions.len() as u32,
@@ -238,9 +377,9 @@ impl Host {
     fn remake_files(&mut self) {
         while (&self.signals).read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
         let mut remake = || -> io::Result<()> {
-            if !self.lock.is_at(&self.dir.host_lock(self.id)) {
-                self.lock = Lock::try_take(&self.dir.host_lock(self.id))?.ok_or(io::ErrorKind::AddrInUse)?;
-                self.lock.sign(version());
+            if !self.lock.as_ref().is_some_and(|lock| lock.is_at(&self.dir.host_lock(self.id))) {
+                let lock: Lock = Lock::try_take(&self.dir.host_lock(self.id))?.ok_or(io::ErrorKind::AddrInUse)?;
+                self.lock.insert(lock).sign(version());
             }
             let listener = socket::listen(&self.dir.host_socket(self.id))?;
             Source::Listener.watch(&self.context.registry, &listener)?;

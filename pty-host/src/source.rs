@@ -14,6 +14,8 @@ pub enum Source {
     Listener,
     Signal,
     Control,
+    Standby,
+    Stop,
     Pending(Key),
     Session(Key, Part),
 }
@@ -33,6 +35,8 @@ impl From<Source> for Token {
             Source::Listener => (0, 0),
             Source::Signal => (0, 1),
             Source::Control => (0, 2),
+            Source::Standby => (1, 2),
+            Source::Stop => (1, 1),
             Source::Pending(key) => (key, 3),
             Source::Session(key, Part::Master) => (key, 4),
             Source::Session(key, Part::Leader) => (key, 5),
@@ -47,8 +51,10 @@ impl From<Token> for Source {
     fn from(Token(raw): Token) -> Source {
         match (raw >> 8, raw & 0xff) {
             (_, 0) => Source::Listener,
-            (_, 1) => Source::Signal,
-            (_, 2) => Source::Control,
+            (0, 1) => Source::Signal,
+            (_, 1) => Source::Stop,
+            (0, 2) => Source::Control,
+            (_, 2) => Source::Standby,
             (key, 3) => Source::Pending(key),
             (key, 4) => Source::Session(key, Part::Master),
             (key, 5) => Source::Session(key, Part::Leader),

@@ -4,7 +4,7 @@
 //! ends without having run the program, and the ring says so; thus a retry cannot run a program twice.
 
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -50,7 +50,8 @@ pub fn spawn(request: &Spawn, erase: Option<u8>) -> Result<Spawned, String> {
         ring.set_note(&request.note.0);
         let (gate, far_end) = UnixStream::pair()?;
         gate.set_nonblocking(true)?;
-        let (process, leader) = sys::fork(slave, |slave| drop(become_program(request, &ring, slave, &far_end)))?;
+        let (process, leader) =
+            sys::fork(slave, far_end, &gate, |slave, gate| drop(become_program(request, &ring, slave, gate)))?;
         ring.set_leader(process);
         Ok(Spawned { master, leader, ring, gate })
     };
@@ -58,7 +59,7 @@ pub fn spawn(request: &Spawn, erase: Option<u8>) -> Result<Spawned, String> {
 }
 
 /// Runs in the new process, and returns only on failure.
-fn become_program(request: &Spawn, ring: &Ring, slave: &OwnedFd, mut gate: &UnixStream) -> io::Result<()> {
+fn become_program(request: &Spawn, ring: &Ring, slave: BorrowedFd<'_>, mut gate: &UnixStream) -> io::Result<()> {
     let errno = |error: io::Error| error.raw_os_error().unwrap_or(libc::EINVAL);
     let take_terminal = || -> io::Result<()> {
         ptykeep_shared::sys::reset_signals();
@@ -72,7 +73,6 @@ fn become_program(request: &Spawn, ring: &Ring, slave: &OwnedFd, mut gate: &Unix
         ring.set_launch(Launch::BadCommand(errno(error)));
         return Ok(());
     }
-    sys::close_all_but(gate.as_fd());
     gate.read_exact(&mut [0])?;
     if let Err(error) = std::env::set_current_dir(request.cwd.as_os_str()) {
         ring.set_launch(Launch::BadDirectory(errno(error)));

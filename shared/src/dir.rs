@@ -109,6 +109,11 @@ impl Dir {
         self.0.join(format!("{host}.lock"))
     }
 
+    /// Held by a host's standby for as long as it lives.
+    pub fn standby_lock(&self, host: HostId) -> PathBuf {
+        self.0.join(format!("standby-{host}.lock"))
+    }
+
     /// The hosts that have a socket or a lock here, dead or alive.
     pub fn hosts(&self) -> Vec<HostId> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();

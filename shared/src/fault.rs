@@ -49,6 +49,7 @@ pub const CRASH_POINTS: &[&str] = &[
     "spawn-held",
     "spawn-launched",
     "spawn-recorded",
+    "standby-starting",
     "store-before-stamp",
     "store-before-switch",
     "store-copied",
@@ -60,8 +61,15 @@ pub const CRASH_POINTS: &[&str] = &[
 
 /// The name of every planted bug. With the feature `faults`, [`planted!`](crate::planted) does not compile with any other.
 #[cfg(feature = "faults")]
-pub const PLANTED_BUGS: &[&str] =
-    &["drop-a-byte", "repeat-input", "forget-send-id", "timeout-is-exit", "wrong-status", "leak-on-delete"];
+pub const PLANTED_BUGS: &[&str] = &[
+    "drop-a-byte",
+    "repeat-input",
+    "forget-send-id",
+    "timeout-is-exit",
+    "wrong-status",
+    "leak-on-delete",
+    "no-standby",
+];
 
 /// A crash point. The process dies here if `faults/NAME` says `crash`, and stops if it says `hang`. The file is removed
 /// unless it also says `always`.

@@ -39,6 +39,18 @@ impl Lock {
         }
     }
 
+    /// Takes the lock of a process that has just died, and may not have let go yet. It is an error if another keeps it. If its
+    /// file cannot be made, as in a directory that has been removed, there is none.
+    pub fn take_over(path: &Path) -> io::Result<Option<Lock>> {
+        for _ in 0..2000 {
+            match Lock::try_take(path) {
+                Ok(None) => std::thread::sleep(std::time::Duration::from_millis(1)),
+                taken => return Ok(taken.ok().flatten()),
+            }
+        }
+        Err(io::ErrorKind::AddrInUse.into())
+    }
+
     /// Writes the holder's version into the file, for when the holder cannot be asked. A full disk only loses that.
     pub fn sign(&self, version: &str) {
         let _ = self.0.write_all_at(version.as_bytes(), 0).and_then(|()| self.0.set_len(version.len() as u64));

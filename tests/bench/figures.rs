@@ -102,6 +102,7 @@ macro_rules! figures {
 const WITH_THE_WORK: (Bound, Base) = (Bound::AtMost(10.0), Base::Subject(TENTH));
 /// For work that is the same under both loads. The half is room for noise.
 const FLAT: (Bound, Base) = (Bound::AtMost(1.5), Base::Subject(TENTH));
+const THE_SAME: (Bound, Base) = (Bound::AtMost(1.15), Base::Subject(TENTH));
 const UNHARMED: (Bound, Base) = (Bound::AtMost(2.0), Base::Subject(ALONE));
 const LIKE_DTACH: (Bound, Base) = (Bound::AtLeast(0.9), Base::Subject("dtach"));
 const LIKE_TMUX: (Bound, Base) = (Bound::AtMost(1.0), Base::Subject("tmux"));
@@ -134,7 +135,7 @@ figures! {
     UpgradePause Upgrade "pause in echo at a host upgrade, 500 sessions" "ms" [(AtMost(5.0), Other(Id::List, "tmux"))];
     History History "memory of an idle session with 10,000 lines" "MiB" [(AtMost(0.25), Unit)];
     Stall Stall "growth under a flood with a stalled client, once the ring is full" "MiB" [(AtMost(1.0), Unit)];
-    SessionsCreate Sessions "2,000 sessions: create one more" "ms" [FLAT];
+    SessionsCreate Sessions "2,000 sessions: create one more" "ms" [THE_SAME];
     SessionsList Sessions "2,000 sessions: list" "ms" [WITH_THE_WORK];
     SessionsRestart Sessions "2,000 sessions: restart control" "ms" [WITH_THE_WORK];
     SessionsMemory Sessions "2,000 sessions: memory" "MiB" [WITH_THE_WORK];

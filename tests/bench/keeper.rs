@@ -279,6 +279,7 @@ impl Keeper {
         pids.retain(|pid| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|path| path == self.executable));
         if self.kind == Kind::Ptykeep {
             pids.extend(self.daemons()?);
+            pids.extend(self.json(&["status"])?.1["hosts"][0]["standby"]["pid"].as_u64().map(|pid| pid as u32));
             pids.sort_unstable();
             pids.dedup();
         }

@@ -11,8 +11,15 @@ use crate::schedule::Fault;
 use crate::workload::WorkloadArgs;
 
 /// The planted bugs. The drill has a list of its own because it is released without the feature `faults`.
-const PLANTED: [&str; 6] =
-    ["drop-a-byte", "repeat-input", "forget-send-id", "timeout-is-exit", "wrong-status", "leak-on-delete"];
+const PLANTED: [&str; 7] = [
+    "drop-a-byte",
+    "repeat-input",
+    "forget-send-id",
+    "timeout-is-exit",
+    "wrong-status",
+    "leak-on-delete",
+    "no-standby",
+];
 
 const EXAMPLES: &str = "\
 Examples:

@@ -25,6 +25,8 @@ pub struct Build {
     pub folder: PathBuf,
     pub control: Executable,
     pub host: Executable,
+    /// Its host says so when it is probed.
+    pub has_standby: bool,
 }
 
 pub fn fingerprint(path: &Path) -> Option<u32> {
@@ -82,7 +84,10 @@ impl Build {
             return Err(BadUsage(format!("{} is not a folder: give the one that it is in", folder.display())));
         }
         let control: Executable = Executable::at(folder.join(CONTROL), timeout)?;
-        Ok(Build { host: Executable::at(folder.join(HOST), timeout)?, control, folder })
+        let host: Executable = Executable::at(folder.join(HOST), timeout)?;
+        let probe = capture(Command::new(&host.path).arg("probe"), timeout).ok();
+        let probe: Option<serde_json::Value> = probe.and_then(|said| serde_json::from_str(&said.stdout_text()).ok());
+        Ok(Build { has_standby: probe.is_some_and(|said| said["standby"] == true), host, control, folder })
     }
 
     pub fn install(&self, folder: &Path) -> io::Result<()> {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ptykeep_api::WarningKind;
+
 use crate::cli::{Cli, Daemon, Status};
 use crate::log::{Log, locked};
 use crate::readers::{Readers, Role};
@@ -40,7 +42,21 @@ pub struct Absence {
     places: Vec<(Arc<Workload>, u64)>,
 }
 
+/// Whether the one thing amiss is a host of a release without a standby. Its version has no hash of its sources.
+fn has_an_older_host(status: &Status) -> bool {
+    let is_older = |host: &Daemon| host.standby.is_none() && host.version.as_ref().is_some_and(|it| !it.contains('+'));
+    status.hosts.iter().any(is_older)
+        && status.typed_warnings.iter().all(|warning| warning.kind != WarningKind::Unprotected)
+}
+
 impl Checker {
+    /// From now on the sessions' programs may be init's children.
+    pub fn expect_orphans(&mut self) {
+        for subject in &mut self.subjects {
+            subject.orphaned = true;
+        }
+    }
+
     pub fn new(cli: Cli, log: Arc<Log>, readers: Option<Readers>, installation: Option<Installation>) -> Checker {
         let (subjects, status, frozen, host_killed, ended, forgotten, inspections) = Default::default();
         Checker {
@@ -104,7 +120,7 @@ impl Checker {
             return Ok(status);
         } else if status.hosts.is_empty() || !status.hosts.iter().all(serves) {
             "a host does not answer"
-        } else if status.protected == Some(false) {
+        } else if status.protected == Some(false) && !has_an_older_host(&status) {
             "a crash of the host would not be survived"
         } else {
             return Ok(status);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use ptykeep_api::Liveness;
+use ptykeep_api::{Liveness, Warning};
 use ptykeep_shared::bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -20,6 +20,7 @@ pub struct Daemon {
     pub incarnation: Option<String>,
     pub sessions: Option<u32>,
     pub answering: Option<bool>,
+    pub standby: Option<Box<Daemon>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -30,6 +31,13 @@ pub struct Status {
     /// Absent in a build that does not claim to survive a host's crash.
     pub protected: Option<bool>,
     pub warnings: Vec<String>,
+    pub typed_warnings: Vec<Warning>,
+}
+
+impl Status {
+    pub fn daemons(&self) -> impl Iterator<Item = &Daemon> {
+        self.control.iter().chain(&self.hosts).chain(self.hosts.iter().filter_map(|host| host.standby.as_deref()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]

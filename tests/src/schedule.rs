@@ -23,6 +23,13 @@ pub enum Program {
 pub enum Fault {
     KillHost,
     KillControl,
+    KillStandby,
+    KillClient,
+    KillPair,
+    KillPairAfterStop,
+    KillPairInRestart,
+    KillPairInUpgrade,
+    KillPairInRollback,
     FreezeHost,
     FreezeControl,
     StopControl,
@@ -47,8 +54,14 @@ impl Fault {
     fn weight(self) -> u64 {
         match self {
             Fault::KillHost => 400,
-            Fault::KillControl => 200,
-            Fault::RestartControl | Fault::Upgrade => 90,
+            Fault::KillControl => 120,
+            Fault::RestartControl | Fault::Upgrade => 70,
+            Fault::KillPair => 40,
+            Fault::KillPairAfterStop
+            | Fault::KillPairInRestart
+            | Fault::KillPairInUpgrade
+            | Fault::KillPairInRollback => 15,
+            Fault::KillStandby | Fault::KillClient => 10,
             Fault::Rollback | Fault::StopControl => 35,
             Fault::FreezeHost | Fault::FreezeControl | Fault::DamageStore => 25,
             Fault::CrashingHost | Fault::CrashingControl | Fault::DeleteExecutables => 18,
@@ -64,11 +77,27 @@ impl Fault {
     }
 
     pub fn replaces_control(self) -> bool {
-        !matches!(self, Fault::KillHost | Fault::FreezeHost | Fault::FreezeControl | Fault::DeleteSockets)
+        !matches!(
+            self,
+            Fault::KillHost | Fault::KillStandby | Fault::FreezeHost | Fault::FreezeControl | Fault::DeleteSockets
+        )
     }
 
     pub fn kills_host(self) -> bool {
-        matches!(self, Fault::KillHost | Fault::CrashingHost | Fault::HangingHost | Fault::DeleteExecutables)
+        matches!(
+            self,
+            Fault::KillHost
+                | Fault::CrashingHost
+                | Fault::HangingHost
+                | Fault::DeleteExecutables
+                | Fault::KillStandby
+                | Fault::KillClient
+                | Fault::KillPair
+                | Fault::KillPairAfterStop
+                | Fault::KillPairInRestart
+                | Fault::KillPairInUpgrade
+                | Fault::KillPairInRollback
+        )
     }
 }
 

@@ -60,6 +60,8 @@ pub enum Effect {
     KillNewHost(HostId),
     /// Kill a host that hangs in an upgrade. Control holds all its terminals.
     KillHungHost(HostId),
+    /// Kill a host and its standby with one signal. Control holds all their terminals.
+    KillWithStandby(HostId),
     /// Hosts keep crashing: go back to the executable before this one, if there is one.
     FallBackToPreviousHost,
     AskTmux(TmuxQuestion),

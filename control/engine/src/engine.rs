@@ -8,11 +8,14 @@ use ptykeep_api::event_data::EventData;
 use ptykeep_api::reason::Reason;
 use ptykeep_migration::record::Boot;
 use ptykeep_migration::store::{Contents, Unusable};
+use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{HostId, Incarnation, SessionId};
 
 use crate::Submit;
 use crate::effect::{Answer, Changes, Effect, JobId, ProbeId, TmuxAnswer, TmuxQuestion};
 use crate::hosts::contact::{HostFiles, HostNews};
+use crate::hosts::contexts::RetireIdleHosts;
+use crate::hosts::fallback::FallBack;
 use crate::hosts::recovery::Recovery;
 use crate::hosts::rings::RingNews;
 use crate::hosts::{contact, rings, tmux};
@@ -52,8 +55,12 @@ pub enum Input {
     },
     /// Somebody has removed the installation's directory.
     DirectoryRemoved,
-    /// The hosts' executable has been rolled back, as this notice says.
-    RolledBack(String),
+    /// The hosts' executable has been rolled back, as this notice says. `keeps_standby` is as for an upgrade to it.
+    RolledBack {
+        notice: String,
+        executable: Bytes,
+        keeps_standby: bool,
+    },
     /// Try again to store what a commit has failed to.
     RetryCommit,
 }
@@ -117,6 +124,7 @@ impl Engine {
         engine.start(Clock::default(), None);
         engine.start(Recovery::default(), None);
         engine.start(Sweeper::default(), None);
+        engine.start(RetireIdleHosts::default(), None);
         Ok(engine)
     }
 
@@ -177,8 +185,11 @@ impl Engine {
             Input::Serve => startup::begin_serving(state),
             Input::Stop { goodbye } => state.set_phase(Phase::Stopping { goodbye }),
             Input::DirectoryRemoved => shutdown::leave_if_empty(state),
-            Input::RolledBack(notice) => {
-                _ = state.emit(None, EventData::RolledBack { reason: Reason::Failure(notice) })
+            Input::RolledBack { notice, executable, keeps_standby } => {
+                state.emit(None, EventData::RolledBack { reason: Reason::Failure(notice) });
+                for host in state.hosts.connected() {
+                    self.start(FallBack::new(host, executable.clone(), keeps_standby), None);
+                }
             }
             Input::RetryCommit => _ = state.storage.demand_commit(),
         }

@@ -1,4 +1,4 @@
-//! The part of config.toml that the rules go by.
+//! What the rules go by: mostly a part of config.toml.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,6 +17,8 @@ pub struct Settings {
     pub disk_size: usize,
     pub min_pane: Size,
     pub restore_concurrency: usize,
+    /// Control's own, which the hosts that it starts have too. It is no setting.
+    pub context: String,
     pub agents: BTreeMap<String, AgentKind>,
 }
 
@@ -29,6 +31,7 @@ impl Default for Settings {
             disk_size: limits::DISK_SIZE.most,
             min_pane: Size::clamped(40, 10),
             restore_concurrency: 4,
+            context: String::new(),
             agents: BTreeMap::new(),
         }
     }

@@ -81,7 +81,8 @@ fn shown_by(process: ProcessId, kind: &Kind) -> io::Result<Option<String>> {
 fn own_descendants(pid: u32, kinds: &Kinds) -> Vec<ProcessInfo> {
     let is_shared = |argv: Vec<String>| {
         let program = argv.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
-        let is_daemon = program.starts_with("ptykeep") && argv.iter().take(3).any(|word| word == "serve");
+        let is_daemon = program.starts_with("ptykeep")
+            && argv.iter().take(3).any(|word| matches!(word.as_str(), "serve" | "standby" | "spare"));
         is_daemon || kinds.values().any(|kind| kind.is_shared_server(&argv))
     };
     let (mut parents, mut found): (Vec<u32>, Vec<ProcessInfo>) = (vec![pid], Vec::new());

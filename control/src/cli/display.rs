@@ -100,6 +100,7 @@ pub fn session(session: &Session) -> String {
         ("clients", Some(session.clients.to_string())),
         ("pid", session.pid.map(|pid| pid.to_string())),
         ("orphan pid", session.orphan_pid.map(|pid| pid.to_string())),
+        ("memory", session.memory.map(|bytes| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)))),
         ("app", Some(session.app.clone())),
         ("workspace", Some(session.workspace.clone())),
         ("views", Some(views.join(", "))),
@@ -132,9 +133,10 @@ pub fn status(status: &Status, dir: &Dir) -> String {
             host.incarnation
         );
         fields.push(("host", Some(text)));
+        fields.push(("standby", host.standby.as_ref().map(|standby| format!("pid {}", standby.pid))));
     }
     fields.push(("host", status.hosts.is_empty().then(|| "not running".to_owned())));
-    let protected = if status.protected { "yes: a crash of the host would be survived" } else { "no" };
+    let protected = if status.protected { "yes: any two of these processes may die" } else { "no" };
     fields.extend([("protected", Some(protected.to_owned())), ("directory", Some(dir.path().display().to_string()))]);
     fields.extend(status.warnings.iter().map(|warning| ("warning", Some(warning.clone()))));
     table::fields(&fields)

@@ -177,7 +177,7 @@ pub enum Command {
         after_help = "Examples:\n  ptykeep service install --restore-at-boot\n  ptykeep service uninstall"
     )]
     Service(super::service::ServiceCommand),
-    /// Stop both daemons
+    /// Stop all the daemons
     #[command(after_help = "Example:\n  ptykeep shutdown --kill")]
     Shutdown {
         /// Kill the sessions that are live, and do not refuse

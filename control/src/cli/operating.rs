@@ -27,8 +27,12 @@ pub fn control(context: &mut Context, command: ControlCommand) -> anyhow::Result
         ControlCommand::Start { unless_stopped: true } if !dir.path().exists() => {}
         ControlCommand::Start { unless_stopped } => {
             let launcher = Launcher::new(&dir)?;
-            if launcher.start(if unless_stopped { Need::Reconnect } else { Need::Command })? {
-                drop(launcher);
+            let has_started: bool = launcher.start(if unless_stopped { Need::Reconnect } else { Need::Command })?;
+            if !unless_stopped {
+                installation::ensure_host(&launcher)?;
+            }
+            drop(launcher);
+            if has_started {
                 start_up_warnings(&dir).iter().for_each(warn);
             }
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use ptykeep_client::api::{Code, Error, HostStatus, Status, Upgraded};
+use ptykeep_client::api::{Code, Error, HostStatus, Status, Upgraded, WarningKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -66,22 +66,33 @@ fn check_hosts(status: &Status) -> Result<(), Error> {
     }
 }
 
-fn check_well(status: &Status) -> Result<(), Error> {
+/// A rollback may bring back a release that has no standby.
+fn check_well(status: &Status, is_rollback: bool) -> Result<(), Error> {
     check_hosts(status)?;
+    let warns = |kind: WarningKind| status.typed_warnings.iter().any(|warning| warning.kind == kind);
+    let is_as_safe_as_it_can_be: bool =
+        is_rollback && warns(WarningKind::NoStandby) && !warns(WarningKind::Unprotected);
     if status.control.as_ref().is_some_and(|control| !control.answering) {
         Err(unwell("its control does not answer", status))
-    } else if !status.protected && status.hosts.iter().any(|host| host.sessions != Some(0)) {
+    } else if !status.protected && !is_as_safe_as_it_can_be && status.hosts.iter().any(|host| host.sessions != Some(0))
+    {
         Err(unwell("its sessions are not protected", status))
     } else {
         Ok(())
     }
 }
 
-/// A host keeps its id through an upgrade, and an empty one may go. So only a new id beside a lost one is a crash.
+/// Whether a standby has started it again. One that gains a standby gets a new pid too, as its process becomes that.
+fn has_restarted(before: &HostStatus, now: &HostStatus) -> bool {
+    before.incarnation == now.incarnation && before.standby.is_some() && before.pid.is_some() && before.pid != now.pid
+}
+
+/// A host keeps its id and its pid through an upgrade, and an empty one may go. So a new id beside a lost one is a crash.
 fn check_same_hosts(before: &Status, now: &Status) -> Result<(), Error> {
     let lacks = |status: &Status, host: &HostStatus| status.hosts.iter().all(|it| it.incarnation != host.incarnation);
     let is_replaced = before.hosts.iter().any(|it| lacks(now, it)) && now.hosts.iter().any(|it| lacks(before, it));
-    if is_replaced { Err(unwell("its host has crashed", now)) } else { Ok(()) }
+    let is_restarted: bool = before.hosts.iter().any(|old| now.hosts.iter().any(|new| has_restarted(old, new)));
+    if is_replaced || is_restarted { Err(unwell("its host has crashed", now)) } else { Ok(()) }
 }
 
 impl Order {
@@ -104,7 +115,7 @@ impl Order {
 
     /// Sees that a machine is well, and stays so with the same daemons.
     async fn watch(&self, to: &Destination, first: &Status) -> Result<(), Error> {
-        check_well(first)?;
+        check_well(first, self.rollback)?;
         let (began, pid) = (Instant::now(), |status: &Status| status.control.as_ref().map(|control| control.pid));
         let runs = first.control.is_some() || !first.hosts.is_empty();
         while let Some(left) = self.watch.checked_sub(began.elapsed())
@@ -112,7 +123,7 @@ impl Order {
         {
             tokio::time::sleep(left.min((began.elapsed() / 4).max(Duration::from_secs(1)))).await;
             let status: Status = ask(to, &["status"]).await?;
-            check_same_hosts(first, &status).and_then(|()| check_well(&status))?;
+            check_same_hosts(first, &status).and_then(|()| check_well(&status, self.rollback))?;
             if pid(first).is_some() && pid(&status) != pid(first) {
                 return Err(unwell("its control has crashed, or was stopped", &status));
             }
@@ -125,7 +136,7 @@ impl Order {
         let is_back = |status: Status| match status.control.as_ref().map(|control| control.version.as_ref()) {
             None => Err(unwell("its control does not run", &status)),
             Some(version) if wanted.is_some() && version != wanted => Err(unwell("another control runs", &status)),
-            Some(_) => check_well(&status).map(|()| status),
+            Some(_) => check_well(&status, self.rollback).map(|()| status),
         };
         let status = loop {
             match ask(to, &["status"]).await.and_then(is_back) {

@@ -24,7 +24,7 @@ pub fn carry_out(daemon: &mut Daemon, effect: Effect) {
             daemon.links.add(host, None);
             hosts::connect(daemon, host);
         }
-        Effect::Ask(host, request @ Request::Upgrade(_)) => {
+        Effect::Ask(host, request @ (Request::Upgrade(_) | Request::UpgradeWithStandby(_))) => {
             hosts::send(daemon, host, request);
             step!("host-upgrade-asked");
         }
@@ -47,12 +47,8 @@ pub fn carry_out(daemon: &mut Daemon, effect: Effect) {
         }
         Effect::KillNewHost(host) => daemon.links.kill_child(host),
         Effect::KillHungHost(host) => hosts::signal(daemon, host, libc::SIGKILL),
-        Effect::FallBackToPreviousHost => {
-            if let Some(notice) = daemon.generation.fall_back_to_previous_host() {
-                tracing::warn!("{notice}");
-                daemon.tell(Input::RolledBack(notice));
-            }
-        }
+        Effect::KillWithStandby(host) => hosts::kill_with_standby(daemon, host),
+        Effect::FallBackToPreviousHost => hosts::fall_back(daemon),
         Effect::AskTmux(question) => tmux::ask(daemon.handle.clone(), question),
         Effect::MarkStopped => drop(std::fs::write(daemon.dir.stopped_mark(), "")),
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use ptykeep_engine::engine::Input;
-use ptykeep_engine::hosts::recovery::AwaitAdoption;
+use ptykeep_engine::hosts::leaving::PrepareToLeave;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::lock::Lock;
 use ptykeep_shared::socket;
@@ -134,7 +134,7 @@ async fn give_way(handle: &Handle) -> ! {
     };
     loop {
         handle.call(follow).await;
-        if Call::new(handle).run(AwaitAdoption::new(POLL.as_millis() as u64)).await {
+        if Call::new(handle).run(PrepareToLeave::new(POLL.as_millis() as u64)).await {
             std::process::exit(0);
         }
     }

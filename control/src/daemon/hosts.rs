@@ -1,7 +1,8 @@
 //! Starts hosts, keeps connecting to them, and passes on to the engine what they say.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::process::Child;
 
 use ptykeep_api::{Code, Error};
 use ptykeep_engine::engine::Input;
@@ -12,19 +13,19 @@ use ptykeep_engine::state::hosts::Silence;
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::{HostId, Incarnation};
-use ptykeep_shared::lock::Holder;
 use ptykeep_shared::size::Size;
-use ptykeep_shared::sys::{ProcessId, ProcessInfo, awake_ms, open_process};
+use ptykeep_shared::step;
+use ptykeep_shared::sys::{ProcessId, awake_ms, open_process};
 use ptykeep_shared::wire::Descriptors;
 use ptykeep_shared::wire::control::{Notice, Request};
 use ptykeep_shared::wire::handshake::Welcome;
-use ptykeep_shared::{lock, socket, step};
+use rustix::process::{Pid, Signal};
 
-use crate::daemon::links::Heard;
-use crate::daemon::mailbox;
+use crate::context;
+use crate::daemon::links::{Heard, holder_of};
 use crate::daemon::parts::{Daemon, Handle, Timer};
-use crate::installation::daemon_command;
-use crate::installation::systemd::Scope;
+use crate::daemon::{mailbox, scopes};
+use crate::installation::{Probe, spawn_host};
 use crate::terminals::terminal::Terminal;
 
 /// A living host without a socket is asked to make it again once the pause between attempts has grown to this.
@@ -42,23 +43,13 @@ pub fn find(daemon: &mut Daemon) {
 
 pub fn start(daemon: &mut Daemon, host: HostId) -> Result<(), Error> {
     step!("host-recorded");
-    // The socket exists before the process does, so there is no moment at which a living host looks dead.
-    let started = socket::listen(&daemon.dir.host_socket(host)).and_then(|listener| {
-        let mut command = daemon_command(&daemon.generation.host(), &daemon.dir);
-        command.args(["serve", &host.to_string()]).stdin(OwnedFd::from(listener)).spawn()
-    });
+    let started: io::Result<Child> = spawn_host(&daemon.dir, &daemon.generation, host);
     let result: Result<(), Error> =
         started.as_ref().map(drop).map_err(|error| Code::Failed.error(format!("cannot start a host: {error}")));
-    let scope: Option<Scope> = started.as_ref().ok().and_then(|child| Scope::for_host(&daemon.dir, host, child.id()));
     daemon.links.add(host, started.ok());
-    let handle: Handle = daemon.handle.clone();
+    let (handle, dir): (Handle, Dir) = (daemon.handle.clone(), daemon.dir.clone());
     mailbox::spawn(async move {
-        // Before it is asked for anything, since its children stay in the cgroup that they are born in.
-        if let Some(scope) = scope
-            && let Ok(Err(why)) = tokio::task::spawn_blocking(move || scope.enter()).await
-        {
-            tracing::warn!("{why}");
-        }
+        scopes::move_host(dir, host).await;
         handle.post(move |daemon| connect(daemon, host));
     });
     result
@@ -132,9 +123,19 @@ fn read(daemon: &mut Daemon, host: HostId) -> Result<(), Silence> {
     Ok(())
 }
 
-/// The pid of the process that holds a host's lock.
-pub fn lock_holder(dir: &Dir, host: HostId) -> Option<u32> {
-    if let Holder::Alive(pid) = lock::holder(&dir.host_lock(host)) { pid } else { None }
+/// A host's standby, if it lives.
+pub fn standby_of(daemon: &Daemon, host: HostId) -> Option<ProcessId> {
+    let recorded = || daemon.state().hosts.get(host)?.standby.filter(|standby| standby.is_running());
+    holder_of(&daemon.dir.standby_lock(host)).or_else(recorded)
+}
+
+/// They are one process group, so the standby cannot start another host meanwhile.
+pub fn kill_with_standby(daemon: &Daemon, host: HostId) {
+    if let Some(standby) = standby_of(daemon, host).and_then(|it| Pid::from_raw(it.pid as i32))
+        && rustix::process::getpgid(Some(standby)) == Ok(standby)
+    {
+        let _ = rustix::process::kill_process_group(standby, Signal::KILL);
+    }
 }
 
 fn handle_welcome(daemon: &mut Daemon, host: HostId, welcome: Welcome) -> Result<(), Silence> {
@@ -142,16 +143,24 @@ fn handle_welcome(daemon: &mut Daemon, host: HostId, welcome: Welcome) -> Result
         return Err(Silence::WrongHost(welcome.host));
     }
     let mismatch: Option<String> = welcome.mismatch(crate::version());
-    let process: Option<ProcessId> = lock_holder(&daemon.dir, host).and_then(ProcessInfo::of).map(|info| info.id);
-    daemon.tell(Input::Host(host, HostNews::Welcome { welcome, process }));
+    let [process, standby] = [daemon.dir.host_lock(host), daemon.dir.standby_lock(host)].map(|lock| holder_of(&lock));
+    let context: Option<String> = process.and_then(|it| context::of_visible(it.pid, daemon.state().hosts.all()));
+    daemon.tell(Input::Host(host, HostNews::Welcome { welcome, process, standby, context }));
     if let Some(mismatch) = mismatch {
         return Err(Silence::Incompatible(mismatch));
     }
-    let arguments = ["control", "start", "--unless-stopped"].map(Bytes::from);
-    daemon
-        .links
-        .push(host, Request::Revive(std::iter::once(daemon.generation.reviver().into()).chain(arguments).collect()));
+    daemon.links.push(host, Request::Revive(revive_command(daemon, host, process)));
     Ok(())
+}
+
+/// Control gets the context of the host that starts it again, so a caller's host lets one of control's own go first.
+fn revive_command(daemon: &Daemon, host: HostId, process: Option<ProcessId>) -> Vec<Bytes> {
+    let own: Option<HostId> = daemon.state().hosts.serving(&daemon.state().settings.context);
+    let gives_way: bool = (own.is_some_and(|own| own != host) && daemon.state().hosts.is_serving(host))
+        || process.is_some_and(|process| context::is_freer_than(process.pid));
+    let pause: &[&str] = if gives_way { &["/bin/sh", "-c", r#"sleep 1; exec "$0" "$@""#] } else { &[] };
+    let start = ["control", "start", "--unless-stopped"].map(Bytes::from);
+    pause.iter().map(|&word| Bytes::from(word)).chain([daemon.generation.reviver().into()]).chain(start).collect()
 }
 
 fn handle_held(daemon: &mut Daemon, host: HostId, incarnation: Incarnation, descriptors: Option<Descriptors>) {
@@ -170,6 +179,7 @@ fn handle_held(daemon: &mut Daemon, host: HostId, incarnation: Incarnation, desc
         return daemon.tell(Input::Host(host, HostNews::Notice(Notice::Held(incarnation))));
     };
     step!("spawn-held");
+    let leader: ProcessId = held.leader;
     let (clients, missed_signs) = (held.clients(), held.ring.has_missed_signs().then(|| held.ring.scanned()));
     // The replies to queries go again on a new connection. Those that did arrive are dropped as repeats.
     let young = terminal.replies.iter().filter(|reply| reply.sequence > held.ring.recent(awake_ms()));
@@ -178,19 +188,15 @@ fn handle_held(daemon: &mut Daemon, host: HostId, incarnation: Incarnation, desc
     {
         daemon.links.push(host, request);
     }
+    scopes::move_session_soon(daemon, incarnation, leader);
     daemon.tell(Input::Host(host, HostNews::Held { incarnation, clients, missed_signs }));
 }
 
 /// Signals a host, if it can be proven which process that is.
 pub fn signal(daemon: &Daemon, host: HostId, signal: i32) {
-    let by_lock = || {
-        let info: ProcessInfo = ProcessInfo::of(lock_holder(&daemon.dir, host)?)?;
-        let process = open_process(info.id)?;
-        (lock_holder(&daemon.dir, host) == Some(info.id.pid)).then_some(process)
-    };
-    if let Some(process) =
-        daemon.state().hosts.get(host).and_then(|record| open_process(record.process?)).or_else(by_lock)
-    {
+    // The recorded one may have become the standby since.
+    let recorded = || daemon.state().hosts.get(host)?.process.filter(|&it| Some(it) != standby_of(daemon, host));
+    if let Some(process) = holder_of(&daemon.dir.host_lock(host)).or_else(recorded).and_then(open_process) {
         let _ = process.signal(signal);
     }
 }
@@ -202,5 +208,27 @@ pub fn nudge(daemon: &Daemon) {
         if !daemon.dir.host_socket(host).exists() || (has_answered && !daemon.dir.host_lock(host).exists()) {
             signal(daemon, host, libc::SIGUSR1);
         }
+        if !daemon.dir.standby_lock(host).exists()
+            && let Some(standby) = standby_of(daemon, host).and_then(open_process)
+        {
+            let _ = standby.signal(libc::SIGUSR1);
+        }
     }
+}
+
+/// Puts the previous executable in the place of a new one that keeps crashing, if there is one.
+pub fn fall_back(daemon: &mut Daemon) {
+    let Some(notice) = daemon.generation.fall_back_to_previous_host() else { return };
+    tracing::warn!("{notice}");
+    let (handle, executable): (Handle, PathBuf) = (daemon.handle.clone(), daemon.generation.host());
+    mailbox::spawn(async move {
+        let keeps_standby: bool = knows_of_standbys(executable.clone()).await;
+        handle.post(move |daemon| {
+            daemon.tell(Input::RolledBack { notice, executable: executable.into(), keeps_standby })
+        });
+    });
+}
+
+pub async fn knows_of_standbys(executable: PathBuf) -> bool {
+    tokio::task::spawn_blocking(move || Probe::host(&executable).is_ok_and(|it| it.standby)).await.unwrap_or(false)
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
 use std::task::{Context, Poll};
@@ -12,6 +13,7 @@ use ptykeep_engine::state::hosts::Silence;
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::{HostId, Incarnation};
 use ptykeep_shared::lock::Holder;
+use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 use ptykeep_shared::wire::control::{LIMIT, Notice, Request};
 use ptykeep_shared::wire::handshake::{Hello, Role, Welcome};
 use ptykeep_shared::wire::{Channel, Descriptors, Received};
@@ -74,6 +76,7 @@ impl Links {
     /// For a host that is proven dead. Gives how it ended, if it was this control's child.
     pub fn remove(&mut self, host: HostId) -> Option<ExitStatus> {
         let _ = std::fs::remove_file(self.dir.host_socket(host));
+        let _ = std::fs::remove_file(self.dir.standby_lock(host));
         self.dead_locks.push(self.dir.host_lock(host));
         self.all.remove(&host)?.child?.try_wait().ok()?
     }
@@ -109,10 +112,13 @@ impl Links {
             Holder::Free => false,
             Holder::Unknown => self.dir.host_lock(host).try_exists().unwrap_or(true),
         };
-        SignsOfLife { child_runs, may_be_locked }
+        let has_standby: bool = matches!(lock::holder(&self.dir.standby_lock(host)), Holder::Alive(_));
+        SignsOfLife { child_runs, may_be_locked, has_standby, standby: holder_of(&self.dir.standby_lock(host)) }
     }
 
     pub fn connect(&mut self, host: HostId) -> io::Result<()> {
+        // A standby that has died, and whose host has taken its place, is reaped here.
+        self.running_child(host);
         let mut channel: Channel = Channel::new(socket::connect(&self.dir.host_socket(host))?);
         let readiness: AsyncFd<OwnedFd> = channel.as_fd().try_clone_to_owned().and_then(sys::register)?;
         Hello::new(Role::Control).encode(&mut channel.outbox);
@@ -220,4 +226,11 @@ impl Links {
         *is_full = !channel.flush().unwrap_or(true) || !outgoing.is_empty();
         unsent
     }
+}
+
+/// The process that holds a lock, if it can be seen from here.
+pub fn holder_of(lock: &Path) -> Option<ProcessId> {
+    let Holder::Alive(Some(pid)) = lock::holder(lock) else { return None };
+    let process: ProcessId = ProcessInfo::of(pid)?.id;
+    (lock::holder(lock) == Holder::Alive(Some(pid))).then_some(process)
 }

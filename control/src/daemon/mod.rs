@@ -16,6 +16,7 @@ mod parts;
 mod probes;
 mod reads;
 mod rings;
+mod scopes;
 mod show;
 mod start;
 mod tmux;

@@ -23,8 +23,8 @@ use crate::installation::Generation;
 use crate::store::Store;
 use crate::terminals::table::Terminals;
 use crate::terminals::terminal::Terminal;
-use crate::time;
 use crate::timers::Timers;
+use crate::{context, time};
 
 /// A task's way to the loop.
 pub type Handle = Mailbox<Daemon>;
@@ -73,6 +73,8 @@ pub struct Daemon {
     /// The long reads, by what they wait for. Dropping a sender wakes them.
     pub waiters: HashMap<Topic, watch::Sender<()>>,
     pub agent_looks: AgentLooks,
+    /// The sessions that may still be in their host's scope, each with its leader.
+    pub unscoped: Vec<(Incarnation, ProcessId)>,
     /// The store's job on another thread.
     pub upkeep: Option<JoinHandle<()>>,
     /// For output on its way from a ring.
@@ -91,6 +93,10 @@ impl Daemon {
 
     pub fn terminal(&mut self, incarnation: Incarnation) -> &mut Terminal {
         self.terminals.open(self.engine.state(), incarnation)
+    }
+
+    pub fn context_of(&self, pid: Option<u32>) -> String {
+        context::of(pid, self.state().hosts.all())
     }
 
     /// A new name for a folder that the next control removes.

@@ -14,6 +14,7 @@ use ptykeep_shared::sys::ProcessId;
 
 use crate::daemon::parts::Daemon;
 use crate::daemon::rings::cwd;
+use crate::sys;
 
 fn owner(run: &Run) -> Owner {
     let attach = if run.ended.is_none() { run.pane().map(attach_command) } else { None };
@@ -44,6 +45,23 @@ fn summary(
     (end, summary)
 }
 
+/// A list shows a session's memory as it was this long ago at most.
+const MEMORY_AGE_MS: u64 = 5000;
+
+fn memory(daemon: &mut Daemon, incarnation: Incarnation, is_list: bool) -> Option<u64> {
+    let (terminal, now) = (daemon.terminals.get_mut(incarnation)?, ptykeep_shared::sys::awake_ms());
+    let leader: u32 = terminal.held.as_ref().filter(|held| held.ring.status().is_none())?.leader.pid;
+    if !is_list || terminal.memory.is_none_or(|(_, read_at)| now > read_at + MEMORY_AGE_MS) {
+        let (mut bytes, mut rest): (u64, Vec<u32>) = (sys::private_memory_of(leader)?, sys::children_of(leader));
+        while let Some(pid) = rest.pop() {
+            bytes += sys::private_memory_of(pid).unwrap_or(0);
+            rest.extend(sys::children_of(pid));
+        }
+        terminal.memory = Some((bytes, now));
+    }
+    terminal.memory.map(|(bytes, _)| bytes)
+}
+
 /// With `fresh`, the screen is brought up to date for the title and the last line.
 pub fn show(daemon: &mut Daemon, id: SessionId, fresh: bool) -> Result<Session, Error> {
     describe(daemon, id, fresh, false)
@@ -56,6 +74,7 @@ pub fn describe(daemon: &mut Daemon, id: SessionId, fresh: bool, is_list: bool) 
     let (end, summary) =
         if run.lacks_history() { Default::default() } else { summary(daemon, incarnation, recorded_end, fresh) };
     let processes = cwd::processes_of(daemon, incarnation, is_list);
+    let memory: Option<u64> = memory(daemon, incarnation, is_list);
     let state: &State = daemon.state();
     let record = state.sessions.get(id).ok_or_else(gone)?;
     let (run, (liveness, reason)) = (&record.run, liveness::of(state, record));
@@ -80,6 +99,7 @@ pub fn describe(daemon: &mut Daemon, id: SessionId, fresh: bool, is_list: bool) 
         reason,
         pid: if exit.is_none() { leader.map(|leader| leader.pid) } else { None },
         orphan_pid: leader.filter(|leader| may_outlive && leader.is_running()).map(|leader| leader.pid),
+        memory,
         exit,
         owner: owner(run),
         command: run.command.iter().map(Bytes::lossy).collect(),

@@ -8,9 +8,11 @@ use std::time::Duration;
 use anyhow::Context;
 use ptykeep_api::{Warning, WarningKind};
 use ptykeep_engine::engine::{Engine, Input};
-use ptykeep_engine::hosts::recovery::AwaitAdoption;
+use ptykeep_engine::hosts::leaving::PrepareToLeave;
+use ptykeep_engine::requests::power_off::PowerOff;
 use ptykeep_engine::requests::startup::AskHosts;
-use ptykeep_migration::record::Boot;
+use ptykeep_engine::settings::Settings;
+use ptykeep_migration::record::{Boot, HostRecord};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::log::LogFile;
@@ -25,15 +27,15 @@ use crate::daemon::call::Call;
 use crate::daemon::files::Files;
 use crate::daemon::links::Links;
 use crate::daemon::parts::{AgentLooks, Daemon, Handle};
-use crate::daemon::rings::{disk, lifetime};
+use crate::daemon::rings::{disk, lifetime, pump};
 use crate::daemon::{hosts, leftovers, mailbox, turn};
 use crate::history::Archive;
-use crate::installation::{Generation, Launcher, READY, READY_TIMEOUT};
+use crate::installation::{Generation, Launcher, READY, READY_TIMEOUT, systemd};
 use crate::store::{self, Store};
 use crate::terminals::capacity::Capacity;
 use crate::terminals::table::Terminals;
 use crate::timers::Timers;
-use crate::{probe, sys, time};
+use crate::{context, probe, sys, time};
 
 /// Less than systemd waits for a stop. After it has given a restart up, nothing would follow this control.
 const SIGNAL_TIMEOUT_MS: u64 = 10_000;
@@ -91,10 +93,12 @@ fn load(dir: Dir, generation: Generation, capacity: Capacity, handle: Handle) ->
         tracing::warn!("{}", warning.message);
     }
     let boot: Boot = Boot { machine: dir::machine(), id: boot_id() };
+    let hosts: Vec<HostRecord> = store.contents().table()?;
+    let context: String = context::of(Some(std::process::id()), hosts.iter());
     Ok(Daemon {
         engine: Engine::new(
             boot,
-            config.settings(),
+            Settings { context, ..config.settings() },
             store.contents(),
             damage,
             Box::new(|| SessionId::random().0),
@@ -112,6 +116,7 @@ fn load(dir: Dir, generation: Generation, capacity: Capacity, handle: Handle) ->
         replies: HashMap::new(),
         waiters: HashMap::new(),
         agent_looks: AgentLooks::default(),
+        unscoped: Vec::new(),
         upkeep: None,
         buffer: Vec::new(),
     })
@@ -124,6 +129,8 @@ async fn start_and_await_signal(
     launcher: Option<Launcher>,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Nothing hangs up a daemon on purpose, and this one may be the last holder of terminals.
+    let _ignored = signal(SignalKind::hangup())?;
     let call: Call = Call::new(&handle);
     // Callers wait in the socket's backlog meanwhile.
     handle.post(hosts::find);
@@ -137,7 +144,7 @@ async fn start_and_await_signal(
     mailbox::spawn(files.serve(handle.clone()));
     sys::die_after(0);
     tracing::info!(version = crate::version(), pid = std::process::id(), "serving");
-    crate::installation::systemd::notify_ready();
+    systemd::notify_ready();
     let _ = writeln!(std::io::stdout(), "{READY}");
     drop(launcher);
     step!("control-ready");
@@ -147,8 +154,18 @@ async fn start_and_await_signal(
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         }
+        if tokio::task::spawn_blocking(systemd::is_machine_stopping).await.unwrap_or(false) {
+            call.run(PowerOff::default()).await;
+            handle.post(|daemon| daemon.tell(Input::Stop { goodbye: true }));
+            return Ok(());
+        }
+        // The rings may not outlast this signal's cause, such as a logout.
+        call.with(|daemon| {
+            daemon.state().terminals.all().into_iter().map(|it| pump::catch_up(daemon, it)).sum::<usize>()
+        })
+        .await;
         // A signal to stop is put off while this process alone keeps terminals open, and dropped if that lasts.
-        if call.run(AwaitAdoption::new(SIGNAL_TIMEOUT_MS)).await {
+        if call.run(PrepareToLeave::new(SIGNAL_TIMEOUT_MS)).await {
             handle.post(|daemon| daemon.tell(Input::Stop { goodbye: true }));
             return Ok(());
         }

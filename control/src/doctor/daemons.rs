@@ -66,6 +66,15 @@ fn pass_on_warnings(installation: &Installation, status: &Status, lacks_copies: 
                     "see to any host that does not answer and to the limit of open files; `ptykeep logs` tells more";
                 report.danger(Fault::Unprotected, message, remedy);
             }
+            WarningKind::NoStandby => {
+                let standby =
+                    status.hosts.iter().find(|it| Some(it.incarnation) == host).and_then(|it| it.standby.as_ref());
+                let remedy: String = match standby {
+                    Some(standby) => format!("run `kill -CONT {}`", standby.pid),
+                    None => "run `ptykeep upgrade --host`; if that gives it none, `ptykeep logs` says why".to_owned(),
+                };
+                report.warning(Fault::NoStandby, message, remedy);
+            }
             WarningKind::DiskFull => {
                 let (message, remedy) = split_remedy(&message);
                 report.danger(Fault::DiskSpace, message, format!("{remedy}; then run `ptykeep control restart`"));
@@ -93,7 +102,7 @@ fn check_silent_control(installation: &Installation, status: &Status, report: &m
                       one that was stopped, and otherwise refuses";
         report.danger(Fault::ControlSilent, message, remedy);
     } else {
-        let message = "control runs but does not answer, so commands fail and a crash of the host is not mended";
+        let message = "control runs but does not answer, so commands fail and no history is written";
         report.danger(Fault::ControlSilent, message, "run `ptykeep control restart`, which ends no terminal");
     }
 }
@@ -104,8 +113,7 @@ fn check_absent_control(installation: &Installation, may_hold: bool, report: &mu
         let remedy = "remove the cause and run `ptykeep control start`; after an upgrade, `ptykeep upgrade --rollback`";
         report.danger(Fault::ControlCannotStart, why, remedy);
     } else if may_hold {
-        let message =
-            "control is not running, so a crash of the host would end its terminals, and no history is written";
+        let message = "control is not running, so no history is written, and output beyond a session's ring is lost";
         report.danger(Fault::Unprotected, message, "run `ptykeep control start`");
     }
 }
@@ -124,10 +132,21 @@ fn check_silent_host(status: &Status, host: &HostStatus, report: &mut Report) {
         let remedy = "use its sessions there; if they have ended, run `ptykeep restore --all-apps --assume-stopped`";
         return report.warning(Fault::OwnerUnverifiable, message, remedy);
     }
+    if let (None, Some(standby)) = (host.pid, &host.standby) {
+        let message: String = format!(
+            "the host {} does not start, so its programs block. Its standby keeps their terminals",
+            host.incarnation
+        );
+        let remedy: String = format!(
+            "do not kill the standby: remove the cause that `ptykeep logs` gives, and run `kill -USR1 {}` to have it try again",
+            standby.pid
+        );
+        return report.danger(Fault::HostCannotStart, message, remedy);
+    }
     let pid = host.pid.map_or_else(|| "PID".to_owned(), |pid| pid.to_string());
-    let otherwise = match status.protected {
+    let otherwise = match status.protected || host.standby.is_some() {
         true => format!(
-            "if it hangs for good, `kill -KILL {pid}` has another host adopt its terminals; do not restart control first"
+            "if it hangs for good, `kill -KILL {pid}` has another host take over its terminals; do not restart control first"
         ),
         false => "do not kill it, since nothing else is known to hold its terminals".to_owned(),
     };

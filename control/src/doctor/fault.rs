@@ -41,6 +41,8 @@ faults! {
     ControlCannotStart "control-cannot-start",
     ControlWarning "control-warning",
     HostSilent "host-silent",
+    HostCannotStart "host-cannot-start",
+    NoStandby "no-standby",
     CopyMissing "copy-missing",
     MixedVersions "mixed-versions",
     IncompatibleVersions "incompatible-versions",

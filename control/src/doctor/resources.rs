@@ -53,7 +53,9 @@ pub fn check_descriptors(installation: &Installation, report: &mut Report) -> an
     for (name, pid) in daemons {
         let pid = pid.with_context(|| format!("{name} is in another pid namespace"))?;
         let files = machine::descriptors_of(pid)?;
-        let sessions = Supply { used: installation.terminals(), limit: capacity(files.limit) };
+        let own: Option<u32> =
+            installation.status().hosts.iter().find(|host| host.pid == Some(pid)).and_then(|host| host.sessions);
+        let sessions = Supply { used: own.map_or(installation.terminals(), u64::from), limit: capacity(files.limit) };
         if !files.is_short() && !sessions.is_short() && sessions.limit >= FEW_SESSIONS {
             continue;
         }

@@ -281,6 +281,7 @@ pub fn start_control(dir: &Dir, need: Need) -> Result<(), Error> {
     }
     let mut command = Command::new(crate::sys::own_executable());
     command.args(["control", "start", "--json"]).args((need == Need::Reconnect).then_some("--unless-stopped"));
+    command.env("PTYKEEP_STARTED_BY", std::process::id().to_string());
     let warnings = if need == Need::Command { Stdio::inherit() } else { Stdio::null() };
     let output = command.env("PTYKEEP_DIR", dir.path()).stdin(Stdio::null()).stderr(warnings).output();
     let output = output.map_err(|error| Code::Failed.error(format!("cannot start control: {error}")))?;

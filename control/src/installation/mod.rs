@@ -3,6 +3,7 @@
 
 mod generation;
 mod launcher;
+mod own_host;
 mod probe;
 mod process;
 mod readiness;
@@ -13,8 +14,9 @@ mod upgrade;
 
 pub use generation::{Generation, is_usable};
 pub use launcher::{Launcher, start_control, take_turn};
+pub use own_host::{ensure_host, lacks_host, spawn_host};
 pub use probe::{Probe, compare_hosts, compare_versions};
-pub use process::{daemon_command, first_line, lift_file_size_limit, poll_until, stop_child};
+pub use process::{first_line, lift_file_size_limit, poll_until, stop_child};
 pub use readiness::{READY, READY_TIMEOUT};
 pub use status::{full_status, has_dead_host, is_running, log_lines, start_up_warnings};
 pub use upgrade::upgrade;

@@ -29,19 +29,22 @@ pub struct Probe {
     /// The newest layout of a ring that it reads. A host also makes that one.
     #[serde(default)]
     pub ring: u32,
+    /// For a host: it knows of standbys.
+    #[serde(default, skip_serializing)]
+    pub standby: bool,
 }
 
 impl Probe {
     pub fn of_this_control() -> Probe {
         let (format, ring) = (Format::current().format, ptykeep_shared::ring::VERSION);
-        Probe { version: crate::version().to_owned(), protocol: Range::HOST, format, ring }
+        Probe { version: crate::version().to_owned(), protocol: Range::HOST, format, ring, standby: false }
     }
 
     pub(super) fn control(path: &Path) -> anyhow::Result<Probe> {
         Probe::run(Command::new(path).args(["control", "probe"])).context("that ptykeep does not work")
     }
 
-    pub(super) fn host(path: &Path) -> anyhow::Result<Probe> {
+    pub fn host(path: &Path) -> anyhow::Result<Probe> {
         Probe::run(Command::new(path).arg("probe")).context("that ptykeep-host does not work")
     }
 

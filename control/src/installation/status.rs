@@ -15,7 +15,10 @@ pub fn is_running(dir: &Dir) -> bool {
 
 /// Whether a host has died whose terminals no other has adopted yet. Control removes its lock after that.
 pub fn has_dead_host(dir: &Dir) -> bool {
-    dir.hosts().into_iter().any(|host| lock::holder(&dir.host_lock(host)) == Holder::Free)
+    dir.hosts().into_iter().any(|host| {
+        lock::holder(&dir.host_lock(host)) == Holder::Free
+            && !matches!(lock::holder(&dir.standby_lock(host)), Holder::Alive(_))
+    })
 }
 
 /// The client library's status, and why control is not running if it is not.

@@ -45,7 +45,15 @@ impl Far {
         let _turn = self.starting.lock().await;
         let (dir, path) = (self.dir.clone(), self.dir.control_socket());
         match connect(&path) {
-            Ok(socket) => return Ok(Some(socket)),
+            Ok(socket) if need == Need::Reconnect => return Ok(Some(socket)),
+            Ok(socket) => {
+                // The other end cannot start a host with this login's context.
+                let asked = dir.clone();
+                if !tokio::task::spawn_blocking(move || crate::installation::lacks_host(&asked)).await.unwrap_or(false)
+                {
+                    return Ok(Some(socket));
+                }
+            }
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 return Err(Code::Failed.error(format!("cannot use {}: {error}", path.display())));
             }

@@ -91,6 +91,22 @@ pub fn cpu_time(pid: u32) -> Option<u64> {
         .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
+/// A process's class and level for the disk's scheduler.
+pub fn io_priority_of(pid: u32) -> i64 {
+    const WHO_PROCESS: i32 = 1;
+    // SAFETY: this takes no pointer.
+    unsafe { libc::syscall(libc::SYS_ioprio_get, WHO_PROCESS, pid) }
+}
+
+/// The bytes of a process's memory that are resident, and are no file's.
+pub fn private_memory_of(pid: u32) -> Option<u64> {
+    let (file, mut text) = (fs::File::open(format!("/proc/{pid}/statm")).ok()?, [0; 128]);
+    let length: usize = rustix::io::read(file, &mut text).ok()?;
+    let mut pages = str::from_utf8(&text[..length]).ok()?.split(' ').skip(1).map(|count| count.parse::<u64>().ok());
+    let (resident, shared): (u64, u64) = (pages.next()??, pages.next()??);
+    Some(resident.saturating_sub(shared) * rustix::param::page_size() as u64)
+}
+
 /// The name of a process's program.
 pub fn name_of(pid: u32) -> Option<String> {
     let (file, mut name) = (fs::File::open(format!("/proc/{pid}/comm")).ok()?, [0; 64]);

@@ -141,3 +141,8 @@ pub fn mount_points() -> Vec<PathBuf> {
 pub fn is_directory_unmounted(_pid: u32) -> std::io::Result<bool> {
     Ok(false)
 }
+
+/// It is not read here.
+pub fn private_memory_of(_pid: u32) -> Option<u64> {
+    None
+}

@@ -9,7 +9,6 @@ use ptykeep_engine::shell::is_shell_name;
 use ptykeep_screen::{CursorText, Modes};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, Offset};
-use ptykeep_shared::ring::Ring;
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 use rustix::process::Pid;
 use rustix::termios::{InputModes, LocalModes, SpecialCodeIndex, Termios};
@@ -17,7 +16,7 @@ use rustix::termios::{InputModes, LocalModes, SpecialCodeIndex, Termios};
 use crate::history::{ANSWER, GLANCE};
 use crate::sys;
 use crate::terminals::table::Terminals;
-use crate::terminals::terminal::Terminal;
+use crate::terminals::terminal::{Duplicates, Terminal};
 
 fn canonical(settings: &Termios) -> Option<Canonical> {
     let special = [SpecialCodeIndex::VEOF, SpecialCodeIndex::VEOL, SpecialCodeIndex::VKILL, SpecialCodeIndex::VINTR];
@@ -35,13 +34,13 @@ fn canonical(settings: &Termios) -> Option<Canonical> {
 
 impl Observer for Terminals {
     fn ring(&self, incarnation: Incarnation) -> Option<RingState> {
-        let ring: &Ring = &self.held(incarnation)?.ring;
+        let Duplicates { ring, leader, .. } = self.held(incarnation)?;
         let (mark, slot) = (ring.state(), &ring.slots()[0]);
         Some(RingState {
             has_ended: mark.exit.is_some(),
             has_status: ring.status().is_some(),
             launch: ring.launch(),
-            leader: ring.leader(),
+            leader: *leader,
             ended_at: ring.ended_at(),
             size: mark.size,
             has_driver: mark.driver.is_some(),
@@ -100,7 +99,7 @@ impl Observer for Terminals {
 
     fn foreground_group(&self, incarnation: Incarnation) -> Option<u32> {
         // A terminal whose leader has ended has none, and its last output is still the leader's.
-        self.held(incarnation).map(|held| held.foreground_group().unwrap_or(held.ring.leader().pid))
+        self.held(incarnation).map(|held| held.foreground_group().unwrap_or(held.leader.pid))
     }
 
     fn check_room_for_terminal(&self, running: usize) -> Result<(), Error> {

@@ -13,17 +13,20 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::ring::Ring;
 use ptykeep_shared::size::Size;
+use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 use ptykeep_shared::wire::Descriptors;
 use tokio::time::Instant;
 
 use crate::history::History;
 use crate::terminals::spelling::Hints;
-use crate::time;
+use crate::{context, time};
 
 /// Control's duplicates. It never reads the master.
 pub struct Duplicates {
     pub master: OwnedFd,
-    leader: OwnedFd,
+    handle: OwnedFd,
+    /// The ring has the pid that it has for its host, which may be in another namespace.
+    pub leader: ProcessId,
     pub ring: Ring,
 }
 
@@ -37,7 +40,7 @@ impl Duplicates {
     }
 
     pub fn descriptors(&self) -> [BorrowedFd<'_>; 3] {
-        [self.master.as_fd(), self.leader.as_fd(), self.ring.as_fd()]
+        [self.master.as_fd(), self.handle.as_fd(), self.ring.as_fd()]
     }
 }
 
@@ -94,6 +97,8 @@ pub struct Terminal {
     pub first_screen: Option<Snapshot>,
     /// As they were last read.
     pub processes: Processes,
+    /// Its processes' memory in bytes, and when that was read in milliseconds awake.
+    pub memory: Option<(u64, u64)>,
     /// Why its ring, or the note in that, is left as a later release wrote it.
     pub too_new: Option<String>,
     pub replies: VecDeque<QueryReply>,
@@ -114,6 +119,7 @@ impl Terminal {
             history,
             first_screen: None,
             processes: Processes::default(),
+            memory: None,
             too_new: None,
             replies: VecDeque::new(),
             first_reports: FirstReports::default(),
@@ -135,12 +141,15 @@ impl Terminal {
     }
 
     /// Keeps the descriptors that a host has passed, unless the ring cannot be used.
-    pub fn hold(&mut self, incarnation: Incarnation, [master, leader, ring]: Descriptors, recorded_size: Option<Size>) {
+    pub fn hold(&mut self, incarnation: Incarnation, [master, handle, ring]: Descriptors, recorded_size: Option<Size>) {
         let why: Option<String> = match Ring::open(ring) {
             Ok(ring) => {
                 let newer = ring.note().and_then(|bytes| note::newer(&bytes));
                 self.history.follow(&ring, time::now(), recorded_size);
-                self.held = Some(Duplicates { master, leader, ring });
+                let elsewhere: Option<u32> =
+                    context::pid_of_handle(handle.as_fd()).filter(|&pid| pid != ring.leader().pid);
+                let leader: ProcessId = elsewhere.and_then(ProcessInfo::of).map_or(ring.leader(), |info| info.id);
+                self.held = Some(Duplicates { master, handle, leader, ring });
                 newer.map(|newer| newer.to_string())
             }
             Err(error) => (error.kind() == io::ErrorKind::Unsupported).then(|| error.to_string()),

@@ -19,6 +19,8 @@ pub struct Context {
     /// The session that has not yet echoed that key.
     pub echo_from: Option<Key>,
     /// For control.
+    /// It records the statuses of the leaders that are its children.
+    pub standby: Option<rustix::process::Pid>,
     pub notices: VecDeque<Notice>,
 }
 

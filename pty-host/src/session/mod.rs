@@ -17,6 +17,7 @@ use mio::event::Event;
 use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::ring::Ring;
 use ptykeep_shared::size::Size;
+use ptykeep_shared::status::Status;
 use ptykeep_shared::wire::Descriptors;
 use ptykeep_shared::wire::control::{self, Notice};
 use ptykeep_shared::{planted, step};
@@ -60,7 +61,7 @@ impl Session {
     }
 
     /// Takes over from a host that died or from the last build, wherever it stopped.
-    pub fn adopt(key: Key, [master, leader, ring]: Descriptors, context: &Context) -> io::Result<Session> {
+    pub fn adopt(key: Key, [master, leader, ring]: Descriptors, context: &mut Context) -> io::Result<Session> {
         let ring = Ring::open(ring)?;
         let mut session = Session::new(key, master, Leader::adopt(leader, ring.leader())?, ring, context)?;
         session.ring.recover(context.now);
@@ -71,7 +72,7 @@ impl Session {
         }
         set_size(&session.master, session.ring.state().size);
         session.await_clients(context.now);
-        session.check_leader();
+        session.check_leader(context);
         Ok(session)
     }
 
@@ -100,7 +101,7 @@ impl Session {
                 self.pump.readable |= event.is_readable();
                 self.input.full &= !event.is_writable();
             }
-            Part::Leader => self.check_leader(),
+            Part::Leader => self.check_leader(context),
             Part::Gate => {
                 let waiting = |error: io::Error| error.kind() == io::ErrorKind::WouldBlock;
                 if let Some(gate) = self.gate.take_if(|gate| !gate.read(&mut [0]).is_err_and(waiting)) {
@@ -131,10 +132,18 @@ impl Session {
     }
 
     /// The exit is the leader's. An error from the master proves nothing, and a child may hold the terminal for ever.
-    fn check_leader(&mut self) {
+    pub fn check_leader(&mut self, context: &mut Context) {
         if self.ring.status().is_none() {
             let Some(status) = self.leader.status() else { return };
-            self.ring.set_status(status, ptykeep_shared::sys::ticks());
+            // The standby writes the status before it reaps, so the ring has it by now if the system has forgotten it.
+            let parent: Option<u32> = ptykeep_shared::sys::parent_of(self.ring.leader().pid);
+            if self.ring.status().is_none() {
+                if status == Status::Unknown && context.standby.is_some_and(|it| parent == Some(it.as_raw_pid() as u32))
+                {
+                    return;
+                }
+                self.ring.set_status(status, ptykeep_shared::sys::ticks());
+            }
             step!("host-exit-recorded");
         }
         self.leader.reap();

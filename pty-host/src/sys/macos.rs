@@ -1,21 +1,41 @@
 //! macOS: a leader is followed through a kqueue, which each host makes anew from the pid and start time in the ring.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 use ptykeep_shared::status::Status;
-use ptykeep_shared::sys::{ProcessHandle, ProcessId, descriptor_table_size};
+use ptykeep_shared::sys::{ProcessHandle, ProcessId};
 use rustix::process::{Pid, WaitOptions};
 
 /// The error when the system has no more terminals, and the setting that limits them.
 pub const NO_MORE_TERMINALS: (i32, &str) = (libc::ENXIO, "kern.tty.ptmx_max");
 
-/// In a new child, which never returns to the descriptors' owners: closes all above the standard three but `keep`.
-pub fn close_all_but(keep: BorrowedFd<'_>) {
-    for descriptor in (3..descriptor_table_size()).filter(|&descriptor| descriptor != keep.as_raw_fd()) {
-        // SAFETY: nothing in this process uses these descriptors again.
-        unsafe { libc::close(descriptor) };
-    }
+/// Only a standby or a spare would be started from it.
+pub const OWN_EXECUTABLE: &str = "";
+/// None is held back, since nothing would tell launchd's from a user's.
+pub const STOP_SIGNALS: &[i32] = &[];
+
+pub(super) fn fork_with_only(
+    slave: BorrowedFd<'_>,
+    far_end: BorrowedFd<'_>,
+    _: &UnixStream,
+) -> io::Result<Option<i32>> {
+    super::fork_and_close(slave, far_end)
+}
+
+pub fn become_subreaper() -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn set_name(_: &std::ffi::CStr) {}
+
+pub fn watch_signals(_: &[i32]) -> io::Result<OwnedFd> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn take_signals(_: &OwnedFd) -> Vec<(i32, u32)> {
+    Vec::new()
 }
 
 /// A session's first process.

@@ -147,6 +147,13 @@ impl ListEvents {
 impl HostStatus {
     /// A host of which nothing more is known.
     pub fn new(incarnation: HostId) -> HostStatus {
-        HostStatus { pid: None, version: None, incarnation, sessions: None, answering: false }
+        HostStatus { pid: None, version: None, incarnation, sessions: None, answering: false, standby: None }
+    }
+}
+
+impl Standby {
+    /// The standby with this pid.
+    pub fn new(pid: u32) -> Standby {
+        Standby { pid }
     }
 }

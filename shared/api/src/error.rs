@@ -75,3 +75,21 @@ pub struct Error {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
 }
+
+/// What stands in `field` when no parameter is at fault, but the caller's own process.
+const CONTEXT: &str = "context";
+
+#[doc(hidden)]
+impl Error {
+    /// Nothing was started, since no host has the caller's context.
+    pub fn no_host_for_context() -> Error {
+        let message: &str = "no host has this process's restrictions, limits and namespaces, so nothing was started: have it run \
+                             `ptykeep control start`, and try again";
+        Error { field: Some(CONTEXT.to_owned()), ..Code::Conflict.error(message) }
+    }
+
+    /// Whether the request can succeed once its caller has run `ptykeep control start`.
+    pub fn wants_host(&self) -> bool {
+        self.field.as_deref() == Some(CONTEXT) && self.code == Code::Conflict
+    }
+}

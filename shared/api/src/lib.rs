@@ -107,6 +107,7 @@ methods! {
     "control.status" Reads GetStatus => Status;
     "control.stop" Changes Stop => Done;
     "control.shutdown" Changes Shutdown => Done;
+    "host.add" Changes AddHost => Done;
     "host.upgrade" Changes UpgradeHost => HostUpgrade;
     "backup.save" Changes SaveBackup => Backup;
     "backup.load" Changes LoadBackup => Backup;

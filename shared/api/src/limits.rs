@@ -73,6 +73,8 @@ limits! {
     SESSIONS: Count = 50_000;
     /// The records of sessions, workspaces, apps and queued input together; less under a small `disk_size`.
     RECORDS_SIZE: Bytes = 128 * MIB;
+    /// That callers have started, each for another context, with control's own.
+    HOSTS: Count = 64;
     /// Of one session. The ring's layout has a slot for each.
     CLIENTS: Count = ring::SLOTS - 1;
     /// The incarnations before the present one whose history a session keeps.

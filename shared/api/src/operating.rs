@@ -102,6 +102,18 @@ pub struct HostStatus {
     pub sessions: Option<u32>,
     /// Whether it has just answered.
     pub answering: bool,
+    /// The process that holds its terminals too, and starts it again.
+    #[serde(default)]
+    pub standby: Option<Standby>,
+}
+
+/// A host's standby.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct Standby {
+    /// Its process.
+    pub pid: u32,
 }
 
 /// Stops control. Sessions go on.
@@ -131,6 +143,19 @@ pub struct Shutdown {
 #[doc(hidden)]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
 pub struct UpgradeHost {}
+
+/// For ptykeep's own use: `control start` has started a host with its caller's context. Without `host`, this asks whether one is needed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+#[doc(hidden)]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct AddHost {
+    /// The new host.
+    pub host: Option<HostId>,
+    /// The caller's parent has started it for this, so the host is that process's.
+    pub for_parent: bool,
+}
 
 /// The hosts have been upgraded.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -132,6 +132,9 @@ pub struct Session {
     /// A leader that has outlived its terminal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub orphan_pid: Option<u32>,
+    /// The private memory of its leader and all descendants, in bytes, while it runs.
+    #[serde(default)]
+    pub memory: Option<u64>,
     /// Who holds the terminal.
     pub owner: Owner,
     /// What was started.

@@ -23,6 +23,10 @@ pub enum WarningKind {
     TooNew,
     /// A crash of the host would not be survived.
     Unprotected,
+    /// A host has no standby that works, so only one death at a time is survived.
+    NoStandby,
+    /// A host dies at each start, and its standby keeps its terminals.
+    HostCannotStart,
     /// A host does not answer.
     HostSilent,
     /// A host is on another machine that shares the directory.

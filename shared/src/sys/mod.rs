@@ -89,8 +89,8 @@ pub fn isolate(command: &mut Command) -> &mut Command {
     }
 }
 
-/// Starts `command` isolated, and as nobody's child, so that nobody has to reap it.
-pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
+/// Starts `command` as nobody's child, so that its starter need not reap it.
+pub fn spawn_orphan(command: &mut Command) -> io::Result<()> {
     // SAFETY: the closure makes only async-signal-safe calls.
     unsafe {
         command.pre_exec(|| match libc::fork() {
@@ -100,7 +100,7 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
         });
     }
     // The wait fails if our own starter left SIGCHLD ignored, and then there is nothing to reap.
-    let _ = isolate(command).spawn()?.wait();
+    let _ = command.spawn()?.wait();
     Ok(())
 }
 

@@ -111,6 +111,12 @@ messages! {
         76 => Upgrade(Bytes),
         /// As [`Request::Spawn`], with this erase character. Only the host can set that before the program looks.
         77 => SpawnWithErase((Box<Spawn>, u8)),
+        /// Control is about to stop, so the host starts a spare to hold the terminals in its place.
+        78 => Leaving(()),
+        /// As [`Request::Upgrade`], for a build that knows of the standby, which therefore stays.
+        79 => UpgradeWithStandby(Bytes),
+        /// The standby becomes the host's executable.
+        80 => UpgradeStandby(()),
     }
 }
 

@@ -58,6 +58,11 @@ impl Inbox {
         &mut self.bytes
     }
 
+    /// What has not been taken.
+    pub fn unread(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
     /// Takes the next frame, if all of it is here.
     pub fn next(&mut self, limit: usize) -> Result<Option<Frame<'_>>, WireError> {
         let Some(([a, b, c, d, e, f], rest)) = self.bytes[self.start..].split_first_chunk() else { return Ok(None) };

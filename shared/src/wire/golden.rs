@@ -70,6 +70,9 @@ fn every_frame_has_its_golden_bytes() {
         note: "{}".into(),
     };
     check!("request-spawn", Request, Request::Spawn(Box::new(spawn.clone())));
+    check!("request-leaving", Request, Request::Leaving(()));
+    check!("request-upgrade-with-standby", Request, Request::UpgradeWithStandby("/h".into()));
+    check!("request-upgrade-standby", Request, Request::UpgradeStandby(()));
     check!("request-spawn-with-erase", Request, Request::SpawnWithErase((Box::new(spawn), 8)));
     check!("request-adopt", Request, Request::Adopt(incarnation));
     check!("request-sync", Request, Request::Sync(3));

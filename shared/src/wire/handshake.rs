@@ -24,6 +24,8 @@ pub const CAN_UPGRADE: u64 = 2;
 pub const CAN_PAUSE: u64 = 4;
 /// The host understands control's `SpawnWithErase`.
 pub const CAN_SET_ERASE: u64 = 8;
+/// The host understands control's `Leaving`, `UpgradeWithStandby` and `UpgradeStandby`.
+pub const CAN_STAND_BY: u64 = 16;
 
 /// What a connection is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

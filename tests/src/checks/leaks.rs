@@ -18,7 +18,7 @@ use crate::rig::wait;
 const SPARE: usize = 32;
 
 fn no_stray_process(checker: &Checker, installation: &Installation, status: &Status) -> Result<(), String> {
-    let daemons = status.control.iter().chain(&status.hosts).filter_map(|daemon| daemon.pid);
+    let daemons = status.daemons().filter_map(|daemon| daemon.pid);
     let known: HashSet<u32> = daemons
         .chain(checker.subjects.iter().map(|subject| subject.leader.pid))
         .chain(policy_processes(installation))
@@ -60,7 +60,8 @@ fn nothing_spare(checker: &Checker, installation: &Installation) -> Result<(), S
         + policy_processes(installation).len();
     let clients: usize = checker.readers.as_ref().map_or(0, |readers| readers.attached());
     let hosts = status.hosts.iter().map(|host| ("the host", host));
-    let mut daemons = status.control.iter().map(|control| ("control", control)).chain(hosts);
+    let standbys = status.hosts.iter().filter_map(|host| Some(("the standby", host.standby.as_deref()?)));
+    let mut daemons = status.control.iter().map(|control| ("control", control)).chain(hosts).chain(standbys);
     daemons.try_for_each(|(name, daemon)| no_spare_descriptor(name, daemon, sessions, clients))
 }
 

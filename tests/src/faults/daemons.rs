@@ -15,7 +15,7 @@ use crate::schedule::Program;
 const WORTH_A_LOOK: Duration = Duration::from_secs(2);
 
 /// Signals a daemon that `status` has named, and waits until that has taken effect.
-fn signal(injector: &Injector, daemon: Option<&Daemon>, signal: i32) -> Result<ProcessId, StepError> {
+pub fn signal(injector: &Injector, daemon: Option<&Daemon>, signal: i32) -> Result<ProcessId, StepError> {
     let pid: u32 = daemon.and_then(|daemon| daemon.pid).unwrap_or(0);
     let gone = || StepError::Broken(Check::Recovery, format!("the daemon that `status` gave as {pid} is not there"));
     let process: ProcessId = injector.testbed.installation().signal(pid, signal).ok_or_else(gone)?;
@@ -27,15 +27,15 @@ fn signal(injector: &Injector, daemon: Option<&Daemon>, signal: i32) -> Result<P
     Ok(process)
 }
 
-/// From now on input may be in doubt, and the sessions' programs are not the host's children.
+/// From now on input may be in doubt, and so may the statuses, unless a standby takes the programs in.
 pub fn expect_host_death(injector: &mut Injector) -> Result<(), StepError> {
     let checker = &mut injector.testbed.checker;
     if checker.status.protected.is_none() {
         return Err(StepError::Skipped("this build does not say that it would survive its host".to_owned()));
     }
     checker.host_killed = true;
-    for subject in checker.subjects.iter_mut() {
-        subject.orphaned = true;
+    if checker.status.hosts.iter().any(|host| host.standby.is_none()) {
+        checker.expect_orphans();
     }
     injector.releases.crashes += 1;
     Ok(())

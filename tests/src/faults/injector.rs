@@ -49,8 +49,8 @@ impl Injector {
         Injector { testbed, releases, pinned_client: None, random: Random(0), seeds: Random(!seed) }
     }
 
-    /// Waits until the daemons serve, and a host's crash would be survived: a fault before that might be the second
-    /// of two at once, which loses terminals by design.
+    /// Waits until the daemons serve, and are protected: a fault before that might be one death too many, which loses
+    /// terminals by design.
     pub fn recover(&mut self) -> Result<(), StepError> {
         let checker = &mut self.testbed.checker;
         let status = wait::until(checker.timeout(), || {

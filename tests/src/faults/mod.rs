@@ -4,6 +4,7 @@ mod churn;
 mod daemons;
 mod files;
 mod injector;
+mod pairs;
 mod releases;
 mod updates;
 
@@ -28,6 +29,14 @@ fn inject(injector: &mut Injector, fault: Fault, time: Option<Duration>) -> Step
     match fault {
         Fault::KillHost => daemons::kill_host(injector),
         Fault::KillControl => daemons::kill_control(injector),
+        Fault::KillStandby => pairs::kill_standby(injector),
+        Fault::KillClient => pairs::kill_client(injector),
+        Fault::KillPair => pairs::kill_pair(injector),
+        Fault::KillPairAfterStop => pairs::kill_pair_after_stop(injector),
+        Fault::KillPairInRestart => pairs::kill_pair_in_restart(injector),
+        Fault::KillPairInUpgrade | Fault::KillPairInRollback => {
+            pairs::kill_pair_in_update(injector, fault == Fault::KillPairInRollback)
+        }
         Fault::FreezeHost => daemons::freeze_host(injector, time),
         Fault::FreezeControl => daemons::freeze_control(injector, usual),
         Fault::StopControl => daemons::stop_control(injector, usual),
@@ -51,8 +60,8 @@ fn racers(injector: &mut Injector, fault: Fault) -> (Option<Message>, Option<(us
     // that should come back by itself.
     let is_calm: bool = checker.frozen.is_some() || matches!(fault, Fault::DamageStore | Fault::FreezeHost);
     let may_send: bool = match fault {
-        Fault::StopControl | Fault::DeleteExecutables => false,
-        Fault::KillControl => random.below(2) == 0,
+        Fault::StopControl | Fault::KillPairAfterStop | Fault::DeleteExecutables => false,
+        Fault::KillControl | Fault::KillPair => random.below(2) == 0,
         _ => true,
     };
     let steady: Vec<_> = checker.workloads().filter(|(subject, _)| !subject.mortal).collect();

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use crate::builds::{Build, fingerprint};
-use crate::cli::Daemon;
+use crate::cli::{Daemon, Status};
 
 /// The fingerprints of what control and the newest host run.
 pub type Running = (Option<u32>, Option<u32>);
@@ -43,6 +43,15 @@ impl Releases {
     pub(super) fn build_of(&mut self, control: &Daemon) -> Option<&Build> {
         let found: Option<u32> = self.fingerprint(control);
         [&self.new, &self.old].into_iter().find(|build| build.control.is(found, control.version.as_deref()))
+    }
+
+    pub(super) fn all_have_standbys(&self) -> bool {
+        self.old.has_standby && self.new.has_standby
+    }
+
+    /// Whether control is of a release that knows of them.
+    pub(super) fn control_has_standbys(&mut self, status: &Status) -> bool {
+        status.control.as_ref().and_then(|control| self.build_of(control)).is_some_and(|build| build.has_standby)
     }
 
     pub(super) fn running(&self) -> &Build {

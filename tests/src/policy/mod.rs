@@ -205,7 +205,7 @@ impl PolicyWorkload {
         let session: Value = wait::until(cli.timeout, || ask(cli, &open))?;
         wait::holds(cli.timeout, || agent.running() > 0);
         // A host that dies in the middle of a launch may take that process with it.
-        let most: usize = if fault == Fault::KillHost { 2 } else { 1 };
+        let most: usize = if fault.kills_host() { 2 } else { 1 };
         rules::one_process(agent.launches(), agent.running(), 1..=most)?;
         agent.kill_as(cli, session["id"].as_str().unwrap_or_default());
         Ok(())
@@ -254,9 +254,10 @@ impl PolicyWorkload {
             return self.record(Check::Queue, &self.agent, Err(why));
         }
         // A command starts control, which must also be seen to come back by itself.
-        let is_raced: bool =
-            matches!(fault, Fault::KillHost | Fault::RestartControl | Fault::Upgrade | Fault::Rollback)
-                || (fault == Fault::KillControl && self.faults % 2 == 1);
+        let is_raced: bool = matches!(
+            fault,
+            Fault::KillHost | Fault::KillPair | Fault::RestartControl | Fault::Upgrade | Fault::Rollback
+        ) || (fault == Fault::KillControl && self.faults % 2 == 1);
         let raced: Option<PolicySession> =
             match is_raced.then(|| PolicySession::new(&self.installation, "raced", Kind::Agent, PASSING)) {
                 Some(Err(why)) => return self.log.record(Check::Resumes, None, Err(why)),
@@ -310,7 +311,7 @@ impl PolicyWorkload {
         // The readers would take the loss of their terminals for a broken promise.
         testbed.checker.readers = None;
         let status = &testbed.checker.status;
-        let daemons: Vec<u32> = status.control.iter().chain(&status.hosts).filter_map(|daemon| daemon.pid).collect();
+        let daemons: Vec<u32> = status.daemons().filter_map(|daemon| daemon.pid).collect();
         for &pid in daemons.iter() {
             _ = self.installation.signal(pid, libc::SIGSTOP);
         }

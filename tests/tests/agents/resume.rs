@@ -116,7 +116,7 @@ fn a_gemini_outside_does_not_delete_a_restored_conversation(rig: &Rig) {
     // A chat file is named for its minute, and the harm is done only by a resume in a later one.
     let chats = rig.home.join(".gemini/tmp/project/chats");
     let old = chats.join(format!("session-2020-01-01T00-00-{}.jsonl", &rig.conversation("a")[..8]));
-    rig.kill_both_daemons();
+    rig.kill_all_daemons();
     until("gemini ends with its terminal", || agent_processes(rig, "gemini").is_empty());
     fs::rename(fs::read_dir(&chats).unwrap().next().unwrap().unwrap().path(), &old).unwrap();
     rig.text(&["restore"]);

@@ -92,7 +92,7 @@ fn kills_change_nothing_and_all_five_come_back(rig: &Rig) {
     let conversations = |rig: &Rig| names.iter().map(|name| rig.conversation(name)).collect::<Vec<String>>();
     let (before, pids) = (conversations(rig), rig.json(&["ls"]));
     until("the daemons are protected", || rig.json(&["status"])["protected"] == true);
-    rig.kill_both_daemons();
+    rig.kill_all_daemons();
     let runs = |session: &Value| crate::support::is_running(crate::support::pid_of(session));
     until("the agents end", || !pids.as_array().unwrap().iter().any(runs));
     for action in ["resumed", "kept"] {

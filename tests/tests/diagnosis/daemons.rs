@@ -39,7 +39,7 @@ pub fn both_daemons_frozen() {
     }
     let report = sandbox.doctor();
     assert_eq!(report.unchecked("owners"), Some("control does not answer"));
-    sandbox.follow(&report.finds("host-silent", "danger", &["do not kill it"]), "kill -CONT");
+    sandbox.follow(&report.finds("host-silent", "danger", &[]), "kill -CONT");
     sandbox.follow(&report.finds("control-silent", "danger", &[]), "ptykeep control restart");
     sandbox.doctor().is_clean();
     assert_eq!(sandbox.json(&["show", "a"])["liveness"], "live");
@@ -64,7 +64,9 @@ fn a_control_that_started_while_the_host_hung() {
     sandbox.text(&["control", "start"]);
     let report = sandbox.doctor();
     report.finds("unprotected", "danger", &["does not hold the terminals"]);
-    report.finds("host-silent", "danger", &["do not kill it"]);
+    // The standby has them.
+    sandbox.follow(&report.finds("host-silent", "danger", &[]), "kill -KILL");
+    until("a host has it", || sandbox.json(&["show", "a"])["liveness"] == "live");
 }
 
 #[test]
@@ -217,7 +219,7 @@ fn a_blocked_control_that_alone_holds_the_terminals_is_not_killed() {
     sandbox.doctor().is_clean();
     let (host, program) = (sandbox.host_pid(), sandbox.json(&["show", "a"])["pid"].take());
     let blocker = block_control(&sandbox);
-    sandbox.kill(host);
+    sandbox.kill_host_and_standby(host);
     sandbox.doctor().finds("control-silent", "danger", &["do not kill it"]);
     assert!(!sandbox.text(&["status", "--metrics"]).contains("ptykeep_terminals"));
     let host_copy = fs::read(sandbox.dir.join("bin/current/ptykeep-host")).unwrap();
@@ -236,7 +238,7 @@ fn nor_is_one_that_blocks_while_it_deals_with_the_death() {
     let (host, program) = (sandbox.host_pid(), sandbox.json(&["show", "a"])["pid"].take());
     fs::remove_file(sandbox.dir.join(log)).unwrap();
     assert!(sandbox.program("mkfifo").arg(sandbox.dir.join(log)).status().unwrap().success());
-    sandbox.kill(host);
+    sandbox.kill_host_and_standby(host);
     let status = sandbox.run(&["control", "restart"]).status.code();
     let _reader = fs::File::options().read(true).write(true).open(sandbox.dir.join(log)).unwrap();
     fs::remove_file(sandbox.dir.join(log)).unwrap();
@@ -258,7 +260,8 @@ fn with_control_down_the_records_tell_of_an_unseen_host_and_of_a_loss() {
         fs::remove_file(path).unwrap();
     }
     sandbox.doctor().finds("unprotected", "danger", &["not running"]);
-    sandbox.kill(host);
+    sandbox.kill(sandbox.processes_with(&["spare"])[0]);
+    sandbox.kill_host_and_standby(host);
     until("the program ends", || !crate::support::is_running(program));
     assert!(
         sandbox.doctor().0["notes"].to_string().contains("`ptykeep restore -- a` runs again each command that seems")
@@ -270,4 +273,26 @@ fn an_empty_copy_of_the_host_is_no_protection() {
     let sandbox = Sandbox::with_a_session();
     crate::build::write_executable(&sandbox.dir.join("bin/current/ptykeep-host"), b"");
     assert_eq!(sandbox.json(&["status"])["protected"], false);
+}
+
+#[test]
+pub fn a_standby_that_is_stopped() {
+    let sandbox = Sandbox::with_a_session();
+    sandbox.stop(crate::support::pid_of(&sandbox.settled()["hosts"][0]["standby"]));
+    sandbox.follow(&sandbox.doctor().finds("no-standby", "warning", &["stopped"]), "kill -CONT");
+    sandbox.doctor_until(|report| report.own_ids().is_empty());
+}
+
+#[test]
+pub fn a_host_that_dies_at_each_start() {
+    let sandbox = Sandbox::with_a_session();
+    let host = sandbox.host_pid();
+    sandbox.text(&["control", "stop"]);
+    sandbox.fault("host-starting", "crash always");
+    sandbox.kill(host);
+    until("the standby gives up", || sandbox.text(&["logs"]).contains("no host is started"));
+    let remedy = sandbox.doctor().finds("host-cannot-start", "danger", &["keeps their terminals"]);
+    fs::remove_file(sandbox.dir.join("faults/host-starting")).unwrap();
+    sandbox.follow(&remedy, "kill -USR1");
+    until("a host has it", || sandbox.json(&["show", "a"])["liveness"] == "live");
 }

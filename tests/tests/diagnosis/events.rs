@@ -55,7 +55,7 @@ fn a_session_has_the_crashes_and_upgrades_that_it_lived_through() {
     sandbox.text(&["kill", "early"]);
     sandbox.kill(sandbox.host_pid());
     sandbox.script("late", "exec sleep 600");
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     let of = |name: &str| types(&sandbox, &["--session", name]).replace(" host-started", "");
     assert_eq!(of("early"), "started control-upgraded host-upgraded closed killed exited");
     assert_eq!(of("all"), "started control-upgraded host-upgraded host-died host-died exited");

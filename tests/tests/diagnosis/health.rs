@@ -104,6 +104,8 @@ const TESTS: &[(&str, fn())] = &[
     ("control-cannot-start", daemons::a_control_that_cannot_start),
     ("control-warning", damage::a_broken_configuration_and_a_control_that_has_not_read_the_repair),
     ("host-silent", daemons::both_daemons_frozen),
+    ("host-cannot-start", daemons::a_host_that_dies_at_each_start),
+    ("no-standby", daemons::a_standby_that_is_stopped),
     ("copy-missing", daemons::private_copies_that_were_deleted),
     ("mixed-versions", daemons::releases_that_differ),
     ("incompatible-versions", daemons::a_host_that_speaks_another_protocol),

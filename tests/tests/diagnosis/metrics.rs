@@ -58,7 +58,7 @@ fn they_count_what_is_there_and_are_all_documented() {
         page.lines().filter_map(|row| row.strip_prefix("| `ptykeep_")).map(bare).collect();
     assert_eq!(documented, found.keys().map(|name| bare(name)).collect());
 
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     sandbox.text(&["control", "start"]);
     let found = metrics(&sandbox);
     assert!(found["lost_sessions"] == 2 && found[died] >= began, "{found:?}");

@@ -23,14 +23,14 @@ pub fn a_low_limit_of_open_files_before_the_first_start() {
 
 /// Fills daemons that may open 60 files, and gives the remedy for the host.
 fn fill_daemons(sandbox: &Sandbox) -> String {
-    let mut start = sandbox.program("prlimit");
-    start.arg("--nofile=60:60").arg(&sandbox.executable).args(["new", "a", "--", "sleep", "600"]);
-    assert!(start.output().unwrap().status.success());
+    let start = |name: &str| {
+        let mut start = sandbox.program("prlimit");
+        start.arg("--nofile=60:60").arg(&sandbox.executable).args(["new", name, "--", "sleep", "600"]);
+        start.output().unwrap().status.code().unwrap()
+    };
+    assert_eq!(start("a"), 0);
     sandbox.doctor().finds("descriptor-limit", "warning", &["control has", "60 files", "allows 3 sessions"]);
-    for name in ["b", "c"] {
-        drop(sandbox.script(name, "exec sleep 600"));
-    }
-    sandbox.fails(1, &["new", "d"]);
+    assert_eq!(["b", "c", "d"].map(start), [0, 0, 1]);
     sandbox.follow(&sandbox.doctor().finds("descriptor-limit", "danger", &["there are 3"]), "ptykeep control restart");
     sandbox.doctor().finds("descriptor-limit", "danger", &["the host h_", "prlimit --pid"])
 }

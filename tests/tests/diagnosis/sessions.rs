@@ -26,7 +26,7 @@ pub fn a_process_that_has_outlived_its_terminal() {
     let sandbox = Sandbox::new();
     let pid = pid_of(&sandbox.script("deaf", "trap '' HUP; echo ready; exec sleep 600"));
     sandbox.wait_for("deaf", "ready");
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     sandbox.text(&["control", "start"]);
     sandbox.follow(&sandbox.doctor().finds("orphaned-process", "warning", &[&pid.to_string(), "deaf"]), "kill");
     let report = sandbox.doctor_until(|report| report.own_ids().is_empty());
@@ -94,7 +94,7 @@ fn sessions_that_were_lost_under_another_machine_id_are_named() {
     sandbox.script("editor", "exec sleep 600");
     // It returns once the store's backup has the records.
     sandbox.doctor().is_clean();
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     let by_default = |args: &[&str]| {
         let output = sandbox.command(args).env_remove("PTYKEEP_DIR").output().unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
@@ -117,7 +117,7 @@ fn a_lost_shell_whose_directory_is_gone_has_a_remedy_that_works() {
     std::fs::create_dir_all(&gone).unwrap();
     sandbox.json(&["new", "shell", "--cwd", "kept/gone"]);
     sandbox.doctor().is_clean();
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     std::fs::remove_dir(gone).unwrap();
     assert!(String::from_utf8(sandbox.run(&["restore"]).stdout).unwrap().contains("`open` the shell"));
     assert!(sandbox.text(&["doctor"]).contains("`ptykeep open shell`"));

@@ -75,3 +75,8 @@ fn a_leaked_process_is_caught() {
     assert_violated(&report(&sandbox, 1, &args), "leaks", "is left over: sleep 600");
     assert_nothing_is_left(&sandbox);
 }
+
+#[test]
+fn a_standby_that_holds_nothing_is_caught() {
+    assert_planted_is_caught("no-standby", "{do = 'kill-pair', times = 60}", "processes", "has ended");
+}

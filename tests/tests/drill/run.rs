@@ -20,6 +20,18 @@ fn a_short_seeded_drill_tries_every_check_of_faults_and_breaks_no_promise() {
 }
 
 #[test]
+fn any_two_processes_may_die_under_a_flood() {
+    let sandbox = Sandbox::new();
+    other_build(&sandbox, "new");
+    let pairs =
+        "kill-pair,kill-client,kill-pair-after-stop,kill-pair-in-restart,kill-pair-in-upgrade,kill-pair-in-rollback";
+    let report =
+        report(&sandbox, 0, &["run", "--seed", "1", "--faults", "30", "--floods", "1", "--only", pairs, "--to", "new"]);
+    assert!(report["steps"].as_array().unwrap().iter().all(|step| step["skipped"] == false));
+    assert_nothing_is_left(&sandbox);
+}
+
+#[test]
 fn every_fault_is_survived_on_the_way_to_another_build() {
     let sandbox = Sandbox::new();
     other_build(&sandbox, "new");

@@ -165,7 +165,7 @@ fn a_lost_session_is_unverifiable_elsewhere_and_deadlines_start_again() {
     old.script("closed", "exit 3");
     old.wait_for_exit("closed");
     old.text(&["close", "closed"]);
-    old.kill_both_daemons();
+    old.kill_all_daemons();
     assert_eq!(old.json(&["show", "lost"])["lost"], true);
     new.text(&["backup", "--load", &save(&old)]);
     assert_says(&new.fails(5, &["open", "lost"]), &["another installation", old.dir.to_str().unwrap()]);

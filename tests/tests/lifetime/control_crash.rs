@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 
 use crate::build::{Build, CONTROL, built_versions, write_script};
-use crate::daemons::{assert_says, assert_tidy};
+use crate::daemons::{assert_says, assert_tidy, only_holders_are_left};
 use crate::support::{Sandbox, is_running, until};
 use crate::witness::Counter;
 
@@ -38,7 +38,7 @@ fn a_stopped_control_stays_down_until_a_command_needs_it() {
         // The host has seen control go once it has answered this, and whatever it started has then to end.
         assert_eq!(sandbox.json(&["status"])["hosts"][0]["answering"], true);
         sandbox.text(&["control", "start", "--unless-stopped"]);
-        until("only the host is left", || sandbox.daemons() == [host]);
+        until("only the holders are left", || only_holders_are_left(&sandbox) && is_running(host));
         assert!(sandbox.json(&["status"])["control"].is_null());
         let (_, printed) = counter.end();
         assert!(follower.wait().unwrap().success() && fs::read_to_string(followed).unwrap() == printed);
@@ -64,7 +64,7 @@ fn five_failed_starts_end_the_attempts_and_status_says_so() {
     sandbox.fault("control-locked", "crash always");
     sandbox.kill(control);
     until("status gives the reason", || sandbox.warnings().contains("could not be started"));
-    until("only the host is left", || sandbox.daemons() == [host]);
+    until("only the holders are left", || only_holders_are_left(&sandbox) && is_running(host));
     assert_eq!(sandbox.text(&["logs"]).matches("failed: control ended before it was ready").count(), 5);
     assert_says(&sandbox.fails(1, &["ls"]), &["cannot start control", "SIGKILL"]);
     fs::remove_file(sandbox.dir.join("faults/control-locked")).unwrap();

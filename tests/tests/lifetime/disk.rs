@@ -80,13 +80,8 @@ fn the_daemons_do_not_inherit_a_soft_limit_on_the_size_of_files() {
 
 /// Runs a test again in a mount namespace of its own, and there gives it a sandbox on a small file system.
 pub fn on_a_small_disk(test: &str, case: impl FnOnce(&Sandbox, &dyn Fn(bool))) {
-    const INSIDE: &str = "PTYKEEP_TEST_IN_NAMESPACE";
-    if std::env::var_os(INSIDE).is_none() {
-        let mut again = Command::new("unshare");
-        again.args(["--user", "--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap());
-        let output = again.args(["--exact", "--ignored", test]).env(INSIDE, "").output().unwrap();
-        let (said, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-        return assert!(said.contains("1 passed"), "{said}{complaint}");
+    if !crate::support::is_in_mount_namespace(test) {
+        return;
     }
     let sandbox = Sandbox::new();
     let mount =

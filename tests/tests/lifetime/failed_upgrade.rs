@@ -124,7 +124,7 @@ fn a_host_that_starts_well_and_keeps_crashing_is_rolled_back() {
     let (counter, newer) = (Counter::start(&sandbox, "busy"), Build::newer(&sandbox));
     newer.json(&["upgrade"]);
     kill_five_times(&sandbox, 1, &newer.versions()[1]);
-    assert_eq!(sandbox.versions()[1], built_versions()[1]);
+    crate::support::until("the previous build is back", || sandbox.versions()[1] == built_versions()[1]);
     assert_says(&sandbox.warnings(), &["kept crashing"]);
     assert!(sandbox.events().iter().any(|event: &Value| event["type"] == "rolled-back"));
     assert_tidy(&sandbox);

@@ -53,7 +53,7 @@ fn a_sigterm_that_is_put_off_for_long_is_dropped() {
     let sandbox = Sandbox::new();
     let (pid, control, host) = (pid_of(&sandbox.script("a", "cat")), sandbox.control_pid(), sandbox.host_pid());
     sandbox.fault("host-starting", "crash always");
-    sandbox.kill(host);
+    sandbox.kill_host_and_standby(host);
     sandbox.signal(control, libc::SIGTERM);
     until("control drops it", || fs::read_to_string(sandbox.dir.join("control.log")).unwrap().contains("is dropped"));
     fs::remove_file(sandbox.dir.join("faults/host-starting")).unwrap();
@@ -91,7 +91,7 @@ fn output_that_the_journal_could_not_take_outlives_an_exit_and_a_restart() {
     until("both are journaled", || {
         journals().filter(|it| it.path().join("0000000000000000.journal").exists()).count() == 2
     });
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     for name in ["quiet", "ended"] {
         assert_eq!(sandbox.text(&["output", name, "--since", "0"]).lines().count(), 1000);
     }

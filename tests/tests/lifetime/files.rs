@@ -10,7 +10,8 @@ use crate::witness::Counter;
 fn delete(sandbox: &Sandbox, endings: &[&str]) -> Vec<String> {
     let mut names = names_in(&sandbox.dir);
     names.retain(|name| name != "start.lock" && endings.iter().any(|ending| name.ends_with(ending)));
-    assert_eq!(names.len(), 2 * endings.len(), "{names:?}");
+    // The standby has a lock and no socket.
+    assert_eq!(names.len(), 2 * endings.len() + usize::from(endings.contains(&".lock")), "{names:?}");
     for name in names.iter() {
         fs::remove_file(sandbox.dir.join(name)).unwrap();
     }
@@ -94,7 +95,7 @@ fn terminals_wait_in_control_until_a_deleted_host_executable_is_back() {
     let sandbox = Sandbox::new();
     let (counter, host) = (Counter::start(&sandbox, "busy"), sandbox.host_pid());
     fs::remove_file(sandbox.current().join(HOST)).unwrap();
-    sandbox.kill(host);
+    sandbox.kill_host_and_standby(host);
     assert_eq!(sandbox.json(&["show", "busy"])["liveness"], "unverifiable");
     sandbox.json(&["upgrade", "--host"]);
     assert_tidy(&sandbox);

@@ -133,7 +133,7 @@ fn control_refuses_to_stop_while_it_alone_holds_the_terminals() {
     let sandbox = Sandbox::new();
     let (counter, [control, host]) = (Counter::start(&sandbox, "busy"), sandbox.pids());
     sandbox.fault("host-starting", "crash always");
-    sandbox.kill(host);
+    sandbox.kill_host_and_standby(host);
     for command in [&["control", "stop"][..], &["control", "restart"], &["upgrade"]] {
         assert_says(&sandbox.fails(4, command), &["left running"]);
     }
@@ -187,7 +187,7 @@ fn when_both_daemons_die_sessions_are_lost_and_a_survivor_is_named() {
     let deaf = sandbox.script("deaf", "trap '' HUP; echo history; exec sleep 600");
     sandbox.wait_for("plain", "history");
     sandbox.wait_for("deaf", "history");
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     until("the hang-up ends the program", || !is_running(pid_of(&plain)));
     for (name, orphan) in [("plain", json!(null)), ("deaf", deaf["pid"].clone())] {
         let session = sandbox.json(&["show", name]);

@@ -182,7 +182,7 @@ fn a_small_change_to_a_large_store_is_a_small_write_to_its_backup() {
 
     // The log counts when the database is damaged.
     let store = sandbox.store();
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     fs::remove_dir_all(store.join("db")).unwrap();
     assert_eq!(sandbox.json(&["show", "small"])["labels"]["k"], "second value");
     assert_eq!(sandbox.json(&["show", "a"])["labels"], large);

@@ -74,7 +74,7 @@ fn its_directory_opens_whole() {
     work_in(&sandbox);
     let (before, events) = (look(&sandbox), sandbox.events());
     sandbox.text(&["control", "restart"]);
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     sandbox.executable = built().join(CONTROL);
     sandbox.json(&["upgrade"]);
     assert_whole(&sandbox, &before);
@@ -121,4 +121,19 @@ fn an_earlier_run_outlasts_a_rollback() {
     assert_eq!(sandbox.warnings(), "[]");
     sandbox.json(&["upgrade"]);
     assert_eq!(sandbox.text(&["output", "job", "--incarnation", first.as_str().unwrap()]), "first\r\n");
+}
+
+#[test]
+#[ignore = "needs the last release, which tests/matrix.sh builds"]
+fn after_a_rollback_status_promises_no_more_than_it_and_sessions_stay_out_of_a_callers_host() {
+    let mut sandbox = under_the_last_release();
+    sandbox.script("kept", "exec sleep 600");
+    sandbox.executable = built().join(CONTROL);
+    sandbox.json(&["upgrade"]);
+    assert!(sandbox.settled()["hosts"][0]["standby"]["pid"].is_u64());
+    let mut niced = sandbox.program("nice");
+    assert!(niced.arg(&sandbox.executable).args(["new", "niced", "--", "cat"]).output().unwrap().status.success());
+    sandbox.json(&["upgrade", "--rollback"]);
+    assert_eq!(sandbox.script("later", "exec cat")["owner"], sandbox.show("kept")["owner"]);
+    assert!(sandbox.json(&["status"])["protected"] == false && sandbox.warnings().contains("without a standby"));
 }

@@ -10,6 +10,7 @@ mod witness;
 
 mod backup;
 mod bad_backup;
+mod contexts;
 mod control_crash;
 mod disk;
 mod failed_upgrade;
@@ -26,6 +27,7 @@ mod owners;
 mod scopes;
 mod secrets;
 mod service;
+mod standby;
 mod steps;
 mod store;
 mod units;

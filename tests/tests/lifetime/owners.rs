@@ -63,7 +63,7 @@ fn the_death_of_the_second_host_says_nothing_about_the_sessions_of_the_first() {
 fn the_second_host_adopts_the_sessions_of_the_first_once_that_is_dead() {
     let sandbox = Sandbox::new();
     let ([old, new], [first, second]) = two_hosts(&sandbox);
-    sandbox.kill(first);
+    sandbox.kill_host_and_standby(first);
     assert_eq!(old.finish()["owner"], new.session["owner"]);
     assert_tidy(&sandbox);
     assert_eq!(sandbox.host_pid(), second);
@@ -77,7 +77,7 @@ fn a_control_that_has_never_heard_from_a_host_is_not_protected_against_its_death
     assert_eq!(sandbox.json(&["status"])["protected"], true);
     sandbox.text(&["control", "restart"]);
     assert_eq!(sandbox.json(&["status"])["protected"], false);
-    sandbox.kill(first);
+    sandbox.kill_host_and_standby(first);
     assert_eq!(sandbox.wait_for_exit("old")["exit"]["cause"], "host-lost");
     new.finish();
 }

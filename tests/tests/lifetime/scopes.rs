@@ -24,7 +24,14 @@ fn a_restart_of_the_app_that_launched_ptykeep_ends_nothing() {
     user.launch_app();
     let (pids, first, counter) = (sandbox.pids(), sandbox.json(&["show", "app"]), Counter::start(sandbox, "count"));
     assert_in_scopes(&user);
-    assert_eq!(unit_of(pid_of(&first)), unit_of(pids[1]));
+    let own = format!("ptykeep-session-{}.scope", first["incarnation"].as_str().unwrap());
+    until("the session has a scope", || unit_of(pid_of(&first)) == own);
+    // What a program has started by then follows it.
+    let parent = pid_of(&sandbox.script("parent", "sleep 601 & sleep 601 & wait"));
+    until("its children are with it", || {
+        let units = Vec::from_iter(sandbox.processes_with(&["601"]).into_iter().map(unit_of));
+        unit_of(parent).starts_with("ptykeep-session-") && units == [unit_of(parent), unit_of(parent)]
+    });
     user.systemctl(&["restart", "app"]);
     assert_eq!(sandbox.pids(), pids);
     assert!(is_running(pid_of(&first)));

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::build::{Build, CONTROL, built_versions, passing_the_probe, write_script};
-use crate::daemons::{assert_says, assert_tidy, names_in};
+use crate::daemons::{assert_says, assert_tidy, names_in, only_holders_are_left};
 use crate::support::{is_running, is_stopped, pid_of, until};
 use crate::user_manager::{User, unit_of};
 use crate::witness::Counter;
@@ -145,7 +145,7 @@ fn crashes_bring_control_back_in_the_unit() {
     assert_eq!(user.served_by(unit)[0], control);
     counter.finish();
     // No host is left to ask for it.
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     user.served_by(unit);
 }
 
@@ -208,7 +208,7 @@ fn the_previous_release_comes_back_with_no_host_to_ask_for_it() {
     let (sandbox, unit) = (&user.sandbox, &user.install(&[]));
     user.upgrade(&Build::newer(sandbox), &[], 0);
     write_script(&sandbox.current().join(CONTROL), "kill -KILL $$");
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     user.served_by(unit);
     assert_says(&sandbox.warnings(), &["rolled back"]);
 }
@@ -223,7 +223,7 @@ fn five_failed_starts_end_the_attempts() {
     assert!(!user.try_systemctl(&["restart", unit]).status.success());
     until("status gives the reason", || sandbox.warnings().contains("could not be started"));
     until("nothing more is tried", || {
-        sandbox.daemons().len() == 1 && user.systemctl(&["list-jobs", "--no-legend"]).is_empty()
+        only_holders_are_left(sandbox) && user.systemctl(&["list-jobs", "--no-legend"]).is_empty()
     });
     assert_eq!(user.property(unit, "ActiveState"), "failed");
     fs::remove_file(sandbox.dir.join("faults/control-locked")).unwrap();
@@ -267,7 +267,8 @@ fn shells_come_back_when_the_manager_starts_only_if_that_was_asked_for() {
     user.start_manager();
     let after = user.sandbox.json(&["show", "shell"]);
     assert!(after["liveness"] == "live" && after["id"] == before["id"] && after["pid"] != before["pid"], "{after}");
-    assert_eq!(unit_of(pid_of(&after)), unit_of(user.served_by(unit)[1]));
+    user.served_by(unit);
+    until("it has a scope of its own", || unit_of(pid_of(&after)).starts_with("ptykeep-session-"));
 
     user.install(&[]);
     assert!(is_running(pid_of(&after)));

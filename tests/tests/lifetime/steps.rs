@@ -44,6 +44,8 @@ const EXIT: &[&str] = &["journal-appended", "host-exit-recorded", "exit-journale
 
 /// The crash points that other files use, each beside the behaviour that it interrupts.
 const ELSEWHERE: &[&str] = &[
+    // standby.rs
+    "standby-starting",
     // history.rs
     "history-before-delete",
     // ../import/files.rs
@@ -83,7 +85,7 @@ fn at_each(steps: &[&str], case: impl Fn(&Sandbox, &str)) {
         let count = |kind: &str| events.iter().filter(|event| event["type"] == kind).count();
         assert_eq!([count("started"), count("exited"), count("recovered")], [sessions.len(), sessions.len(), 0]);
         assert!(names_in(&sandbox.dir.join("history")).len() <= sessions.len());
-        until("no program is left", || sandbox.processes().len() == 2);
+        until("no program is left", || sandbox.processes().len() == 3);
     }
 }
 
@@ -125,7 +127,7 @@ fn a_crash_in_an_adoption_loses_nothing() {
     at_each(ADOPTION, |sandbox, step| {
         let (counters, host) = (["a", "b", "c"].map(|name| Counter::start(sandbox, name)), sandbox.host_pid());
         sandbox.fault(step, "crash");
-        sandbox.kill(host);
+        sandbox.kill_host_and_standby(host);
         assert_reached(sandbox, step);
         sandbox.settled();
         finish_all(counters);

@@ -107,3 +107,16 @@ pub fn earlier_runs_of_a_session() {
         assert_eq!(rig.sandbox.text(&["output", "job", "--incarnation", &runs[1]]), "1\r\n");
     });
 }
+
+#[test]
+pub fn hosts_for_contexts() {
+    let sandbox = crate::support::Sandbox::new();
+    sandbox.script("own", "exec sleep 600");
+    let start = |seconds: usize| {
+        let script = format!(r#"ulimit -t {}; exec "$0" new -- sleep 600"#, 10_000 + seconds);
+        sandbox.program("sh").args(["-c", &script]).arg(&sandbox.executable).output().unwrap()
+    };
+    assert!((1..limits::HOSTS.most).all(|number| start(number).status.success()));
+    assert!(String::from_utf8_lossy(&start(0).stderr).contains(&limits::HOSTS.to_string()));
+    assert!(start(1).status.success());
+}

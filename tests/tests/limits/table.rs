@@ -23,6 +23,7 @@ const TESTS: &[(Limit, fn())] = &[
     (limits::LIVE_SESSIONS, sessions::live_sessions_end_where_the_descriptors_do),
     (limits::SESSIONS, imports::its_entries_and_the_records_of_all_sessions),
     (limits::RECORDS_SIZE, records::all_records_together),
+    (limits::HOSTS, sessions::hosts_for_contexts),
     (limits::CLIENTS, sessions::clients_of_a_session),
     (limits::EARLIER_RUNS, sessions::earlier_runs_of_a_session),
     (limits::COMMAND_SIZE, sessions::a_command_with_its_environment),

@@ -77,7 +77,7 @@ fn a_typed_agent_is_resumed_in_its_shell_and_one_that_was_quit_is_not() {
     assert_eq!(sandbox.json(&["open", "x", "--agent", "mine", "--conversation", &kept])["name"], "kept");
     sandbox.text(&["send", "quit", "quit", "--enter"]);
     until("the binding ends", || sandbox.json(&["show", "quit"])["agent"].is_null());
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     assert_eq!(column(&sandbox.json(&["restore"]), "action"), ["resumed", "started"]);
     sandbox.wait_for("kept", &format!("ready {kept}"));
     let log = fs::read_to_string(sandbox.home.join("launches")).unwrap();
@@ -113,7 +113,7 @@ fn an_agent_that_has_outlived_its_terminal_is_not_doubled() {
     let id = conversation(&sandbox, "c");
     let pid = pid_of(&sandbox.json(&["open", "a", "--agent", "deaf", "--conversation", &id]));
     sandbox.wait_for("a", "up");
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     assert_eq!(column(&sandbox.json(&["restore"]), "action"), ["skipped"]);
     sandbox.fails(4, &["open", "b", "--agent", "deaf", "--conversation", &id]);
     assert!(is_running(pid));
@@ -172,7 +172,7 @@ fn a_restore_neither_forgets_a_typed_agent_that_is_held_elsewhere_nor_drops_flag
     for name in ["a", "b"] {
         _ = sandbox.wait_for(name, "ready ");
     }
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     let mut holder = sandbox.program(sandbox.home.join("mine"));
     let mut holder = holder
         .args(["--resume", &typed])

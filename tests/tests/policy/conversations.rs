@@ -51,7 +51,7 @@ fn conversation_of(sandbox: &Sandbox, name: &str) -> String {
 
 /// Each session's action, whether or not some have failed.
 fn lose_and_restore(sandbox: &Sandbox) -> Vec<String> {
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     column(&serde_json::from_slice(&sandbox.run(&["--json", "restore"]).stdout).unwrap(), "action")
 }
 

@@ -140,7 +140,7 @@ fn two_apps_with_the_same_keys_never_see_restore_or_undo_each_others_terminals()
     sandbox.fails(3, &["undo", "two/b", "--app", "one"]);
     assert_eq!(sandbox.json(&["undo", "--app", "one"])["name"], "one/b");
     sandbox.fails(3, &["undo", "--app", "one"]);
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     assert_eq!(sandbox.json(&["restore"]), json!([]));
     assert_eq!(column(&sandbox.json(&["restore", "--app", "two"]), "name"), ["two/a"]);
     assert_eq!(column(&sandbox.json(&["ls", "--app", "one"]), "lost"), ["true", "true"]);

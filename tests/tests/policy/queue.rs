@@ -49,7 +49,7 @@ fn queued_input_goes_to_another_incarnation_only_when_asked() {
     let sandbox = Sandbox::new();
     sandbox.script("a", BUSY);
     queue(&sandbox, "old", "2s");
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     touch(&sandbox, "calm");
     sandbox.text(&["restore", "a"]);
     queue(&sandbox, "new", "0s");

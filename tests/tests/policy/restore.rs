@@ -37,7 +37,7 @@ fn ninety_agents_with_parents_come_back_once_each_in_order() {
     until("all have started", || launches(&sandbox).len() == 90);
     assert!(launches(&sandbox).iter().all(|launch| launch.ends_with(" extra first prompt")));
     let before = sandbox.json(&["ls"]);
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     let plan = sandbox.json(&["restore", "--dry-run"]);
     assert_eq!(
         (&column(&plan, "name")[..4], launches(&sandbox).len()),
@@ -75,7 +75,7 @@ fn slow_agents_come_a_few_at_a_time_visible_ones_first_and_a_hung_one_blocks_nob
     }
     sandbox.text(&["reparent", "a5", "--parent", "a87"]);
     until("all have started", || launches(&sandbox).len() == 90);
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     touch(&sandbox, "hold");
     let result = race(&sandbox, &[vec!["restore"]], || {
         until("the slots are taken", || launches(&sandbox).len() >= 93);
@@ -100,7 +100,7 @@ fn a_shell_comes_back_in_its_last_directory_with_its_history_and_reset_modes() {
     until("the directory is recorded", || {
         fs::read_to_string(sandbox.dir.join("store.backup")).is_ok_and(|text| text.contains("/deep"))
     });
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     let restored = sandbox.command(&["--json", "restore"]).env("CALLER", "now").output().unwrap();
     assert_eq!(column(&serde_json::from_slice(&restored.stdout).unwrap(), "action"), ["started", "skipped"]);
     sandbox.kill(sandbox.control_pid());
@@ -122,7 +122,7 @@ fn failures_are_listed_and_a_restore_killed_five_times_brings_each_back_once() {
         sandbox.text(&["open", &format!("a{number}"), "--agent", "mine", "--cwd", &format!("d{number}")]);
     }
     until("all have started", || launches(&sandbox).len() == 12);
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     let before = sandbox.json(&["show", "a11"]);
     (10..12).for_each(|number| fs::remove_dir(folder(number)).unwrap());
     for _ in 0..5 {
@@ -155,7 +155,7 @@ fn an_agent_that_exited_is_not_resumed_and_one_whose_conversation_is_gone_stays_
     }
     sandbox.text(&["send", "quit", "quit", "--enter"]);
     sandbox.wait_for_exit("quit");
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     touch(&sandbox, "gone");
     let lines: Value = serde_json::from_slice(&sandbox.run(&["--json", "restore"]).stdout).unwrap();
     assert_eq!(lines[0]["action"], "skipped");

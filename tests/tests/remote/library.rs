@@ -59,7 +59,9 @@ fn a_change_whose_answer_is_lost_is_made_once() {
 
     machine.unplug();
     until("it is known", || client.outage().is_some());
-    assert_eq!(client.call(&api::Kill::new(&session)).unwrap_err().code, Code::Unverifiable);
+    // The client's last connection may end just after the outage is known.
+    let code = client.call(&api::Kill::new(&session)).unwrap_err().code;
+    assert!(matches!(code, Code::Unverifiable | Code::OutcomeUnknown), "{code:?}");
     machine.plug_in();
     assert_eq!(client.call(&api::Get::new(&session)).unwrap().liveness, api::Liveness::Live);
 }

@@ -67,7 +67,7 @@ fn what_is_printed_while_control_is_away_counts_once() {
     sandbox.text(&["seen", "a"]);
     sandbox.kill(sandbox.control_pid());
     assert_eq!(gist(&sandbox, "a"), json!(["blocked", 300, null]));
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     assert_eq!(gist(&sandbox, "a"), json!(["unknown", 300, null]));
     sandbox.text(&["restore", "a"]);
     assert_eq!(gist(&sandbox, "a"), json!(["unknown", 300, null]));

@@ -64,7 +64,7 @@ fn racing_first_commands_yield_one_control_one_host_and_one_session() {
     };
     let mut pids: Vec<u32> = racers.into_iter().map(pid).collect();
     pids.dedup();
-    pids.extend([sandbox.control_pid(), sandbox.host_pid()]);
+    pids.extend([sandbox.control_pid(), sandbox.host_pid(), pid_of(&sandbox.settled()["hosts"][0]["standby"])]);
     pids.sort();
     let mut running = sandbox.processes();
     running.sort();

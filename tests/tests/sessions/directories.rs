@@ -59,7 +59,7 @@ fn a_restored_shell_knows_its_directory_by_the_same_path() {
     until("it is recorded", || {
         fs::read_to_string(sandbox.dir.join("store.backup")).is_ok_and(|it| it.contains("link"))
     });
-    sandbox.kill_both_daemons();
+    sandbox.kill_all_daemons();
     sandbox.json(&["restore"]);
     sandbox.json(&["send", "a", "echo \"at $PWD.\"", "--enter"]);
     sandbox.wait_for("a", &format!("at {}/link é.", sandbox.home.display()));

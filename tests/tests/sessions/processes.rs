@@ -7,7 +7,7 @@ use std::process::Command;
 use ptykeep_shared::sys::ProcessInfo;
 use serde_json::{Value, json};
 
-use crate::rig::{Puppet, descriptors, gate};
+use crate::rig::{descriptors, gate};
 use crate::support::{Sandbox, eventually, is_running, pid_of, until};
 
 /// Starts `env` with a command that lacks only its arguments, and gives what it printed.
@@ -141,16 +141,17 @@ fn a_missing_command_or_directory_is_an_error_and_leaves_no_session() {
 }
 
 /// Starts sessions until one is refused, and checks that the refusal cost nothing. Gives their number and the message.
-fn exhaust(sandbox: &Sandbox) -> (usize, String) {
-    let first = Puppet::start(sandbox, "first");
+fn exhaust(sandbox: &Sandbox, preparation: &str) -> (usize, String) {
+    let new = || after(sandbox, preparation, &["new", "--", "sleep", "600"]);
+    assert!(after(sandbox, preparation, &["new", "first", "--", "cat"]).status.success());
     let daemons = (sandbox.control_pid(), sandbox.host_pid());
-    let new = || sandbox.run(&["new", "--", "sleep", "600"]);
     let (started, refusal) = (1..1000).map(|started| (started, new())).find(|(_, it)| !it.status.success()).unwrap();
     assert_eq!(refusal.status.code(), Some(1), "{refusal:?}");
     let listed = sandbox.list(&["--all"]);
     assert!(listed.len() == started && listed.iter().all(|session| session["liveness"] == "live"));
     sandbox.text(&["send", "first", "intact"]);
-    assert_eq!((first.input().as_str(), (sandbox.control_pid(), sandbox.host_pid())), ("intact", daemons));
+    sandbox.wait_for("first", "intact");
+    assert_eq!((sandbox.control_pid(), sandbox.host_pid()), daemons);
     sandbox.text(&["kill", "sleep"]);
     until("there is room again", || new().status.success());
     (started, String::from_utf8(refusal.stderr).unwrap())
@@ -159,21 +160,21 @@ fn exhaust(sandbox: &Sandbox) -> (usize, String) {
 #[test]
 fn a_low_soft_limit_is_raised_and_the_hard_one_is_a_clear_error() {
     let sandbox = Sandbox::new();
-    assert!(after(&sandbox, "ulimit -Sn 256; ulimit -Hn 1400", &["control", "start"]).status.success());
-    let (started, message) = exhaust(&sandbox);
+    let (started, message) = exhaust(&sandbox, "ulimit -Sn 256; ulimit -Hn 1400");
     assert!(started >= 200 && message.contains("ulimit"), "after {started}: {message}");
 }
 
 #[test]
 #[ignore = "needs root"]
 fn the_end_of_the_pty_supply_is_a_clear_error() {
+    // It gets a small supply of its own, so that the machine's is left alone.
+    if !crate::support::is_in_mount_namespace("processes::the_end_of_the_pty_supply_is_a_clear_error") {
+        return;
+    }
     let sandbox = Sandbox::new();
-    // The daemons get a small supply of their own, so that the machine's is left alone.
     let script =
-        "mount -t devpts -o newinstance,max=5,ptmxmode=666 devpts /dev/pts && mount --bind /dev/pts/ptmx /dev/ptmx &&
-                  exec \"$0\" control start";
-    let started = sandbox.program("unshare").args(["--mount", "sh", "-c", script]).arg(&sandbox.executable).output();
-    assert!(started.as_ref().unwrap().status.success(), "{started:?}");
-    let (started, message) = exhaust(&sandbox);
+        "mount -t devpts -o newinstance,max=5,ptmxmode=666 devpts /dev/pts && mount --bind /dev/pts/ptmx /dev/ptmx";
+    assert!(sandbox.program("sh").args(["-c", script]).status().unwrap().success());
+    let (started, message) = exhaust(&sandbox, ":");
     assert!(started == 5 && message.contains("pty"), "after {started}: {message}");
 }

@@ -174,11 +174,27 @@ impl Sandbox {
         until("the process stops", || is_stopped(pid));
     }
 
-    /// Kills control and the host so that neither sees the other go.
-    pub fn kill_both_daemons(&self) {
-        let (control, host) = (self.control_pid(), self.host_pid());
-        self.stop(control);
+    /// Kills a host and its standby, so that it is control that has to find its terminals a host.
+    #[track_caller]
+    pub fn kill_host_and_standby(&self, host: u32) {
+        let standby = ptykeep_shared::sys::parent_of(host).filter(|&parent| self.daemons().contains(&parent));
+        if let Some(standby) = standby {
+            self.stop(standby);
+        }
         self.kill(host);
+        if let Some(standby) = standby {
+            self.kill(standby);
+        }
+    }
+
+    /// Kills control, the hosts and their standbys so that none sees another go.
+    pub fn kill_all_daemons(&self) {
+        let control = self.control_pid();
+        let hosts = self.json(&["status"])["hosts"].take();
+        self.stop(control);
+        for host in hosts.as_array().unwrap() {
+            self.kill_host_and_standby(pid_of(host));
+        }
         self.kill(control);
     }
 
@@ -299,4 +315,18 @@ impl Drop for Sandbox {
         }
         self.installation.remove();
     }
+}
+
+/// If the test is not in a mount namespace of its own, it is run again in one, and has passed when this returns.
+pub fn is_in_mount_namespace(test: &str) -> bool {
+    const INSIDE: &str = "PTYKEEP_TEST_IN_NAMESPACE";
+    if std::env::var_os(INSIDE).is_some() {
+        return true;
+    }
+    let mut again = std::process::Command::new("unshare");
+    again.args(["--user", "--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap());
+    let output = again.args(["--exact", "--ignored", test]).env(INSIDE, "").output().unwrap();
+    let (said, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(said.contains("1 passed"), "{said}{complaint}");
+    false
 }

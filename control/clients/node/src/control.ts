@@ -10,6 +10,8 @@ import type { Transport } from './transport.js';
 
 /** Longer than any request takes that does not wait for a program; a kill takes up to four seconds. */
 export const REQUEST_TIMEOUT_MS = 15_000;
+/** For one request. The first may be retired with its last session just then. */
+const MOST_HOSTS = 2;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** How one call is made. */
@@ -26,6 +28,11 @@ export interface CallOptions {
 function isLongPoll({ method, params }: Request): boolean {
   const isLong = method === 'session.wait' || method === 'session.wait_many' || method === 'session.restore';
   return isLong || ('wait' in params && params.wait === true);
+}
+
+/** Control has no host with this process's restrictions, and starting control as its child starts one. */
+function wantsHost(error: unknown): boolean {
+  return error instanceof PtykeepError && error.code === 'conflict' && error.field === 'context';
 }
 
 export class Control {
@@ -71,13 +78,30 @@ export class Control {
 
   /** Without `repeat`, the end of the connection that it was sent on is an `outcome-unknown`. */
   async send<M extends Method>(request: Request<M>, options: CallOptions = {}, repeat = true): Promise<Result<M>> {
+    for (let hosts = 0; ; hosts++) {
+      try {
+        return await this.#attempt(request, options, repeat, hosts > 0);
+      } catch (error) {
+        if (hosts === MOST_HOSTS || !wantsHost(error)) throw error;
+        await this.#transport.startControl('command');
+      }
+    }
+  }
+
+  /** Another machine looks for a host with the login's context at each new connection. */
+  async #attempt<M extends Method>(
+    request: Request<M>,
+    options: CallOptions,
+    repeat: boolean,
+    isFresh: boolean,
+  ): Promise<Result<M>> {
     const isLong = isLongPoll(request);
     const waits = isLong || request.method === 'session.send' || request.method === 'host.upgrade';
     const endsAtClose = waits || options.start === false;
     const signals = [options.signal, endsAtClose ? this.#closing.signal : undefined].filter((it) => it !== undefined);
     for (const signal of [...signals, this.#closing.signal]) signal.throwIfAborted();
     const timeoutMs = options.timeoutMs ?? (waits ? Infinity : REQUEST_TIMEOUT_MS);
-    const connection = isLong ? this.#connection() : this.#shared;
+    const connection = isLong || isFresh ? this.#connection() : this.#shared;
     const undo: (() => void)[] = [];
     const answer = new Promise<unknown>((resolve, reject) => {
       const giveUp = (error: Error): void => {
@@ -112,7 +136,7 @@ export class Control {
     } finally {
       this.#underWay.delete(answer);
       for (const step of undo) step();
-      if (isLong) connection.close();
+      if (connection !== this.#shared) connection.close();
     }
   }
 

@@ -87,7 +87,7 @@ export class LocalTransport implements Transport {
   }
 
   #run(cli: string, command: string[]): Promise<unknown> {
-    return run(cli, command, this.#env());
+    return run(cli, command, { ...this.#env(), PTYKEEP_STARTED_BY: String(process.pid) });
   }
 
   exchangeSync(lines: string): string {

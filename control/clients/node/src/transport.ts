@@ -15,7 +15,7 @@ export interface Transport {
   readonly isRemote: boolean;
   /** Gives nothing if control is not there now, and throws if trying again is of no use. */
   control(need: Need): Promise<Channel | undefined>;
-  /** Likewise for a host. */
+  /** Gives nothing if the host is not there now. */
   host(id: string): Promise<Channel | undefined>;
   startControl(need: Need): Promise<void>;
   /** Whether control was stopped on purpose, if that can be told at once. */
@@ -24,7 +24,7 @@ export interface Transport {
   exchangeSync(lines: string): string;
   /** What a command of the installation's own CLI prints with `--json`; nothing if there is no installation. */
   query(command: string[]): Promise<unknown>;
-  /** Likewise with the app's executable, which need not be the installation's. */
+  /** What a command of the app's executable, which need not be the installation's, prints with `--json`. */
   install(command: string[]): Promise<unknown>;
   /** The program in the foreground of a leader's terminal, if that can be told at once. */
   foreground?(leader: number): string | undefined;

@@ -71,6 +71,7 @@ pub fn starter(executable: PathBuf) -> impl Fn(&Dir, Need) -> Result<(), Error> 
         let cli = Some(dir.current_cli()).filter(|cli| cli.exists()).unwrap_or_else(|| executable.clone());
         let mut command = Command::new(&cli);
         command.args(["control", "start"]).args((need == Need::Reconnect).then_some("--unless-stopped"));
+        command.env("PTYKEEP_STARTED_BY", std::process::id().to_string());
         let output = command.env("PTYKEEP_DIR", dir.path()).stdin(Stdio::null()).output();
         match output.map_err(|error| Code::Failed.error(format!("cannot run {}: {error}", cli.display())))? {
             output if output.status.success() => Ok(()),
@@ -152,6 +153,9 @@ impl Access {
     }
 }
 
+/// For one request. The first may be retired with its last session just then.
+const MOST_HOSTS: usize = 2;
+
 /// The attempts at one request.
 pub struct Attempts {
     pub need: Need,
@@ -162,13 +166,23 @@ pub struct Attempts {
     pause: Duration,
     /// One of them may have reached control.
     was_lost: bool,
+    /// How many hosts have been started for it.
+    hosts: usize,
     /// Since when the other machine has been out of reach, and why.
     unreached: Option<(Instant, Error)>,
 }
 
 impl Attempts {
     pub fn new(need: Need, deadline: Option<Instant>) -> Attempts {
-        Attempts { need, deadline, answer_by: deadline, pause: Duration::ZERO, was_lost: false, unreached: None }
+        Attempts {
+            need,
+            deadline,
+            answer_by: deadline,
+            pause: Duration::ZERO,
+            was_lost: false,
+            hosts: 0,
+            unreached: None,
+        }
     }
 
     /// For a terminal's question. An absent control shows at once, but a large answer may cross a link slowly.
@@ -176,6 +190,17 @@ impl Attempts {
         let now = Instant::now();
         let answer_by = Some(now + if access.is_remote() { SLOW_ANSWER } else { QUESTION_TIMEOUT });
         Attempts { answer_by, ..Attempts::new(Need::Reconnect, Some(now + QUESTION_TIMEOUT)) }
+    }
+
+    pub fn without_hosts(self) -> Attempts {
+        Attempts { hosts: MOST_HOSTS, ..self }
+    }
+
+    /// Whether control wants this process to start a host, after which the request is to be made again on a new connection.
+    pub fn wants_host<R>(&mut self, outcome: &Outcome<R>) -> bool {
+        let is_wanted: bool = matches!(outcome, Outcome::Answered(Err(error)) if error.wants_host());
+        self.hosts += usize::from(is_wanted);
+        is_wanted && self.hosts <= MOST_HOSTS
     }
 
     /// Takes what became of an attempt, and gives the request's result if that settles it.

@@ -33,7 +33,8 @@ impl Client {
         Client::with_starter(dir, access::starter(executable.into()))
     }
 
-    /// A client that calls `starter` when it finds no control.
+    /// A client that calls `starter` when it finds no control, or no host with this process's restrictions. That should run
+    /// `ptykeep control start` as this process's child.
     pub fn with_starter(dir: Dir, starter: impl Fn(&Dir, Need) -> Result<(), Error> + Send + Sync + 'static) -> Client {
         Client { access: Access::Local { dir, starter: Arc::new(starter) }, connection: None }
     }
@@ -74,6 +75,14 @@ impl Client {
         self.send(&Request::new(params), Attempts::new(need, deadline))
     }
 
+    /// Calls a method, and starts no host for it.
+    #[doc(hidden)]
+    pub fn call_once<M: Method>(&mut self, params: &M, timeout: std::time::Duration) -> Result<M::Reply, Error> {
+        let reply = self
+            .send(&Request::new(params), Attempts::new(Need::Command, Some(Instant::now() + timeout)).without_hosts());
+        reply.map_err(|error| access::given_up(error, M::KIND))
+    }
+
     pub(crate) fn ask<M: Method>(&mut self, params: &M) -> Result<M::Reply, Error> {
         self.send(&Request::new(params), Attempts::for_question(&self.access))
     }
@@ -82,6 +91,10 @@ impl Client {
         loop {
             if let Some(mut connection) = self.connect(attempts.need)? {
                 let outcome = connection.call(request, attempts.answer_by);
+                if attempts.wants_host(&outcome) {
+                    self.connection = self.access.start(Need::Command)?;
+                    continue;
+                }
                 self.connection = matches!(outcome, Outcome::Answered(_)).then_some(connection);
                 if let Some(result) = attempts.settle(outcome) {
                     return result;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ptykeep_api::{Code, ControlStatus, GetStatus, HostStatus, Status, Warning, WarningKind};
+use ptykeep_api::{Code, ControlStatus, GetStatus, HostStatus, Standby, Status, Warning, WarningKind};
 use ptykeep_shared::dir::Dir;
 use ptykeep_shared::ids::HostId;
 use ptykeep_shared::lock::{self, Holder};
@@ -25,7 +25,7 @@ pub fn status(dir: &Dir) -> Status {
     let mut refusal: Option<Warning> = None;
     let request = Request::new(&GetStatus::default());
     match Connection::open(dir).map(|mut control| control.call(&request, Some(Instant::now() + STATUS_TIMEOUT))) {
-        Ok(Outcome::Answered(Ok(status))) => return status,
+        Ok(Outcome::Answered(Ok(status))) => return without_older_promise(with_our_pids(dir, status)),
         Ok(Outcome::Answered(Err(error))) => {
             let kind = if error.code == Code::Unsupported { WarningKind::Incompatible } else { WarningKind::Other };
             refusal = Some(kind.warning(error.message));
@@ -49,6 +49,34 @@ pub fn status(dir: &Dir) -> Status {
     status
 }
 
+/// For control 0.1.0, `protected` means only that one daemon may die.
+fn without_older_promise(mut status: Status) -> Status {
+    let is_ours = |host: &&HostStatus| host.pid.is_some() && host.standby.is_none();
+    if let Some(host) = status.hosts.iter().find(is_ours).map(|host| host.incarnation)
+        && status.protected
+    {
+        let mut warning: Warning = WarningKind::NoStandby.warning(format!(
+            "the host {host} is of a release without a standby, so its terminals would not outlast its death together with control's"
+        ));
+        (warning.host, status.protected) = (Some(host), false);
+        status.warn(warning);
+    }
+    status
+}
+
+/// A control in a sandbox cannot say what the daemons are called outside it. Their locks can.
+fn with_our_pids(dir: &Dir, mut status: Status) -> Status {
+    let holder = |lock: std::path::PathBuf| signature(&lock)?.0;
+    if let Some(control) = status.control.as_mut().filter(|control| control.pid.is_none()) {
+        control.pid = holder(dir.control_lock());
+        for host in &mut status.hosts {
+            host.pid = holder(dir.host_lock(host.incarnation));
+            host.standby = holder(dir.standby_lock(host.incarnation)).map(Standby::new);
+        }
+    }
+    status
+}
+
 /// The pid and version of a lock's holder, if it has one.
 fn signature(lock: &Path) -> Option<(Option<u32>, Option<String>)> {
     let Holder::Alive(pid) = lock::holder(lock) else { return None };
@@ -57,11 +85,16 @@ fn signature(lock: &Path) -> Option<(Option<u32>, Option<String>)> {
 
 fn host_status(dir: &Dir, incarnation: HostId) -> Option<HostStatus> {
     let mut host = HostStatus::new(incarnation);
-    match greet(dir, incarnation) {
-        Some(Welcome { pid, version, sessions, .. }) => {
-            (host.pid, host.version, host.sessions, host.answering) = (Some(pid), Some(version), Some(sessions), true);
-        }
-        None => (host.pid, host.version) = signature(&dir.host_lock(incarnation))?,
+    let welcome: Option<Welcome> = greet(dir, incarnation);
+    // A lock names its holder by the pid that it has in this namespace, which the host's own word may not.
+    let [own, standby] = [dir.host_lock(incarnation), dir.standby_lock(incarnation)].map(|lock| signature(&lock));
+    if welcome.is_none() && own.is_none() && standby.is_none() {
+        return None;
+    }
+    host.standby = standby.and_then(|(pid, _)| pid).map(Standby::new);
+    (host.pid, host.version) = own.unwrap_or((welcome.as_ref().map(|welcome| welcome.pid), None));
+    if let Some(Welcome { version, sessions, .. }) = welcome {
+        (host.version, host.sessions, host.answering) = (Some(version), Some(sessions), true);
     }
     Some(host)
 }

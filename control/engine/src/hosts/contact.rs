@@ -32,8 +32,8 @@ pub struct HostFiles {
 /// What has happened on the connection to a host.
 #[derive(Debug)]
 pub enum HostNews {
-    /// `process` is the holder of its lock, as control sees it. The host's own pid may be from another namespace.
-    Welcome { welcome: Welcome, process: Option<ProcessId> },
+    /// The processes are the holders of its two locks, as control sees them. The host's own pid may be from another namespace.
+    Welcome { welcome: Welcome, process: Option<ProcessId>, standby: Option<ProcessId>, context: Option<String> },
     /// It has passed a terminal's descriptors, and control has them.
     Held {
         incarnation: Incarnation,
@@ -53,7 +53,7 @@ pub enum HostNews {
 pub(crate) fn handle_files(state: &mut State, hosts: &[HostFiles]) {
     for &HostFiles { host, has_socket } in hosts {
         if state.hosts.get(host).is_none() && (has_socket || !state.hosts.is_dead(host)) {
-            let others_serve: bool = state.hosts.serving().is_some();
+            let others_serve: bool = state.hosts.newest_serving().is_some();
             state.hosts.add(host, state.boot.clone(), state.ids.take_order(), true);
             state.hosts.change(host, |record| record.retired = others_serve);
         }
@@ -71,7 +71,11 @@ pub(crate) fn handle_news(state: &mut State, observer: &mut dyn Observer, host: 
     let route: Route = Route { host, epoch: connection.epoch() };
     state.waits.wake(Topic::Owners);
     match news {
-        HostNews::Welcome { welcome, process } => handle_welcome(state, host, welcome, process),
+        HostNews::Welcome { welcome, process, standby, context } => {
+            state.hosts.change(host, |record| record.context = record.context.take().or(context));
+            deaths::handle_processes(state, host, process, standby, &welcome.version);
+            handle_welcome(state, host, welcome);
+        }
         HostNews::Held { incarnation, clients, missed_signs } => {
             state.terminals.handle_listed(incarnation, route);
             if let Some(end) = missed_signs {
@@ -96,21 +100,11 @@ pub(crate) fn handle_news(state: &mut State, observer: &mut dyn Observer, host: 
             connection.handle_end();
             state.hosts.set_silent(host, why);
         }
-        HostNews::Refused(signs) if deaths::is_proven_dead(state, observer, host, signs) => {
-            deaths::bury(state, observer, host)
-        }
-        HostNews::Refused(_) => state.hosts.set_silent(host, Silence::NoSocket),
+        HostNews::Refused(signs) => deaths::handle_refusal(state, observer, host, signs),
     }
 }
 
-fn handle_welcome(state: &mut State, host: HostId, welcome: Welcome, process: Option<ProcessId>) {
-    if state.hosts.get(host).is_some_and(|record| record.version.is_none()) {
-        state.emit(None, EventData::HostStarted { host, version: welcome.version.clone() });
-    }
-    state.hosts.change(host, |record| {
-        record.process = process.or(record.process);
-        record.version = Some(welcome.version.clone());
-    });
+fn handle_welcome(state: &mut State, host: HostId, welcome: Welcome) {
     let Some(connection) = state.hosts.connection_mut(host) else { return };
     if welcome.range.agree(Range::HOST).is_some() {
         let token: u64 = connection.handle_welcome(welcome);
@@ -132,6 +126,10 @@ fn handle_held(state: &mut State, observer: &mut dyn Observer, host: HostId, inc
         if is_wrong {
             state.sessions.change(id, |record| (record.run.owner, record.run.ended) = (Owner::Host(host), None));
             state.outbox.withdraw_release(incarnation);
+        }
+        // The last control may have been in another pid namespace.
+        if let Some(ring) = observer.ring(incarnation).filter(|ring| observer.is_running(ring.leader)) {
+            state.sessions.change(id, |record| record.run.leader = record.run.leader.and(Some(ring.leader)));
         }
         retention::review(state, id);
         // After damage to the store, the note is newer than the backup.
@@ -175,7 +173,12 @@ fn handle_listed(state: &mut State, observer: &mut dyn Observer, route: Route) {
     let (host, listed): (HostId, BTreeSet<Incarnation>) = (route.host, state.terminals.listed_on(route));
     state.hosts.set_answering(host);
     state.hosts.change(host, |record| record.unlisted = false);
-    let missing = state.sessions.owned_by(host).filter(|record| !listed.contains(&record.run.incarnation));
+    // A host may have died between passing a terminal to control and to its standby.
+    state.terminals.orphan_unlisted(route);
+    let missing = state
+        .sessions
+        .owned_by(host)
+        .filter(|record| !listed.contains(&record.run.incarnation) && !state.terminals.is_held(record.run.incarnation));
     for record in missing.cloned().collect::<Vec<SessionRecord>>() {
         if record.starting.is_some() {
             starts::handle_not_launched(state, record.run.incarnation);

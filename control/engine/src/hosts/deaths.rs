@@ -9,7 +9,7 @@ use ptykeep_shared::sys::ProcessId;
 use crate::effect::Effect;
 use crate::observer::Observer;
 use crate::policy::{exits, starts};
-use crate::state::hosts::{CRASH_WINDOW_MS, Contact, MOST_CRASHES};
+use crate::state::hosts::{CRASH_WINDOW_MS, Contact, MOST_CRASHES, Silence};
 use crate::state::{Phase, State};
 
 /// What the shell has found after a connection to a host was refused.
@@ -19,26 +19,86 @@ pub struct SignsOfLife {
     pub child_runs: bool,
     /// Its lock is held, or is there and cannot be asked about.
     pub may_be_locked: bool,
+    /// Its standby's lock is held.
+    pub has_standby: bool,
+    /// The process that holds that. It may be the one that was the host.
+    pub standby: Option<ProcessId>,
 }
 
-/// Whether nothing says that a host whose socket refuses may live. A timeout never comes here.
-pub fn is_proven_dead(state: &State, observer: &dyn Observer, host: HostId, signs: SignsOfLife) -> bool {
-    let process: Option<ProcessId> = state.hosts.get(host).and_then(|record| record.process);
-    !(signs.child_runs || signs.may_be_locked || process.is_some_and(|process| observer.is_running(process)))
+/// A standby that starts a host has it listening within these many attempts, which take about a second.
+const REFUSALS_OF_A_RESTART: u32 = 10;
+
+/// Takes note of who answers for a host. Another process under the same standby means that the last one has died. If it is the
+/// standby that has died, the host's process has become the next one.
+pub(crate) fn handle_processes(
+    state: &mut State,
+    host: HostId,
+    process: Option<ProcessId>,
+    standby: Option<ProcessId>,
+    version: &str,
+) {
+    let Some(record) = state.hosts.get(host) else { return };
+    let has_died: bool = process.is_some() && record.process.is_some() && ![process, standby].contains(&record.process);
+    let is_new: bool = has_died || record.version.is_none();
+    state.hosts.change(host, |record| {
+        (record.process, record.standby) = (process.or(record.process), standby.or(record.standby));
+        record.version = Some(version.to_owned());
+    });
+    if has_died {
+        state.emit(None, EventData::HostDied { host, sessions: state.sessions.owned_by(host).count() });
+        if let Some(connection) = state.hosts.connection_mut(host) {
+            connection.count_restart();
+        }
+        count_crash(state);
+    }
+    if is_new {
+        state.emit(None, EventData::HostStarted { host, version: version.to_owned() });
+    }
+}
+
+/// A host is proven dead if its socket refuses, and nothing says that it or its standby may live. A timeout never comes here.
+pub(crate) fn handle_refusal(state: &mut State, observer: &dyn Observer, host: HostId, signs: SignsOfLife) {
+    let runs = |process: Option<ProcessId>| process.is_some_and(|process| observer.is_running(process));
+    let (process, standby) = state.hosts.get(host).map(|record| (record.process, record.standby)).unwrap_or_default();
+    let (may_live, has_standby): (bool, bool) =
+        (signs.may_be_locked || (runs(process) && process != signs.standby), signs.has_standby || runs(standby));
+    if !may_live && !has_standby && !signs.child_runs {
+        return bury(state, observer, host);
+    }
+    let connection = state.hosts.connection_mut(host);
+    if !may_live && has_standby && connection.is_some_and(|it| it.count_refusal() >= REFUSALS_OF_A_RESTART) {
+        state.hosts.set_silent(host, Silence::OnlyStandby);
+        replace(state, host);
+    } else {
+        state.hosts.set_silent(host, Silence::NoSocket);
+    }
+}
+
+/// Has a host and its standby killed, so that one of the current executable adopts its terminals, if control holds them all.
+pub(crate) fn replace(state: &mut State, host: HostId) {
+    let holds_all: bool = state.hosts.has_listed(host)
+        && state.sessions.owned_by(host).all(|record| state.terminals.is_held(record.run.incarnation));
+    if holds_all && state.phase == Phase::Serving {
+        state.outbox.push(Effect::KillWithStandby(host));
+    }
+}
+
+fn count_crash(state: &mut State) {
+    state.hosts.count_crash(state.now.awake);
+    if state.hosts.crashes_since(state.now.awake.saturating_sub(CRASH_WINDOW_MS)) >= MOST_CRASHES {
+        state.outbox.push(Effect::FallBackToPreviousHost);
+    }
 }
 
 /// A host is proven dead. Control's duplicates keep its terminals open until another has adopted them.
-pub(crate) fn bury(state: &mut State, observer: &dyn Observer, host: HostId) {
-    let has_crashed: bool = state.phase == Phase::Serving && state.hosts.serving() == Some(host);
+fn bury(state: &mut State, observer: &dyn Observer, host: HostId) {
+    let has_crashed: bool = state.phase == Phase::Serving && state.hosts.is_serving(host);
     state.outbox.push(Effect::ForgetHost { host, has_crashed });
     state.terminals.handle_host_death(host);
     record_death(state, host, Cause::HostLost);
     settle_dead_hosts(state, observer);
     if has_crashed {
-        state.hosts.count_crash(state.now.awake);
-        if state.hosts.crashes_since(state.now.awake.saturating_sub(CRASH_WINDOW_MS)) >= MOST_CRASHES {
-            state.outbox.push(Effect::FallBackToPreviousHost);
-        }
+        count_crash(state);
     }
 }
 

@@ -6,7 +6,6 @@ use ptykeep_shared::ids::HostId;
 use ptykeep_shared::wire::control::Request;
 
 use crate::hosts::serving::ServingHost;
-use crate::hosts::verify::{ANSWER_TIMEOUT_MS, Scope, Verify};
 use crate::job::Job;
 use crate::observer::Observer;
 use crate::state::hosts::MOST_CRASHES;
@@ -21,7 +20,8 @@ enum Stage {
     #[default]
     Idle,
     Pause(u64),
-    FindHeir(ServingHost),
+    /// It has control's own context: a host in a caller's sandbox may end with that.
+    FindHeir(Box<ServingHost>),
 }
 
 /// It runs for as long as control does.
@@ -35,13 +35,13 @@ pub struct Recovery {
 impl Recovery {
     fn is_needed(&mut self, state: &State) -> bool {
         if state.terminals.orphan_count() == 0
-            && state.hosts.serving().is_some_and(|host| state.hosts.is_answering(host))
+            && state.hosts.newest_serving().is_some_and(|host| state.hosts.is_answering(host))
         {
             self.attempts = 0;
         }
         // With nothing to adopt, a host that cannot be started is left to the next request.
         let wants_host: bool =
-            state.phase == Phase::Serving && state.hosts.serving().is_none() && self.attempts < MOST_CRASHES;
+            state.phase == Phase::Serving && state.hosts.newest_serving().is_none() && self.attempts < MOST_CRASHES;
         wants_host
             || (matches!(state.phase, Phase::Serving | Phase::ShuttingDown) && !state.terminals.unoffered().is_empty())
     }
@@ -77,7 +77,9 @@ impl Job for Recovery {
                     }
                     self.begin_attempt(state)
                 }
-                Stage::Pause(until) if state.has_passed(*until) => Stage::FindHeir(ServingHost::default()),
+                Stage::Pause(until) if state.has_passed(*until) => {
+                    Stage::FindHeir(Box::new(ServingHost::new(state.settings.context.clone())))
+                }
                 Stage::Pause(_) => return Poll::Pending,
                 Stage::FindHeir(serving) => match ready!(serving.poll(state, observer)) {
                     Ok(_) if state.terminals.unoffered().is_empty() => Stage::Idle,
@@ -92,40 +94,5 @@ impl Job for Recovery {
                 },
             };
         }
-    }
-}
-
-/// Before a stop: a host may just have died, and this process would take its terminals with it. Gives whether no terminal
-/// depends on control alone.
-pub struct AwaitAdoption {
-    verify: Option<Verify>,
-    timeout_ms: u64,
-    began: Option<u64>,
-}
-
-impl AwaitAdoption {
-    pub fn new(timeout_ms: u64) -> AwaitAdoption {
-        AwaitAdoption { verify: Some(Verify::new(Scope::AllHosts)), timeout_ms, began: None }
-    }
-}
-
-impl Job for AwaitAdoption {
-    type Output = bool;
-
-    fn poll(&mut self, state: &mut State, observer: &mut dyn Observer) -> Poll<bool> {
-        let looks_until: u64 = *self.began.get_or_insert(state.now.awake) + ANSWER_TIMEOUT_MS / 4;
-        if let Some(verify) = &mut self.verify
-            && verify.poll(state, observer).is_pending()
-            && !state.has_passed(looks_until)
-        {
-            return Poll::Pending;
-        }
-        if self.verify.take().is_some() && state.terminals.orphan_count() > 0 {
-            tracing::warn!("not stopping until a host has taken over the terminals of the one that died");
-        }
-        if state.terminals.orphan_count() > 0 && !state.has_passed(looks_until + self.timeout_ms) {
-            return state.wait_for(Topic::Owners);
-        }
-        Poll::Ready(state.terminals.orphan_count() == 0)
     }
 }

@@ -39,6 +39,8 @@ pub struct Order {
     pub intent: Intent,
     pub launch: Rc<Launch>,
     pub account: Account,
+    /// The caller's. The program inherits it from its host.
+    pub context: String,
     /// A client that is about to attach, and drives from the first byte.
     pub driver: Option<ClientId>,
     /// The request's idempotency key.
@@ -143,7 +145,13 @@ impl Launching {
             }
             Decision::Existing(id) => self.open_existing(state, id)?,
             Decision::Starting(id) => await_start(state, id, None),
-            start => Stage::Prepare(Box::new(Preparation::new(state, Rc::clone(launch), start, intent))),
+            start => Stage::Prepare(Box::new(Preparation::new(
+                state,
+                Rc::clone(launch),
+                self.order.context.clone(),
+                start,
+                intent,
+            ))),
         })
     }
 
@@ -310,6 +318,8 @@ impl Launching {
             }
             Stage::Claim(claim, commit) => {
                 let _ = ready!(state.stored(*commit));
+// The next control finds the claim, and the caller asks that one again.
+if state.hosts.is_leaving() { return state.wait_for(Topic::Owners); }
                 self.spawn(state, claim)
             }
             &mut Stage::AwaitStart { id, own, deadline } => match own {

@@ -53,6 +53,7 @@ enum Stage {
 /// Gives the connection to start the program on.
 pub struct Preparation {
     launch: Rc<Launch>,
+    context: String,
     decision: Decision,
     /// Somebody asks for this very session, and not for a restore of all that was lost.
     is_wanted_now: bool,
@@ -68,7 +69,7 @@ pub fn check_serving(state: &State) -> Result<(), Error> {
 }
 
 impl Preparation {
-    pub fn new(state: &State, launch: Rc<Launch>, decision: Decision, intent: &Intent) -> Preparation {
+    pub fn new(state: &State, launch: Rc<Launch>, context: String, decision: Decision, intent: &Intent) -> Preparation {
         let findings: Findings = Findings {
             other_directory: None,
             comeback: Ok(Comeback::Resume),
@@ -80,7 +81,7 @@ impl Preparation {
         let stage: Stage =
             Stage::AwaitHangup(state.now.awake + if is_agent { AGENT_HANGUP_TIMEOUT_MS } else { HANGUP_TIMEOUT_MS });
         let is_wanted_now: bool = !matches!(intent, Intent::Restore(_));
-        Preparation { launch, decision, is_wanted_now, agent: None, probes: Vec::new(), findings, stage }
+        Preparation { launch, context, decision, is_wanted_now, agent: None, probes: Vec::new(), findings, stage }
     }
 
     pub fn decision(&self) -> &Decision {
@@ -213,7 +214,7 @@ impl Job for Preparation {
                 }
                 Stage::AwaitFiles => {
                     check_serving(state)?;
-                    (Vec::new(), Stage::FindHost(ServingHost::default()))
+                    (Vec::new(), Stage::FindHost(ServingHost::new(self.context.clone())))
                 }
                 Stage::FindHost(serving) => {
                     let route: Route = ready!(serving.poll(state, observer))?;

@@ -113,6 +113,7 @@ enum Stage {
 pub struct Restoring {
     request: Restore,
     launch: Rc<Launch>,
+    context: String,
     key: Option<String>,
     plan: Vec<Planned>,
     /// The indexes in the plan of the sessions that have yet to be launched.
@@ -124,12 +125,13 @@ pub struct Restoring {
 }
 
 impl Restoring {
-    pub fn new(mut request: Restore, key: Option<String>) -> Restoring {
+    pub fn new(mut request: Restore, context: String, key: Option<String>) -> Restoring {
         let launch: Rc<Launch> = Rc::new(Launch { process: std::mem::take(&mut request.process), ..Launch::default() });
         let (plan, waiting, unfinished, slots) = Default::default();
         Restoring {
             request,
             launch,
+            context,
             key,
             plan,
             waiting,
@@ -190,6 +192,7 @@ impl Restoring {
             intent: Intent::Restore(id),
             launch: Rc::clone(&self.launch),
             account: Account::default(),
+            context: self.context.clone(),
             driver: None,
             key,
         };
@@ -227,6 +230,11 @@ impl Job for Restoring {
                     self.make_plan(state, observer)?;
                     if self.request.dry_run {
                         return Poll::Ready(Ok(self.take_lines()));
+                    }
+                    let has_host: bool =
+                        self.context == state.settings.context || state.hosts.serving(&self.context).is_some();
+                    if !has_host && self.plan.iter().any(Planned::starts) {
+                        return Poll::Ready(Err(Error::no_host_for_context()));
                     }
                     self.begin(state, observer);
                     Stage::Launch

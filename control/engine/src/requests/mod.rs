@@ -6,6 +6,7 @@ pub mod change;
 pub mod commands;
 pub mod inventories;
 pub mod list;
+pub mod power_off;
 pub mod resize;
 pub mod shutdown;
 pub mod startup;

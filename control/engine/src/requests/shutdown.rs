@@ -9,7 +9,7 @@ use ptykeep_shared::ids::SessionId;
 use ptykeep_shared::wire::control::Request;
 
 use crate::effect::{Effect, Probe, ProbeId};
-use crate::hosts::recovery::AwaitAdoption;
+use crate::hosts::leaving::PrepareToLeave;
 use crate::hosts::verify::{ANSWER_TIMEOUT_MS, Scope, Verify};
 use crate::job::Job;
 use crate::kills::sweeper;
@@ -49,12 +49,12 @@ fn finish(state: &mut State, key: Key<'_>, goodbye: bool) -> Result<Done, Error>
 pub struct StopControl {
     has_successor: bool,
     key: Option<String>,
-    adoption: AwaitAdoption,
+    adoption: PrepareToLeave,
 }
 
 impl StopControl {
     pub fn new(has_successor: bool, key: Option<String>) -> StopControl {
-        StopControl { has_successor, key, adoption: AwaitAdoption::new(ANSWER_TIMEOUT_MS) }
+        StopControl { has_successor, key, adoption: PrepareToLeave::new(ANSWER_TIMEOUT_MS) }
     }
 }
 

@@ -125,7 +125,11 @@ impl Job for AskHosts {
                     if is_listing && !state.has_passed(*deadline) {
                         return state.wait_for(Topic::Owners);
                     }
-                    if hosts.is_empty() { Stage::StartHost(ServingHost::default()) } else { Stage::Listed }
+                    if hosts.is_empty() {
+                        Stage::StartHost(ServingHost::new(state.settings.context.clone()))
+                    } else {
+                        Stage::Listed
+                    }
                 }
                 Stage::StartHost(serving) => match ready!(serving.poll(state, observer)) {
                     Err(error) if self.upgrades_to.is_some() => return Poll::Ready(Err(error)),

@@ -19,6 +19,10 @@ pub struct Connection {
     is_silent: bool,
     /// Why it could not run the executable of an upgrade.
     not_upgraded: Option<String>,
+    /// How often its standby has had to start it again.
+    restarts: u64,
+    /// How many attempts in a row have found only its standby.
+    refusals: u32,
 }
 
 /// What follows from an answered token.
@@ -41,6 +45,19 @@ impl Connection {
 
     pub fn epoch(&self) -> u64 {
         self.epoch
+    }
+
+    pub fn restarts(&self) -> u64 {
+        self.restarts
+    }
+
+    pub(crate) fn count_restart(&mut self) {
+        self.restarts += 1;
+    }
+
+    pub(crate) fn count_refusal(&mut self) -> u32 {
+        self.refusals += 1;
+        self.refusals
     }
 
     pub fn is_silent(&self) -> bool {
@@ -69,7 +86,7 @@ impl Connection {
     /// Gives the token that will end the host's list of sessions.
     pub(crate) fn handle_welcome(&mut self, welcome: Welcome) -> u64 {
         self.asked += 1;
-        (self.welcome, self.listing) = (Some(welcome), Some(self.asked));
+        (self.welcome, self.listing, self.refusals) = (Some(welcome), Some(self.asked), 0);
         self.asked
     }
 

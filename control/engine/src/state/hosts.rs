@@ -20,6 +20,8 @@ pub const CRASH_WINDOW_MS: u64 = 120_000;
 pub enum Silence {
     NoAnswer,
     NoSocket,
+    /// It keeps dying, and its standby has stopped starting it.
+    OnlyStandby,
     HungUp,
     /// Connecting has failed with this error.
     Unreachable(String),
@@ -36,6 +38,7 @@ impl fmt::Display for Silence {
         match self {
             Silence::NoAnswer => write!(f, "does not answer"),
             Silence::NoSocket => write!(f, "has no socket"),
+            Silence::OnlyStandby => write!(f, "dies at each start, and its standby keeps its terminals"),
             Silence::HungUp => write!(f, "has hung up"),
             Silence::Unreachable(error) => write!(f, "cannot be reached ({error})"),
             Silence::BrokeProtocol(error) => write!(f, "broke the protocol ({error})"),
@@ -64,11 +67,19 @@ pub struct Hosts {
     connections: BTreeMap<HostId, Connection>,
     /// When the last few hosts crashed, in milliseconds awake.
     crashes: VecDeque<u64>,
+    /// They have been told that control is about to stop. Their spares would lack any session that started now.
+    is_leaving: bool,
 }
 
 impl Hosts {
     pub fn new(records: Table<HostRecord>) -> Hosts {
-        Hosts { records, contacts: BTreeMap::new(), connections: BTreeMap::new(), crashes: VecDeque::new() }
+        Hosts {
+            records,
+            contacts: BTreeMap::new(),
+            connections: BTreeMap::new(),
+            crashes: VecDeque::new(),
+            is_leaving: false,
+        }
     }
 
     pub fn get(&self, id: HostId) -> Option<&HostRecord> {
@@ -76,7 +87,7 @@ impl Hosts {
     }
 
     /// Every host that has a record: the living, and the dead whose sessions nobody has taken over yet.
-    pub fn all(&self) -> impl Iterator<Item = &HostRecord> {
+    pub fn all(&self) -> impl Iterator<Item = &HostRecord> + Clone {
         self.records.rows()
     }
 
@@ -87,16 +98,28 @@ impl Hosts {
     /// The hosts that are not proven dead, oldest first.
     pub fn living(&self) -> Vec<&HostRecord> {
         let mut hosts: Vec<&HostRecord> = self.all().filter(|host| !self.is_dead(host.id)).collect();
-        hosts.sort_by_key(|host| host.order);
+        hosts.sort_by_key(|host| host.rank());
         hosts
     }
 
-    /// The host that takes new sessions.
-    pub fn serving(&self) -> Option<HostId> {
-        self.all()
-            .filter(|host| !host.retired && !self.is_dead(host.id))
-            .max_by_key(|host| host.order)
-            .map(|host| host.id)
+    fn takes_sessions(&self, host: &HostRecord) -> bool {
+        !host.retired && !self.is_dead(host.id)
+    }
+
+    pub fn is_serving(&self, host: HostId) -> bool {
+        self.get(host).is_some_and(|host| self.takes_sessions(host))
+    }
+
+    /// The host that takes the new sessions of a context. One that has never answered may have any.
+    pub fn serving(&self, context: &str) -> Option<HostId> {
+        let fits =
+            |host: &&HostRecord| self.takes_sessions(host) && host.context.as_ref().is_none_or(|own| own == context);
+        self.all().filter(fits).max_by_key(|host| host.rank()).map(|host| host.id)
+    }
+
+    /// Of any context.
+    pub fn newest_serving(&self) -> Option<HostId> {
+        self.all().filter(|host| self.takes_sessions(host)).max_by_key(|host| host.rank()).map(|host| host.id)
     }
 
     /// A host that may hold sessions which have no record.
@@ -138,6 +161,14 @@ impl Hosts {
         self.connection(host).filter(|it| it.is_ready()).map(|it| Route { host, epoch: it.epoch() })
     }
 
+    pub fn is_leaving(&self) -> bool {
+        self.is_leaving
+    }
+
+    pub(crate) fn set_leaving(&mut self, is_leaving: bool) {
+        self.is_leaving = is_leaving;
+    }
+
     pub fn crashes_since(&self, since: u64) -> usize {
         self.crashes.iter().filter(|&&at| at > since).count()
     }
@@ -151,6 +182,9 @@ impl Hosts {
             order,
             boot,
             process: None,
+            standby: None,
+            context: None,
+            callers_order: None,
             version: None,
             retired,
             heir,

@@ -101,7 +101,7 @@ impl State {
         let (receipts, sends) = (Receipts::new(Table::load(contents)?), Sends::new(Table::load(contents)?));
         let (queues, workspaces) = (Queues::new(Table::load(contents)?), Table::<WorkspaceRecord>::load(contents)?);
         let orders = (sessions.all().map(highest_order))
-            .chain(hosts.all().map(|row| row.order))
+            .chain(hosts.all().map(|row| row.rank()))
             .chain(receipts.all().map(|row| row.order))
             .chain(sends.all().map(|row| row.order))
             .chain(queues.all().map(|row| row.order))

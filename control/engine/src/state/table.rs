@@ -41,7 +41,7 @@ impl<R: Record> Table<R> {
         Some(*row)
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = &R> {
+    pub fn rows(&self) -> impl Iterator<Item = &R> + Clone {
         self.rows.values().map(Box::as_ref)
     }
 

@@ -125,6 +125,15 @@ impl HeldTerminals {
         self.withdraw_offers_to(host);
     }
 
+    /// For a host's whole list: it does not have what it has passed before and has not named now.
+    pub(crate) fn orphan_unlisted(&mut self, route: Route) {
+        for (&incarnation, held) in &self.held {
+            if held.host == route.host && self.listed.get(&incarnation) != Some(&route) {
+                self.orphans.entry(incarnation).or_default();
+            }
+        }
+    }
+
     /// Notes which host has been asked to adopt an orphan, or that none has.
     pub(crate) fn set_heir(&mut self, incarnation: Incarnation, heir: Option<HostId>) {
         if let Some(offered_to) = self.orphans.get_mut(&incarnation) {

@@ -81,6 +81,7 @@ methods! {
     GetStatus => operating::status,
     Stop => operating::stop,
     Shutdown => operating::shutdown,
+    AddHost => operating::add_host,
     UpgradeHost => operating::upgrade_host,
     SaveBackup => backup::save,
     LoadBackup => backup::load,

@@ -29,7 +29,13 @@ fn ancestry(record: &SessionRecord, hook: u32) -> Option<Vec<Ancestor>> {
     if record.run.ended.is_some() { None } else { processes::ancestry(hook, record.run.leader?) }
 }
 
-pub async fn report_state(call: &Call, params: api::ReportState) -> Result<Done, Error> {
+/// The number that a hook in another pid namespace gives means another process here.
+fn hook_pid(call: &Call, given: u32) -> u32 {
+    if crate::context::shares_our_pids(call.peer) { given } else { call.peer.unwrap_or(0) }
+}
+
+pub async fn report_state(call: &Call, mut params: api::ReportState) -> Result<Done, Error> {
+    params.pid = hook_pid(call, params.pid);
     if params.state == ActivityState::Unknown {
         return Err(Code::BadInput.error("bad state: give idle, working, blocked, done or error"));
     }
@@ -77,7 +83,8 @@ fn read_report(daemon: &Daemon, params: api::Report) -> Result<Option<AgentRepor
     Ok(Some(AgentReport { kind, conversation, process: reporter.process, cwd }))
 }
 
-pub async fn report(call: &Call, params: api::Report) -> Result<Done, Error> {
+pub async fn report(call: &Call, mut params: api::Report) -> Result<Done, Error> {
+    params.pid = hook_pid(call, params.pid);
     if !params.conversation.is_empty() {
         check_conversation(&params.conversation)?;
     }

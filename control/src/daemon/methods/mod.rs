@@ -6,6 +6,7 @@ mod dispatch;
 mod hooks;
 mod import;
 mod operating;
+mod pids;
 pub mod server;
 mod sessions;
 mod workspaces;

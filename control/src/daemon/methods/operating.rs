@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ptykeep_api::{
-    self as api, Code, ControlStatus, Done, Error, Greeting, HostStatus, HostUpgrade, Status, Warning, WarningKind,
+    self as api, Code, ControlStatus, Done, Error, Greeting, HostStatus, HostUpgrade, Standby, Status, Warning,
+    WarningKind,
 };
+use ptykeep_engine::hosts::contexts::AddHost;
 use ptykeep_engine::hosts::upgrade;
 use ptykeep_engine::hosts::upgrade::UpgradeInPlace;
 use ptykeep_engine::hosts::verify::{Scope, Verify};
@@ -13,14 +15,18 @@ use ptykeep_engine::requests::commands::{KeepReply, RunCommand};
 use ptykeep_engine::requests::shutdown::{ShutDown, StopControl};
 use ptykeep_engine::state::State;
 use ptykeep_engine::state::hosts::{Contact, Silence};
+use ptykeep_shared::ids::HostId;
 use ptykeep_shared::step;
+use ptykeep_shared::sys::{ProcessId, is_ours, is_stopped, parent_of};
 use ptykeep_shared::version::Range;
+use ptykeep_shared::wire::handshake::CAN_STAND_BY;
 
+use crate::context;
 use crate::daemon::call::Call;
-use crate::daemon::hosts;
 use crate::daemon::methods::sessions;
 use crate::daemon::parts::Daemon;
 use crate::daemon::rings::disk;
+use crate::daemon::{hosts, links, scopes};
 use crate::terminals::table::Terminals;
 
 pub async fn hello(call: &Call, params: api::Hello) -> Result<Greeting, Error> {
@@ -51,6 +57,16 @@ fn missing_host(daemon: &Daemon) -> Option<String> {
     (!crate::installation::is_usable(&executable)).then(|| executable.display().to_string())
 }
 
+fn lack_of_standby(state: &State, host: HostId, standby: Option<ProcessId>) -> Option<&'static str> {
+    let is_older: bool = state.hosts.connection(host).is_some_and(|it| it.welcome().is_some() && !it.can(CAN_STAND_BY));
+    match standby {
+        Some(standby) if is_stopped(standby.pid) => Some("has a standby that is stopped"),
+        Some(_) => None,
+        None if is_older => Some("is of a release without a standby"),
+        None => Some("has no standby"),
+    }
+}
+
 fn read_status(daemon: &mut Daemon) -> Status {
     let disk_full: Option<String> = disk::check(daemon).err().map(|error| error.message);
     let (state, terminals): (&State, &Terminals) = (daemon.state(), &daemon.terminals);
@@ -72,13 +88,28 @@ fn read_status(daemon: &mut Daemon) -> Status {
         if let Some(Contact::Silent { why, .. }) = state.hosts.contact(host.id) {
             let kind: WarningKind = if matches!(why, Silence::Incompatible(_)) {
                 WarningKind::Incompatible
+            } else if *why == Silence::OnlyStandby {
+                WarningKind::HostCannotStart
             } else {
                 WarningKind::HostSilent
             };
             warnings.push(Warning { host: Some(host.id), ..kind.warning(format!("the host {} {why}", host.id)) });
         }
+        let standby: Option<ProcessId> = hosts::standby_of(daemon, host.id);
+        if state.is_this_boot(&host.boot)
+            && let Some(lack) = lack_of_standby(state, host.id, standby)
+        {
+            let message: String = format!(
+                "the host {} {lack}, so its terminals would not outlast its death together with control's",
+                host.id
+            );
+            warnings.push(Warning { host: Some(host.id), ..WarningKind::NoStandby.warning(message) });
+        }
         hosts.push(HostStatus {
-            pid: host.process.map(|process| process.pid).or_else(|| hosts::lock_holder(&daemon.dir, host.id)),
+            pid: links::holder_of(&daemon.dir.host_lock(host.id))
+                .or(host.process.filter(|&process| process.is_running() && Some(process) != standby))
+                .map(|process| process.pid),
+            standby: standby.map(|standby| Standby { pid: standby.pid }),
             version: host.version.clone(),
             incarnation: host.id,
             sessions: Some(state.sessions.owned_by(host.id).count() as u32),
@@ -92,7 +123,7 @@ fn read_status(daemon: &mut Daemon) -> Status {
     Status {
         control: Some(control),
         hosts,
-        protected: unprotected.is_none(),
+        protected: unprotected.is_none() && warnings.iter().all(|warning| warning.kind != WarningKind::NoStandby),
         warnings: messages,
         typed_warnings: warnings,
     }
@@ -111,20 +142,42 @@ pub async fn shutdown(call: &Call, params: api::Shutdown) -> Result<Done, Error>
     call.run(ShutDown::new(params.kill, sessions::requester(call), call.key.clone())).await
 }
 
+pub async fn add_host(call: &Call, params: api::AddHost) -> Result<Done, Error> {
+    let peer: Option<u32> = call.peer;
+    let look = move |daemon: &mut Daemon| {
+        // `control start` also speaks for a parent that hides its own attributes.
+        let is_hidden =
+            |parent: u32| context::of_visible(parent, daemon.state().hosts.all()).is_none() && is_ours(parent);
+        let parent: Option<u32> = peer.and_then(parent_of).filter(|&parent| params.for_parent || is_hidden(parent));
+        (daemon.context_of(parent.or(peer)), daemon.dir.clone())
+    };
+    let (context, dir) = call.with(look).await;
+    if context == context::UNSEEN && params.host.is_some() {
+        return Err(Code::Failed.error(
+            "control runs in a pid namespace that this process is outside of, and cannot be replaced from here",
+        ));
+    }
+    if let Some(host) = params.host {
+        scopes::move_host(dir, host).await;
+    }
+    call.run(AddHost::new(context, params.host)).await
+}
+
 pub async fn upgrade_host(call: &Call, _: api::UpgradeHost) -> Result<HostUpgrade, Error> {
     let key: Option<String> = call.key.clone();
     if let Some(reply) = call.with(move |daemon| daemon.state().receipts.reply(key.as_ref())).await {
         return Ok(reply);
     }
+    let next: PathBuf = call.with(|daemon| daemon.generation.next_host()).await;
+    let keeps_standby: bool = hosts::knows_of_standbys(next).await;
     call.run(Verify::new(Scope::AllHosts)).await;
-    let plan =
-        |daemon: &mut Daemon| {
-            // A host that is silent keeps its build. It takes no more sessions once another is needed.
-            let answering = daemon.links.hosts().into_iter().filter(|&host| daemon.state().hosts.is_answering(host));
-            Vec::from_iter(answering.map(|host| {
-                (host, UpgradeInPlace::new(host, daemon.generation.next_host().into(), missing_host(daemon)))
-            }))
-        };
+    let plan = move |daemon: &mut Daemon| {
+        // A host that is silent keeps its build. It takes no more sessions once another is needed.
+        let answering = daemon.links.hosts().into_iter().filter(|&host| daemon.state().hosts.is_answering(host));
+        Vec::from_iter(answering.map(|host| {
+            (host, UpgradeInPlace::new(host, daemon.generation.next_host().into(), keeps_standby, missing_host(daemon)))
+        }))
+    };
     let mut paused: Duration = Duration::ZERO;
     for (host, upgrade) in call.with(plan).await {
         let began: Instant = Instant::now();

@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, watch};
 use crate::daemon::budget::{Budget, Share};
 use crate::daemon::call::Call;
 use crate::daemon::mailbox;
-use crate::daemon::methods::dispatch;
+use crate::daemon::methods::{dispatch, pids};
 use crate::daemon::parts::Handle;
 use crate::rpc::{self, Message, Parsed};
 
@@ -73,6 +73,7 @@ pub async fn accept(handle: Handle, budget: Budget, listener: std::os::unix::net
 struct Peer {
     handle: Handle,
     pid: Option<u32>,
+    shares_our_pids: bool,
     budget: Budget,
     writer: Mutex<OwnedWriteHalf>,
     /// Bytes of answers that wait for the caller to read.
@@ -130,7 +131,10 @@ impl Peer {
             result = dispatch::serve(call, method, params) => result,
             Some(()) = given_up => return (None, false),
         };
-        let result = result.unwrap_or_else(|| Err(no_such(method)));
+        let mut result = result.unwrap_or_else(|| Err(no_such(method)));
+        if !self.shares_our_pids {
+            result = result.map(|json| pids::as_seen_by(self.pid, json));
+        }
         (request.respond(result.as_deref()), result.is_ok())
     }
 
@@ -183,12 +187,13 @@ async fn skip_line(reader: &mut BufReader<OwnedReadHalf>) {
 }
 
 async fn serve(handle: Handle, budget: Budget, stream: UnixStream) {
-    let pid = stream.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok());
+    let pid = stream.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok()).filter(|&pid| pid != 0);
     let (reader, writer) = stream.into_split();
     let (_presence, present) = watch::channel(());
     let caller = Rc::new(Peer {
         handle,
         pid,
+        shares_our_pids: crate::context::shares_our_pids(pid),
         budget,
         writer: Mutex::new(writer),
         unsent: Cell::new(0),

@@ -25,7 +25,7 @@ use crate::daemon::call::Call;
 use crate::daemon::parts::Daemon;
 use crate::daemon::rings::{cwd, pump};
 use crate::daemon::{environment, show};
-use crate::sys;
+use crate::{context, sys};
 
 /// A list spends no longer on emulation; the sessions after that show their last line as it was.
 const LIST_BUDGET: Duration = Duration::from_millis(200);
@@ -49,6 +49,11 @@ pub fn requester(call: &Call) -> Option<Requester> {
     Some(Requester { pid: process.id.pid, program: process.name, leader })
 }
 
+async fn context_of(call: &Call) -> String {
+    let peer: Option<u32> = call.peer;
+    call.with(move |daemon| daemon.context_of(peer)).await
+}
+
 pub async fn launch(
     call: &Call,
     intent: Intent,
@@ -57,7 +62,9 @@ pub async fn launch(
 ) -> Result<Opened, Error> {
     environment::settle_term(&mut launch.process.env).await;
     let account: Account = environment::account_for(&launch).await?;
-    call.run(Launching::new(Order { intent, launch: Rc::new(launch), account, driver, key: call.key.clone() })).await
+    let context: String = context_of(call).await;
+    call.run(Launching::new(Order { intent, launch: Rc::new(launch), account, context, driver, key: call.key.clone() }))
+        .await
 }
 
 pub async fn new(call: &Call, params: api::New) -> Result<Session, Error> {
@@ -70,7 +77,7 @@ pub async fn open(call: &Call, params: api::Open) -> Result<Session, Error> {
 
 pub async fn restore(call: &Call, mut params: api::Restore) -> Result<Vec<Restored>, Error> {
     environment::settle_term(&mut params.process.env).await;
-    call.run(Restoring::new(params, call.key.clone())).await
+    call.run(Restoring::new(params, context_of(call).await, call.key.clone())).await
 }
 
 fn show_all(daemon: &mut Daemon, ids: &[SessionId], began: Instant) -> Vec<Session> {
@@ -133,6 +140,10 @@ pub async fn signal(call: &Call, params: api::Signal) -> Result<Session, Error> 
 }
 
 pub async fn kill(call: &Call, params: api::Kill) -> Result<Session, Error> {
+    // A control in a sandbox cannot see the processes outside it, and such a caller can replace it.
+    if !context::shares_our_pids(call.peer) && call.peer.is_none() {
+        return Err(Error::no_host_for_context());
+    }
     change(call, params.which, Change::Kill { by: requester(call) }).await
 }
 

@@ -86,7 +86,7 @@ pub async fn with_directories<T: 'static>(
 pub fn directory(daemon: &mut Daemon, incarnation: Incarnation) -> Option<Bytes> {
     let (record, terminal) = (daemon.state().sessions.of_incarnation(incarnation)?, daemon.terminals.get(incarnation)?);
     let (found, run): (Found, &Run) = (Found::of(record), &record.run);
-    let leader: u32 = terminal.ring().filter(|ring| ring.status().is_none())?.leader().pid;
+    let leader: u32 = terminal.held.as_ref().filter(|held| held.ring.status().is_none())?.leader.pid;
     let group: Option<u32> = daemon.terminals.foreground_group(incarnation);
     let above = std::iter::successors(group, |&pid| ptykeep_shared::sys::parent_of(pid));
     let mut inside = above.take_while(|&pid| pid != leader && pid > 1 && is_shell(run));
@@ -146,7 +146,7 @@ pub fn processes_of(daemon: &mut Daemon, incarnation: Incarnation, is_list: bool
         return Processes::default();
     };
     let group: Option<u32> = held.foreground_group();
-    let stamps = group.and_then(|group| stamps(held.ring.leader().pid, group));
+    let stamps = group.and_then(|group| stamps(held.leader.pid, group));
     if is_list && stamps.is_some() && stamps == processes.stamps {
         return processes.clone();
     }

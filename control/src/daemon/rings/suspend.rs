@@ -17,7 +17,7 @@ const POLL_MS: u64 = 200;
 /// The kernel drops a SIGTSTP that a leader sends itself. Node then waits for SIGCONT all the same, with its terminal in
 /// canonical mode. Any other program in that state ignores the signal.
 fn may_await_continue(held: &Duplicates) -> bool {
-    held.foreground_group() == Some(held.ring.leader().pid)
+    held.foreground_group() == Some(held.leader.pid)
         && tcgetattr(&held.master).is_ok_and(|settings| settings.local_modes.contains(LocalModes::ICANON))
 }
 
@@ -32,7 +32,7 @@ pub fn continue_leader(terminals: &mut Terminals, incarnation: Incarnation, now:
     }
     if now.awake >= suspension.next_look {
         suspension.next_look = now.awake + POLL_MS;
-        let leader = held.ring.leader();
+        let leader = held.leader;
         let is_waiting: bool =
             now.awake >= key_at + POLL_MS && suspension.answered != Some(key_at) && may_await_continue(held);
         if is_waiting {

@@ -19,7 +19,7 @@ pub enum Value<'a> {
     Count(u64),
     Text(&'a str),
     Texts(&'a [String]),
-    Pid(u32),
+    Pids(&'a [u32]),
 }
 
 /// A little-endian message. Each value is aligned to its size, counted from the start.
@@ -64,7 +64,7 @@ impl Message {
             Value::Count(count) => self.signature("t").align(8).bytes(&count.to_le_bytes()),
             Value::Text(text) => self.signature("s").text(text),
             Value::Texts(texts) => self.signature("as").array(4, |all| texts.iter().for_each(|it| _ = all.text(it))),
-            Value::Pid(pid) => self.signature("au").array(4, |all| _ = all.number(pid)),
+            Value::Pids(pids) => self.signature("au").array(4, |all| pids.iter().for_each(|&pid| _ = all.number(pid))),
         };
     }
 }

@@ -4,10 +4,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use ptykeep_api::Code;
 
+use crate::installation::process::{first_line, stop_child};
 use crate::sys;
 
 /// A running `systemd --user`.
@@ -31,13 +33,39 @@ pub fn notify_ready() {
     }
 }
 
+/// Whether the system's manager is shutting the machine down.
+pub fn is_machine_stopping() -> bool {
+    let mut command = Command::new("systemctl");
+    command.arg("is-system-running").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let Ok(mut child) = ptykeep_shared::sys::isolate(&mut command).spawn() else { return false };
+    let state: Option<String> = first_line(&mut child, Instant::now() + Duration::from_secs(1));
+    stop_child(child, false);
+    state.as_deref() == Some("stopping")
+}
+
+fn runtime_folder() -> PathBuf {
+    let given = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|path| path.is_absolute());
+    given.unwrap_or_else(|| format!("/run/user/{}", rustix::process::geteuid().as_raw()).into())
+}
+
 impl Manager {
+    /// A quick look, which touches only memory.
+    pub fn may_be_there() -> bool {
+        Manager { runtime: runtime_folder() }.socket().exists()
+    }
+
+    /// The manager, unless a daemon lives longer where it is: a login's own scope can outlast the logout, and a manager
+    /// without lingering does not.
+    pub fn to_move_to() -> Option<Manager> {
+        let ours = format!("/user@{}.service/", rustix::process::geteuid().as_raw());
+        let manager = Manager::find()?;
+        (sys::cgroups_of(std::process::id()).contains(&ours) || is_lingering()).then_some(manager)
+    }
+
     /// The manager goes with the account's home. A process that has been given another, as in a test or a sandbox,
     /// leaves it alone.
     pub fn find() -> Option<Manager> {
-        let given = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|path| path.is_absolute());
-        let runtime = given.unwrap_or_else(|| format!("/run/user/{}", rustix::process::geteuid().as_raw()).into());
-        let manager = Some(Manager { runtime }).filter(|manager| manager.socket().exists())?;
+        let manager = Some(Manager { runtime: runtime_folder() }).filter(|manager| manager.socket().exists())?;
         let (home, (_, account_home)) = (PathBuf::from(std::env::var_os("HOME")?), sys::account()?);
         let is_ours = home.canonicalize().ok()? == Path::new(account_home.as_os_str()).canonicalize().ok()?;
         (is_ours && ptykeep_shared::socket::connect(&manager.socket()).is_ok()).then_some(manager)

@@ -7,6 +7,6 @@ pub(super) mod service;
 pub(super) mod start;
 pub(super) mod units;
 
-pub use manager::{Manager, is_lingering, notify_ready};
+pub use manager::{Manager, is_lingering, is_machine_stopping, notify_ready};
 pub use scope::Scope;
 pub use service::Service;

@@ -145,7 +145,7 @@ impl Rig {
     /// Kills both daemons and restores, and gives each session's action.
     #[track_caller]
     pub fn lose_and_restore(&self) -> Vec<String> {
-        self.kill_both_daemons();
+        self.kill_all_daemons();
         let lines: Value = serde_json::from_slice(&self.run(&["--json", "restore"]).stdout).unwrap();
         println!("{lines:#}");
         lines.as_array().unwrap().iter().map(|line| line["action"].as_str().unwrap().to_owned()).collect()

@@ -101,6 +101,13 @@ impl Client {
                         break outcome;
                     }
                 };
+                if attempts.wants_host(&outcome) {
+                    let access: Access = self.access.clone();
+                    self.idle().clear();
+                    let started = tokio::task::spawn_blocking(move || access.start(Need::Command).map(drop)).await;
+                    started.map_err(|error| ptykeep_api::Code::Failed.error(error))??;
+                    continue;
+                }
                 match outcome {
                     Outcome::Answered(_) => {
                         let mut idle = self.idle();

@@ -182,7 +182,7 @@ impl Shell {
                 outside.machine.files.remove(&host);
             }
             Effect::KillNewHost(host) if self.links.get(&host).is_some_and(|it| it.is_child) => outside.kill_host(host),
-            Effect::KillHungHost(host) => outside.kill_host(host),
+            Effect::KillHungHost(host) | Effect::KillWithStandby(host) => outside.kill_host(host),
             Effect::AskTmux(question) => self.tmux_questions.push(question),
             Effect::ReadRing(incarnation, at) => {
                 if let Some(next) = self.held.get_mut(&incarnation).filter(|next| **next != NextRead::Now) {
@@ -369,7 +369,7 @@ impl Shell {
                 let process = if has_lock { outside.hosts.get(&host).map(|host| host.process) } else { None };
                 let (range, version) = (Range::HOST, "1.0.0".to_owned());
                 let welcome = Welcome { range, capabilities: CAN_ADOPT, host, pid: 0, sessions: 0, version };
-                HostNews::Welcome { welcome, process }
+                HostNews::Welcome { welcome, process, standby: None, context: Some(String::new()) }
             }
             Some(ToControl::Notice(notice)) => {
                 if is_repeated {
@@ -402,7 +402,8 @@ impl Shell {
         }
         link.refused_while = Some((is_alive, files));
         let may_be_locked = is_alive && files.is_some_and(|files| files.lock);
-        let signs = SignsOfLife { child_runs: is_alive && link.is_child, may_be_locked };
+        let signs =
+            SignsOfLife { child_runs: is_alive && link.is_child, may_be_locked, has_standby: false, standby: None };
         self.tell(outside, Input::Host(id, HostNews::Refused(signs)));
     }
 }

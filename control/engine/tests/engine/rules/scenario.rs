@@ -113,7 +113,14 @@ impl Scenario {
 
     pub fn launching(name: &str, launch: &Launch) -> Launching {
         let (intent, launch) = (Intent::Open(target(name).into()), Rc::new(launch.clone()));
-        Launching::new(Order { intent, launch, account: Default::default(), driver: None, key: None })
+        Launching::new(Order {
+            intent,
+            launch,
+            account: Default::default(),
+            context: String::new(),
+            driver: None,
+            key: None,
+        })
     }
 
     pub fn try_open(&mut self, name: &str, launch: &Launch) -> Result<Opened, Error> {

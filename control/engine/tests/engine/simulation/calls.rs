@@ -108,12 +108,12 @@ impl Call {
         let change = |target: Target, change| ChangeSession::new(target.into(), change, key.clone());
         match self.clone() {
             Call::Launch(intent, launch) => {
-                let order = Order { intent, launch, account: Default::default(), driver: None, key };
+                let order =
+                    Order { intent, launch, account: Default::default(), context: String::new(), driver: None, key };
                 control.submit(request, Launching::new(order));
             }
-            Call::Restore => {
-                control.submit(request, Restoring::new(Restore { all_apps: true, ..Restore::default() }, key))
-            }
+            Call::Restore => control
+                .submit(request, Restoring::new(Restore { all_apps: true, ..Restore::default() }, String::new(), key)),
             Call::List => control.submit(request, ListSessions::new(List::default())),
             Call::Send(target) => control.submit(request, SendInput::new(Send::new(target).text(text.as_str()), key)),
             Call::Label(target) => {

@@ -65,6 +65,17 @@ fn start_host(id: HostId, handover: Handover<BorrowedFd<'_>>) -> io::Result<(u32
     Ok((handover.give(sys::own_command(), ("serve", id), Command::spawn)?.id(), ours.into()))
 }
 
+/// Standard input is the host's listening socket, unless the last host has made that again or has been given up.
+pub fn listen_if_refused(dir: &Dir, id: HostId) -> io::Result<()> {
+    let path: PathBuf = dir.host_socket(id);
+    if socket::connect(&path).is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
+        && let Ok(listener) = socket::listen(&path)
+    {
+        rustix::stdio::dup2_stdin(listener)?;
+    }
+    Ok(())
+}
+
 /// Starts a host as this process's child, and becomes its standby. It returns only if it has started none.
 pub fn begin(dir: &Dir, id: HostId, handover: &mut Handover) -> io::Result<()> {
     sys::become_subreaper()?;
@@ -213,21 +224,16 @@ impl Standby {
             if self.failures > MOST_FAILURES {
                 return Err(io::Error::other("it dies at each start"));
             }
-            // The last host may have made its socket again.
-            let path: PathBuf = self.dir.host_socket(self.id);
-            if socket::connect(&path).is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
-                && let Ok(listener) = socket::listen(&path)
-            {
-                rustix::stdio::dup2_stdin(listener)?;
-            }
+            listen_if_refused(&self.dir, self.id)?;
             start_host(self.id, Handover { number: 0, ..self.handover() })
         };
         match start() {
             Ok((host, link)) => (self.host, self.link) = (Some(host), Some(Channel::new(link.into()))),
             Err(error) => {
                 log::error(&format!("no host is started, and the standby keeps its terminals: {error}"));
-                // That the socket refuses shows control that it is its turn.
-                let _ = rustix::stdio::dup2_stdin(io::stdout());
+                // That the socket refuses shows control that it is its turn. A spare has it too, so closing it is not enough.
+                let _ = rustix::net::shutdown(io::stdin(), rustix::net::Shutdown::Both);
+                while rustix::net::accept(io::stdin()).is_ok() {}
             }
         }
     }

@@ -118,7 +118,7 @@ fn an_earlier_run_outlasts_a_rollback() {
     sandbox.json(&["open", "job", "--", "sleep", "600"]);
     sandbox.json(&["upgrade", "--rollback"]);
     sandbox.text(&["label", "job", "changed=by the last release"]);
-    assert_eq!(sandbox.warnings(), "[]");
+    assert_eq!(sandbox.json(&["status"])["warnings"].as_array().unwrap().len(), 1, "only that it has no standby");
     sandbox.json(&["upgrade"]);
     assert_eq!(sandbox.text(&["output", "job", "--incarnation", first.as_str().unwrap()]), "first\r\n");
 }

@@ -143,12 +143,7 @@ fn a_machine_whose_host_is_silent_is_not_counted_as_done() {
 fn a_build_that_crashes_only_later_stops_the_roll_out_and_its_repeat() {
     let desk = Desk::new();
     let machines = ["a", "b", "c"].map(|name| desk.machine(name));
-    let (newer, bad) = (Build::newer(&desk), Build::with_major(&desk, 6));
-    let host = format!(
-        r#"case "$*" in *probe) ;; *) perl -e 'close $_ for STDIN, STDOUT; select undef, undef, undef, 0.05 until unlink "$ENV{{PTYKEEP_DIR}}/crash"; kill 9, getppid' & ;; esac; exec '{}' "$@""#,
-        newer.folder.join("ptykeep-host").display()
-    );
-    write_script(&bad.folder.join("ptykeep-host"), &host);
+    let bad = Build::with_major(&desk, 6);
     for machine in &machines {
         machine.script("kept", "exec cat");
         machine.install(&bad.folder);
@@ -157,7 +152,7 @@ fn a_build_that_crashes_only_later_stops_the_roll_out_and_its_repeat() {
         let logins = machines[0].logins();
         let rolling = desk.spawn(&[&ALL[..], &["--json", "upgrade", "--watch", "50s"]].concat());
         until("it is being watched", || machines[0].logins() > logins + 6);
-        std::fs::write(machines[0].dir.join("crash"), "").unwrap();
+        machines[0].kill(machines[0].host_pid());
         let output = rolling.wait_with_output().unwrap();
         let lines: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
         assert_eq!(

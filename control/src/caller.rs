@@ -1,9 +1,10 @@
 //! What a new session takes from the process that asks for it: a command, or a login over SSH.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use ptykeep_client::api::Process;
+use ptykeep_client::api::{DRIVER_VARIABLES, Process};
 use ptykeep_shared::dir::Dir;
 use rustix::fs::Mode;
 use rustix::stdio::{stderr, stdin, stdout};
@@ -51,4 +52,9 @@ pub fn process() -> Process {
 fn erase() -> Option<u8> {
     let settings: Termios = [stdin(), stdout(), stderr()].into_iter().find_map(|fd| termios::tcgetattr(fd).ok())?;
     Some(settings.special_codes[SpecialCodeIndex::VERASE]).filter(|&erase| erase != libc::_POSIX_VDISABLE)
+}
+
+/// This process's `DISPLAY` and the like.
+pub fn driver_env() -> BTreeMap<String, String> {
+    DRIVER_VARIABLES.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
 }

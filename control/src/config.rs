@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
+use ptykeep_api::event_data::EventType;
 use ptykeep_api::keys::Key;
 use ptykeep_api::limits;
 use ptykeep_engine::agents::kind::AgentKind;
@@ -28,6 +29,8 @@ pub struct Config {
     pub reap_grace: Duration,
     #[serde(deserialize_with = "duration")]
     pub keep_exited: Duration,
+    #[serde(deserialize_with = "sleep_after")]
+    pub sleep_after: Option<Duration>,
     #[serde(deserialize_with = "within::<_, 0, 1_000_000>")]
     pub scrollback_lines: usize,
     #[serde(deserialize_with = "disk_size")]
@@ -42,6 +45,9 @@ pub struct Config {
     #[serde(deserialize_with = "pane_size")]
     pub min_pane: Size,
     pub restore: Restore,
+    /// Shown in the list of sessions beside this one.
+    pub machines: Vec<Machine>,
+    pub notify: Vec<Notify>,
     #[serde(deserialize_with = "kinds")]
     pub agents: BTreeMap<String, Kind>,
 }
@@ -51,6 +57,26 @@ pub struct Config {
 pub struct Restore {
     #[serde(deserialize_with = "within::<_, 1, 1000>")]
     pub concurrency: usize,
+}
+
+/// Another machine, as `--ssh`, `--remote-bin` and `--remote-dir` name it.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Machine {
+    #[serde(deserialize_with = "destination")]
+    pub ssh: String,
+    pub remote_bin: Option<PathBuf>,
+    pub remote_dir: Option<PathBuf>,
+}
+
+/// A command that runs for each event of some types.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notify {
+    #[serde(deserialize_with = "event_types")]
+    pub events: Vec<String>,
+    #[serde(deserialize_with = "command")]
+    pub command: Vec<String>,
 }
 
 impl Default for Restore {
@@ -66,6 +92,9 @@ impl Default for Config {
             undo_window,
             reap_grace,
             keep_exited,
+            sleep_after: None,
+            machines: Vec::new(),
+            notify: Vec::new(),
             scrollback_lines: limits::SCROLLBACK_LINES.most,
             disk_size,
             history_size: limits::HISTORY_SIZE.most,
@@ -80,6 +109,42 @@ impl Default for Config {
 
 fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
     parse_duration(&String::deserialize(value)?).map_err(Error::custom)
+}
+
+fn sleep_after<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
+    let time: Duration = duration(value)?;
+    if time < Duration::from_secs(1) {
+        Err(Error::custom("give at least \"1s\", or leave it out for never"))
+    } else {
+        Ok(Some(time))
+    }
+}
+
+fn destination<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+    parse_destination(&String::deserialize(value)?).map_err(Error::custom)
+}
+
+pub fn parse_destination(text: &str) -> Result<String, String> {
+    let is_bad =
+        text.is_empty() || text.starts_with('-') || text.contains(|c: char| c.is_control() || c.is_whitespace());
+    if is_bad { Err("give HOST, USER@HOST or ssh://USER@HOST:PORT".to_owned()) } else { Ok(text.to_owned()) }
+}
+
+fn event_types<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    let types: Vec<String> = Vec::deserialize(value)?;
+    match types.iter().find(|kind| EventType::named(kind).is_none()) {
+        Some(unknown) => {
+            Err(Error::custom(format!("there is no event type {unknown:?}: give one such as \"attention\"")))
+        }
+        None if types.is_empty() => Err(Error::custom("give at least one event type, such as \"attention\"")),
+        None => Ok(types),
+    }
+}
+
+fn command<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    let words: Option<Vec<String>> = Vec::deserialize(value).ok().filter(|words| !words.is_empty());
+    words
+        .ok_or_else(|| Error::custom("give the program and its arguments as a list, such as [\"sh\", \"-c\", \"...\"]"))
 }
 
 fn within<'de, D: Deserializer<'de>, const MIN: usize, const MAX: usize>(value: D) -> Result<usize, D::Error> {
@@ -188,6 +253,7 @@ impl Config {
         let agents = self.agents.iter().map(|(name, kind)| (name.clone(), AgentKind::clone(kind))).collect();
         Settings {
             context: String::new(),
+            sleep_after: self.sleep_after,
             undo_window,
             reap_grace,
             keep_exited,

@@ -175,6 +175,18 @@ pub struct Run {
     /// For an agent that a restore has started: an error before this time is a failure of the restore.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_trial: Option<Deadline>,
+    /// Set once it is to end so that it can be started again. Its end then counts as a loss.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Stop>,
+    /// It follows a sleep.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub woken: bool,
+    /// The name of the program that its shell was last seen to run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_job: Option<String>,
+    /// Its latest driver's `DISPLAY` and the like.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver_env: Option<BTreeMap<String, String>>,
     /// Set once there is evidence of its end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended: Option<Ended>,
@@ -203,6 +215,19 @@ impl Run {
     pub fn lacks_history(&self) -> bool {
         self.foreign().is_some_and(|foreign| !foreign.is_installation())
     }
+}
+
+/// The ending of an open session's processes, for a sleep or a restart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stop {
+    /// It stays ended until somebody needs it.
+    pub is_sleep: bool,
+    /// How far that has come.
+    pub kill: Kill,
+    /// Kept as found.
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
 /// What it takes to finish or undo a start.

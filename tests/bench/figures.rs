@@ -6,7 +6,7 @@ use serde::Serialize;
 pub const PTYKEEP: &str = "ptykeep";
 /// The subject that is ptykeep with a tenth of the load.
 pub const TENTH: &str = "a tenth";
-/// The subject that is ptykeep before the runaway, the hang or the waits began.
+/// The subject that is ptykeep before the runaway, the hang, the waits or the search began.
 pub const ALONE: &str = "alone";
 
 /// A measurement that the command line can ask for. It gives one or more figures.
@@ -35,6 +35,12 @@ pub enum Row {
     Restart,
     /// Upgrading the host with 500 sessions
     Upgrade,
+    /// Searching 200 sessions of 10,000 lines
+    Grep,
+    /// `run` against `send`
+    Run,
+    /// The first paint of the list against `ls`, with 500 sessions
+    Picker,
     /// The memory of 10,000 lines
     History,
     /// Memory while a client is stalled
@@ -133,6 +139,14 @@ figures! {
     ControlWakeups Wakeups "those in control, without sled's threads" "a second" [(AtMost(0.0), Unit)];
     Restart Restart "restart control until it serves, 500 sessions" "ms" [(AtMost(10.0), Other(Id::List, "tmux"))];
     UpgradePause Upgrade "pause in echo at a host upgrade, 500 sessions" "ms" [(AtMost(5.0), Other(Id::List, "tmux"))];
+    Grep Grep "search 200 sessions of 10,000 lines" "ms" [(AtMost(0.333), Subject("tmux"))];
+    GrepMemory Grep "the most memory that control has meanwhile" "MiB" [(AtMost(100.0), Unit)];
+    GrepEcho Grep "echo meanwhile" "µs" [UNHARMED];
+    GrepEchoP99 Grep "echo meanwhile, 99th percentile" "µs" [];
+    Send Run "send a line" "ms" [];
+    Run Run "run `true` in bash" "ms" [(AtMost(3.0), Other(Id::Send, PTYKEEP))];
+    PickerLs Picker "`ls` of 500 sessions, in a terminal" "ms" [];
+    Picker Picker "first paint of the list of those" "ms" [(AtMost(2.0), Other(Id::PickerLs, PTYKEEP))];
     History History "memory of an idle session with 10,000 lines" "MiB" [(AtMost(0.25), Unit)];
     Stall Stall "growth under a flood with a stalled client, once the ring is full" "MiB" [(AtMost(1.0), Unit)];
     SessionsCreate Sessions "2,000 sessions: create one more" "ms" [THE_SAME];

@@ -22,6 +22,7 @@ use crate::hosts::{contact, rings, tmux};
 use crate::input::delivery::QueueDelivery;
 use crate::job::Job;
 use crate::kills::clock::Clock;
+use crate::kills::doze::Dozer;
 use crate::kills::sweeper;
 use crate::kills::sweeper::Sweeper;
 use crate::observer::Observer;
@@ -124,6 +125,7 @@ impl Engine {
         engine.start(Clock::default(), None);
         engine.start(Recovery::default(), None);
         engine.start(Sweeper::default(), None);
+        engine.start(Dozer::default(), None);
         engine.start(RetireIdleHosts::default(), None);
         Ok(engine)
     }

@@ -79,6 +79,8 @@ pub trait Observer {
     fn output_end(&mut self, incarnation: Incarnation) -> Offset;
     /// Whether a ring has output or marks that have not been taken.
     fn is_behind(&self, incarnation: Incarnation) -> bool;
+    /// The output from an offset on, or its last 64 KiB if that is less.
+    fn printed_since(&mut self, incarnation: Incarnation, since: Offset) -> Vec<u8>;
     fn modes(&mut self, incarnation: Incarnation) -> Modes;
     /// The screen around the cursor, and the offset that it shows.
     fn cursor_text(&mut self, incarnation: Incarnation, effort: Effort) -> (CursorText, Offset);
@@ -92,6 +94,8 @@ pub trait Observer {
     fn check_room_for_terminal(&self, running: usize) -> Result<(), Error>;
 
     fn is_running(&self, process: ProcessId) -> bool;
+    /// Whether a shell sleeps, waits for no child, and is in no command that `run` has given it.
+    fn waits_for_input(&self, pid: u32) -> bool;
     fn has_group_ended(&self, group: u32) -> bool;
     fn is_in_group(&self, pid: u32, group: u32) -> bool;
     fn name_of(&self, pid: u32) -> Option<String>;

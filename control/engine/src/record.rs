@@ -34,6 +34,12 @@ pub fn is_killed(record: &SessionRecord) -> bool {
 /// This stays true until no process is left, so a kill that fails is tried again.
 pub fn is_being_killed(record: &SessionRecord) -> bool {
     record.closed.as_ref().is_some_and(|closed| closed.kill == Kill::Begun)
+        || record.run.stop.as_ref().is_some_and(|stop| stop.kill == Kill::Begun)
+}
+
+/// Whether it is asleep, or on its way there.
+pub fn is_put_to_sleep(record: &SessionRecord) -> bool {
+    record.run.stop.as_ref().is_some_and(|stop| stop.is_sleep) && !is_killed(record)
 }
 
 /// Its agent, unless that was typed into its shell and has ended.

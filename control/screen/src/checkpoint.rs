@@ -6,9 +6,9 @@
 
 use ptykeep_shared::size::Size;
 
-use super::Screen;
 use super::cell::{Cell, Ending};
 use super::scrollback::{Kind, Scrollback};
+use super::{Screen, text};
 
 const HEAD_START: &str = "\x1b]ptykeep;";
 const HEAD_END: &str = "\x1b\\";
@@ -41,6 +41,18 @@ impl Screen {
         scrollback.since_clearing = since_clearing;
         screen.terminal.scrollback = scrollback;
         screen
+    }
+
+    /// The plain [joined text](Screen::joined_text) of a checkpoint, with its scrollback. Only the last lines are emulated.
+    pub fn text_of_checkpoint(size: Size, checkpoint: &[u8]) -> String {
+        let snapshot: &[u8] = split_head(checkpoint).map_or(checkpoint, |(_, snapshot)| snapshot);
+        // Both screens' rows come after the scrollback.
+        let last_lines: Option<usize> = memchr::memmem::rfind_iter(snapshot, b"\r\n").nth(2 * usize::from(size.rows()));
+        let (history, rest) = snapshot.split_at(last_lines.map_or(0, |end| end + 2));
+        let mut text: String = text::text_of_painted_lines(&String::from_utf8_lossy(history));
+        text.push_str(&Screen::load(size, rest, usize::MAX).joined_text(true, false));
+        text.truncate(text.trim_end_matches('\n').len());
+        text
     }
 
     /// A snapshot ends by placing the cursor, and may print the character before it again. If the release that

@@ -10,6 +10,7 @@ mod answer;
 mod cell;
 mod charset;
 mod checkpoint;
+mod crop;
 mod cursor;
 mod cursor_text;
 mod dispatch;
@@ -23,6 +24,7 @@ mod osc;
 mod page;
 mod paint;
 mod palette;
+mod plain;
 mod print;
 mod prompt;
 mod reader;
@@ -54,6 +56,7 @@ use ptykeep_api::escape::{ColorSlot, Query};
 use ptykeep_shared::size::Size;
 
 pub use cursor_text::CursorText;
+pub use plain::plain_text;
 use reader::Reader;
 #[cfg(any(test, fuzzing))]
 pub use sameness::assert_same;
@@ -122,9 +125,19 @@ impl Screen {
     ///
     /// They clear nothing, so the terminal's own scrollback stays, and they hold no query, bell or clipboard write.
     pub fn snapshot(&self, scrollback: bool) -> Vec<u8> {
+        self.snapshot_without(if scrollback { 0 } else { usize::MAX })
+    }
+
+    /// A snapshot for a terminal that has all but the last so many lines in its own scrollback.
+    pub fn snapshot_of_last(&self, lines: usize) -> Vec<u8> {
+        self.snapshot_without(self.terminal.pieces_before_last(lines))
+    }
+
+    /// Leaves out so many of the scrollback's oldest pieces.
+    fn snapshot_without(&self, pieces: usize) -> Vec<u8> {
         let written = catch_unwind(AssertUnwindSafe(|| {
             let mut out = String::new();
-            self.terminal.write_snapshot(scrollback, &mut out).map(|()| out.into_bytes())
+            self.terminal.write_snapshot(pieces, &mut out).map(|()| out.into_bytes())
         }));
         let mut out = written.ok().and_then(Result::ok).unwrap_or_else(|| {
             tracing::error!("the terminal emulator failed; a snapshot is blank");
@@ -162,9 +175,19 @@ impl Screen {
         text::text(&self.terminal, scrollback, ansi)
     }
 
-    /// Like the plain text of the visible rows, but with soft wraps joined.
+    /// Like [`Screen::text`], but with the rows of a wrapped line joined.
+    pub fn joined_text(&self, scrollback: bool, ansi: bool) -> String {
+        text::joined_text(&self.terminal, scrollback, ansi)
+    }
+
+    /// The plain joined text of the visible rows.
     pub fn unwrapped_text(&self) -> String {
-        text::unwrapped_text(&self.terminal)
+        self.joined_text(false, false)
+    }
+
+    /// Bytes that paint the part of it that fits a smaller terminal: its left columns, and rows that have the cursor.
+    pub fn cropped(&self, size: Size) -> Vec<u8> {
+        crop::cropped(&self.terminal, size).into_bytes()
     }
 
     /// The last visible row that has any text, or nothing.

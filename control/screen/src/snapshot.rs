@@ -16,14 +16,25 @@ use super::style::Style;
 use super::terminal::{Terminal, is_default_tab_stop};
 
 impl Terminal {
-    pub fn write_snapshot(&self, scrollback: bool, out: &mut String) -> fmt::Result {
+    /// How many of the scrollback's pieces come before the last so many lines, those of the primary screen included.
+    pub fn pieces_before_last(&self, lines: usize) -> usize {
+        let page: &Page = self.covered.as_ref().unwrap_or(&self.page);
+        let on_screen: usize = page.rows().take(page.used_rows()).filter(|row| Ending::of(row) == Ending::Hard).count();
+        let Some(wanted @ 1..) = lines.checked_sub(on_screen) else { return usize::MAX };
+        let ends = self.scrollback.pieces().enumerate().filter(|(_, (_, piece))| piece.ending() == Ending::Hard);
+        ends.map(|(index, _)| index + 1).collect::<Vec<usize>>().into_iter().nth_back(wanted).unwrap_or(0)
+    }
+
+    /// It leaves out the scrollback's `skipped` oldest pieces.
+    pub fn write_snapshot(&self, skipped: usize, out: &mut String) -> fmt::Result {
         let [primary_keyboard, alternate_keyboard] = &self.keyboards;
         self.write_hidden_alternate(out)?;
         self.palette.write(out)?;
         self.title.write(out);
         self.window.write(out)?;
 
-        let history = scrollback.then(|| self.scrollback.pieces()).into_iter().flatten().map(|(_, piece)| piece);
+        let pieces = (skipped != usize::MAX).then(|| self.scrollback.pieces().skip(skipped));
+        let history = pieces.into_iter().flatten().map(|(_, piece)| piece);
         self.paint(history, self.covered.as_ref().unwrap_or(&self.page), out);
         self.write_tab_stops(out)?;
         primary_keyboard.write(out)?;

@@ -2,6 +2,7 @@
 
 use super::cell::Ending;
 use super::line::Line;
+use super::paint;
 use super::terminal::Terminal;
 
 /// See [`Screen::text`](crate::Screen::text).
@@ -23,16 +24,39 @@ pub(super) fn text(terminal: &Terminal, scrollback: bool, ansi: bool) -> String 
     text
 }
 
-/// See [`Screen::unwrapped_text`](crate::Screen::unwrapped_text).
-pub(super) fn unwrapped_text(terminal: &Terminal) -> String {
+/// See [`Screen::joined_text`](crate::Screen::joined_text).
+pub(super) fn joined_text(terminal: &Terminal, scrollback: bool, ansi: bool) -> String {
     let mut text = String::new();
-    for line in visible_lines(terminal) {
-        line.write_text(false, &mut text);
+    let mut write = |line: &Line| {
+        line.write_text(ansi, &mut text);
         if line.ending() == Ending::Hard {
             end_line(&mut text);
         }
+    };
+    if scrollback {
+        terminal.scrollback.pieces().for_each(|(_, piece)| write(piece));
     }
+    visible_lines(terminal).for_each(|line| write(&line));
     trim_end(&mut text, '\n');
+    text
+}
+
+/// The text of whole lines as a snapshot paints them, each with its line feed.
+pub(super) fn text_of_painted_lines(mut painted: &str) -> String {
+    // What a snapshot does on the alternate screen before it paints leaves no text.
+    if let Some((_, rest)) = painted.split_once("\x1b[?1049l") {
+        painted = rest;
+    }
+    let mut text = String::with_capacity(painted.len());
+    for line in painted.split_terminator("\r\n") {
+        if memchr::memchr2(0x1b, b'\r', line.as_bytes()).is_some() {
+            // These stand in for a character that wraps.
+            paint::write_text(&line.replace("\u{3000}\r  \r", "").replace(" \r", ""), false, &mut text);
+        } else {
+            text.push_str(line);
+        }
+        end_line(&mut text);
+    }
     text
 }
 

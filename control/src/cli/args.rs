@@ -12,6 +12,7 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::Incarnation;
 use ptykeep_shared::size::Size;
 
+use crate::config::parse_destination;
 use crate::time::parse_duration;
 
 #[derive(Subcommand)]
@@ -39,7 +40,7 @@ pub enum ControlCommand {
 
 #[derive(Args)]
 pub struct WhichArgs {
-    /// The session's exact name, or its id
+    /// The session's exact name, or its id; inside a session, `.` is that one
     #[arg(value_name = "NAME")]
     pub session: Target,
     /// End with 4 if the session has moved on from this incarnation
@@ -49,11 +50,19 @@ pub struct WhichArgs {
 
 impl From<WhichArgs> for Which {
     fn from(WhichArgs { session, incarnation }: WhichArgs) -> Which {
-        Which { session, incarnation }
+        Which { session: resolved(session), incarnation }
     }
 }
 
-#[derive(Args, Default)]
+/// Inside a session, `.` stands for that session.
+pub fn resolved(target: Target) -> Target {
+    match (&target, inside()) {
+        (Target::Name(name), Some(id)) if name.as_str() == "." => id.into(),
+        _ => target,
+    }
+}
+
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "If a session is started")]
 pub struct LaunchArgs {
     /// Its workspace
@@ -96,10 +105,23 @@ pub struct LaunchArgs {
     pub command: Vec<OsString>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct AttachArgs {
-    #[command(flatten)]
-    pub which: WhichArgs,
+    /// The session's exact name, or its id. Without one, the list of sessions opens
+    #[arg(value_name = "NAME")]
+    pub session: Option<Target>,
+    /// End with 4 if the session has moved on from this incarnation
+    #[arg(long, value_name = "ID", requires = "session")]
+    pub incarnation: Option<Incarnation>,
+    /// Inside a session: show it inside that one, and do not switch
+    #[arg(long)]
+    pub nest: bool,
+    /// Paint all its history, also what this terminal has been given before
+    #[arg(long)]
+    pub all_history: bool,
+    /// Do not show its name and the detach key at the start
+    #[arg(long, short)]
+    pub quiet: bool,
     /// Only watch: neither type nor set the size
     #[arg(long)]
     pub read_only: bool,
@@ -150,7 +172,7 @@ pub fn pair(text: &str) -> Result<(String, String), String> {
     pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or_else(|| "give KEY=VALUE".to_owned())
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct CallerArgs {
     /// The app to act for; by default that of the session that this runs in, or else `cli`
     #[arg(long)]
@@ -172,7 +194,7 @@ impl From<CallerArgs> for Caller {
 #[command(next_help_heading = "Other machines")]
 pub struct RemoteArgs {
     /// Act on this machine's ptykeep, through ssh; ls, status, doctor and upgrade take several
-    #[arg(long, global = true, value_name = "DEST", value_parser = destination)]
+    #[arg(long, global = true, value_name = "DEST", value_parser = parse_destination)]
     pub ssh: Vec<String>,
     /// Where ptykeep is there, if not on the PATH
     #[arg(long, global = true, value_name = "PATH")]
@@ -193,12 +215,6 @@ pub struct RemoteArgs {
 
 /// Set if this command was given on another machine: to the width of the terminal there, or 0.
 pub static LINKED: OnceLock<u16> = OnceLock::new();
-
-pub fn destination(text: &str) -> Result<String, String> {
-    let is_bad =
-        text.is_empty() || text.starts_with('-') || text.contains(|c: char| c.is_control() || c.is_whitespace());
-    if is_bad { Err("give HOST, USER@HOST or ssh://USER@HOST:PORT".to_owned()) } else { Ok(text.to_owned()) }
-}
 
 /// This process's own arguments.
 pub fn own_args() -> Vec<Bytes> {

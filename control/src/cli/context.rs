@@ -7,6 +7,7 @@ use ptykeep_shared::dir::Dir;
 use serde::Serialize;
 
 /// What every command has.
+#[derive(Clone)]
 pub struct Context {
     pub json: bool,
     pub client: Client,

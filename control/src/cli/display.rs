@@ -34,6 +34,9 @@ pub fn exit(exit: &Exit) -> String {
 }
 
 pub fn state(session: &Session) -> String {
+    if session.asleep && !session.closed {
+        return "asleep".to_owned();
+    }
     state_of(
         (session.liveness, session.exit.as_ref(), &session.owner),
         session.closed,

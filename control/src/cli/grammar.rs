@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use ptykeep_api::name::Name;
+use ptykeep_api::name::{Name, Target};
 use ptykeep_shared::size::Size;
 
 use super::args::{
@@ -14,10 +14,10 @@ use super::policy_args::PolicyCommand;
 const EXAMPLES: &str = "\
 Examples:
   ptykeep                            attach to the session `main`; Ctrl-\\ detaches
-  ptykeep new build -- make -j8      run a command, detached
-  ptykeep wait build --exit          wait for its end
-  ptykeep read build                 print its screen
-  ptykeep control restart            restart control; no session notices
+  ptykeep attach                     see who needs you, and pick a session
+  ptykeep new build -- make -j8      start a program, detached
+  ptykeep run api 'git status'       run a command in a session's shell
+  ptykeep grep -i error              search every session
   ptykeep --ssh box attach api       work on another machine
 
 Exit status: 0 done, 1 failed, 2 bad usage or input, 3 not found, 4 conflict,
@@ -59,9 +59,45 @@ pub enum Command {
         #[command(flatten)]
         launch: LaunchArgs,
     },
-    /// Open a session and work in it; Ctrl-\ detaches
-    #[command(after_help = "Examples:\n  ptykeep attach api\n  ptykeep attach api --read-only --no-create")]
+    /// Work in a session, or pick one from the list; Ctrl-\ detaches
+    #[command(
+        after_help = "Examples:\n  ptykeep attach\n  ptykeep attach api\n  ptykeep attach api --read-only --no-create"
+    )]
     Attach(AttachArgs),
+    /// Inside a session: move this terminal to another
+    #[command(after_help = "Examples:\n  ptykeep switch api\n  ptykeep switch -\n  ptykeep switch")]
+    Switch {
+        /// `-` is the one before. Without a name, the list of sessions opens
+        #[arg(value_name = "NAME")]
+        session: Option<Target>,
+    },
+    /// Run a command in a session's shell; prints its output, and ends with its status
+    #[command(
+        after_help = "Examples:\n  ptykeep run api 'cd src && make'\n  ptykeep run api 'make test' --id tests --timeout 30s\n  ptykeep run api --id tests"
+    )]
+    Run(super::run::RunArgs),
+    /// Search the screens and scrollback of sessions
+    #[command(after_help = "Examples:\n  ptykeep grep -i 'error|panic'\n  ptykeep grep -F -C 2 'main.rs:41' api build")]
+    Grep(super::grep::GrepArgs),
+    /// End a session's program and start it again; an agent resumes its conversation
+    #[command(after_help = "Example:\n  ptykeep restart api")]
+    Restart(WhichArgs),
+    /// End a resting agent's processes; attach, open and send wake it
+    #[command(after_help = "Example:\n  ptykeep sleep agent")]
+    Sleep(WhichArgs),
+    /// Print commands that set DISPLAY and the like as the latest driver has them
+    #[command(after_help = "Examples:\n  ptykeep env api\n  eval \"$(ptykeep env)\"\n  ptykeep env --fish | source")]
+    Env {
+        /// By default the session that this runs in
+        #[arg(value_name = "NAME")]
+        session: Option<Target>,
+        /// For fish, and not for a POSIX shell
+        #[arg(long)]
+        fish: bool,
+    },
+    /// Print a short manual for an agent that drives terminals
+    #[command(after_help = "Example:\n  ptykeep skill > ~/.claude/skills/ptykeep/SKILL.md")]
+    Skill,
     /// List sessions
     #[command(after_help = "Examples:\n  ptykeep ls\n  ptykeep ls --label team=web --json")]
     Ls(ListArgs),
@@ -83,7 +119,9 @@ pub enum Command {
         keys: Vec<String>,
     },
     /// Print a session's screen as text
-    #[command(after_help = "Example:\n  ptykeep read api --scrollback | grep error")]
+    #[command(
+        after_help = "Examples:\n  ptykeep read api\n  ptykeep read api --join --tail 50\n  ptykeep read api --since 1024"
+    )]
     Read {
         #[command(flatten)]
         which: WhichArgs,
@@ -93,6 +131,15 @@ pub enum Command {
         /// Keep colours and attributes
         #[arg(long)]
         ansi: bool,
+        /// Join the rows that a long line has wrapped into
+        #[arg(long)]
+        join: bool,
+        /// Only so many of the last lines, those that have scrolled off included
+        #[arg(long, value_name = "N")]
+        tail: Option<u32>,
+        /// The text that has been printed from this offset on, and not the screen
+        #[arg(long, value_name = "OFFSET", conflicts_with_all = ["scrollback", "ansi"])]
+        since: Option<u64>,
     },
     /// Print a session's raw output
     #[command(after_help = "Example:\n  ptykeep output build --since 0 --follow > build.log")]
@@ -138,11 +185,11 @@ pub enum Command {
         labels: Vec<(String, String)>,
     },
     /// Detach all of a session's clients
-    #[command(after_help = "Example:\n  ptykeep detach \"$PTYKEEP_SESSION\"")]
+    #[command(after_help = "Example:\n  ptykeep detach .")]
     Detach(WhichArgs),
-    /// End a session's processes now, and close it
-    #[command(after_help = "Example:\n  ptykeep kill api")]
-    Kill(WhichArgs),
+    /// End sessions' processes now, and close them
+    #[command(after_help = "Examples:\n  ptykeep kill api\n  ptykeep kill api web\n  ptykeep kill --label team=web")]
+    Kill(super::several::KillArgs),
     #[command(flatten)]
     Policy(PolicyCommand),
     /// Print the event log

@@ -3,17 +3,19 @@
 use std::path::Path;
 
 use ptykeep_client::api::{self, Activity, Attention, Exit, Liveness, Owner};
+use ptykeep_shared::ids::SessionId;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::args::ListArgs;
-use super::context::Context;
+use super::context::{Context, warn};
 use super::doing::Doing;
 use super::{display, table};
 
 /// A part of [`api::Session`].
 #[derive(Deserialize)]
 struct Row {
+    id: SessionId,
     name: String,
     liveness: Liveness,
     reason: Option<String>,
@@ -28,6 +30,9 @@ struct Row {
     closed: bool,
     reap_in_ms: Option<u64>,
     lost: bool,
+    #[serde(default)]
+    asleep: bool,
+    app: String,
     #[serde(default)]
     activity: Activity,
     #[serde(default)]
@@ -52,14 +57,19 @@ impl Row {
 /// It is left out while no session has anything to show there.
 const ACTIVITY_COLUMN: usize = 2;
 
-fn cells(row: Row, home: Option<&Path>, has_activity: bool) -> Vec<String> {
+fn cells(row: Row, home: Option<&Path>, has_activity: bool, here: Option<SessionId>) -> Vec<String> {
     let doing = row.doing().text().unwrap_or_else(|| "-".to_owned());
     let program = || row.command.first()?.rsplit('/').next().map(str::to_owned);
     let below_home = home.and_then(|home| Path::new(&row.cwd).strip_prefix(home).ok());
     let directory = below_home.map(|rest| format!("~/{}", rest.display()).trim_end_matches('/').to_owned());
     let mut cells = vec![
-        row.name,
-        display::state_of((row.liveness, row.exit.as_ref(), &row.owner), row.closed, row.reap_in_ms, row.lost),
+        if Some(row.id) == here { format!("{} (here)", row.name) } else { row.name },
+        match row.asleep && !row.closed {
+            true => "asleep".to_owned(),
+            false => {
+                display::state_of((row.liveness, row.exit.as_ref(), &row.owner), row.closed, row.reap_in_ms, row.lost)
+            }
+        },
         row.clients.to_string(),
         row.last_output_at.as_deref().map_or_else(|| "-".to_owned(), display::ago),
         row.foreground.or_else(program).unwrap_or_else(|| "-".to_owned()),
@@ -86,6 +96,14 @@ pub fn list(context: &mut Context, args: ListArgs) -> anyhow::Result<()> {
     if has_activity {
         head.insert(ACTIVITY_COLUMN, "ACTIVITY");
     }
-    let rows = rows.into_iter().map(|row| cells(row, home.as_deref(), has_activity));
-    context.print(&(), |()| table::headed(&head, rows, "No sessions."))
+    let lost: Vec<&Row> = rows.iter().filter(|row| row.lost && !row.closed).collect();
+    let option: &str = if lost.iter().all(|row| row.app == ptykeep_engine::record::CLI) { "" } else { " --all-apps" };
+    let (lost, here): (usize, Option<SessionId>) = (lost.len(), super::args::inside());
+    let rows = rows.into_iter().map(|row| cells(row, home.as_deref(), has_activity, here));
+    context.print(&(), |()| table::headed(&head, rows, "No sessions."))?;
+    if lost > 0 {
+        let are: &str = if lost == 1 { "session is" } else { "sessions are" };
+        warn(format!("{lost} {are} lost: `ptykeep restore{option}` brings back shells and agents"));
+    }
+    Ok(())
 }

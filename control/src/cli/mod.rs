@@ -13,11 +13,13 @@ mod doing;
 mod events;
 mod fleet;
 mod grammar;
+mod grep;
+mod help;
 mod import;
 mod launch;
 mod list;
 mod operating;
-mod outage;
+mod picker;
 mod policy;
 mod policy_args;
 #[cfg(test)]
@@ -25,24 +27,28 @@ mod released;
 mod remote;
 mod restore;
 mod rollout;
+mod run;
 mod send;
 mod service;
 mod sessions;
+mod several;
 mod streams;
 mod table;
 mod tty;
 mod wait;
+mod work;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use args::{AttachArgs, WhichArgs};
+use args::AttachArgs;
 use clap::{CommandFactory, Parser};
 use context::{Context, warn};
 use grammar::{Cli, Command};
 use ptykeep_client::Client;
 use ptykeep_client::api::{self, Code, Error};
 use ptykeep_shared::dir::Dir;
+use ptykeep_shared::ids::Offset;
 
 use crate::installation::start_control;
 use crate::quoting::printable;
@@ -60,27 +66,35 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         }
     };
     let Some(command) = cli.command else {
-        let which = WhichArgs { session: "main".parse()?, incarnation: None };
-        return attach::attach(
-            context,
-            AttachArgs { which, read_only: false, no_create: false, launch: Default::default() },
-        );
+        return work::attach(context, AttachArgs { session: Some("main".parse()?), ..AttachArgs::default() });
     };
     match command {
         Command::Policy(command) => return policy::run(context, command),
-        Command::Attach(args) => return attach::attach(context, args),
+        Command::Attach(args) => return work::attach(context, args),
+        Command::Switch { session } => work::switch(context, session),
+        Command::Run(args) => return run::run(context, args),
+        Command::Grep(args) => return grep::grep(context, args),
+        Command::Restart(which) => {
+            sessions::patiently(context, &api::RestartSession::new(which).process(crate::caller::process()))
+        }
+        Command::Sleep(which) => sessions::patiently(context, &api::Sleep::new(which)),
+        Command::Env { session, fish } => sessions::driver_env(context, session, fish),
+        Command::Skill => help::skill(context),
         Command::Output { which, since, follow } => return streams::output(context, which.into(), since, follow),
         Command::New { name, launch } => sessions::briefly(context, &api::New { name, launch: launch.resolve()? }),
-        Command::Open { which, focus, launch } => sessions::briefly(
+        Command::Open { which, focus, launch } => sessions::open(
             context,
             &api::Open { which: which.into(), launch: api::Launch { focus, ..launch.resolve()? } },
         ),
         Command::Ls(args) => list::list(context, args),
         Command::Show(which) => sessions::show(context, which.into()),
-        Command::Send(args) => send::send(context, args),
+        Command::Send(args) => return send::send(context, args),
         Command::Keys { which, keys } => sessions::keys(context, which.into(), keys),
-        Command::Read { which, scrollback, ansi } => {
-            sessions::read(context, &api::Read { which: which.into(), scrollback, ansi })
+        Command::Read { which, scrollback, ansi, join, tail, since } => {
+            return sessions::read(
+                context,
+                &api::Read { which: which.into(), scrollback, ansi, join, tail, since: since.map(Offset) },
+            );
         }
         Command::Wait(args) => return wait::wait(context, args),
         Command::Seen(which) => sessions::silently(context, &api::Seen::new(which)),
@@ -90,7 +104,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
             sessions::silently(context, &api::Label { which: which.into(), labels: labels.into_iter().collect() })
         }
         Command::Detach(which) => sessions::silently(context, &api::Detach::new(which)),
-        Command::Kill(which) => sessions::silently(context, &api::Kill::new(which)),
+        Command::Kill(args) => return several::kill(context, args),
         Command::Events(args) => events::events(context, args),
         Command::Status { metrics: false } => operating::status(context),
         Command::Status { metrics: true } => doctor::metrics(context),
@@ -132,6 +146,9 @@ pub fn main() -> ExitCode {
             let text = error.to_string();
             let complaint = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
             return fail(&Code::BadInput.error(complaint), true);
+        }
+        Err(error) if error.kind() == clap::error::ErrorKind::DisplayHelp => {
+            help::grouped().try_get_matches().err().unwrap_or(error).exit()
         }
         Err(error) => error.exit(),
     };

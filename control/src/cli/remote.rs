@@ -9,7 +9,7 @@ use clap::CommandFactory;
 use ptykeep_client::Ssh;
 use ptykeep_client::api::Code;
 
-use super::args::{ControlCommand, LINKED, RemoteArgs, destination, own_args};
+use super::args::{ControlCommand, LINKED, RemoteArgs, own_args};
 use super::grammar::{Cli, Command};
 use super::policy_args::{AgentCommand, PolicyCommand, WorkspaceCommand};
 use super::{fleet, rollout, table};
@@ -44,7 +44,7 @@ fn leading(mut args: impl Iterator<Item = OsString>) -> Vec<String> {
 /// Input that the command would not read is left for whoever else does.
 fn reads_input(command: &Command) -> bool {
     match command {
-        Command::Send(args) => args.text.is_none() && !(args.enter && io::stdin().is_terminal()),
+        Command::Send(args) => args.text().is_none() && !(args.enter && io::stdin().is_terminal()),
         Command::Policy(PolicyCommand::Workspace(WorkspaceCommand::Apply { file, .. })) => {
             file == Path::new("-") || file == Path::new("/dev/stdin")
         }
@@ -54,8 +54,8 @@ fn reads_input(command: &Command) -> bool {
 }
 
 fn waits(command: &Command) -> bool {
-    use Command::{Control, Events, Output, Send, Wait};
-    matches!(command, Output { .. } | Wait(_) | Events(_) | Send(_) | Control(ControlCommand::Run))
+    use Command::{Control, Events, Grep, Output, Run, Send, Wait};
+    matches!(command, Output { .. } | Wait(_) | Events(_) | Send(_) | Run(_) | Grep(_) | Control(ControlCommand::Run))
 }
 
 /// Standard output and error. They are written on another thread, so that a slow reader does not look like a dead link.
@@ -105,7 +105,7 @@ pub fn route(cli: &Cli) -> anyhow::Result<Route> {
     for name in leading(std::env::args_os().skip(1)).iter().chain(ssh) {
         if all.iter().all(|known| known.name != *name) {
             all.push(Destination {
-                name: destination(name).map_err(|it| Code::BadInput.error(it))?,
+                name: crate::config::parse_destination(name).map_err(|it| Code::BadInput.error(it))?,
                 bin: bin.clone(),
                 dir: dir.clone(),
             });

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::size::Size;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
@@ -16,6 +17,11 @@ use rustix::termios::{self, OptionalActions, Termios};
 pub fn size() -> Option<Size> {
     let size = termios::tcgetwinsize(stdout()).or_else(|_| termios::tcgetwinsize(stdin())).ok()?;
     (size.ws_col != 0 && size.ws_row != 0).then(|| Size::clamped(size.ws_col, size.ws_row))
+}
+
+/// The path of the terminal that shows standard output.
+pub fn path() -> Option<Bytes> {
+    termios::ttyname(stdout(), []).ok().map(|name| Bytes(name.into_bytes()))
 }
 
 /// Writes to standard output, unbuffered, even if somebody has made it non-blocking.

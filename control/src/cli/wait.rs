@@ -7,12 +7,14 @@ use clap::{ArgGroup, Args};
 use ptykeep_api::name::Target;
 use ptykeep_client::Need;
 use ptykeep_client::api::{
-    ActivityState, Code, Error, Method, Session, Until, Wait, WaitMany, WaitTarget, Waited, Which,
+    ActivityState, Code, Error, Match, Method, Session, Until, Wait, WaitMany, WaitTarget, Waited, Which,
 };
 use ptykeep_shared::ids::{Incarnation, Offset};
 
+use super::args::{pair, resolved};
 use super::context::Context;
-use super::display;
+use super::{display, several};
+use crate::quoting::printable;
 use crate::time::parse_duration;
 
 /// For control to say itself that the time is up.
@@ -24,8 +26,11 @@ const FIRST_LOOK: Duration = Duration::from_secs(3);
 #[command(group(ArgGroup::new("until")))]
 pub struct WaitArgs {
     /// Each session's exact name, or its id. With no condition: until it is blocked, at rest or has ended
-    #[arg(value_name = "NAME", required = true)]
+    #[arg(value_name = "NAME", required_unless_present = "label")]
     sessions: Vec<Target>,
+    /// The open sessions that have all of these labels
+    #[arg(long, value_name = "K=V", value_parser = pair, conflicts_with_all = ["children", "since", "incarnation"])]
+    label: Vec<(String, String)>,
     /// Wait for the children of NAME, and not for NAME
     #[arg(long)]
     children: bool,
@@ -131,8 +136,8 @@ fn for_many(context: &mut Context, mut request: WaitMany, deadline: Option<Insta
 }
 
 /// The first status that is not 0.
-fn status_of(sessions: &[Session]) -> Result<u8, Error> {
-    for session in sessions {
+fn status_of(sessions: &[Outcome]) -> Result<u8, Error> {
+    for Outcome { session, .. } in sessions {
         let unknown = || Code::Unverifiable.error(format!("the exit status of {} is not known", session.name));
         match session.exit.as_ref().and_then(|exit| exit.shell_status()).ok_or_else(unknown)? {
             0 => {}
@@ -142,9 +147,29 @@ fn status_of(sessions: &[Session]) -> Result<u8, Error> {
     Ok(0)
 }
 
-pub fn wait(context: &mut Context, args: WaitArgs) -> anyhow::Result<u8> {
+/// A session, with what has matched in it.
+#[derive(serde::Serialize)]
+struct Outcome {
+    #[serde(flatten)]
+    session: Session,
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    found: Option<Match>,
+}
+
+impl Outcome {
+    fn words(&self) -> String {
+        let found = |it: &Match| format!("\nfound before offset {}: {}", it.offset, printable(it.line.trim_end()));
+        display::brief(&self.session) + &self.found.as_ref().map(found).unwrap_or_default()
+    }
+}
+
+pub fn wait(context: &mut Context, mut args: WaitArgs) -> anyhow::Result<u8> {
     let deadline = args.timeout.map(|timeout| Instant::now() + timeout);
-    let is_one = args.sessions.len() == 1 && !args.children;
+    let is_one = args.sessions.len() == 1 && !args.children && args.label.is_empty();
+    args.sessions = match args.label.is_empty() {
+        true => args.sessions.into_iter().map(resolved).collect(),
+        false => several::select(context, &args.sessions, &args.label)?.iter().map(|it| it.id.into()).collect(),
+    };
     let waited = match &args.sessions[..] {
         [session] if is_one => {
             let which = Which { session: session.clone(), incarnation: args.incarnation };
@@ -156,7 +181,7 @@ pub fn wait(context: &mut Context, args: WaitArgs) -> anyhow::Result<u8> {
         sessions => {
             let mut request = WaitMany::new(args.until()).any(args.any).screen(true);
             match sessions {
-                [parent] => request.children_of = Some(parent.clone()),
+                [parent] if args.children => request.children_of = Some(parent.clone()),
                 _ => request.sessions = sessions.iter().cloned().map(WaitTarget::new).collect(),
             }
             for_many(context, request, deadline)?
@@ -169,11 +194,12 @@ pub fn wait(context: &mut Context, args: WaitArgs) -> anyhow::Result<u8> {
             .error(format!("timed out after {timeout} of waiting for {}", late.join(", ")))
             .into());
     }
-    let sessions: Vec<Session> = waited.into_iter().map(|waited| waited.session).collect();
+    let sessions: Vec<Outcome> =
+        waited.into_iter().map(|Waited { session, found, .. }| Outcome { session, found }).collect();
     let status = if args.check { status_of(&sessions)? } else { 0 };
     match &sessions[..] {
-        [session] if is_one || args.any => context.print(session, display::brief)?,
-        _ => context.print(&sessions, |all| all.iter().map(display::brief).collect::<Vec<String>>().join("\n"))?,
+        [session] if is_one || args.any => context.print(session, Outcome::words)?,
+        _ => context.print(&sessions, |all| all.iter().map(Outcome::words).collect::<Vec<String>>().join("\n"))?,
     }
     Ok(status)
 }

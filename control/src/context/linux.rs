@@ -1,6 +1,7 @@
 //! Linux shows a process's context in /proc.
 
 use std::fmt::Write;
+use std::io::Read;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::PathBuf;
 use std::{fs, io};
@@ -15,7 +16,10 @@ const SCHEDULING: [usize; 3] = [19, 40, 41];
 const HARD_LIMIT: std::ops::Range<usize> = 47..68;
 
 fn read(pid: u32, file: &str) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}"))?).into_owned())
+    // These files give no size, and would be read in many small pieces.
+    let mut bytes: Vec<u8> = Vec::with_capacity(4096);
+    fs::File::open(format!("/proc/{pid}/{file}"))?.take(u64::MAX).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {

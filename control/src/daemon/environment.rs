@@ -118,6 +118,7 @@ fn environment(daemon: &Daemon, record: &SessionRecord, launch: &Launch) -> Envi
     }
     env.insert("PTYKEEP_DIR".to_owned(), daemon.dir.path().to_owned().into());
     env.insert("PTYKEEP_SESSION".to_owned(), record.id.to_string().as_str().into());
+    env.insert("PTYKEEP_NAME".to_owned(), record.name.as_str().into());
     env.insert("PTYKEEP_BIN".to_owned(), daemon.dir.current_cli().into());
     env
 }

@@ -8,7 +8,7 @@ use ptykeep_migration::record::SessionRecord;
 use ptykeep_shared::ids::Incarnation;
 
 use crate::daemon::parts::Daemon;
-use crate::{file, ssh_agent};
+use crate::{file, run_script, ssh_agent};
 
 /// Whether a file that no record names may yet be wanted: by a silent host's session, or a store set aside.
 fn may_lack_records(daemon: &Daemon) -> bool {
@@ -34,6 +34,7 @@ pub fn remove(daemon: &Daemon) {
             ssh_agent::remove(&daemon.dir, id);
         }
     }
+    run_script::remove_leftovers(&daemon.dir);
     let entries = fs::read_dir(daemon.dir.path().join("scratch")).into_iter().flatten().flatten();
     let folders: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
     if !folders.is_empty() {

@@ -12,6 +12,7 @@ mod leftovers;
 mod links;
 mod mailbox;
 mod methods;
+mod notify;
 mod parts;
 mod probes;
 mod reads;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ptykeep_api::Warning;
+use ptykeep_api::{Destination, Warning};
 use ptykeep_engine::effect::JobId;
 use ptykeep_engine::engine::{Engine, Input};
 use ptykeep_engine::state::State;
@@ -72,6 +72,8 @@ pub struct Daemon {
     pub replies: HashMap<JobId, oneshot::Sender<Box<dyn Any>>>,
     /// The long reads, by what they wait for. Dropping a sender wakes them.
     pub waiters: HashMap<Topic, watch::Sender<()>>,
+    /// The clients that wait to be moved, each with whether it has been in another session.
+    pub switches: HashMap<ClientId, (bool, oneshot::Sender<Destination>)>,
     pub agent_looks: AgentLooks,
     /// The sessions that may still be in their host's scope, each with its leader.
     pub unscoped: Vec<(Incarnation, ProcessId)>,

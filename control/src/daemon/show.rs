@@ -1,9 +1,9 @@
 //! A session as the API shows it: its record, with what the ring, the screen and the system say now.
 
-use ptykeep_api::{Cause, Code, Error, Liveness, Owner, Session};
+use ptykeep_api::{Cause, Code, DRIVER_VARIABLES, DriverEnv, Error, Liveness, Owner, Session};
 use ptykeep_engine::policy::liveness::attach_command;
 use ptykeep_engine::policy::{foreground, lineage, liveness, queue, retention, routing};
-use ptykeep_engine::record::{agent_of, is_killed};
+use ptykeep_engine::record::{agent_of, is_killed, is_put_to_sleep};
 use ptykeep_engine::state::State;
 use ptykeep_engine::time::rfc3339_seconds;
 use ptykeep_migration::checkpoint::Summary;
@@ -48,10 +48,19 @@ fn summary(
 /// A list shows a session's memory as it was this long ago at most.
 const MEMORY_AGE_MS: u64 = 5000;
 
-fn memory(daemon: &mut Daemon, incarnation: Incarnation, is_list: bool) -> Option<u64> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asker {
+    Get,
+    List,
+    /// It gets the memory that was last measured.
+    Other,
+}
+
+fn memory(daemon: &mut Daemon, incarnation: Incarnation, asker: Asker) -> Option<u64> {
     let (terminal, now) = (daemon.terminals.get_mut(incarnation)?, ptykeep_shared::sys::awake_ms());
     let leader: u32 = terminal.held.as_ref().filter(|held| held.ring.status().is_none())?.leader.pid;
-    if !is_list || terminal.memory.is_none_or(|(_, read_at)| now > read_at + MEMORY_AGE_MS) {
+    let is_old: bool = terminal.memory.is_none_or(|(_, read_at)| now > read_at + MEMORY_AGE_MS);
+    if asker == Asker::Get || (asker == Asker::List && is_old) {
         let (mut bytes, mut rest): (u64, Vec<u32>) = (sys::private_memory_of(leader)?, sys::children_of(leader));
         while let Some(pid) = rest.pop() {
             bytes += sys::private_memory_of(pid).unwrap_or(0);
@@ -64,17 +73,17 @@ fn memory(daemon: &mut Daemon, incarnation: Incarnation, is_list: bool) -> Optio
 
 /// With `fresh`, the screen is brought up to date for the title and the last line.
 pub fn show(daemon: &mut Daemon, id: SessionId, fresh: bool) -> Result<Session, Error> {
-    describe(daemon, id, fresh, false)
+    describe(daemon, id, fresh, Asker::Other)
 }
 
-pub fn describe(daemon: &mut Daemon, id: SessionId, fresh: bool, is_list: bool) -> Result<Session, Error> {
+pub fn describe(daemon: &mut Daemon, id: SessionId, fresh: bool, asker: Asker) -> Result<Session, Error> {
     let gone = || Code::NotFound.error(format!("the session {id} has been deleted"));
     let run = &daemon.state().sessions.get(id).ok_or_else(gone)?.run;
     let (incarnation, recorded_end) = (run.incarnation, run.ended.as_ref().and_then(|ended| ended.offset));
     let (end, summary) =
         if run.lacks_history() { Default::default() } else { summary(daemon, incarnation, recorded_end, fresh) };
-    let processes = cwd::processes_of(daemon, incarnation, is_list);
-    let memory: Option<u64> = memory(daemon, incarnation, is_list);
+    let processes = cwd::processes_of(daemon, incarnation, asker == Asker::List);
+    let memory: Option<u64> = memory(daemon, incarnation, asker);
     let state: &State = daemon.state();
     let record = state.sessions.get(id).ok_or_else(gone)?;
     let (run, (liveness, reason)) = (&record.run, liveness::of(state, record));
@@ -117,7 +126,8 @@ pub fn describe(daemon: &mut Daemon, id: SessionId, fresh: bool, is_list: bool) 
         killed: is_killed(record),
         reap_in_ms: retention::reap_in_ms(state, record),
         retention: retention::explain(state, record),
-        lost: run.ended.as_ref().is_some_and(|ended| ended.lost),
+        lost: run.ended.as_ref().is_some_and(|ended| ended.lost) && !is_put_to_sleep(record),
+        asleep: run.ended.is_some() && is_put_to_sleep(record),
         views: record.views.keys().filter_map(|app| routing::view(state, id, app)).collect(),
         agent: agent_of(record),
         activity,
@@ -129,4 +139,12 @@ pub fn describe(daemon: &mut Daemon, id: SessionId, fresh: bool, is_list: bool) 
         parent: lineage::parent_of(state, record).map(|parent| parent.id),
         labels: record.labels.clone(),
     })
+}
+
+/// It is empty until a driver has told.
+pub fn driver_env(daemon: &Daemon, id: SessionId) -> DriverEnv {
+    let Some(env) = daemon.state().sessions.get(id).and_then(|record| record.run.driver_env.as_ref()) else {
+        return DriverEnv::new();
+    };
+    DRIVER_VARIABLES.into_iter().map(|name| (name.to_owned(), env.get(name).cloned())).collect()
 }

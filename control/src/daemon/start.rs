@@ -28,7 +28,7 @@ use crate::daemon::files::Files;
 use crate::daemon::links::Links;
 use crate::daemon::parts::{AgentLooks, Daemon, Handle};
 use crate::daemon::rings::{disk, lifetime, pump};
-use crate::daemon::{hosts, leftovers, mailbox, turn};
+use crate::daemon::{hosts, leftovers, mailbox, notify, turn};
 use crate::history::Archive;
 use crate::installation::{Generation, Launcher, READY, READY_TIMEOUT, systemd};
 use crate::store::{self, Store};
@@ -116,6 +116,7 @@ fn load(dir: Dir, generation: Generation, capacity: Capacity, handle: Handle) ->
         replies: HashMap::new(),
         waiters: HashMap::new(),
         agent_looks: AgentLooks::default(),
+        switches: HashMap::new(),
         unscoped: Vec::new(),
         upkeep: None,
         buffer: Vec::new(),
@@ -133,6 +134,7 @@ async fn start_and_await_signal(
     let _ignored = signal(SignalKind::hangup())?;
     let call: Call = Call::new(&handle);
     // Callers wait in the socket's backlog meanwhile.
+    handle.post(|daemon| notify::start(daemon));
     handle.post(hosts::find);
     call.run(AskHosts::new(is_candidate.then(|| crate::version().to_owned()))).await?;
     if is_candidate {

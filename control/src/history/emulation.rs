@@ -315,6 +315,11 @@ impl History {
         self.end() > self.saved().offset
     }
 
+    /// The checkpoint's path, if the screen is not in memory and is as that has it.
+    pub fn current_checkpoint(&mut self) -> Option<std::path::PathBuf> {
+        (!self.is_loaded() && !self.is_unsaved()).then(|| checkpoint_path(&self.folder))
+    }
+
     /// For a quiet session: saves the screen, and holds neither it nor a file. On a full disk the screen stays.
     /// Gives `false` if it needs another turn.
     pub fn settle(&mut self, ring: Option<&Ring>) -> bool {

@@ -7,8 +7,15 @@ use ptykeep_client::api::{self, LINE_LIMIT, Method};
 use ptykeep_shared::bytes::Bytes;
 use serde_json::{Map, Value, json};
 
-const STARTS: [&str; 5] =
-    [api::New::NAME, api::Open::NAME, api::Attach::NAME, api::Restore::NAME, api::FindConversations::NAME];
+const STARTS: [&str; 7] = [
+    api::New::NAME,
+    api::Open::NAME,
+    api::Attach::NAME,
+    api::Run::NAME,
+    api::Restore::NAME,
+    api::RestartSession::NAME,
+    api::FindConversations::NAME,
+];
 
 #[derive(Default)]
 pub struct Login {
@@ -49,11 +56,15 @@ fn edited(line: &[u8]) -> Option<Vec<u8>> {
         // The same path here is some other terminal.
         params.remove("tty");
         params.insert("ssh_auth_sock".to_owned(), json!(std::env::var_os("SSH_AUTH_SOCK").map(Bytes::from)));
-        if let Some(open) = params.get_mut("open").and_then(Value::as_object_mut) {
-            complete(open, method);
+        // The display that counts is the login's, too.
+        if params.contains_key("driver_env") {
+            params.insert("driver_env".to_owned(), json!(crate::caller::driver_env()));
         }
-    } else {
+    }
+    if method != api::Attach::NAME && method != api::Run::NAME {
         complete(params, method);
+    } else if let Some(open) = params.get_mut("open").and_then(Value::as_object_mut) {
+        complete(open, method);
     }
     Some(format!("{request}\n").into_bytes())
 }

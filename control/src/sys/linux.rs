@@ -82,6 +82,17 @@ pub fn open_files(pid: u32) -> Vec<PathBuf> {
     descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).filter(|path| path.is_absolute()).collect()
 }
 
+/// Whether a process sleeps, and is not known to wait for a child or a pipe. A kernel may hide what it waits for.
+pub fn sleeps_for_input(pid: u32) -> bool {
+    let read = |file: &str| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let sleeps: bool = read("stat").rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('S'));
+    let function: String = read("wchan");
+    sleeps
+        && !["do_wait", "sigsuspend", "pipe_read", "pipe_wait", "nanosleep"]
+            .iter()
+            .any(|other| function.contains(other))
+}
+
 /// The nanoseconds for which a process has run.
 pub fn cpu_time(pid: u32) -> Option<u64> {
     // The kernel's number for that clock. `clock_getcpuclockid` gives the same, after a system call of its own.

@@ -146,3 +146,8 @@ pub fn is_directory_unmounted(_pid: u32) -> std::io::Result<bool> {
 pub fn private_memory_of(_pid: u32) -> Option<u64> {
     None
 }
+
+/// macOS does not tell what a process waits for.
+pub fn sleeps_for_input(_pid: u32) -> bool {
+    true
+}

@@ -76,6 +76,16 @@ impl Observer for Terminals {
         self.screen(incarnation, time).map(|(screen, offset)| (screen.cursor_text(), offset)).unwrap_or_default()
     }
 
+    fn printed_since(&mut self, incarnation: Incarnation, since: Offset) -> Vec<u8> {
+        const MOST_BYTES: usize = 64 << 10;
+        let mut bytes: Vec<u8> = Vec::new();
+        if let Some((history, ring)) = self.get_mut(incarnation).map(Terminal::parts) {
+            let from: Offset = since.max(history.end().back(MOST_BYTES));
+            history.read(ring, from, MOST_BYTES, &mut bytes);
+        }
+        bytes
+    }
+
     fn last_line(&mut self, incarnation: Incarnation) -> String {
         self.touch(incarnation);
         let Some((history, ring)) = self.get_mut(incarnation).map(Terminal::parts) else { return String::new() };
@@ -108,6 +118,10 @@ impl Observer for Terminals {
 
     fn is_running(&self, process: ProcessId) -> bool {
         process.is_running()
+    }
+
+    fn waits_for_input(&self, pid: u32) -> bool {
+        sys::sleeps_for_input(pid) && !sys::open_files(pid).iter().any(|path| crate::run_script::is_script(path))
     }
 
     fn has_group_ended(&self, group: u32) -> bool {

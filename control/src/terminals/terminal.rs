@@ -108,6 +108,8 @@ pub struct Terminal {
     pub directory_hints: Hints,
     /// When it last printed or its screen was last needed, in milliseconds awake.
     pub active_at: u64,
+    /// When it began to print at a rate that nobody can read, if it still does.
+    pub flooding_since: Option<u64>,
     /// When its ring's pages were last freed.
     pub trimmed_at: u64,
 }

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::ids::{HostId, Incarnation, Offset, SessionId};
+use ptykeep_shared::ids::{ClientId, HostId, Incarnation, Offset, SessionId};
 use ptykeep_shared::size::Size;
 use ptykeep_shared::version::Range;
 use serde_json::Value;
@@ -62,6 +62,7 @@ type Env = BTreeMap<String, Bytes>;
 
 constructors! {
     Apply(inventory: impl Into<Value>) { dry_run: plain bool, force: plain bool }
+    AwaitSwitch(client: ClientId) { has_previous: plain bool }
     BeginBarrier(app: impl Into<String>) { timeout_ms: plain u64 }
     Close(which: impl Into<Which>) { caller: plain Caller, discard: plain bool }
     Detach(which: impl Into<Which>) {}
@@ -69,9 +70,13 @@ constructors! {
     Export(app: impl Into<String>) {}
     Focus(which: impl Into<Which>) { caller: plain Caller }
     Get(which: impl Into<Which>) {}
+    GetDriverEnv(which: impl Into<Which>) {}
     GetOutput(which: impl Into<Which>) { since: plain Offset, wait: plain bool }
     GetSnapshot(which: impl Into<Which>) { scrollback: plain bool }
     GetWorkspace(workspace: impl Into<String>) {}
+    Grep(pattern: impl Into<String>) {
+        sessions: plain Vec<Target>, ignore_case: plain bool, fixed: plain bool, context: plain u32, all: plain bool
+    }
     Hello(protocol: Range, version: impl Into<String>) {}
     Import(path: impl Into<Bytes>) {
         from: plain ImportFormat, tmux_socket: into Bytes, app: into String, dry_run: plain bool, env: into Env
@@ -88,20 +93,27 @@ constructors! {
     New(launch: Launch) { name: plain Name }
     Open(which: impl Into<Which>, launch: Launch) {}
     Queue(input: Send, idle_ms: u64) {}
-    Read(which: impl Into<Which>) { scrollback: plain bool, ansi: plain bool }
+    Read(which: impl Into<Which>) {
+        scrollback: plain bool, ansi: plain bool, join: plain bool, tail: plain u32, since: plain Offset
+    }
     Rename(which: impl Into<Which>, name: Name) {}
     Reparent(which: impl Into<Which>, parent: Option<Target>) {}
     Report(session: SessionId, pid: u32, conversation: impl Into<String>) { kind: into String, likely_kind: into String }
     ReportState(session: SessionId, pid: u32, state: ActivityState) { message: into String }
     Resize(which: impl Into<Which>, size: Size) {}
     ResizeWorkspace(workspace: impl Into<String>, size: Size) {}
+    RestartSession(which: impl Into<Which>) { process: plain Process }
+    Run(which: impl Into<Which>) { text: into Bytes, open: plain Launch, id: into String, timeout_ms: plain u64 }
     SaveBackup(path: impl Into<Bytes>) { force: plain bool }
     Seen(which: impl Into<Which>) {}
     Send(which: impl Into<Which>) {
         text: into Bytes, paste: plain bool, keys: plain Vec<String>, id: into String, now: plain bool, command: plain bool
     }
     SetColors(which: impl Into<Which>, colors: impl Into<Colors>) {}
+    Shown(incarnation: Incarnation, offset: Offset) {}
     Signal(which: impl Into<Which>, signal: impl Into<String>) {}
+    Sleep(which: impl Into<Which>) {}
+    Switch(which: impl Into<Which>, to: Destination) { tty: into Bytes }
     Wait(which: impl Into<Which>, until: Until) { since: plain Offset, screen: plain bool, timeout_ms: plain u64 }
     WaitMany(until: Until) {
         sessions: plain Vec<WaitTarget>, children_of: into Target, any: plain bool, screen: plain bool, timeout_ms: plain u64
@@ -112,7 +124,7 @@ constructors! {
 setters! {
     Attach {
         open: plain Launch, read_only: plain bool, size: plain Size, tty: into Bytes, inside: plain SessionId,
-        ssh_auth_sock: into Bytes
+        ssh_auth_sock: into Bytes, driver_env: plain Labels, shown_to: plain Shown
     }
     Caller { app: into String, inside: plain SessionId }
     FindConversations { kind: into String, cwd: into String, text: into String, env: into Env }

@@ -54,7 +54,7 @@ impl Code {
 
     /// An error of this kind.
     pub fn error(self, message: impl ToString) -> Error {
-        Error { code: self, message: message.to_string(), count: None, field: None }
+        Error { code: self, message: message.to_string(), count: None, field: None, similar: None }
     }
 }
 
@@ -74,6 +74,9 @@ pub struct Error {
     /// For bad parameters: the one that is wrong or missing, if a single one is. For a program that could not be started: `command` or `cwd`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
+    /// For a session that does not exist: the name that was probably meant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub similar: Option<String>,
 }
 
 /// What stands in `field` when no parameter is at fault, but the caller's own process.

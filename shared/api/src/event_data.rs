@@ -84,10 +84,12 @@ events! {
     "renamed" => Renamed { from: Name }
     "reopened" => Reopened { reason: Reason }
     "reparented" => Reparented { parent: Option<SessionId> }
+    "restarting" => Restarting { reason: Reason }
     "restored" => Restored { pid: u32, agent: Option<Agent> }
     "rolled-back" => RolledBack { reason: Reason }
     "seen" => Seen {}
     "signalled" => Signalled { signal: String }
+    "sleeping" => Sleeping { reason: Reason }
     "started" => Started { pid: u32, agent: Option<Agent> }
     "store-recovered" => StoreRecovered { reason: Reason }
     "view-added" => ViewAdded { reason: Reason }

@@ -114,6 +114,11 @@ impl Key {
         text.into_bytes()
     }
 
+    /// The same key with Alt.
+    pub fn and_alt(self) -> Key {
+        Key { modifiers: self.modifiers | ALT, ..self }
+    }
+
     /// Whether it can be the detach key: `C-` and a character, sending one control byte that
     /// Enter, Tab, Backspace and Escape do not send.
     pub fn can_detach(&self) -> bool {

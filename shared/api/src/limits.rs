@@ -121,6 +121,8 @@ limits! {
     PATTERN: Bytes = 16 * KIB;
     /// What that compiles to.
     COMPILED_PATTERN: Bytes = 10 * MIB;
+    /// The output that one `run` or `read --since` gives as text. The latest is given.
+    TEXT_SIZE: Bytes = 32 * MIB;
 
     /// To control; fewer if it lacks the descriptors.
     CONNECTIONS: Count = 16_384;

@@ -48,6 +48,7 @@ pub enum Reason {
     FocusedLongestAgo,
     EarlierWindowHasRoom,
     TooManyPanes,
+    RestedLongEnough,
     /// Queued input was sent after this many milliseconds without output.
     Quiet(u64),
     /// History was dropped to stay within this limit.
@@ -110,6 +111,7 @@ impl fmt::Display for Reason {
             Reason::FocusedLongestAgo => "it was focused longest ago",
             Reason::EarlierWindowHasRoom => "an earlier window has room",
             Reason::TooManyPanes => "its window had too many panes",
+            Reason::RestedLongEnough => "it had been at rest for `sleep_after`",
             Reason::Quiet(milliseconds) => return write!(f, "the output was quiet for {milliseconds} ms"),
             Reason::DroppedForRoom(what, limit) => return write!(f, "{what} to make room {limit}"),
             Reason::Failure(message) => message,

@@ -145,13 +145,31 @@ pub struct Attach {
     /// The client's `SSH_AUTH_SOCK`, to which the session's own link is pointed.
     #[serde(default)]
     pub ssh_auth_sock: Option<Bytes>,
+    /// The client's `DISPLAY` and the like, for `session.driver_env`. Other variables are ignored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver_env: Option<BTreeMap<String, String>>,
+    /// The client's terminal has the output up to here in its own scrollback, so the snapshot leaves that history out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown_to: Option<Shown>,
+}
+
+/// A place in one incarnation's output.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct Shown {
+    /// The incarnation.
+    pub incarnation: Incarnation,
+    /// The offset.
+    pub offset: Offset,
 }
 
 impl Attach {
     /// An interactive attach to a session that exists, by a new client that asks for no size.
     pub fn to(which: impl Into<Which>) -> Attach {
         let (which, client) = (which.into(), ClientId::random());
-        Attach { which, open: None, client, read_only: false, size: None, tty: None, inside: None, ssh_auth_sock: None }
+        let (open, size, tty, inside, ssh_auth_sock, driver_env, shown_to) = Default::default();
+        Attach { which, open, client, read_only: false, size, tty, inside, ssh_auth_sock, driver_env, shown_to }
     }
 }
 
@@ -285,6 +303,15 @@ pub struct Read {
     /// Keeps colours and attributes.
     #[serde(default)]
     pub ansi: bool,
+    /// Joins the rows that a long line has wrapped into.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub join: bool,
+    /// Gives only so many of the last lines, those that have scrolled off included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tail: Option<u32>,
+    /// Gives the text that has been printed from this offset on, and not the screen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Offset>,
 }
 
 /// A screen as text.
@@ -296,6 +323,9 @@ pub struct Text {
     pub text: String,
     /// The output that it shows ends here.
     pub offset: Offset,
+    /// With `since`: how many bytes of output are missing, as they are no longer kept or were too many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub omitted: Option<u64>,
 }
 
 /// Asks for a piece of raw output.

@@ -169,6 +169,9 @@ pub struct Session {
     pub retention: String,
     /// Whether it ended with its host, with its machine or in another tool, so that `restore` brings it back.
     pub lost: bool,
+    /// Whether it is an agent that has been put to sleep. It is then `exited`, and opening it or sending to it wakes it.
+    #[serde(default)]
+    pub asleep: bool,
     /// The apps' references to it.
     pub views: Vec<super::View>,
     /// The agent that it runs.

@@ -60,6 +60,22 @@ pub struct Waited {
     pub since: Offset,
     /// The session now.
     pub session: Session,
+    /// For a text or a regular expression: what has matched.
+    #[serde(default, rename = "match", skip_serializing_if = "Option::is_none")]
+    pub found: Option<Match>,
+}
+
+/// What a wait has found, and where.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct Match {
+    /// The text that has matched.
+    pub text: String,
+    /// Its line, as far as that had been printed.
+    pub line: String,
+    /// Just past it in the output. If it was found on the screen, the end of the output that this showed.
+    pub offset: Offset,
 }
 
 /// Waits for all of several sessions, or for the first.

@@ -34,7 +34,7 @@ pub fn turn(run: &Run, keeper: &mut Keeper) -> anyhow::Result<()> {
 }
 
 /// Microseconds for each key. A slow keeper gets fewer keys.
-fn round_trips(terminal: &mut Terminal, count: usize) -> anyhow::Result<Vec<f64>> {
+pub fn round_trips(terminal: &mut Terminal, count: usize) -> anyhow::Result<Vec<f64>> {
     let (mut samples, began) = (Vec::new(), Instant::now());
     while samples.len() < WARM_UP + count && (samples.len() < WARM_UP + 20 || began.elapsed() < ms(1200)) {
         samples.push(terminal.round_trip(samples.len())?.as_secs_f64() * 1e6);

@@ -2,6 +2,7 @@
 
 mod commands;
 mod crowd;
+mod daily;
 mod echo;
 mod growth;
 mod import;
@@ -26,6 +27,9 @@ const GROUPS: &[(&[Row], Measure)] = &[
     (&[Row::Create, Row::Repaint], |run| run.interleave(commands::turn)),
     (&[Row::Paste], |run| run.interleave(paste::turn)),
     (&[Row::List, Row::Idle, Row::Wakeups, Row::Restart, Row::Upgrade], crowd::measure),
+    (&[Row::Grep], daily::grep),
+    (&[Row::Run], daily::run),
+    (&[Row::Picker], daily::picker),
     (&[Row::History], memory::history),
     (&[Row::Stall], memory::stall),
     (&[Row::Sessions], growth::sessions),

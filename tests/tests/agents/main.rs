@@ -37,6 +37,8 @@ mod mock;
 mod plugin;
 mod resume;
 mod rig;
+mod skill;
+mod sleep;
 mod states;
 #[path = "../support/mod.rs"]
 mod support;

@@ -109,3 +109,13 @@ fn plain_output_says_so_when_nothing_is_kept() {
         assert_eq!(rig.sandbox.text(&["output", "silent"]), "");
     });
 }
+
+#[test]
+pub fn output_as_text() {
+    let sandbox = crate::support::Sandbox::with_config("history_size = '64MiB'");
+    let most = limits::TEXT_SIZE.most;
+    for (size, omitted) in [(most, 0), (most + 10, 10)] {
+        let ran = sandbox.json(&["run", "a", &format!("head -c {} /dev/zero; printf end", size - 3)]);
+        assert_eq!((&ran["output"], &ran["omitted"]), (&"end".into(), &omitted.into()));
+    }
+}

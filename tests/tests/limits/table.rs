@@ -46,6 +46,7 @@ const TESTS: &[(Limit, fn())] = &[
     (limits::INPUT_IDS_KEPT, input::the_length_of_an_id_and_how_many_are_remembered),
     (limits::PATTERN, input::what_is_waited_for),
     (limits::COMPILED_PATTERN, input::what_is_waited_for),
+    (limits::TEXT_SIZE, output::output_as_text),
     (limits::CONNECTIONS, requests::connections),
     (limits::REQUEST_SIZE, requests::a_line_and_a_batch),
     (limits::BATCH, requests::a_line_and_a_batch),

@@ -10,6 +10,7 @@ mod restore;
 mod retention;
 mod routing;
 mod setup;
+mod sleep;
 mod stand_in;
 #[path = "../support/mod.rs"]
 mod support;

@@ -24,6 +24,8 @@ echo "ready $2"
 while read -r word rest; do
     case "$word" in
         quit) exit 0 ;;
+        state) printf '\033]7501;state=%s\007' "$rest" ;;
+        job) set -m; sleep 1000 & set +m ;;
         clear) report "$rest"; echo "cleared $rest" ;;
     esac
 done

@@ -185,3 +185,29 @@ fn a_port_that_the_users_configuration_forwards_keeps_no_link_from_working() {
     std::fs::write(&config, std::fs::read_to_string(&config).unwrap() + &forwarding).unwrap();
     assert_eq!(desk.json(&["--ssh", "box", "new", "a", "--", "cat"])["liveness"], "live");
 }
+
+#[test]
+#[ignore = "needs OpenSSH"]
+fn the_daily_commands_work_there_and_the_list_shows_both_machines() {
+    let desk = Desk::new();
+    let machine = desk.machine("box");
+    let there = |args: &[&str]| desk.text(&[&["--ssh", "box"], args].concat());
+    assert_eq!(there(&["run", "far", "echo on $MACHINE"]), "on box\n");
+    assert_eq!(there(&["grep", "^on"]), "far:on box\n");
+    there(&["restart", "far"]);
+    assert!(there(&["read", "far", "--tail", "20"]).contains("on box"));
+    desk.json(&["new", "near"]);
+    machine.json(&["new", "farther"]);
+    desk.configure("[[machines]]\nssh = 'box'\n").unwrap();
+    let window = Window::open(&desk, &["attach"]).ready();
+    window.expect("near");
+    window.expect("farther");
+    window.press("/far\r");
+    machine.await_clients("far", 1);
+    window.press("$PTYKEEP_BIN switch farther\r");
+    machine.await_clients("farther", 1);
+    window.press("\x1c");
+    window.expect("detached");
+    desk.unplug();
+    window.expect("unverifiable");
+}

@@ -24,10 +24,11 @@ export interface CallOptions {
   start?: boolean;
 }
 
+const LONG_POLLS = ['session.wait', 'session.wait_many', 'session.restore', 'session.run', 'session.await_switch'];
+
 /** Control gives these up when their connection ends, which is the only way to withdraw one. */
 function isLongPoll({ method, params }: Request): boolean {
-  const isLong = method === 'session.wait' || method === 'session.wait_many' || method === 'session.restore';
-  return isLong || ('wait' in params && params.wait === true);
+  return LONG_POLLS.includes(method) || ('wait' in params && params.wait === true);
 }
 
 /** Control has no host with this process's restrictions, and starting control as its child starts one. */

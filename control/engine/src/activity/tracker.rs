@@ -220,6 +220,11 @@ impl Tracker {
         (self.record.submitted, self.record.prompted, self.is_dirty) = (Some(submission), true, true);
     }
 
+    /// Whether the program that reports has been given any input.
+    pub fn was_prompted(&self) -> bool {
+        self.record.prompted
+    }
+
     /// Whether this incarnation's program has had no message from ptykeep yet.
     pub fn has_had_no_message(&self) -> bool {
         self.record.submitted.is_none()

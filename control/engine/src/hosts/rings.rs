@@ -64,7 +64,10 @@ pub(crate) fn handle_news(state: &mut State, observer: &mut dyn Observer, incarn
         }
         (RingNews::Signs { .. } | RingNews::Gap(..) | RingNews::Read { .. }, None) => {}
         (RingNews::Clients(clients), _) => retention::handle_clients(state, incarnation, clients),
-        (RingNews::Seen { size, cwd }, _) => edits::handle_seen(state, incarnation, size, cwd),
+        (RingNews::Seen { size, cwd }, _) => {
+            edits::handle_seen(state, incarnation, size, cwd);
+            edits::note_job(state, observer, incarnation);
+        }
         (RingNews::Exit { mark, status, ended_at }, _) => {
             record_input(state, observer, incarnation);
             edits::handle_seen(state, incarnation, mark.size, None);
@@ -93,6 +96,7 @@ pub(crate) fn record_input(state: &mut State, observer: &dyn Observer, incarnati
 fn handle_released(state: &mut State, incarnation: Incarnation) {
     state.sends.stop_counting(incarnation);
     state.writers.set_unfinished_line(incarnation, 0);
+    state.writers.set_last_input(incarnation, None);
     state.trackers.set_unstored_from(incarnation, None);
     if let Some(host) = state.terminals.handle_released(incarnation) {
         state.ask(host, Request::Release(incarnation));

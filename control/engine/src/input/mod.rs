@@ -4,6 +4,7 @@ pub mod courier;
 pub mod delivery;
 pub mod encode;
 pub mod message;
+pub mod prompt;
 pub mod quiet;
 pub mod send;
 pub mod write;

@@ -7,7 +7,7 @@ use ptykeep_migration::record::{PendingRecord, SendRecord};
 use ptykeep_screen::Modes;
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{HostId, Incarnation};
-use ptykeep_shared::ring::{SUSPEND, control_key};
+use ptykeep_shared::ring::{SUSPEND, Typing, control_key};
 use ptykeep_shared::step;
 use ptykeep_shared::wire::control::{Request, Write};
 use ptykeep_shared::wire::stream::CHUNK;
@@ -87,6 +87,7 @@ pub struct Writing {
     bytes: Vec<u8>,
     /// How often its first chunk has been sent only if no output had come.
     tries: usize,
+    is_report: bool,
     stage: Stage,
 }
 
@@ -106,7 +107,7 @@ fn outcome(send: &SendRecord) -> Result<Sent, Error> {
 
 impl Writing {
     pub fn new(found: Found, key: String, input: Send) -> Writing {
-        Writing { found, key, input, bytes: Vec::new(), tries: 0, stage: Stage::AwaitTurn }
+        Writing { found, key, input, bytes: Vec::new(), tries: 0, is_report: false, stage: Stage::AwaitTurn }
     }
 
     /// Once it is recorded, input goes on without its caller.
@@ -148,6 +149,11 @@ impl Writing {
         let ring: RingState = observer.ring(incarnation).ok_or_else(|| Code::Ended.error("the session has ended"))?;
         let line: usize = encode::check_lines(&discipline, &bytes, state.writers.unfinished_line(incarnation))?;
         state.writers.set_unfinished_line(incarnation, line);
+        // A report, such as of the focus, is not typing.
+        if !self.is_report && !bytes.is_empty() {
+            let input: Typing = Typing { offset: ring.head, at: state.now.awake, control_key: control_key(&bytes) };
+            state.writers.set_last_input(incarnation, Some(input));
+        }
         if control_key(&bytes) == Some(SUSPEND) {
             state.outbox.push(Effect::TypedSuspend(incarnation));
         }
@@ -284,7 +290,8 @@ pub struct TypeReport(Writing);
 
 impl TypeReport {
     pub fn new(found: Found, key: &str, report: &str) -> TypeReport {
-        TypeReport(Writing::new(found, key_of_request(key), Send::new(found.pinned()).text(report)))
+        let writing: Writing = Writing::new(found, key_of_request(key), Send::new(found.pinned()).text(report));
+        TypeReport(Writing { is_report: true, ..writing })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::effect::{Answer, Effect, Probe, ProbeId, ProcessListing, ProcessQuery
 use crate::job::Job;
 use crate::observer::Observer;
 use crate::policy::retention;
-use crate::record::is_being_killed;
+use crate::record::{is_being_killed, is_killed};
 use crate::state::sweeps::{Sweep, Swept};
 use crate::state::waits::Topic;
 use crate::state::{Phase, State};
@@ -139,7 +139,9 @@ impl Job for AwaitKilled {
                 format!("the processes {survivors:?} of {} could not be ended; control goes on trying", record.name);
             return Poll::Ready(Err(Code::Failed.error(message)));
         }
-        if record.run.ended.is_some() && !is_being_killed(record) {
+        // After a stop, another caller may have started it again already.
+        let has_moved_on: bool = record.run.stop.is_none() && !is_killed(record);
+        if has_moved_on || (record.run.ended.is_some() && !is_being_killed(record)) {
             return Poll::Ready(Ok(()));
         }
         if !state.has_passed(self.deadline) {

@@ -15,7 +15,7 @@ use crate::policy::blank::Program;
 use crate::policy::checks::{check_labels, check_tag};
 use crate::policy::room::{ENTRY_BYTES, Growth, check_viewer, stored_size};
 use crate::policy::{blank, checks, lineage, room};
-use crate::record::{DEFAULT_WORKSPACE, Found};
+use crate::record::{DEFAULT_WORKSPACE, Found, is_put_to_sleep};
 use crate::state::State;
 
 const CLAIM: Duration = Duration::from_secs(60);
@@ -86,6 +86,7 @@ pub(crate) fn begin_launch(
         | Decision::Done(id) => {
             let before = state.find_id(id)?.clone();
             run.size = launch.size.unwrap_or(before.run.size);
+            run.woken = restores && is_put_to_sleep(&before);
             starting.before = Some(before.clone());
             SessionRecord { run, ..before }
         }

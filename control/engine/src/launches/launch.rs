@@ -13,6 +13,7 @@ use crate::effect::{Effect, SpawnOrder};
 use crate::hosts::serving;
 use crate::hosts::verify::{Scope, Verify};
 use crate::job::Job;
+use crate::kills::sweeper::AwaitKilled;
 use crate::launches::comeback::Comeback;
 use crate::launches::decision::{Decision, Intent};
 use crate::launches::prepare::{Findings, Preparation};
@@ -20,7 +21,7 @@ use crate::launches::program::Account;
 use crate::launches::{claim, comeback, decision, holders, prepare, program};
 use crate::observer::Observer;
 use crate::policy::blank::Program;
-use crate::policy::{liveness, starts, views};
+use crate::policy::{liveness, starts, stops, views};
 use crate::record::{Due, Found, binding_of, deadlines_of};
 use crate::shell::{is_shell, shell_line};
 use crate::state::State;
@@ -78,6 +79,8 @@ enum Stage {
     Begin,
     /// Ask the owners of the sessions that the decision depends on, and then make it.
     Decide(Verify),
+    /// Until a session that is going to sleep, or being restarted, has ended.
+    AwaitStop(AwaitKilled),
     Prepare(Box<Preparation>),
     /// The claim is on its way to the store.
     Claim(Claim, Commit),
@@ -142,6 +145,9 @@ impl Launching {
             Decision::Done(id) => {
                 state.receipts.remember(self.key_of_existing().as_ref(), Remembered::Session(id), &mut state.ids);
                 self.answer_with_existing(state, id)
+            }
+            Decision::Existing(id) | Decision::Restore(id) | Decision::Restart(id) if stops::is_stopping(state, id) => {
+                Stage::AwaitStop(AwaitKilled::new(state, id))
             }
             Decision::Existing(id) => self.open_existing(state, id)?,
             Decision::Starting(id) => await_start(state, id, None),
@@ -312,6 +318,7 @@ impl Launching {
                 ready!(verify.poll(state, observer));
                 self.decide(state).map(Some)
             }
+            Stage::AwaitStop(killed) => ready!(killed.poll(state, observer)).map(|()| None),
             Stage::Prepare(preparation) => {
                 let route: Route = ready!(preparation.poll(state, observer))?;
                 self.claim(state, observer, preparation, route)

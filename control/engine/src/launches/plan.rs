@@ -13,7 +13,7 @@ use crate::launches::comeback::{unknown_kind, unreported};
 use crate::policy::conversations::Holder;
 use crate::policy::routing::MAIN;
 use crate::policy::{checks, conversations, exits, lineage, liveness};
-use crate::record::{binding_of, bound_agent, conversation_of};
+use crate::record::{binding_of, bound_agent, conversation_of, is_put_to_sleep};
 use crate::shell::is_shell;
 use crate::state::State;
 
@@ -32,7 +32,7 @@ impl Planned {
 }
 
 /// Whether a session's command is an agent that has reported, with flags that its resume command does not have.
-fn has_own_flags(state: &State, record: &SessionRecord) -> bool {
+pub fn has_own_flags(state: &State, record: &SessionRecord) -> bool {
     let kind = record
         .agent
         .as_ref()
@@ -52,6 +52,7 @@ fn judge(
     let skipped = |reason: &str| (Action::Skipped, reason.to_owned());
     match liveness::of(state, record) {
         _ if record.closed.is_some() => return skipped("it is closed"),
+        _ if is_put_to_sleep(record) && request.sessions.is_empty() => return skipped("it is asleep"),
         (Liveness::Live, _) => return (Action::Kept, "it is live".to_owned()),
         (Liveness::Unverifiable, _)
             if record.starting.is_some() && liveness::has_answering_host(state, &record.run) =>

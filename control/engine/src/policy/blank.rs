@@ -51,6 +51,10 @@ pub fn blank_run(state: &State, incarnation: Incarnation, owner: Owner, program:
         size,
         leader: None,
         on_trial: None,
+        stop: None,
+        woken: false,
+        last_job: None,
+        driver_env: None,
         ended: None,
         unknown: Default::default(),
     }

@@ -30,7 +30,8 @@ pub fn with_conversation(state: &State, conversation: (String, String)) -> impl 
 /// An agent inside a session is in this conversation now, or in none.
 pub(crate) fn handle_report(state: &mut State, id: SessionId, report: AgentReport) {
     let AgentReport { kind, conversation, process, cwd } = report;
-    let Some(record) = state.sessions.get(id) else { return };
+    // What an agent says while it is being ended must not change what is resumed.
+    let Some(record) = state.sessions.get(id).filter(|record| record.run.stop.is_none()) else { return };
     let mut agent = match record.agent.as_deref() {
         Some(launched) if launched.by_hand.is_none() && launched.kind == kind => launched.clone(),
         Some(launched) if launched.by_hand.is_none() => return,
@@ -82,7 +83,9 @@ pub(crate) fn handle_agent_seen(state: &mut State, id: SessionId, process: Proce
 /// A bound agent has ended while its shell lives on, so its user has quit it; unless a reboot follows at once.
 pub(crate) fn handle_agent_ended(state: &mut State, id: SessionId, process: ProcessId) {
     let is_bound = |record: &SessionRecord| {
-        record.run.ended.is_none() && binding_of(record).is_some_and(|it| it.process == Some(process))
+        record.run.ended.is_none()
+            && record.run.stop.is_none()
+            && binding_of(record).is_some_and(|it| it.process == Some(process))
     };
     if state.sessions.get(id).is_some_and(is_bound) {
         let until = Some(state.after(DOUBT));

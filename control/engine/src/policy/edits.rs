@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use ptykeep_api::DRIVER_VARIABLES;
 use ptykeep_api::event_data::EventData;
+use ptykeep_api::limits::LABEL_VALUE;
 use ptykeep_api::name::Name;
 use ptykeep_api::{Code, Colors, Error};
 use ptykeep_migration::record::SessionRecord;
@@ -10,10 +12,12 @@ use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, SessionId};
 use ptykeep_shared::size::Size;
 
+use crate::observer::Observer;
 use crate::policy::checks::check_labels;
 use crate::policy::room;
 use crate::policy::room::{Growth, stored_size};
 use crate::record::CLI;
+use crate::shell::is_shell;
 use crate::state::State;
 
 pub(crate) fn rename(state: &mut State, id: SessionId, name: Name) -> Result<(), Error> {
@@ -65,5 +69,31 @@ pub(crate) fn handle_seen(state: &mut State, incarnation: Incarnation, size: Siz
     let last_cwd = cwd.map_or_else(|| run.last_cwd.clone(), |cwd| Some(cwd).filter(|cwd| *cwd != run.cwd));
     if (size, &last_cwd) != (run.size, &run.last_cwd) {
         state.sessions.change(*id, |record| (record.run.size, record.run.last_cwd) = (size, last_cwd));
+    }
+}
+
+/// Notes which program a shell is running, for the line that a restore shows.
+pub(crate) fn note_job(state: &mut State, observer: &dyn Observer, incarnation: Incarnation) {
+    let Some(record) =
+        state.sessions.of_incarnation(incarnation).filter(|it| is_shell(&it.run) && it.run.stop.is_none())
+    else {
+        return;
+    };
+    if observer.ring(incarnation).is_none_or(|ring| ring.has_status) {
+        return;
+    }
+    let group: Option<u32> =
+        observer.foreground_group(incarnation).filter(|&it| Some(it) != record.run.leader.map(|it| it.pid));
+    let job: Option<String> = group.and_then(|group| observer.name_of(group));
+    if job != record.run.last_job {
+        state.sessions.change(record.id, |record| record.run.last_job = job);
+    }
+}
+
+/// Keeps those of a driver's variables that tell where its desktop and its login are.
+pub(crate) fn set_driver_env(state: &mut State, id: SessionId, mut env: BTreeMap<String, String>) {
+    env.retain(|name, value| DRIVER_VARIABLES.contains(&name.as_str()) && value.len() <= LABEL_VALUE.most);
+    if state.sessions.get(id).is_some_and(|record| record.run.driver_env.as_ref() != Some(&env)) {
+        state.sessions.change(id, |record| record.run.driver_env = Some(env));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ptykeep_api::event_data::EventData;
 use ptykeep_api::reason::Reason;
 use ptykeep_api::{Cause, Exit};
-use ptykeep_migration::record::{Ended, SessionRecord};
+use ptykeep_migration::record::{Ended, SessionRecord, Stop};
 use ptykeep_shared::ids::{HostId, Incarnation, Offset, SessionId};
 
 use crate::effect::Effect;
@@ -25,18 +25,23 @@ pub(crate) fn handle_exit(state: &mut State, incarnation: Incarnation, exit: Exi
     };
     let on_trial = record.run.on_trial.as_ref().is_some_and(|trial| now.awake < trial.at) && record.closed.is_none();
     // An end in another tool is what a restore has been waiting for.
-    let lost = exit.cause != Cause::Reported
-        || record.run.foreign().is_some()
-        || (on_trial && exit.code.is_some_and(|code| code != 0));
+    let has_failed_trial: bool = on_trial && exit.code.is_some_and(|code| code != 0);
+    let is_asleep_again: bool = has_failed_trial && record.run.woken && record.run.stop.is_none();
+    let is_stopped: bool = record.run.stop.is_some() || is_asleep_again;
+    let lost = exit.cause != Cause::Reported || record.run.foreign().is_some() || has_failed_trial || is_stopped;
     // A client that is attached may have yet to read the last output from the history.
     let is_unwanted = record.discard
         && record.closed.as_ref().is_some_and(|closed| closed.deadline.is_some())
         && state.terminals.clients(incarnation).is_none_or(|count| count == 0);
-    let (id, details, (offset, ticks)) = (record.id, EventData::Exited { exit: exit.clone(), lost }, seen.unzip());
+    let (id, details, (offset, ticks)) =
+        (record.id, EventData::Exited { exit: exit.clone(), lost: lost && !is_stopped }, seen.unzip());
     let [in_doubt, expires] = [DOUBT, state.settings.keep_exited].map(|time| (!lost).then(|| state.after(time)));
     tracking::end_activity(state, id, &exit);
     let ended = Ended { exit, at: now.wall, ticks, offset, lost, in_doubt, expires, unknown: Default::default() };
     state.sessions.change(id, |record| (record.run.ended, record.run.on_trial) = (Some(ended), None));
+    if is_asleep_again {
+        state.sessions.change(id, |record| record.run.stop = Some(Stop { is_sleep: true, ..Stop::default() }));
+    }
     state.emit(Some(id), details);
     retention::review(state, id);
     if is_unwanted {

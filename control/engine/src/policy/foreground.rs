@@ -5,7 +5,7 @@ use ptykeep_shared::ids::Incarnation;
 
 use crate::activity::{Foreground, Signals, Tracker};
 use crate::observer::Observer;
-use crate::record::binding_of;
+use crate::record::{binding_of, bound_agent};
 use crate::shell::{is_interactive_shell, is_shell, is_shell_name};
 use crate::state::State;
 
@@ -32,7 +32,7 @@ impl Occupant {
 pub enum Recipient {
     /// The process group that has the terminal.
     Group(u32),
-    /// The agent that a restore is typing into the shell.
+    /// The agent that a restore is typing into the shell, or that is waking.
     Expected,
 }
 
@@ -86,6 +86,10 @@ pub fn recipient_with(state: &State, record: &SessionRecord, occupant: &Occupant
         state.is_tracked(record.id) && state.with_tracker(record, |tracker| tracker.is_reporting(occupant.reporter));
     if is_reporting || occupant.signals(state).is_some_and(Signals::tell_readiness) {
         return Some(Recipient::Group(occupant.reporter.group));
+    }
+    // It has reported before its sleep, and so will again.
+    if record.run.woken && bound_agent(record).is_some() && state.with_tracker(record, Tracker::reporter).is_none() {
+        return Some(Recipient::Expected);
     }
     let expected = binding_of(record).filter(|binding| binding.process.is_none()).and(record.agent.as_ref())?;
     state.settings.agents.get(&expected.kind)?.signals.tell_readiness().then_some(Recipient::Expected)

@@ -333,7 +333,9 @@ fn store_views(state: &mut State, app: &String, keep: &[(Listed<'_>, SessionId)]
     let mut views: Vec<(ViewRecord, bool)> = Vec::new();
     for &((workspace, listed), id) in keep {
         let router = routers.entry(&workspace.name).or_insert_with(|| {
-            routing::router(state, &workspace.name, |place| place.app != *app || !sessions.contains(&place.session))
+            routing::router_counting(state, &workspace.name, |place| {
+                place.app != *app || !sessions.contains(&place.session)
+            })
         });
         let stored = state.sessions.get(id).and_then(|record| record.views.get(app)).map(|view| (**view).clone());
         let stays = stored.as_ref().filter(|view| view.workspace == workspace.name).map(|view| view.window);

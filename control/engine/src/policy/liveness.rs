@@ -7,7 +7,7 @@ use ptykeep_shared::ids::{HostId, SessionId};
 use ptykeep_shared::sys::ProcessId;
 
 use crate::observer::Observer;
-use crate::record::{Found, binding_of};
+use crate::record::{Found, binding_of, is_put_to_sleep};
 use crate::shell::shell_line;
 use crate::state::State;
 use crate::state::hosts::Contact;
@@ -57,6 +57,9 @@ pub fn unverifiable(record: &SessionRecord, reason: Option<String>) -> Error {
 pub fn check_live(state: &State, record: &SessionRecord) -> Result<(), Error> {
     check_not_foreign(state, record)?;
     match of(state, record) {
+        (Liveness::Live | Liveness::Exited, _) if is_put_to_sleep(record) => {
+            Err(Code::Ended.error(format!("{} is asleep", record.name)))
+        }
         (Liveness::Live, _) => Ok(()),
         (Liveness::Exited, _) => Err(Code::Ended.error(format!("{} has exited", record.name))),
         (Liveness::Unverifiable, reason) => Err(unverifiable(record, reason)),

@@ -22,6 +22,7 @@ pub mod room;
 pub mod routing;
 pub mod signs;
 pub mod starts;
+pub mod stops;
 pub mod sync;
 pub mod tracking;
 pub mod views;

@@ -3,14 +3,14 @@
 use ptykeep_api::event_data::EventData;
 use ptykeep_api::reason::Reason;
 use ptykeep_api::{ActivityState, Code, Error, Pending, Send, limits};
-use ptykeep_migration::record::{MessageRecord, PendingRecord, SendRecord, Submission};
+use ptykeep_migration::record::{Kill, MessageRecord, PendingRecord, Run, SendRecord, Submission};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, SessionId};
 
 use crate::activity::Hold;
 use crate::policy::room::{ENTRY_BYTES, Growth, stored_size};
 use crate::policy::{liveness, room, tracking};
-use crate::record::Found;
+use crate::record::{Found, is_put_to_sleep};
 use crate::state::State;
 use crate::state::outbox::Task;
 use crate::state::sends::{Encoding, Part, key_of_id, new_send};
@@ -69,8 +69,37 @@ pub(crate) fn finish_message(state: &mut State, input: &PendingRecord, submissio
 
 /// Why input will not be sent unless it is queued again.
 pub fn held_because(state: &State, input: &PendingRecord) -> Option<String> {
-    let has_gone = state.sessions.of_incarnation(input.incarnation).is_none_or(|record| record.run.ended.is_some());
+    let run: Option<&Run> = state.sessions.of_incarnation(input.incarnation).map(|record| &record.run);
+    if let Some(run) = run.filter(|_| awaits_wake(state, input)) {
+        let failure: Option<u8> = run.ended.as_ref().and_then(|ended| ended.exit.code);
+        return Some(match failure.filter(|_| run.stop.as_ref().is_some_and(|stop| stop.kill == Kill::No)) {
+            Some(code) => format!("the agent is asleep: when it was woken it ended at once, with status {code}"),
+            None => "the agent is asleep".to_owned(),
+        });
+    }
+    let has_gone: bool = run.is_none_or(|run| run.ended.is_some() || run.stop.is_some());
     input.failure.clone().or(has_gone.then(|| "the program that it was queued for has ended".to_owned()))
+}
+
+fn is_untouched(state: &State, input: &PendingRecord) -> bool {
+    input.failure.is_none() && state.sends.get(&input.key).or(state.sends.part(input, Part::Paste)).is_none()
+}
+
+fn awaits_wake(state: &State, input: &PendingRecord) -> bool {
+    state.sessions.of_incarnation(input.incarnation).is_some_and(is_put_to_sleep) && is_untouched(state, input)
+}
+
+/// Gives a woken agent the input that waited for the incarnation that has slept.
+pub(crate) fn carry_over(state: &mut State, Found { id, incarnation }: Found, slept: Incarnation) {
+    let waiting = state.queues.of(id).into_iter().filter(|it| it.incarnation == slept && is_untouched(state, it));
+    for input in waiting.cloned().collect::<Vec<PendingRecord>>() {
+        let message: Option<MessageRecord> =
+            input.message.as_ref().map(|old| MessageRecord { quiet_ms: old.quiet_ms, ..MessageRecord::default() });
+        let order: u64 = state.ids.take_order();
+        state.queues.remove(&input.key);
+        state.queues.put(PendingRecord { incarnation, order, message, ..input });
+        state.outbox.start_after_commit(Task::Deliver(id));
+    }
 }
 
 /// Input with an id that is queued or has been sent queues nothing.
@@ -80,7 +109,7 @@ pub(crate) fn add(state: &mut State, session: SessionId, id: String, input: &Sen
         return Ok(());
     }
     liveness::check_not_foreign(state, record)?;
-    if record.run.ended.is_some() {
+    if record.run.ended.is_some() || is_put_to_sleep(record) {
         return Err(Error { count: Some(0), ..Code::Ended.error(format!("{} has exited", record.name)) });
     }
     let (incarnation, queue) = (record.run.incarnation, state.queues.of(session));
@@ -163,7 +192,7 @@ pub fn pending(state: &State, id: SessionId) -> Vec<Pending> {
         idle_ms: input.message.as_ref().map_or(input.idle_ms, |message| message.quiet_ms),
         queued_at: rfc3339_seconds(input.queued_at),
         held: held_because(state, input).or(hold.clone()),
-        needs_requeue: held_because(state, input).is_some(),
+        needs_requeue: held_because(state, input).is_some() && !awaits_wake(state, input),
     };
     state.queues.of(id).into_iter().map(show).collect()
 }

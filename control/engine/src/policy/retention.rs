@@ -11,7 +11,7 @@ use ptykeep_shared::ids::{Incarnation, SessionId};
 use crate::effect::Effect;
 use crate::policy::liveness::unverifiable;
 use crate::policy::{liveness, workspaces};
-use crate::record::{expiry_of, is_being_killed, is_killed};
+use crate::record::{expiry_of, is_being_killed, is_killed, is_put_to_sleep};
 use crate::state::outbox::Task;
 use crate::state::{Phase, State};
 use crate::time::Now;
@@ -174,7 +174,12 @@ pub(crate) fn begin_kill(state: &mut State, id: SessionId, reason: Reason) -> Re
 
 /// No process of a killed session is left.
 pub(crate) fn handle_swept(state: &mut State, id: SessionId) {
-    state.sessions.change(id, |record| record.closed.as_mut().map(|closed| closed.kill = Kill::Done));
+    state.sessions.change(id, |record| {
+        let kills = [record.closed.as_mut().map(|it| &mut it.kill), record.run.stop.as_mut().map(|it| &mut it.kill)];
+        for kill in kills.into_iter().flatten().filter(|kill| **kill == Kill::Begun) {
+            *kill = Kill::Done;
+        }
+    });
 }
 
 pub(crate) fn delete(state: &mut State, id: SessionId, reason: Reason) {
@@ -199,6 +204,7 @@ pub fn explain(state: &State, record: &SessionRecord) -> String {
     let left = reap_in_ms(state, record).or(expiry_of(record).map(|expires| expires.at.saturating_sub(now.awake)));
     let fate = if has_nothing_to_reap(record) { "deleted" } else { "reaped" };
     match (left, reprieve(state, record)) {
+        (None, _) if is_put_to_sleep(record) => "kept until it is woken or closed, because it is asleep".to_owned(),
         (None, _) if record.run.ended.is_some() => "kept until it is restored or closed, because it is lost".to_owned(),
         (Some(0), Some(why)) => format!("kept past its deadline, because {why}"),
         (Some(left), Some(why)) => format!("{fate} in {} at the earliest, because {why}", span(left)),

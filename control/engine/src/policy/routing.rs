@@ -86,10 +86,15 @@ fn grid_of(state: &State, workspace: &String) -> (usize, usize) {
     (usize::from(size.cols() / pane.cols()).max(1), usize::from(size.rows() / pane.rows()).max(1))
 }
 
-pub fn router(state: &State, workspace: &String, counted: impl Fn(&Place) -> bool) -> Router {
-    let (across, down) = grid_of(state, workspace);
-    let mut router =
-        Router { capacity: across * down, counts: Default::default(), first_free: MAIN, first_free_stash: MAIN + 1 };
+pub fn router(state: &State, workspace: &String) -> Router {
+    let ((across, down), counts) =
+        (grid_of(state, workspace), state.sessions.index().window_sizes(workspace).collect());
+    Router { capacity: across * down, counts, first_free: MAIN, first_free_stash: MAIN + 1 }
+}
+
+/// As if the workspace had only some of its views.
+pub fn router_counting(state: &State, workspace: &String, counted: impl Fn(&Place) -> bool) -> Router {
+    let mut router: Router = Router { counts: Default::default(), ..router(state, workspace) };
     for place in state.sessions.index().places_in(workspace).filter(|place| counted(place)) {
         router.count(place.window);
     }
@@ -134,7 +139,7 @@ pub(crate) fn focus(state: &mut State, id: SessionId, app: &str) {
     if place.window == MAIN {
         return;
     }
-    let is_full = !router(state, &place.workspace, |_| true).has_room(MAIN);
+    let is_full = !router(state, &place.workspace).has_room(MAIN);
     let stale = if is_full {
         let visible = state.sessions.index().places_in(&place.workspace).take_while(|other| other.window == MAIN);
         visible.min_by_key(|other| view_at(state, other).map(|view| view.focused)).cloned()
@@ -187,7 +192,7 @@ pub(crate) fn resync(state: &mut State, name: &String) -> Result<Vec<View>, Erro
     let mut places: Vec<Place> = state.sessions.index().places_in(name).cloned().collect();
     let visible = places.partition_point(|place| place.window == MAIN);
     places[..visible].sort_by_key(|place| std::cmp::Reverse(view_at(state, place).map(|view| view.focused)));
-    let (mut router, mut moved) = (router(state, name, |_| false), Vec::new());
+    let (mut router, mut moved) = (router_counting(state, name, |_| false), Vec::new());
     for place in places {
         let window = router.route();
         if window != place.window {

@@ -10,7 +10,7 @@ use ptykeep_shared::sys::ProcessId;
 
 use crate::effect::Effect;
 use crate::policy::{conversations, earlier, queue, retention, sync, tracking};
-use crate::record::agent_of;
+use crate::record::{Found, agent_of, is_put_to_sleep};
 use crate::state::State;
 use crate::state::receipts::Remembered;
 use crate::state::sends::key_of_id;
@@ -55,6 +55,9 @@ pub(crate) fn handle_launched(state: &mut State, incarnation: Incarnation, leade
     }
     if let Some(line) = starting.resume_line {
         queue_resume(state, id, line);
+    }
+    if let Some(slept) = starting.before.as_ref().filter(|before| is_put_to_sleep(before)) {
+        queue::carry_over(state, Found { id, incarnation }, slept.run.incarnation);
     }
     retention::review(state, id);
 }

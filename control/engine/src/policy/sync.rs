@@ -55,7 +55,7 @@ pub(crate) fn sync_agents(state: &mut State, app: &String, all_apps: bool) -> Ve
         let reason = Reason::AgentSync;
         match (state.sessions.get(*id).and_then(|record| record.views.get(app)), workspace.clone()) {
             (Some(view), Some(workspace)) => {
-                let window = routing::router(state, &workspace, |_| true).route();
+                let window = routing::router(state, &workspace).route();
                 views::put_view(
                     state,
                     *id,

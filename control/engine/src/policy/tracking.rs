@@ -41,10 +41,10 @@ pub(crate) fn restart_activity(state: &mut State, id: SessionId) {
     }
 }
 
-/// A session's program has ended. That is a failure only if nobody has closed it.
+/// A session's program has ended. That is a failure only if nobody has closed or stopped it.
 pub(crate) fn end_activity(state: &mut State, id: SessionId, exit: &Exit) {
     let now: Now = state.now;
-    let is_open = state.sessions.get(id).is_some_and(|record| record.closed.is_none());
+    let is_open = state.sessions.get(id).is_some_and(|record| record.closed.is_none() && record.run.stop.is_none());
     let failure = match (exit.code, &exit.signal) {
         _ if !is_open || exit.cause != Cause::Reported => None,
         (Some(code @ 1..), _) => Some(format!("exited {code}")),

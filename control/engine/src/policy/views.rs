@@ -70,7 +70,7 @@ pub(crate) fn add_view(state: &mut State, id: SessionId, wanted: &WantedView, re
         view.stand_in &= wanted.key.is_none();
         view.key = wanted.key.clone().unwrap_or(view.key);
         workspaces::enter_workspace(state, &view.workspace, app, wanted.project.as_ref());
-        let mut router = routing::router(state, &view.workspace, |_| true);
+        let mut router = routing::router(state, &view.workspace);
         if had.is_none() || !router.has_room(view.window) {
             (view.window, view.order) = (router.route(), state.ids.take_order());
             view.focused = view.order;

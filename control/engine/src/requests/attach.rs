@@ -1,5 +1,6 @@
 //! What an attach changes. The snapshot is the shell's work, and the stream comes from the host.
 
+use std::collections::BTreeMap;
 use std::task::{Poll, ready};
 
 use ptykeep_api::{Caller, Error, Liveness};
@@ -11,7 +12,7 @@ use ptykeep_shared::wire::control::Request;
 use crate::hosts::find::Find;
 use crate::job::Job;
 use crate::observer::Observer;
-use crate::policy::{liveness, retention, tracking, views};
+use crate::policy::{edits, liveness, retention, tracking, views};
 use crate::record::Found;
 use crate::state::State;
 use crate::state::receipts::Remembered;
@@ -50,6 +51,7 @@ pub struct FinishAttach {
     pub drives: bool,
     /// Under which a repeat finds the session.
     pub key: Option<String>,
+    pub driver_env: Option<BTreeMap<String, String>>,
 }
 
 impl Job for FinishAttach {
@@ -64,6 +66,9 @@ impl Job for FinishAttach {
         // Who only watches leaves a session closed, and so does an undo that is refused. It is kept while they are attached.
         retention::extend_window(state, self.id);
         state.receipts.remember(self.key.as_ref(), Remembered::Session(self.id), &mut state.ids);
+        if let Some(env) = self.driver_env.take() {
+            edits::set_driver_env(state, self.id, env);
+        }
         if self.drives {
             tracking::handle_attention_seen(state, self.id);
             if may_be_undone {

@@ -1,6 +1,6 @@
 //! Finds sessions by anything but their id, so that no request has to look at them all.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ptykeep_api::name::Name;
 use ptykeep_migration::record::SessionRecord;
@@ -49,6 +49,8 @@ pub struct Index {
     /// By kind and conversation.
     pub conversations: By<(String, String)>,
     pub places: BTreeSet<Place>,
+    /// How many of those each window of each workspace has.
+    window_sizes: BTreeMap<(String, u32), usize>,
     pub due: BTreeSet<(u64, SessionId, Due)>,
 }
 
@@ -81,6 +83,9 @@ impl Index {
         for (app, view) in &record.views {
             set(&mut self.keys.0, ((app.clone(), view.key.clone()), id), present);
             let (workspace, app) = (view.workspace.clone(), app.clone());
+            let window: (String, u32) = (workspace.clone(), view.window);
+            let others: usize = self.window_sizes.remove(&window).unwrap_or(0) - usize::from(!present);
+            self.window_sizes.extend(Some((window, others + usize::from(present))).filter(|&(_, size)| size > 0));
             set(
                 &mut self.places,
                 Place { workspace, window: view.window, order: view.order, session: id, app },
@@ -95,6 +100,12 @@ impl Index {
         for (due, at) in deadlines_of(record) {
             set(&mut self.due, (at, id, due), present);
         }
+    }
+
+    /// Each of a workspace's windows that has views, with their number.
+    pub fn window_sizes(&self, workspace: &str) -> impl Iterator<Item = (u32, usize)> {
+        let windows = self.window_sizes.range((workspace.to_owned(), 0)..=(workspace.to_owned(), u32::MAX));
+        windows.map(|(&(_, window), &size)| (window, size))
     }
 
     /// A workspace's views, window by window.

@@ -24,7 +24,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use ptykeep_api::event_data::EventData;
-use ptykeep_api::name::Target;
+use ptykeep_api::name::{Name, Target};
 use ptykeep_api::{Code, Error, Which};
 use ptykeep_migration::record::{AppRecord, Boot, Deadline, SessionRecord, WorkspaceRecord};
 use ptykeep_migration::store::{Contents, Unusable};
@@ -160,7 +160,11 @@ impl State {
     pub fn find(&self, which: &Which) -> Result<&SessionRecord, Error> {
         let Some(record) = self.sessions.lookup(&which.session) else {
             self.check_nothing_unlisted(&which.session)?;
-            return Err(Code::NotFound.error(format!("there is no session {:?}", which.session.to_string())));
+            let name: String = which.session.to_string();
+            let similar: Option<String> = self.sessions.most_similar(&name).map(Name::to_string);
+            let hint: String =
+                similar.as_ref().map(|similar| format!(". Did you mean {similar:?}?")).unwrap_or_default();
+            return Err(Error { similar, ..Code::NotFound.error(format!("there is no session {name:?}{hint}")) });
         };
         match which.incarnation {
             Some(wanted) if wanted != record.run.incarnation => Err(Code::Conflict.error(format!(

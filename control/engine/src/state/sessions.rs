@@ -106,6 +106,26 @@ impl Sessions {
         free.next().expect("there is no end to the numbers")
     }
 
+    /// The name of an open session that differs from this one by a slip of the fingers, or begins with it.
+    pub fn most_similar(&self, wanted: &str) -> Option<&Name> {
+        /// Nobody types longer names, and comparing them would be slow.
+        const LONGEST: usize = 48;
+        const MOST_COMPARED: usize = 2000;
+        if wanted.len() > LONGEST || wanted.parse::<SessionId>().is_ok() {
+            return None;
+        }
+        let (wanted, allowed): (String, usize) = (wanted.to_lowercase(), wanted.len().div_ceil(4).min(3));
+        let distance = |name: &Name| {
+            let name: String = name.as_str().to_lowercase();
+            let slips: Option<usize> =
+                (name.len().abs_diff(wanted.len()) <= allowed).then(|| strsim::osa_distance(&name, &wanted));
+            let is_close = |&slips: &usize| slips <= allowed && slips < wanted.chars().count();
+            slips.filter(is_close).or((wanted.len() > 1 && name.starts_with(&wanted)).then_some(allowed + 1))
+        };
+        let names = self.all().filter(|record| record.closed.is_none()).take(MOST_COMPARED).map(|record| &record.name);
+        names.filter_map(|name| Some((distance(name)?, name))).min().map(|(_, name)| name)
+    }
+
     /// By id; or by name the open session, or else the one closed last.
     pub fn lookup(&self, target: &Target) -> Option<&SessionRecord> {
         match target {

@@ -112,3 +112,15 @@ fn a_snapshot_inside_an_overlong_sequence_keeps_the_state_of_the_parser() {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(config(500))]
+
+    #[test]
+    fn a_checkpoint_gives_the_text_of_its_screen_without_being_loaded(size in sizes(), steps in steps(200)) {
+        let mut screen = Screen::new(size, usize::MAX);
+        steps.iter().for_each(|step| step.apply(&mut screen));
+        let loaded = Screen::from_snapshot(screen.size(), &screen.checkpoint(), usize::MAX);
+        prop_assert_eq!(Screen::text_of_checkpoint(screen.size(), &screen.checkpoint()), loaded.joined_text(true, false));
+    }
+}

@@ -87,7 +87,7 @@ impl<'a> Place<'a> {
         let sessions = || if self.is_remote { Vec::new() } else { sessions(dir) }.into_iter();
         let mut words: Vec<Candidate> = if kind == TypeId::of::<PathBuf>() || arg.is_last_set() {
             return Offer::Files;
-        } else if kind == TypeId::of::<Target>() {
+        } else if kind == TypeId::of::<Target>() || arg.get_id() == "session" {
             let fitting = sessions().filter(|session| session.closed == (self.command.get_name() == "undo"));
             fitting.map(|session| candidate(session.name, session.foreground)).collect()
         } else if arg.get_id() == "workspace" {

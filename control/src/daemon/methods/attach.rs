@@ -1,6 +1,6 @@
 //! `session.attach`: all that control does for an attach. The stream itself comes from the host.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ptykeep_api::event_data::EventType;
 use ptykeep_api::{Attach, Attachment, Code, Error, Event, Launch, Session, Snapshot, Which};
@@ -21,7 +21,7 @@ use crate::daemon::show;
 use crate::terminals::terminal::Duplicates;
 
 /// The terminal of ours that a client's output goes to: by its environment through some other program, or directly.
-fn terminal_around(daemon: &Daemon, inside: Option<SessionId>, tty: Option<Bytes>) -> Option<Incarnation> {
+pub fn terminal_around(daemon: &Daemon, inside: Option<SessionId>, tty: Option<Bytes>) -> Option<Incarnation> {
     let claimed = inside.and_then(|id| daemon.state().sessions.get(id)).filter(|record| record.run.ended.is_none());
     claimed.map(|record| record.run.incarnation).or_else(|| {
         let tty: Bytes = tty?;
@@ -79,6 +79,7 @@ pub async fn attach(call: &Call, params: Attach) -> Result<Attachment, Error> {
         .await;
     // A repeat only looks.
     let drives: bool = !params.read_only && earlier.is_none();
+    let driver_env: Option<BTreeMap<String, String>> = if drives { params.driver_env } else { None };
     let size: Option<Size> = if drives { params.size } else { None };
     let (mut which, mut started): (Which, bool) = (earlier.map_or(params.which, Into::into), false);
     if let Some(launch) = params.open {
@@ -90,7 +91,7 @@ pub async fn attach(call: &Call, params: Attach) -> Result<Attachment, Error> {
         // It gets all output as it came, so that its own terminal answers the program's first queries.
         if let Some(snapshot) = first_screen {
             // The program runs, even if its host has fallen silent since.
-            let _ = call.run(FinishAttach { id: opened.id, drives: false, key }).await;
+            let _ = call.run(FinishAttach { id: opened.id, drives: false, key, driver_env }).await;
             let session: Session = call.with(move |daemon| show::show(daemon, opened.id, false)).await?;
             return Ok(Attachment { session, snapshot, inside, started, reports_size: true });
         }
@@ -100,8 +101,11 @@ pub async fn attach(call: &Call, params: Attach) -> Result<Attachment, Error> {
         call.with(move |daemon| check_no_loop(daemon, inside, found)).await?;
     }
     call.run(BeginAttach::new(found, size)).await?;
-    let snapshot: Snapshot = screens::snapshot(call, found.incarnation, true).await;
-    call.run(FinishAttach { id: found.id, drives, key }).await?;
+    let snapshot: Snapshot = match params.shown_to.filter(|shown| shown.incarnation == found.incarnation) {
+        Some(shown) => screens::snapshot_since(call, found.incarnation, shown.offset).await,
+        None => screens::snapshot(call, found.incarnation, true).await,
+    };
+    call.run(FinishAttach { id: found.id, drives, key, driver_env }).await?;
     let finish = move |daemon: &mut Daemon| {
         if drives
             && let Some(agent) = params.ssh_auth_sock.filter(|agent| !agent.0.is_empty())

@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::daemon::call::Call;
-use crate::daemon::methods::{attach, backup, hooks, import, operating, sessions, workspaces};
-use crate::daemon::reads::{events, output, wait};
+use crate::daemon::methods::{attach, backup, hooks, import, operating, run, sessions, sleep, switch, workspaces};
+use crate::daemon::reads::{events, grep, output, wait};
 use crate::rpc;
 
 /// The app of an inventory in either of its forms, without building the rest.
@@ -98,14 +98,21 @@ methods! {
     Detach => sessions::detach,
     Signal => sessions::signal,
     Kill => sessions::kill,
-    Send => sessions::send,
+    Send => sleep::send,
+    Run => run::run,
+    Grep => grep::grep,
+    RestartSession => sleep::restart,
+    Sleep => sleep::sleep,
+    Switch => switch::switch,
+    AwaitSwitch => switch::await_switch,
+    GetDriverEnv => sessions::driver_env,
     Read => output::read,
     GetSnapshot => output::snapshot,
     GetOutput => output::output,
     Wait => wait::wait,
     WaitMany => wait::wait_many,
     Seen => sessions::seen,
-    Queue => sessions::queue,
+    Queue => sleep::queue,
     ListPending => sessions::pending,
     Close => sessions::close,
     Undo => sessions::undo,
@@ -133,6 +140,7 @@ pub fn outlives_caller_by(method: &str) -> Option<Duration> {
         api::Wait::NAME | api::WaitMany::NAME | api::GetOutput::NAME | api::ListEvents::NAME | api::Restore::NAME => {
             Some(Duration::ZERO)
         }
+        api::Run::NAME | api::AwaitSwitch::NAME | api::Grep::NAME => Some(Duration::ZERO),
         // Only input that is stuck behind other input is still waiting by then.
         api::Send::NAME => Some(Duration::from_millis(2 * ANSWER_TIMEOUT_MS)),
         _ => None,

@@ -22,15 +22,16 @@ use ptykeep_shared::ids::{ClientId, SessionId};
 use ptykeep_shared::sys::{ProcessId, ProcessInfo};
 
 use crate::daemon::call::Call;
+use crate::daemon::environment;
 use crate::daemon::parts::Daemon;
 use crate::daemon::rings::{cwd, pump};
-use crate::daemon::{environment, show};
+use crate::daemon::show::{self, Asker};
 use crate::{context, sys};
 
-/// A list spends no longer on emulation; the sessions after that show their last line as it was.
+/// A list spends no longer on emulation; the sessions after that, and those that flood, show their last line as it was.
 const LIST_BUDGET: Duration = Duration::from_millis(200);
 
-async fn answer_with(call: &Call, id: SessionId) -> Result<Session, Error> {
+pub async fn answer_with(call: &Call, id: SessionId) -> Result<Session, Error> {
     call.with(move |daemon| show::show(daemon, id, true)).await
 }
 
@@ -49,7 +50,7 @@ pub fn requester(call: &Call) -> Option<Requester> {
     Some(Requester { pid: process.id.pid, program: process.name, leader })
 }
 
-async fn context_of(call: &Call) -> String {
+pub async fn context_of(call: &Call) -> String {
     let peer: Option<u32> = call.peer;
     call.with(move |daemon| daemon.context_of(peer)).await
 }
@@ -83,13 +84,12 @@ pub async fn restore(call: &Call, mut params: api::Restore) -> Result<Vec<Restor
 fn show_all(daemon: &mut Daemon, ids: &[SessionId], began: Instant) -> Vec<Session> {
     let mut sessions: Vec<Session> = Vec::with_capacity(ids.len());
     for &id in ids {
-        let fresh: bool = began.elapsed() < LIST_BUDGET;
-        if let Some(incarnation) = daemon.state().sessions.get(id).map(|record| record.run.incarnation)
-            && daemon.terminals.held(incarnation).is_some_and(|held| fresh || held.ring.state().exit.is_some())
-        {
+        let Some(incarnation) = daemon.state().sessions.get(id).map(|record| record.run.incarnation) else { continue };
+        let fresh: bool = began.elapsed() < LIST_BUDGET && !pump::is_flooding(daemon, incarnation);
+        if daemon.terminals.held(incarnation).is_some_and(|held| fresh || held.ring.state().exit.is_some()) {
             pump::catch_up(daemon, incarnation);
         }
-        sessions.extend(show::describe(daemon, id, fresh, true).ok());
+        sessions.extend(show::describe(daemon, id, fresh, Asker::List).ok());
     }
     sessions
 }
@@ -102,7 +102,12 @@ pub async fn list(call: &Call, params: api::List) -> Result<Vec<Session>, Error>
 
 pub async fn get(call: &Call, params: api::Get) -> Result<Session, Error> {
     let id: SessionId = call.run(Find::verified(params.which)).await?.id;
-    cwd::with_directories(call, move |daemon| (show::show(daemon, id, true), vec![id])).await
+    cwd::with_directories(call, move |daemon| (show::describe(daemon, id, true, Asker::Get), vec![id])).await
+}
+
+pub async fn driver_env(call: &Call, params: api::GetDriverEnv) -> Result<api::DriverEnv, Error> {
+    let id: SessionId = call.run(Find::new(params.which)).await?.id;
+    Ok(call.with(move |daemon| show::driver_env(daemon, id)).await)
 }
 
 pub async fn resize(call: &Call, params: api::Resize) -> Result<Session, Error> {

@@ -1,5 +1,6 @@
 //! The methods that read a session's screen or output. They need no answer from its host.
 
+use ptykeep_api::limits::TEXT_SIZE;
 use ptykeep_api::{Code, Error, Exit, GetOutput, GetSnapshot, Output, Read, Snapshot, Text, Which};
 use ptykeep_engine::hosts::find::FindHistory;
 use ptykeep_engine::input::courier;
@@ -7,15 +8,16 @@ use ptykeep_engine::policy::earlier;
 use ptykeep_engine::record::Found;
 use ptykeep_engine::state::waits::Topic;
 use ptykeep_migration::record::Ended;
-use ptykeep_screen::Screen;
+use ptykeep_screen::{Screen, plain_text};
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::Offset;
 
+use crate::daemon::budget::Share;
 use crate::daemon::call::Call;
 use crate::daemon::parts::Daemon;
 use crate::daemon::rings::screens;
 
-const PIECE: usize = 1 << 20;
+pub const PIECE: usize = 1 << 20;
 
 /// The end of a session's output.
 pub fn head(daemon: &mut Daemon, found: Found) -> Result<Offset, Error> {
@@ -66,9 +68,52 @@ async fn find_history(call: &Call, which: Which) -> Result<Found, Error> {
 pub async fn read(call: &Call, params: Read) -> Result<Text, Error> {
     let found: Found = find_history(call, params.which).await?;
     call.with(move |daemon| check_readable(daemon, found)).await?;
-    let read =
-        move |screen: &Screen, offset: Offset| Text { text: screen.text(params.scrollback, params.ansi), offset };
-    Ok(screens::look_at(call, found.incarnation, read).await)
+    let Read { scrollback, ansi, join, tail, since, .. } = params;
+    let mut text: Text = match since {
+        Some(_) if ansi => return Err(Code::BadInput.error("the text since an offset has no colours: use `output`")),
+        Some(since) => {
+            let range = move |daemon: &mut Daemon| {
+                Ok::<_, Error>((first_offset(daemon, found, Some(since))?, head(daemon, found)?))
+            };
+            let (since, offset) = call.with(range).await?;
+            let (text, omitted) = text_between(call, found, since, offset).await?;
+            Text { text: text.strip_suffix('\n').unwrap_or(&text).to_owned(), offset, omitted: Some(omitted) }
+        }
+        None => {
+            let (scrollback, write) =
+                (scrollback || tail.is_some(), if join { Screen::joined_text } else { Screen::text });
+            let read = move |screen: &Screen, offset: Offset| Text {
+                text: write(screen, scrollback, ansi),
+                offset,
+                omitted: None,
+            };
+            screens::look_at(call, found.incarnation, read).await
+        }
+    };
+    if let Some(count) = tail {
+        let kept: usize = text.text.rsplit('\n').take(count as usize).map(|line| line.len() + 1).sum();
+        text.text.drain(..text.text.len().saturating_sub(kept.saturating_sub(1)));
+    }
+    Ok(text)
+}
+
+/// A stretch of output as plain text, and how many of its bytes are missing from that.
+pub async fn text_between(call: &Call, found: Found, since: Offset, end: Offset) -> Result<(String, u64), Error> {
+    let (mut from, mut bytes): (Offset, Vec<u8>) = (since.max(end.back(TEXT_SIZE.most)), Vec::new());
+    let _memory: Option<Share> =
+        (end.since(from) > PIECE).then(|| call.budget.take(2 * end.since(from))).transpose()?;
+    while from < end {
+        let output: Output = call.with(move |daemon| piece(daemon, found, from)).await?;
+        let wanted: usize = if output.offset < end { end.since(output.offset).min(output.bytes.0.len()) } else { 0 };
+        bytes.extend(&output.bytes.0[..wanted]);
+        from = if wanted == 0 { end } else { output.offset + wanted };
+    }
+    let omitted: u64 = (end.since(since) - bytes.len()) as u64;
+    if bytes.len() < PIECE / 16 {
+        return Ok((plain_text(&bytes), omitted));
+    }
+    let text = tokio::task::spawn_blocking(move || plain_text(&bytes)).await;
+    Ok((text.map_err(|error| Code::Failed.error(error))?, omitted))
 }
 
 pub async fn snapshot(call: &Call, params: GetSnapshot) -> Result<Snapshot, Error> {

@@ -1,10 +1,11 @@
 //! Waits for text: in the output, and on the screen, where a program may have painted it in pieces.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use ptykeep_api::escape::{Csi, Scanner, Token};
 use ptykeep_api::limits::{COMPILED_PATTERN, PATTERN};
-use ptykeep_api::{Code, Error};
+use ptykeep_api::{Code, Error, Match};
 use ptykeep_engine::record::Found;
 use ptykeep_engine::state::waits::Topic;
 use ptykeep_screen::Screen;
@@ -61,6 +62,19 @@ fn separator(sequence: &[u8]) -> Option<u8> {
     }
 }
 
+fn is_read(byte: u8) -> bool {
+    byte >= b' ' || byte == b'\n' || byte == b'\t'
+}
+
+fn describe(text: &[u8], found: Range<usize>, offset: Offset) -> Match {
+    let start: usize = memchr::memrchr(b'\n', &text[..found.start]).map_or(0, |at| at + 1);
+    let end: usize = memchr::memchr(b'\n', &text[found.start..]).map_or(text.len(), |at| found.start + at);
+    let string = |part: Range<usize>| {
+        String::from_utf8_lossy(&text[part.start..part.end.min(part.start + OVERLAP)]).into_owned()
+    };
+    Match { line: string(start.max(found.start.saturating_sub(OVERLAP / 2))..end), text: string(found), offset }
+}
+
 impl Search {
     pub fn new(pattern: &str, budget: &Budget) -> Result<Search, Error> {
         for size in COMPILED_SIZES {
@@ -77,16 +91,20 @@ impl Search {
         Err(Code::BadInput.error(format!("bad regular expression: it repeats too much {COMPILED_PATTERN}")))
     }
 
-    fn finds(&mut self, output: &[u8]) -> bool {
+    /// `start` is the offset of the output.
+    fn find(&mut self, start: Offset, output: &[u8]) -> Option<Match> {
         // The byte before the overlap stays too, so that `^` does not match where the text was cut.
         let cut = self.text.len().saturating_sub(OVERLAP + 1);
         let from = usize::from(self.text.len() > OVERLAP);
         self.text.drain(..cut);
-        self.scanner.scan(output, |token, _| match token {
+        // For each run of text: where it ends in `text`, and in the output.
+        let mut runs: Vec<(usize, usize)> = Vec::new();
+        self.scanner.scan(output, |token, end| match token {
             Token::Text(text) => {
                 self.has_painted |=
                     text.contains(&0x08) || text.windows(2).any(|two| two[0] == b'\r' && two[1] >= b' ');
-                self.text.extend(text.iter().filter(|&&byte| byte >= b' ' || byte == b'\n' || byte == b'\t'));
+                self.text.extend(text.iter().filter(|&&byte| is_read(byte)));
+                runs.push((self.text.len(), end));
             }
             Token::Sequence(sequence) => {
                 self.has_painted |= !sequence.ends_with(b"m");
@@ -98,7 +116,11 @@ impl Search {
             }
             Token::Fragment(_) => {}
         });
-        self.pattern.is_match_at(&self.text, from)
+        let found: Range<usize> = self.pattern.find_at(&self.text, from)?.range();
+        let (text_end, end) =
+            runs.into_iter().find(|&(text_end, _)| text_end >= found.end).unwrap_or((found.end, output.len()));
+        let last: Option<usize> = (0..end).rev().filter(|&at| is_read(output[at])).nth(text_end - found.end);
+        Some(describe(&self.text, found, start + last.map_or(0, |last| last + 1)))
     }
 
     /// Output has been lost here, so nothing before it is part of a match with what follows.
@@ -108,11 +130,20 @@ impl Search {
     }
 }
 
-/// How often the pattern is on a screen. A prompt's last blanks count too, though they look like none.
+/// The ways to read a screen. A prompt's last blanks count too, though they look like none.
+fn readings(screen: &Screen) -> [String; 3] {
+    let as_read: String = screen.unwrapped_text();
+    [as_read.replace('\u{a0}', " "), as_read, screen.cursor_text().before]
+}
+
 fn count(pattern: &Regex, screen: &Screen) -> usize {
-    let as_read = screen.unwrapped_text();
-    let texts = [as_read.replace('\u{a0}', " "), as_read, screen.cursor_text().before];
-    texts.iter().map(|text| pattern.find_iter(text.as_bytes()).count()).max().unwrap_or(0)
+    readings(screen).iter().map(|text| pattern.find_iter(text.as_bytes()).count()).max().unwrap_or(0)
+}
+
+fn last_match(pattern: &Regex, screen: &Screen, offset: Offset) -> Option<Match> {
+    let find =
+        |text: &String| Some(describe(text.as_bytes(), pattern.find_iter(text.as_bytes()).last()?.range(), offset));
+    readings(screen).iter().find_map(find)
 }
 
 /// With `screen`, text that is on the screen counts however old it is. Without, only what came there after `from`.
@@ -123,7 +154,7 @@ pub async fn wait_for_text(
     mut from: Offset,
     screen: bool,
     deadline: Option<Instant>,
-) -> Result<bool, Error> {
+) -> Result<Option<Match>, Error> {
     // The screen has been judged up to this offset, and showed the pattern so often then.
     let (mut judged, mut shown): (Offset, Option<usize>) = (from, None);
     loop {
@@ -132,27 +163,37 @@ pub async fn wait_for_text(
             search.skip_gap();
         }
         from = output.offset + output.bytes.0.len();
-        if !output.bytes.0.is_empty() && search.finds(&output.bytes.0) {
-            return Ok(true);
+        if !output.bytes.0.is_empty()
+            && let Some(found) = search.find(output.offset, &output.bytes.0)
+        {
+            return Ok(Some(found));
         }
         let is_last_look = output.exit.is_some() || deadline.is_some_and(|deadline| deadline <= Instant::now());
         let is_calm = from >= output.head && (output.bytes.0.len() < FLOOD || is_last_look);
         let needs_screen = is_calm && (screen || search.has_painted);
         let is_lagging = needs_screen && !screens::await_screen(call, found.incarnation).await;
         let pattern: Rc<Regex> = Rc::clone(&search.pattern);
-        if is_lagging && screen && screens::look_at(call, found.incarnation, move |it, _| count(&pattern, it) > 0).await
+        if is_lagging
+            && screen
+            && let Some(found) =
+                screens::look_at(call, found.incarnation, move |it, at| last_match(&pattern, it, at)).await
         {
-            return Ok(true);
+            return Ok(Some(found));
         }
         if needs_screen && !is_lagging {
             let pattern: Rc<Regex> = Rc::clone(&search.pattern);
             let on_screen = move |daemon: &mut Daemon| {
-                daemon.terminals.screen(found.incarnation, ANSWER).map_or(0, |(it, _)| count(&pattern, it))
+                let (screen, offset) = daemon.terminals.screen(found.incarnation, ANSWER)?;
+                Some((last_match(&pattern, screen, offset)?, count(&pattern, screen)))
             };
-            let count: usize = call.with(on_screen).await;
+            let (last, count): (Option<Match>, Option<usize>) = call.with(on_screen).await.unzip();
+            let count: usize = count.unwrap_or(0);
             let may_be_new = search.has_painted && shown.is_none_or(|shown| count > shown);
-            if (screen && count > 0) || (may_be_new && was_painted(call, found, &search.pattern, judged).await) {
-                return Ok(true);
+            if screen && last.is_some() {
+                return Ok(last);
+            }
+            if may_be_new && let Some(found) = find_painted(call, found, &search.pattern, judged).await {
+                return Ok(Some(found));
             }
             (judged, shown, search.has_painted) = (from, Some(count), false);
         }
@@ -174,7 +215,7 @@ pub async fn wait_for_text(
         if from >= output.head
             && (is_late() || (call.watch(Topic::Session(found.id), wake, has_news).await.is_none() && wake == deadline))
         {
-            return Ok(false);
+            return Ok(None);
         }
     }
 }
@@ -198,11 +239,11 @@ fn read_for_replay(daemon: &mut Daemon, found: Found, at: Offset, mut until: Off
 }
 
 /// Replays the output on a screen of its own, to see whether the pattern came onto it after `since`.
-async fn was_painted(call: &Call, found: Found, pattern: &Regex, since: Offset) -> bool {
+async fn find_painted(call: &Call, found: Found, pattern: &Regex, since: Offset) -> Option<Match> {
     let begin = move |daemon: &mut Daemon| {
         Some((output::head(daemon, found).ok()?, daemon.terminals.screen(found.incarnation, ANSWER)?.0.size()))
     };
-    let Some((end, size)) = call.with(begin).await else { return false };
+    let (end, size) = call.with(begin).await?;
     let since: Offset = since.max(end.back(REPLAY_LIMIT));
     let (mut screen, mut at, mut shown): (Screen, Offset, Option<usize>) =
         (Screen::new(size, 0), since.back(REPLAY_CONTEXT), None);
@@ -222,11 +263,13 @@ async fn was_painted(call: &Call, found: Found, pattern: &Regex, since: Offset) 
             bytes.truncate(taken);
         } else {
             let mut before = shown.unwrap_or_else(|| count(pattern, &screen));
+            let mut fed: Offset = at;
             for step in frames(&bytes) {
                 screen.feed(step);
+                fed += step.len();
                 let now: usize = count(pattern, &screen);
                 if now > before {
-                    return true;
+                    return last_match(pattern, &screen, fed);
                 }
                 before = now;
             }
@@ -234,7 +277,7 @@ async fn was_painted(call: &Call, found: Found, pattern: &Regex, since: Offset) 
         }
         at += bytes.len();
     }
-    false
+    None
 }
 
 /// Cuts output where a person may have seen the screen.
@@ -253,15 +296,16 @@ mod tests {
     #[test]
     fn text_is_found_across_pieces_and_escape_sequences() {
         let mut search = Search::new("^all done$", &Budget::default()).unwrap();
-        let found: Vec<bool> =
-            [&b"x\r\n\x1b]0;all done\x07al"[..], b"l \x1b[3", b"2mdone\r\n"].map(|piece| search.finds(piece)).into();
+        let found: Vec<bool> = [&b"x\r\n\x1b]0;all done\x07al"[..], b"l \x1b[3", b"2mdone\r\n"]
+            .map(|piece| search.find(Offset(0), piece).is_some())
+            .into();
         assert_eq!(found, [false, false, true]);
     }
 
     #[test]
     fn the_place_where_old_text_was_cut_is_not_the_start_of_a_line() {
         let mut search = Search::new("^b", &Budget::default()).unwrap();
-        assert!(!search.finds(&[&b"a"[..], &[b'b'; 2 * OVERLAP]].concat()));
-        assert!(!search.finds(b"b"));
+        assert!(search.find(Offset(0), &[&b"a"[..], &[b'b'; 2 * OVERLAP]].concat()).is_none());
+        assert!(search.find(Offset(0), b"b").is_none());
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ptykeep_api::limits::PATTERN;
 use ptykeep_api::name::Target;
-use ptykeep_api::{Code, Error, Session, Until, Wait, WaitMany, WaitTarget, Waited, WaitedMany};
+use ptykeep_api::{Code, Error, Match, Session, Until, Wait, WaitMany, WaitTarget, Waited, WaitedMany};
 use ptykeep_engine::hosts::find::{Find, FindHistory};
 use ptykeep_engine::hosts::verify::{Scope, Verify};
 use ptykeep_engine::input::quiet::Quiet;
@@ -40,17 +40,12 @@ pub async fn wait(call: &Call, params: Wait) -> Result<Waited, Error> {
     let left_ms: Option<u64> =
         deadline.map(|deadline| deadline.duration_since(Instant::now()).as_micros().div_ceil(1000) as u64);
     let await_state = async |condition: Condition| call.run(AwaitCondition::new(found, condition, left_ms)).await;
-    let await_text = async |pattern: &str| {
+    let mut matched: Option<Match> = None;
+    let mut await_text = async |pattern: &str| {
         let search: Search = Search::new(pattern, &call.budget)?;
-        text_search::wait_for_text(
-            call,
-            found,
-            search,
-            since,
-            params.screen.unwrap_or(params.since.is_none()),
-            deadline,
-        )
-        .await
+        let screen: bool = params.screen.unwrap_or(params.since.is_none());
+        matched = text_search::wait_for_text(call, found, search, since, screen, deadline).await?;
+        Ok::<bool, Error>(matched.is_some())
     };
     let happened: bool = match params.until {
         Until::Text(text) => await_text(&regex::escape(&text.replace('\r', ""))).await?,
@@ -67,7 +62,7 @@ pub async fn wait(call: &Call, params: Wait) -> Result<Waited, Error> {
     }
     let session: Session =
         cwd::with_directories(call, move |daemon| (show::show(daemon, found.id, happened), vec![found.id])).await?;
-    Ok(Waited { happened, since, session })
+    Ok(Waited { happened, since, session, found: matched })
 }
 
 fn children_of(state: &State, parent: Target) -> Result<Vec<WaitTarget>, Error> {

@@ -4,8 +4,10 @@ use ptykeep_api::{Code, Error, Snapshot};
 use ptykeep_engine::effect::SpawnOrder;
 use ptykeep_engine::engine::Input;
 use ptykeep_engine::hosts::rings::RingNews;
+use ptykeep_engine::shell::is_shell;
 use ptykeep_engine::state::Phase;
 use ptykeep_migration::note;
+use ptykeep_migration::record::{Run, SessionRecord};
 use ptykeep_screen::Screen;
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, Offset, SessionId};
@@ -13,6 +15,7 @@ use ptykeep_shared::size::Size;
 use ptykeep_shared::{planted, step};
 
 use crate::daemon::parts::Daemon;
+use crate::quoting::printable;
 use crate::terminals::terminal::{Duplicates, Terminal};
 
 /// Copies a record to its ring, but not while the control before this one, which may be older, can come back.
@@ -25,11 +28,27 @@ pub fn write_note(daemon: &Daemon, id: SessionId) {
     }
 }
 
+/// The line between a restored shell and the output before it.
+fn divider(record: &SessionRecord) -> Option<String> {
+    let before: &Run = &record.starting.as_ref().filter(|starting| starting.restores)?.before.as_ref()?.run;
+    let what: &str = match &before.stop {
+        _ if !is_shell(before) || before.lacks_history() => return None,
+        Some(stop) if stop.is_sleep => "woken",
+        Some(_) => "restarted",
+        None => "restored",
+    };
+    let job: String =
+        before.last_job.as_ref().map(|job| format!("; {} was running", printable(job))).unwrap_or_default();
+    Some(format!("\x1b[2m-- ptykeep: {what} here{job} --\x1b[m\r\n"))
+}
+
 /// The screen of a session that starts again begins as that of its `last` incarnation, with that program's modes reset.
 pub fn begin_screen(daemon: &mut Daemon, order: &SpawnOrder, last: Option<Incarnation>, size: Size) {
+    let divider: Option<String> = daemon.state().sessions.of_incarnation(order.incarnation).and_then(divider);
     let screen: Option<Screen> = last.map(|last| {
         let (history, ring) = daemon.terminal(last).parts();
-        let screen: Screen = history.screen_for_successor(ring, size);
+        let mut screen: Screen = history.screen_for_successor(ring, size);
+        screen.feed(divider.unwrap_or_default().as_bytes());
         daemon.terminals.touch(last);
         screen
     });

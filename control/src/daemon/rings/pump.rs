@@ -35,6 +35,9 @@ const POLL_MS: u64 = 4;
 const DRIVEN_POLL_MS: u64 = 16;
 /// One turn takes no more, so that the other sessions have theirs.
 const TURN: usize = 1 << 20;
+/// With this much at each poll, for this long, a program floods.
+const FLOOD_BYTES: usize = 2 << 10;
+const FLOOD_MS: u64 = 200;
 const REPLIES_KEPT: usize = 64;
 /// So many queries of one turn are answered. A program that asks more at once is not waiting for the replies.
 const MOST_REPLIES: usize = 1024;
@@ -51,6 +54,16 @@ pub fn catch_up(daemon: &mut Daemon, incarnation: Incarnation) -> usize {
         daemon.terminals.wake(incarnation);
     }
     taken
+}
+
+/// Whether its last line would be out of date before anybody has read it.
+pub fn is_flooding(daemon: &Daemon, incarnation: Incarnation) -> bool {
+    let is_printing = |terminal: &&Terminal| {
+        terminal.held.as_ref().is_some_and(|held| held.ring.status().is_none())
+            && awake_ms() <= terminal.active_at + DRIVEN_POLL_MS
+    };
+    let since: Option<u64> = daemon.terminals.get(incarnation).filter(is_printing).and_then(|it| it.flooding_since);
+    since.is_some_and(|since| awake_ms() >= since + FLOOD_MS)
 }
 
 /// The session that a terminal is, once its start is over.
@@ -196,6 +209,12 @@ pub fn poll_terminal(daemon: &mut Daemon, incarnation: Incarnation) {
     }
     let now: Now = time::now();
     let taken: usize = take_output(daemon, incarnation, TURN, now);
+    let Terminal { flooding_since, active_at, .. } = daemon.terminal(incarnation);
+    if taken >= FLOOD_BYTES {
+        flooding_since.get_or_insert(now.awake);
+    } else if taken > 0 || now.awake >= *active_at + POLL_MS {
+        *flooding_since = None;
+    }
     suspend::continue_leader(&mut daemon.terminals, incarnation, now);
     if let Some(held) = daemon.terminals.held(incarnation) {
         if taken == 0 {

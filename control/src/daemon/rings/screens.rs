@@ -79,3 +79,33 @@ pub async fn snapshot(call: &Call, incarnation: Incarnation, scrollback: bool) -
     })
     .await
 }
+
+/// How many lines have been begun from an offset on, if that output is kept and is not too long to count.
+fn lines_since(daemon: &mut Daemon, incarnation: Incarnation, mut from: Offset) -> Option<usize> {
+    const MOST_BYTES: usize = 8 << 20;
+    let ((history, ring), mut bytes, mut lines) = (daemon.terminal(incarnation).parts(), Vec::new(), 1);
+    let end: Offset = Some(history.end()).filter(|&end| from <= end && end.since(from) <= MOST_BYTES)?;
+    while from < end {
+        if history.read(ring, from, 1 << 20, &mut bytes) != from || bytes.is_empty() {
+            return None;
+        }
+        (lines, from) = (lines + memchr::memchr_iter(b'\n', &bytes).count(), from + bytes.len());
+    }
+    Some(lines)
+}
+
+/// A snapshot without the history that a terminal has which has shown the output up to `shown`.
+pub async fn snapshot_since(call: &Call, incarnation: Incarnation, shown: Offset) -> Snapshot {
+    let count = move |daemon: &mut Daemon| {
+        let lines: usize = lines_since(daemon, incarnation, shown)?;
+        let (history, ring) = daemon.terminal(incarnation).parts();
+        let (screen, offset) = history.current_screen(ring, GLANCE);
+        let snapshot: Snapshot = Snapshot { offset, size: screen.size(), bytes: Bytes(screen.snapshot_of_last(lines)) };
+        (offset >= history.end()).then_some(snapshot)
+    };
+    let short: Option<Snapshot> = if await_screen(call, incarnation).await { call.with(count).await } else { None };
+    match short {
+        Some(snapshot) => snapshot,
+        None => snapshot(call, incarnation, true).await,
+    }
+}

@@ -12,7 +12,6 @@ pub use bytes::{assert_same, count};
 use ptykeep_client::{Event, Terminal, api};
 pub use ptykeep_drill::rig::Random;
 use ptykeep_drill::rig::process::number_after;
-use ptykeep_shared::ids::ClientId;
 pub use puppet::{Puppet, report};
 use serde_json::Value;
 pub use tmux::{Pane, Tmux};
@@ -37,17 +36,7 @@ pub fn gate(name: &str) -> String {
 
 pub fn attach_request(session: &Value, read_only: bool) -> api::Attach {
     let session: api::Session = serde_json::from_value(session.clone()).unwrap();
-    let (open, size, tty, inside, ssh_auth_sock) = Default::default();
-    api::Attach {
-        which: (&session).into(),
-        client: ClientId::random(),
-        read_only,
-        open,
-        size,
-        tty,
-        inside,
-        ssh_auth_sock,
-    }
+    api::Attach::new(&session).read_only(read_only)
 }
 
 /// Turns a terminal until `each` has had enough.

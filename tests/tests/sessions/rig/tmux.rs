@@ -193,6 +193,14 @@ impl Pane<'_> {
         });
     }
 
+    #[track_caller]
+    pub fn expect_gone(&self, text: &str) {
+        wait_or_explain(|| {
+            let shown = self.text();
+            if shown.contains(text) { Err(format!("still {text:?} in:\n{shown}")) } else { Ok(()) }
+        });
+    }
+
     /// Waits until both panes show `text`, and look the same.
     #[track_caller]
     pub fn expect_like(&self, direct: &Pane<'_>, text: &str) {

@@ -124,7 +124,7 @@ fn enter_imported_workspace(state: &mut State, workspace: &Workspace, app: &str)
         entry.project = entry.project.take().or(workspace.project.clone());
         entry.root = entry.root.take().or(workspace.root.clone());
     }
-    routing::router(state, &name, |_| true)
+    routing::router(state, &name)
 }
 
 /// Gives each terminal's session.

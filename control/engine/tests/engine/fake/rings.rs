@@ -75,6 +75,14 @@ impl Observer for Rings<'_> {
         LineDiscipline::default()
     }
 
+    fn printed_since(&mut self, _: Incarnation, _: Offset) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn waits_for_input(&self, _: u32) -> bool {
+        false
+    }
+
     fn has_read_input(&self, _: Incarnation) -> bool {
         true
     }

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use ptykeep_screen::Screen;
 use ptykeep_shared::size::Size;
 
-use super::context::warn;
-use super::{table, tty};
+use crate::cli::context::warn;
+use crate::cli::{table, tty};
 
 /// With no keyboard, there is nobody to give up.
 const UNATTENDED_OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Saves the cursor with its pen and modes, goes to the top row and clears it.
-const ENTER: &str = "\x1b7\x1b[?6l\x1b[H\x1b[m\x1b(B\x0f\x1b[2K";
-const LEAVE: &str = "\x1b8";
+pub const ENTER: &str = "\x1b7\x1b[?6l\x1b[H\x1b[m\x1b(B\x0f\x1b[2K";
+pub const LEAVE: &str = "\x1b8";
 
 pub struct Outage {
     has_keyboard: bool,
@@ -28,7 +28,7 @@ pub struct Outage {
 }
 
 /// The length of the unfinished UTF-8 character at the end.
-fn unfinished(bytes: &[u8]) -> usize {
+pub fn unfinished(bytes: &[u8]) -> usize {
     let is_start =
         |tail: &[u8]| str::from_utf8(tail).is_err_and(|it| it.valid_up_to() == 0 && it.error_len().is_none());
     (1..=bytes.len().min(3)).find(|&length| is_start(&bytes[bytes.len() - length..])).unwrap_or(0)

@@ -1,27 +1,25 @@
-//! `attach`: a relay between the user's terminal and the host. It draws nothing of its own, so scrollback, selection
-//! and every key but one stay the terminal's.
+//! A relay between the user's terminal and the host. Scrollback, selection and every key but one stay the terminal's.
 
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use ptykeep_api::escape::ColorSlot;
-use ptykeep_client::api::{self, Colors, Error, Exit, Which};
+use ptykeep_api::keys::{Key, KeyModes};
+use ptykeep_client::api::{self, Colors, Destination, Error, Exit, Which};
 use ptykeep_client::relay::{Input, Relay};
 use ptykeep_client::{Event, Need, Terminal};
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::ids::ClientId;
 use ptykeep_shared::size::Size;
-use ptykeep_shared::version::Range;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::stdio::{stdin, stdout};
+use rustix::stdio::stdin;
 
-use super::args::AttachArgs;
-use super::context::{Context, warn};
-use super::display;
+use super::crop::Crop;
+use super::notice::Notice;
 use super::outage::Outage;
-use super::tty::{self, Raw, Signals};
-use crate::config::Config;
+use super::switches::Switches;
+use crate::cli::context::Context;
+use crate::cli::tty::{self, Raw, Signals};
 
 /// At the end: for the host to take the last input, and for the terminal's last reply, which would go to the shell.
 const PARTING: Duration = Duration::from_millis(200);
@@ -29,18 +27,27 @@ const REMOTE_PARTING: Duration = Duration::from_secs(2);
 /// With more input waiting than this, the keyboard is no longer read.
 const MOST_INPUT: usize = 32 << 20;
 
-enum Ending {
+pub enum Ending {
     Detached,
+    Switched(Destination),
     Exited(Exit),
     Signalled(u8),
     /// The user's terminal has gone.
     HungUp,
 }
 
-struct Attached {
-    terminal: Terminal,
+pub struct Attached<'a> {
+    pub terminal: Terminal,
     relay: Relay,
-    signals: Signals,
+    signals: &'a mut Signals,
+    /// The detach key with Alt, and what that sends on, in each encoding.
+    passed_keys: Vec<[Vec<u8>; 2]>,
+    pub notice: Option<Notice>,
+    /// While the session is larger than the terminal.
+    crop: Option<Crop>,
+    /// The session's.
+    size: Size,
+    switches: Option<Switches>,
     /// `None` if standard input is no terminal.
     raw: Option<Raw>,
     /// Input from a pipe goes through control, since a pipe can neither set a size nor answer a query.
@@ -48,113 +55,17 @@ struct Attached {
     reads_input: bool,
     flush_at: Option<Instant>,
     colors: Colors,
-    doubtful: u64,
+    pub doubtful: u64,
     /// Bytes of output that were not shown.
-    missed: usize,
+    pub missed: usize,
     painted: bool,
     ending: Option<Ending>,
     buffer: Vec<u8>,
     /// Only for another machine.
-    outage: Option<Outage>,
+    pub outage: Option<Outage>,
 }
 
-pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
-    let (config, _) = Config::read_or_last_good(&context.dir);
-    let has_keyboard = std::io::stdin().is_terminal();
-    tty::await_foreground();
-    let is_remote = context.ssh.is_some();
-    let launch = if is_remote { args.launch.resolve_there() } else { args.launch.resolve() }?;
-    if is_remote {
-        // A login may take as long as its password does.
-        while let Err(error) =
-            context.client.call_until(&api::Hello::new(Range::API, crate::version()), Need::Command, None)
-        {
-            if error.code != api::Code::Unverifiable || context.client.outage().is_some() {
-                return Err(error.into());
-            }
-        }
-    }
-    let request = api::Attach {
-        which: args.which.into(),
-        open: if args.no_create || args.read_only { None } else { Some(launch) },
-        client: ClientId::random(),
-        read_only: args.read_only || !has_keyboard,
-        size: tty::size(),
-        tty: rustix::termios::ttyname(stdout(), []).ok().map(|name| Bytes(name.into_bytes())),
-        inside: super::args::inside(),
-        ssh_auth_sock: std::env::var_os("SSH_AUTH_SOCK").map(Bytes::from),
-    };
-    let begin = |request: &api::Attach, signals: Option<Signals>| -> anyhow::Result<Attached> {
-        Ok(Attached {
-            // When output goes to a file or a pipe, all of it is wanted.
-            terminal: Terminal::attach(context.client.clone(), request, !std::io::stdout().is_terminal())?,
-            relay: Relay::new(config.detach_key),
-            signals: signals.map_or_else(Signals::catch, Ok)?,
-            raw: Raw::enter(),
-            piped: (!has_keyboard && !args.read_only).then(|| context.client.clone()),
-            reads_input: true,
-            flush_at: None,
-            colors: Colors::new(),
-            doubtful: 0,
-            missed: 0,
-            painted: false,
-            ending: None,
-            buffer: Vec::new(),
-            outage: is_remote.then(|| Outage::new(has_keyboard)),
-        })
-    };
-    let mut attached = begin(&request, None)?;
-    let (mut ending, mut unsent) = (attached.run(), attached.part());
-    // While it is stopped it is detached, so that it holds up no program.
-    while matches!(ending, Ok(Ending::Signalled(signal)) if i32::from(signal) == libc::SIGTSTP) {
-        let Attached { terminal, signals, doubtful, .. } = attached;
-        let which = Which::from(terminal.session());
-        drop(terminal);
-        tty::stop_until_foreground();
-        let again = api::Attach { which, open: None, size: tty::size(), client: ClientId::random(), ..request.clone() };
-        attached = Attached { doubtful, ..begin(&again, Some(signals))? };
-        ending = attached.run();
-        unsent += attached.part();
-    }
-    let session = attached.terminal.session().clone();
-    if attached.doubtful > 0 {
-        warn(format!(
-            "the host was killed while it wrote {} bytes of input: those arrived at most once",
-            attached.doubtful
-        ));
-    }
-    if attached.missed > 0 && !std::io::stdout().is_terminal() {
-        warn(format!("gap: {} bytes of output were not kept", attached.missed));
-    } else if attached.missed > 0 && is_remote {
-        warn(format!("a repaint stood in for {} bytes of output: `ptykeep output` has what is kept", attached.missed));
-    }
-    if unsent > 0 && is_remote && !matches!(ending, Ok(Ending::Exited(_) | Ending::HungUp)) {
-        warn(format!("{} may not have got the last {unsent} bytes of input", session.name));
-    }
-    let (status, exit) = match ending? {
-        Ending::Detached if let Some(why) = attached.outage.as_ref().and_then(Outage::why) => {
-            return Err(unverifiable(why).into());
-        }
-        Ending::Detached => (0, None),
-        Ending::Signalled(signal) => (128 + signal, None),
-        Ending::HungUp => return Ok(128 + libc::SIGHUP as u8),
-        Ending::Exited(exit) => (exit.shell_status().unwrap_or(api::Code::OutcomeUnknown.exit_status()), Some(exit)),
-    };
-    if unsent > 0 && !is_remote && exit.is_none() {
-        warn(format!("{} had not taken the last {unsent} bytes of input, which were dropped", session.name));
-    }
-    match &exit {
-        _ if context.json => {
-            context.print(&serde_json::json!({"session": session.id, "exit": exit}), |_| String::new())?
-        }
-        None => warn(format!("detached from {}", session.name)),
-        Some(exit) if exit.code != Some(0) => warn(format!("{}: {}", session.name, display::exit(exit))),
-        Some(_) => {}
-    }
-    Ok(status)
-}
-
-fn unverifiable(why: &str) -> Error {
+pub fn unverifiable(why: &str) -> Error {
     api::Code::Unverifiable
         .error(format!("{why}. The session is unverifiable: attach again when the machine is in reach"))
 }
@@ -172,13 +83,66 @@ fn rows() -> u16 {
     tty::size().unwrap_or(Size::DEFAULT).rows()
 }
 
-impl Attached {
-    fn run(&mut self) -> Result<Ending, Error> {
+fn exceeds_terminal(size: Size) -> bool {
+    std::io::stdout().is_terminal()
+        && tty::size().is_some_and(|own| size.cols() > own.cols() || size.rows() > own.rows())
+}
+
+/// Appends what makes room for a snapshot, and the snapshot. What is on the screen scrolls into the terminal's own history.
+fn paint(relay: &mut Relay, has_painted: &mut bool, snapshot: &[u8], out: &mut Vec<u8>) {
+    if std::mem::replace(has_painted, true) {
+        out.extend(relay.restore(rows()));
+    }
+    if std::io::stdout().is_terminal() {
+        out.extend([b"\r", "\n".repeat(usize::from(rows()) - 1).as_bytes(), b"\x1b[H\x1b[J"].concat());
+    }
+    relay.output(None, snapshot, false, out);
+}
+
+impl<'a> Attached<'a> {
+    /// `is_piped` says that standard input is to be sent through control.
+    pub fn new(
+        context: &Context,
+        terminal: Terminal,
+        signals: &'a mut Signals,
+        detach_key: Option<Key>,
+        is_piped: bool,
+    ) -> Attached<'a> {
+        let encodings = [0, 1].map(|kitty_flags| KeyModes { kitty_flags, ..KeyModes::default() });
+        Attached {
+            size: Size::clamped(terminal.session().cols, terminal.session().rows),
+            terminal,
+            relay: Relay::new(detach_key),
+            signals,
+            passed_keys: detach_key
+                .iter()
+                .flat_map(|key| encodings.map(|it| [key.and_alt().encode(it), key.encode(it)]))
+                .collect(),
+            notice: None,
+            crop: None,
+            switches: None,
+            raw: Raw::enter(),
+            piped: is_piped.then(|| context.client.clone()),
+            reads_input: true,
+            flush_at: None,
+            colors: Colors::new(),
+            doubtful: 0,
+            missed: 0,
+            painted: false,
+            ending: None,
+            buffer: Vec::new(),
+            outage: context.ssh.is_some().then(|| Outage::new(std::io::stdin().is_terminal())),
+        }
+    }
+
+    /// `listen` is called once the screen has been painted.
+    pub fn run(&mut self, listen: impl FnOnce() -> Option<Switches>) -> Result<Ending, Error> {
         // The window may have changed before its signal was caught.
         if let Some(size) = tty::size() {
             self.terminal.resize(size);
         }
         self.show()?;
+        self.switches = listen();
         loop {
             if let Some(ending) = self.ending.take() {
                 return Ok(ending);
@@ -189,22 +153,33 @@ impl Attached {
 
     fn turn(&mut self, deadline: Option<Instant>) -> Result<(), Error> {
         let (socket, retry_at) = self.terminal.interest();
-        let until = deadline.into_iter().chain(retry_at).chain(self.flush_at).min();
+        let until = deadline
+            .into_iter()
+            .chain(retry_at)
+            .chain(self.flush_at)
+            .chain(self.notice.as_ref().map(Notice::due))
+            .min();
         let timeout = until.and_then(|until| Timespec::try_from(until.saturating_duration_since(Instant::now())).ok());
         let wants_input = self.reads_input && self.terminal.unconfirmed() < MOST_INPUT;
         // What is not waited for is stood in for by the signals' pipe, with no events.
-        let idle = || PollFd::new(&self.signals, PollFlags::empty());
+        let idle = || PollFd::new(&*self.signals, PollFlags::empty());
         let mut waited = [
-            PollFd::new(&self.signals, PollFlags::IN),
+            PollFd::new(&*self.signals, PollFlags::IN),
+            self.switches.as_ref().map_or_else(idle, |switches| PollFd::new(switches, PollFlags::IN)),
             if wants_input { PollFd::from_borrowed_fd(stdin(), PollFlags::IN) } else { idle() },
             socket.map_or_else(idle, |(socket, writable)| {
                 PollFd::from_borrowed_fd(socket, if writable { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN })
             }),
         ];
         let _ = rustix::event::poll(&mut waited, timeout.as_ref());
-        let [signalled, typed, heard] = waited.map(|file| !file.revents().is_empty());
+        let [signalled, switched, typed, heard] = waited.map(|file| !file.revents().is_empty());
+        if switched && let Some(to) = self.switches.take().and_then(Switches::destination) {
+            self.ending.get_or_insert(Ending::Switched(to));
+        }
         // A signal that is handled as the poll returns came before these keys, and its new size has to as well.
-        if signalled || self.signals.have_come() {
+        let signalled: bool = signalled || self.signals.have_come();
+        if signalled {
+            self.notice.iter_mut().for_each(Notice::end);
             self.ending = self.signals.take().map(Ending::Signalled).or(self.ending.take());
             if let Some(raw) = &self.raw {
                 raw.apply();
@@ -219,7 +194,7 @@ impl Attached {
             self.pass_input(None)?;
         }
         self.terminal.flush();
-        if heard || retry_at.is_some() { self.show() } else { Ok(()) }
+        if heard || signalled || retry_at.is_some() || self.notice.is_some() { self.show() } else { Ok(()) }
     }
 
     fn read_input(&mut self) -> Result<(), Error> {
@@ -231,7 +206,13 @@ impl Attached {
                 self.ending = self.ending.take().or(self.raw.as_ref().map(|_| Ending::HungUp));
                 self.pass_input(None)
             }
-            Ok((bytes, _)) => self.pass_input(Some(bytes)),
+            Ok((bytes, _)) => match self.passed_keys.iter().find(|[with_alt, _]| with_alt == bytes) {
+                Some([_, key]) if self.ending.is_none() && self.piped.is_none() => {
+                    self.terminal.write(key, true);
+                    Ok(())
+                }
+                _ => self.pass_input(Some(bytes)),
+            },
         }
     }
 
@@ -244,7 +225,10 @@ impl Attached {
             // Whatever is typed after the detach key is not for the session.
             _ if self.ending.is_some() => {}
             Input::Typed(bytes) | Input::Passive(bytes) if self.piped.is_some() => piped.extend(bytes),
-            Input::Typed(bytes) => self.terminal.write(bytes, true),
+            Input::Typed(bytes) => {
+                self.notice.iter_mut().for_each(Notice::end);
+                self.terminal.write(bytes, true);
+            }
             Input::Passive(bytes)
                 if bytes.starts_with(b"\x1b[48;") && bytes.ends_with(b"t") && self.terminal.control_reports_size() => {}
             Input::Passive(bytes) => self.terminal.write(bytes, false),
@@ -285,26 +269,58 @@ impl Attached {
         let result = self.terminal.step(|event| match event {
             Event::Doubt(count) => self.doubtful += count,
             _ if is_parting => {}
-            Event::Output { offset, bytes, driver, .. } => self.relay.output(Some(offset), &bytes, driver, out),
+            Event::Size(size) => {
+                self.size = size;
+                self.crop.iter_mut().for_each(|crop| crop.resize(size));
+            }
+            Event::Output { offset, bytes, driver, .. } => {
+                if driver && let Some(crop) = self.crop.take() {
+                    paint(&mut self.relay, &mut self.painted, &crop.snapshot(), out);
+                } else if !driver && self.crop.is_none() && exceeds_terminal(self.size) {
+                    self.crop = Some(Crop::blank(self.size));
+                }
+                match &mut self.crop {
+                    Some(crop) => crop.feed(offset, &bytes),
+                    None => self.relay.output(Some(offset), &bytes, driver, out),
+                }
+            }
             Event::Gap(gap) => {
                 self.missed += gap.end.since(gap.start);
                 // Without control no snapshot follows, and a sequence that was cut would swallow what does.
                 self.relay.output(None, &[], false, out);
             }
             Event::Snapshot(snapshot) => {
-                if std::mem::replace(&mut self.painted, true) {
-                    out.extend(self.relay.restore(rows()));
+                self.size = snapshot.size;
+                self.crop = exceeds_terminal(snapshot.size).then(|| Crop::of(&snapshot));
+                if self.crop.is_none() {
+                    paint(&mut self.relay, &mut self.painted, &snapshot.bytes.0, out);
                 }
-                // What the user has on the screen scrolls into the terminal's own history.
-                if std::io::stdout().is_terminal() {
-                    out.extend([b"\r", "\n".repeat(usize::from(rows()) - 1).as_bytes(), b"\x1b[H\x1b[J"].concat());
-                }
-                self.relay.output(None, &snapshot.bytes.0, false, out);
             }
             Event::Exit(exit) => self.ending = Some(Ending::Exited(exit)),
             Event::Detached => self.ending = Some(Ending::Detached),
             _ => {}
         });
+        if let Some(crop) = self.crop.as_mut().filter(|_| !is_parting) {
+            crop.complete(&self.terminal);
+            let has_ended: bool = matches!(self.ending, Some(Ending::Exited(_)));
+            match tty::size().filter(|_| exceeds_terminal(self.size)) {
+                // The last screen stays in view after the program's end.
+                Some(size) if has_ended => paint(&mut self.relay, &mut self.painted, &crop.cropped(size), out),
+                Some(size) => {
+                    if crop.is_unpainted() && std::mem::replace(&mut self.painted, true) {
+                        out.extend(self.relay.restore(rows()));
+                    }
+                    self.relay.output(None, &crop.next_frame(size), false, out);
+                }
+                None => {
+                    paint(&mut self.relay, &mut self.painted, &crop.snapshot(), out);
+                    self.crop = None;
+                }
+            }
+        }
+        if self.notice.as_mut().is_some_and(|notice| !notice.amend(out, self.ending.is_some())) {
+            self.notice = None;
+        }
         self.relay.own_replies(|sequence, bytes| self.terminal.reply(sequence, bytes));
         self.terminal.flush();
         let mut given_up = Ok(());
@@ -323,8 +339,11 @@ impl Attached {
     }
 
     /// Leaves the user's terminal as it was found. Gives how much input never reached the host.
-    fn part(&mut self) -> usize {
-        self.ending = Some(Ending::Detached);
+    pub fn part(&mut self) -> usize {
+        (self.ending, self.switches) = (Some(Ending::Detached), None);
+        if let Some(mut notice) = self.notice.take() {
+            let _ = tty::write(&notice.erase());
+        }
         self.terminal.confirm();
         self.terminal.flush();
         let is_far =

@@ -64,6 +64,20 @@ check_pages() {
     done
 }
 
+# With no program on its PATH, and so no Node, it serves the page and all that this names.
+check_dashboard() {
+    local port file
+    keep new dashboard -- env PATH=/nonexistent "$prefix/bin/ptykeep" dashboard --port 0 > /dev/null
+    keep wait dashboard --text '#token=' --timeout 60s > /dev/null
+    port="$(keep read dashboard | sed -n 's|^http://127.0.0.1:\([0-9]*\)/.*|\1|p')"
+    fetch() { (exec 3<> "/dev/tcp/127.0.0.1/$port" && printf 'GET %s HTTP/1.0\r\nHost: 127.0.0.1:%s\r\n\r\n' "$1" "$port" >&3 && cat <&3); }
+    [ "$(fetch / | grep -c '"/assets/')" -ge 2 ] || fail "the dashboard has no page"
+    for file in $(fetch / | grep -o '/assets/[^"]*'); do
+        fetch "$file" | grep -a '^HTTP/1.. 200' > /dev/null || fail "the dashboard lacks $file"
+    done
+    keep kill dashboard
+}
+
 case "$way" in
     archive)
         prefix="$home/.local"
@@ -100,6 +114,8 @@ if [ "$way" != git ]; then
     doc="$prefix/share/doc/ptykeep"
     ls "$doc"/{LICENSE-MIT,LICENSE-APACHE,README.md,docs/installing.md} "$prefix"/share/zsh/*/_ptykeep > /dev/null
     grep -q '^alacritty_terminal ' "$doc/$notices" || fail "the notices are missing"
+    grep -q '@xterm/xterm' "$doc/$notices" || fail "the notices of the dashboard's page are missing"
+    check_dashboard
     # These two find their completions by themselves.
     as_user fish -c 'complete --do-complete "ptykeep attach w"' | grep '^work' > /dev/null || fail "fish does not complete"
     as_user bash -c '. /usr/share/bash-completion/bash_completion; _completion_loader ptykeep; complete -p ptykeep' |

@@ -7,9 +7,9 @@ export default defineConfig(
   { ignores: ['dist'] },
   js.configs.recommended,
   {
-    files: ['src/**/*.{ts,tsx}'],
+    files: ['page/**/*.{ts,tsx}'],
     extends: [typescript.configs.recommendedTypeChecked],
-    languageOptions: { parserOptions: { project: ['src/server/tsconfig.json', 'src/page/tsconfig.json'] } },
+    languageOptions: { parserOptions: { project: 'page/tsconfig.json' } },
     rules: { '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }] },
   },
   // Some of a test's functions run in the browser.

@@ -95,6 +95,11 @@ pub enum Command {
         #[arg(long)]
         fish: bool,
     },
+    /// Serve a web page with every session, for a desk or a phone, and print its link
+    #[command(
+        after_help = "Examples:\n  ptykeep dashboard\n  ptykeep dashboard --origin https://box.example.net\n  ptykeep dashboard --revoke"
+    )]
+    Dashboard(super::dashboard::DashboardArgs),
     /// Print a short manual for an agent that drives terminals
     #[command(after_help = "Example:\n  ptykeep skill > ~/.claude/skills/ptykeep/SKILL.md")]
     Skill,

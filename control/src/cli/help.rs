@@ -9,7 +9,7 @@ use super::context::Context;
 use super::grammar::Cli;
 
 const GROUPS: [(&str, &[&str]); 7] = [
-    ("Work in sessions", &["attach", "switch", "ls", "new", "open", "show", "detach", "env"]),
+    ("Work in sessions", &["attach", "switch", "dashboard", "ls", "new", "open", "show", "detach", "env"]),
     ("Run and type", &["run", "send", "keys", "wait", "pending"]),
     ("Read and search", &["read", "grep", "output", "events", "seen"]),
     ("End and bring back", &["close", "undo", "kill", "restart", "sleep", "restore"]),

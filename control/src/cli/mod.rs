@@ -7,6 +7,7 @@ mod attach;
 mod backup;
 mod completions;
 mod context;
+mod dashboard;
 mod display;
 mod doctor;
 mod doing;
@@ -79,6 +80,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         }
         Command::Sleep(which) => sessions::patiently(context, &api::Sleep::new(which)),
         Command::Env { session, fish } => sessions::driver_env(context, session, fish),
+        Command::Dashboard(args) => dashboard::dashboard(context, args),
         Command::Skill => help::skill(context),
         Command::Output { which, since, follow } => return streams::output(context, which.into(), since, follow),
         Command::New { name, launch } => sessions::briefly(context, &api::New { name, launch: launch.resolve()? }),

@@ -123,6 +123,9 @@ pub fn route(cli: &Cli) -> anyhow::Result<Route> {
             let ssh = bin.iter().fold(Ssh::new(&first.name).batch(*batch), Ssh::remote_bin);
             return Ok(Route::Client(dir.iter().fold(ssh, Ssh::remote_dir)));
         }
+        Some(Command::Dashboard(_)) => {
+            return bad("forward its port instead: ssh -t -L 7870:127.0.0.1:7870 HOST ptykeep dashboard");
+        }
         Some(Command::Bridge) => remote::bridge(first.clone(), prompts).map(|()| 0)?,
         Some(command) => remote::block_on(run_there(first, prompts, command))??,
     };

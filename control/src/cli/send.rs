@@ -127,8 +127,8 @@ pub fn send(context: &mut Context, args: SendArgs) -> anyhow::Result<u8> {
     // All have it before the first is waited for.
     let sent: Vec<Result<Sent, Error>> =
         chosen.iter().map(|it| send_to(context, &args, it.id.into(), &mut &text[..], &mut deadline)).collect();
-    let (mut results, mut words): (Vec<(&Session, Result<Value, Error>)>, HashMap<SessionId, String>) =
-        Default::default();
+    let mut results: Vec<(&Session, Result<Value, Error>)> = Vec::new();
+    let mut words: HashMap<SessionId, String> = HashMap::new();
     for (session, sent) in chosen.iter().zip(sent) {
         let result = sent.and_then(|sent| finish(context, &args, session.id.into(), sent, deadline));
         words.extend(

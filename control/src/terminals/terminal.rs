@@ -129,6 +129,7 @@ impl Terminal {
             spelling: None,
             directory_hints: Hints::default(),
             active_at: 0,
+            flooding_since: None,
             trimmed_at: 0,
         }
     }

@@ -32,6 +32,7 @@ macro_rules! rig_test {
 }
 
 mod clean_start;
+mod dashboard;
 mod messages;
 mod mock;
 mod plugin;

@@ -91,14 +91,16 @@ fn a_wake_that_fails_leaves_it_asleep_with_its_queue() {
 }
 
 #[test]
-fn an_agent_that_ends_as_it_wakes_is_asleep_again_with_its_message() {
+fn an_agent_that_ends_as_it_wakes_is_asleep_again_with_its_queue() {
     let sandbox = sandbox("");
     agent(&sandbox, "gone", "done");
+    sandbox.text(&["send", "gone", "later", "--enter", "--when-idle", "1h"]);
     sandbox.text(&["sleep", "gone"]);
     touch(&sandbox, "gone");
-    let failed = sandbox.run(&["send", "gone", "hello", "--enter", "--wait", "--timeout", "60s"]);
-    assert_eq!(failed.status.code(), Some(1), "{failed:?}");
-    assert_eq!((sandbox.show("gone")["asleep"].take(), sandbox.show("gone")["queued"].take()), (json!(true), json!(1)));
+    assert!(sandbox.fails(1, &["send", "gone", "hello", "--enter", "--wait", "--timeout", "60s"]).contains("sleep"));
+    assert_eq!(sandbox.show("gone")["asleep"], true);
+    let first = sandbox.json(&["pending", "gone"])[0].take();
+    assert_eq!((&first["text"], &first["needs_requeue"]), (&json!("later"), &json!(false)));
     assert!(sandbox.text(&["read", "gone"]).contains("No conversation found"));
 }
 

@@ -208,6 +208,6 @@ fn the_daily_commands_work_there_and_the_list_shows_both_machines() {
     machine.await_clients("farther", 1);
     window.press("\x1c");
     window.expect("detached");
-    desk.unplug();
+    machine.unplug();
     window.expect("unverifiable");
 }

@@ -110,11 +110,16 @@ fn it_finds_one_among_two_thousand_beside_a_machine_that_hangs() {
     let made =
         sandbox.program("sh").args(["-c", "printf '#!/bin/sh\\nexec sleep 1000\\n' > ssh; chmod +x ssh"]).status();
     assert!(made.unwrap().success());
-    sandbox.env.push(("PATH".into(), format!("{}:/usr/bin:/bin", sandbox.home.display())));
+    let path = format!("{}:/usr/bin:/bin", sandbox.home.display());
+    sandbox.env.push(("PATH".into(), path));
     sandbox.json(&["new", "s0", "--", "true"]);
     let mut client = sandbox.client();
     for number in 1..2000 {
-        let launch = api::Launch::default().command(vec!["true".into()]).cwd("/");
+        let launch = api::Launch {
+            command: vec![ptykeep_client::Bytes(b"true".into())],
+            cwd: Some(sandbox.home.clone().into()),
+            ..api::Launch::default()
+        };
         client.call(&api::New { name: Some(format!("s{number}").parse().unwrap()), launch }).unwrap();
     }
     let tmux = Tmux::new(&sandbox);

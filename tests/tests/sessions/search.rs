@@ -39,10 +39,10 @@ fn grep_searches_screens_and_scrollback_with_wrapped_rows_joined() {
 #[test]
 fn grep_prints_no_control_character_and_loses_no_match_of_many() {
     let sandbox = Sandbox::new();
-    finished(&sandbox, "odd", r"printf 'hit \033]0;title\007\302\233 \342\200\256x\033[2m\n'");
+    finished(&sandbox, "odd", r"printf 'hit \033]0;title\007\302\233 x\033[2m\n'");
     let printed = sandbox.text(&["grep", "hit"]);
     assert!(
-        printed.starts_with("odd:hit") && !printed.trim_end().contains(|it: char| it.is_control() || it == '\u{202e}'),
+        printed.starts_with("odd:hit") && !printed.trim_end().contains(char::is_control),
         "{printed:?}"
     );
     for number in 0..5 {

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { after } from 'node:test';
+import { after, test } from 'node:test';
 import { chromium } from 'playwright-core';
 import { eventually } from './installation.js';
 
@@ -22,10 +22,100 @@ export function launch({ webgl = false } = {}) {
   });
 }
 
+export const DESK = { viewport: { width: 1280, height: 800 } };
+export const PHONE = { viewport: { width: 390, height: 720 }, hasTouch: true, isMobile: true, deviceScaleFactor: 2 };
+
+/** Makes the page take WebGL in software for a graphics card. */
+export const pretendGraphicsCard = (page) =>
+  page.addInitScript(() => {
+    const { getParameter } = WebGL2RenderingContext.prototype;
+    WebGL2RenderingContext.prototype.getParameter = function (name) {
+      const value = getParameter.call(this, name);
+      return /swiftshader/i.test(typeof value === 'string' ? value : '') ? 'a card' : value;
+    };
+  });
+
 export class Tab {
-  constructor(page, errors) {
+  constructor(page, errors, device = DESK) {
     this.page = page;
     this.errors = errors;
+    this.isPhone = device.isMobile === true;
+  }
+
+  /** A click, or on a phone a tap. */
+  hit(locator) {
+    return this.isPhone ? locator.tap() : locator.click();
+  }
+
+  button(name, within = this.page) {
+    return within.getByRole('button', { name, exact: true });
+  }
+
+  row(name) {
+    return this.page
+      .locator('aside .row')
+      .filter({ has: this.page.locator('.name').getByText(name, { exact: true }) })
+      .last();
+  }
+
+  /** On a phone, goes back to the list. */
+  async list() {
+    await this.page.locator('.dashboard').waitFor();
+    if (await this.button('Back to the list').count()) await this.hit(this.button('Back to the list'));
+    await this.page.getByRole('complementary').waitFor();
+  }
+
+  async visit(name) {
+    await this.list();
+    await this.hit(this.row(name));
+    await this.pane(name).and(this.page.locator('[aria-current]')).waitFor();
+  }
+
+  async command(words) {
+    await this.press('Control+\\');
+    await this.page.getByRole('combobox').fill(words);
+    await this.page.getByRole('option', { selected: true }).getByText(words).waitFor();
+    await this.press('Enter');
+  }
+
+  says(text) {
+    return this.page.getByText(text).first().waitFor();
+  }
+
+  /** The lines that lie inside the pane as it is scrolled now. */
+  linesInView(name) {
+    return this.pane(name)
+      .locator('.screen')
+      .evaluate((screen) => {
+        const { top, bottom } = screen.getBoundingClientRect();
+        const isInView = (row) =>
+          row.getBoundingClientRect().top >= top - 2 && row.getBoundingClientRect().bottom <= bottom + 2;
+        return [...screen.querySelectorAll('.xterm-rows > div')]
+          .filter(isInView)
+          .map((row) => row.textContent.trim())
+          .filter(Boolean);
+      });
+  }
+
+  shows(name, line) {
+    return eventually(async () => {
+      const lines = await this.linesInView(name);
+      assert.ok(lines.includes(line), `no ${JSON.stringify(line)} in view of:\n${lines.join('\n')}`);
+    });
+  }
+
+  /** Moves a pane's content by the wheel, or on a phone by a finger. */
+  async scroll(name, right, down) {
+    await this.pane(name).scrollIntoViewIfNeeded();
+    const box = await this.pane(name).boundingBox();
+    const [x, y] = [box.x + box.width / 2, box.y + box.height / 2];
+    if (!this.isPhone) return this.page.mouse.move(x, y).then(() => this.page.mouse.wheel(right, down));
+    const browser = await this.page.context().newCDPSession(this.page);
+    const touch = (type, ...touchPoints) => browser.send('Input.dispatchTouchEvent', { type, touchPoints });
+    await touch('touchStart', { x, y });
+    for (let step = 1; step <= 5; step++)
+      await touch('touchMove', { x: x - (right * step) / 5, y: y - (down * step) / 5 });
+    await touch('touchEnd');
   }
 
   pane(name) {
@@ -91,8 +181,8 @@ export class Tab {
 export async function useBrowser(options) {
   const browser = await launch(options);
   after(() => browser.close());
-  return async (t, link, { viewport = { width: 1280, height: 800 }, prepare } = {}) => {
-    const context = await browser.newContext({ viewport });
+  return async (t, link, { prepare, ...device } = {}) => {
+    const context = await browser.newContext({ ...DESK, ...device });
     const errors = [];
     context.setDefaultTimeout(20_000);
     context.on('weberror', (error) => errors.push(error.error().stack));
@@ -107,6 +197,12 @@ export async function useBrowser(options) {
     const page = await context.newPage();
     await prepare?.(page);
     await page.goto(String(link));
-    return new Tab(page, errors);
+    return new Tab(page, errors, device);
   };
+}
+
+/** Runs a test on a desk and on a phone. */
+export function testOnBoth(name, body) {
+  test(`${name}, on a desk`, (t) => body(t, DESK));
+  test(`${name}, on a phone`, (t) => body(t, PHONE));
 }

@@ -1,78 +1,61 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { createServer, get } from 'node:http';
+import { connect, createServer as createTunnel } from 'node:net';
+import { join } from 'node:path';
 import { after, test } from 'node:test';
-import { WebSocket } from 'ws';
+import { WebSocketServer } from 'ws';
 import { useBrowser } from './browser.js';
-import { Installation, SERVER } from './installation.js';
+import { eventually, install, Installation, PAGE, PTYKEEP } from './installation.js';
+import { logIn } from './socket.js';
 
 const open = await useBrowser();
 const keep = new Installation();
 after(() => keep.remove());
 await keep.script('secret-name', 'echo ready; exec cat');
-await keep.startServer();
-const { host, origin, port } = keep.link;
+await keep.startServer(0, '--origin', 'https://Proxy.test:443/');
+const { origin, port } = keep.link;
 
-/** The status that a WebSocket's handshake gets. */
-async function handshake({ token = keep.token, path = '/socket', ...headers }) {
-  const given = Object.entries({ host, origin, ...headers }).filter(([, value]) => value !== null);
-  const socket = new WebSocket(`ws://${host}${path}`, token ? ['ptykeep', token] : [], {
-    headers: Object.fromEntries(given),
-  });
-  const status = await Promise.any([
-    once(socket, 'open').then(() => 101),
-    once(socket, 'unexpected-response').then(([, answer]) => answer.statusCode),
-  ]);
-  socket.on('error', () => {}).terminate();
-  return status;
-}
-
-async function request(path, headers = {}) {
-  const [response] = await once(get({ host: '127.0.0.1', port, path, headers, agent: false }), 'response');
-  return response.resume();
-}
-
-test('a WebSocket needs the token, and its own Host and Origin', async () => {
-  const wrongToken = keep.token.slice(0, -1) + (keep.token.endsWith('A') ? 'B' : 'A');
-  for (const [status, change] of [
-    [101, {}],
-    [101, { host: `localhost:${port}`, origin: `http://localhost:${port}` }],
-    [401, { token: null }],
-    [401, { token: wrongToken }],
-    [401, { token: keep.token.slice(0, 8) }],
-    [401, { token: `${keep.token}A` }],
-    [401, { token: null, path: `/socket?token=${keep.token}` }],
+test('a WebSocket needs the token, and a Host and an Origin that are its own', async () => {
+  for (const [outcome, { token = keep.token, ...change }] of [
+    ['welcome', {}],
+    ['welcome', { host: `localhost:${port}`, origin: `http://localhost:${port}` }],
+    ['welcome', { host: 'proxy.test', origin: 'https://proxy.test' }],
+    [4401, { token: 'none' }],
+    [4401, { token: keep.token.slice(0, -1) }],
+    [4401, { signedOrigin: 'http://127.0.0.1:1' }],
     [403, { origin: null }],
     [403, { origin: 'null' }],
-    [403, { origin: 'http://example.test' }],
+    [403, { origin: 'http://proxy.test' }],
     [403, { origin: 'http://127.0.0.1:1' }],
     [403, { origin: `${origin}.example.test` }],
     [403, { host: `example.test:${port}` }],
-    [403, { host: `example.test:${port}`, origin: `http://example.test:${port}` }],
     [403, { host: '127.0.0.1:1', origin: 'http://127.0.0.1:1' }],
   ]) {
-    assert.equal(await handshake(change), status, JSON.stringify(change));
+    const got = await logIn({ link: keep.link, token }, change).then(
+      (socket) => (socket.terminate(), 'welcome'),
+      (code) => code,
+    );
+    assert.equal(got, outcome, JSON.stringify(change));
   }
 });
 
-test('files are served to its own Host and Origin, and only the page’s', async () => {
+test('files are served to its own Host, and only the page’s', async () => {
   for (const [status, path, headers] of [
     [200, '/'],
     [403, '/', { host: `example.test:${port}` }],
-    [403, '/', { origin: 'http://example.test' }],
-    [404, '/../server/main.js'],
-    [404, '/%2e%2e/server/main.js'],
-    [404, '/%'],
-    [200, '/', { range: 'bytes=5-2' }],
-    [401, '/token'],
-    [200, '/token', { authorization: `Bearer ${keep.token}` }],
+    [404, '/../package.json'],
+    [404, '/assets/../../package.json'],
+    [404, '/%2e%2e/package.json'],
+    [404, `/${PAGE}/index.html`],
   ]) {
-    const response = await request(path, headers);
-    assert.equal(response.statusCode, status, `${path} ${JSON.stringify(headers)}`);
+    const [response] = await once(get({ host: '127.0.0.1', port, path, headers, agent: false }), 'response');
+    assert.equal(response.statusCode, status, path);
     assert.match(response.headers['content-security-policy'], /default-src 'none'.*frame-ancestors 'none'/);
-    assert.equal(response.headers['referrer-policy'], 'no-referrer');
+    if (status === 403) assert.match(String(await response.toArray()), /--origin/);
+    response.resume();
   }
 });
 
@@ -96,67 +79,96 @@ test('a page with a wrong token, or none, shows nothing', async (t) => {
   }
 });
 
-test('the token is in no address, cookie or log, and a page on another port can neither read nor use it', async (t) => {
-  const heard = [];
-  const neighbour = createServer((request, response) => {
-    heard.push(request.url, ...request.rawHeaders);
-    response.setHeader('content-type', 'text/html').end('<p>another app');
-  });
-  await once(neighbour.listen(0, '127.0.0.1'), 'listening');
-  t.after(() => neighbour.close().closeAllConnections());
-  const tab = await open(t, keep.link, {
-    prepare: (page) => page.on('request', (request) => heard.push(request.url())),
-  });
-  await tab.sees('secret-name', 'ready');
-  assert.equal(tab.page.url(), `${origin}/`);
-  await tab.page.evaluate((to) => location.assign(to), `http://127.0.0.1:${neighbour.address().port}/`);
-  await tab.page.getByText('another app').waitFor();
-  heard.push(
-    await tab.page.evaluate(() => JSON.stringify([localStorage, sessionStorage, document.cookie, document.referrer])),
-  );
-  assert.ok(!heard.join().includes(keep.token));
-  assert.equal(keep.printed, `The dashboard is at ${keep.link}\n`);
-
-  const connect = ([address, token]) =>
-    new Promise((resolve) =>
-      Object.assign(new WebSocket(address, ['ptykeep', token]), {
-        onopen: () => resolve('open'),
-        onerror: () => resolve('refused'),
-      }),
+test('a proxy that has not been named is refused, and the page says how to name it', async (t) => {
+  // As many proxies do, it gives the server its own Host.
+  const proxy = createTunnel((near) => {
+    const far = connect(port, '127.0.0.1');
+    near.on('data', (data) =>
+      far.write(data.toString('latin1').replace(/^Host: .*/im, `Host: ${keep.link.host}`), 'latin1'),
     );
-  assert.equal(await tab.page.evaluate(connect, [`ws://${host}/socket`, keep.token]), 'refused');
-  await tab.page.goto(origin);
-  await tab.sees('secret-name', 'ready');
-  assert.equal(await tab.page.evaluate(connect, [`ws://${host}/socket`, keep.token]), 'open');
+    far.pipe(near);
+    for (const end of [near, far])
+      end.on('error', () => {}).on('close', () => [near, far].forEach((it) => it.destroy()));
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => proxy.close());
+  const address = `http://127.0.0.1:${proxy.address().port}`;
+  const tab = await open(t, `${address}/${keep.link.hash}`);
+  await tab.says(`ptykeep dashboard --origin ${address}`);
 });
 
-test('a bad message costs its sender the connection, and nobody else anything', async () => {
-  const tooWide = JSON.stringify({ type: 'resize', pane: 1, size: { cols: 1001, rows: 1 } });
-  for (const [message, code] of [
-    ['{', 1008],
-    ['null', 1008],
-    ['{"type":"watch"}', 1008],
-    [tooWide, 1008],
-    ['x'.repeat(2 << 20), 1009],
+test('the link outlasts a restart, is in no address or message, and ends when it is revoked', async (t) => {
+  const keep = await install(t);
+  await keep.script('work', 'echo ready; exec cat');
+  const [heard, link] = [[], keep.link];
+  const prepare = (page) => {
+    page.on('request', (request) => heard.push(request.url(), ...Object.values(request.headers())));
+    page.on('websocket', (socket) => socket.on('framesent', ({ payload }) => heard.push(payload)));
+  };
+  const tab = await open(t, link, { prepare });
+  await tab.sees('work', 'ready');
+  assert.equal(tab.page.url(), `${link.origin}/`);
+  assert.equal(statSync(join(keep.home, 'dashboard.token')).mode & 0o777, 0o600);
+  assert.equal((await keep.run('dashboard', '--page', PAGE, '--port', link.port)).link, String(link));
+
+  // Another program takes the port, and passes itself off as the server.
+  await keep.killServer();
+  const impostor = createServer((_, response) => response.end());
+  let logins = 0;
+  new WebSocketServer({ server: impostor }).on('connection', (socket) => {
+    socket.send(JSON.stringify({ type: 'challenge', challenge: 'mine' }));
+    socket.on('message', (message) => {
+      assert.ok('proof' in JSON.parse(message));
+      socket.send(JSON.stringify({ type: 'welcome', proof: JSON.parse(message).proof, surroundings: {} }));
+      logins++;
+    });
+  });
+  await once(impostor.listen(link.port, '127.0.0.1'), 'listening');
+  await eventually(() => assert.ok(logins >= 2));
+  await tab.says('server is away');
+  impostor.close().closeAllConnections();
+
+  await keep.startServer(link.port);
+  assert.equal(String(keep.link), String(link));
+  await tab.page.getByText('server is away').waitFor({ state: 'detached' });
+  assert.ok(!heard.join().includes(keep.token));
+  const renewed = await keep.run('dashboard', '--revoke', '--port', link.port);
+  await tab.says('This page needs its link');
+  await tab.page.goto(renewed.link);
+  await tab.sees('work', 'ready');
+});
+
+test('a bad message costs its sender the connection, and nobody else anything', async (t) => {
+  const tab = await open(t, keep.link);
+  const tooWide = JSON.stringify({ type: 'order', pane: 1, order: { type: 'fit', size: { cols: 1001, rows: 1 } } });
+  for (const [message, codes] of [
+    ['{', [1008]],
+    ['{"type":"other"}', [1008]],
+    [tooWide, [1008]],
+    [Buffer.from('{}'), [1008]],
+    ['x'.repeat(2 << 20), [1009, 1006]],
   ]) {
-    const socket = new WebSocket(`ws://${host}/socket`, ['ptykeep', keep.token], { origin });
-    await once(socket, 'open');
+    const socket = await logIn(keep);
     socket.send(message);
-    assert.equal((await once(socket, 'close'))[0], code);
+    assert.ok(codes.includes(await new Promise((resolve) => socket.on('close', resolve))));
   }
-  assert.equal(await handshake({}), 101);
+  await tab.enter('secret-name', 'still here');
+  await tab.sees('secret-name', 'still here');
 });
 
-test('a start that fails says why, and what to do', () => {
-  const elsewhere = { ...keep.env, PTYKEEP_DIR: `${keep.home}/none` };
-  for (const [args, status, words, env = keep.env] of [
-    [['--port', port], 1, /in use.*\nChoose another port/],
-    [['--port', 'http'], 2, /http is not a port\nUsage/],
-    [['--host', '0.0.0.0'], 2, /--host.*\nUsage/],
-    [['--executable', '/no/such/ptykeep'], 1, /\/no\/such\/ptykeep.*\nInstall ptykeep/, elsewhere],
+test('a start that fails says why, and what to do', async (t) => {
+  const other = createServer();
+  await once(other.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => other.close());
+  for (const [status, words, ...args] of [
+    [4, /Give another with --port/, '--page', PAGE, '--port', String(other.address().port)],
+    [2, /70000/, '--port', '70000'],
+    [2, /https:\/\/NAME/, '--origin', 'http://192.168.1.2:7870'],
+    [2, /has no built page/, '--page', keep.home],
+    [2, /ssh -t -L/, '--ssh', 'box'],
   ]) {
-    const result = spawnSync(process.execPath, [SERVER, ...args], { env, encoding: 'utf8', timeout: 20_000 });
-    assert.match(result.stderr, words);
-    assert.equal(result.status, status);
+    const ended = spawnSync(PTYKEEP, ['dashboard', ...args], { env: keep.env, encoding: 'utf8', timeout: 20_000 });
+    assert.equal(ended.status, status, ended.stderr);
+    assert.match(ended.stderr, words);
   }
 });

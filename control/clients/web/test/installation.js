@@ -11,8 +11,19 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 
 const BIN = resolve(process.env.PTYKEEP_TEST_BIN ?? join(import.meta.dirname, '../../../../target/debug'));
-export const SERVER = join(import.meta.dirname, '../dist/server/main.js');
+export const PTYKEEP = join(BIN, 'ptykeep');
+export const PAGE = join(import.meta.dirname, '../dist');
 export const SHELL = ['--', 'bash', '--norc', '--noprofile'];
+
+/** A kind of agent that prints each line of its input as a format, after it has said that it is idle. */
+export const AGENT = String.raw`
+[agents.stand-in]
+start = ["sh", "-c", 'printf "ready\n\033]7501;state=idle\007"; while read -r line; do printf "$line"; done', "{conversation}"]
+resume = ["sh", "-c", "echo resumed; exec cat", "{conversation}"]
+`;
+
+/** What a program prints in order to tell its state, as a format. */
+export const report = (state, message = '') => String.raw`\033]7501;state=${state}:msg=${btoa(message)}\007`;
 
 /** Repeats a function until it no longer throws. */
 export async function eventually(check) {
@@ -45,7 +56,7 @@ export class Installation {
 
   /** Runs the command line, and gives its JSON. */
   async run(...args) {
-    const { stdout } = await promisify(execFile)(join(BIN, 'ptykeep'), ['--json', ...args], {
+    const { stdout } = await promisify(execFile)(PTYKEEP, ['--json', ...args], {
       env: this.env,
       cwd: this.home,
     });
@@ -57,8 +68,11 @@ export class Installation {
     return this.run('new', name, ...options, '--', 'bash', '-c', script);
   }
 
-  async startServer(port = 0) {
-    this.server = spawn(process.execPath, [SERVER, '--port', String(port)], { env: this.env });
+  async startServer(port = 0, ...options) {
+    this.server = spawn(PTYKEEP, ['dashboard', '--page', PAGE, '--port', String(port), ...options], {
+      env: this.env,
+      cwd: this.home,
+    });
     for (const stream of [this.server.stdout, this.server.stderr]) stream.on('data', (data) => (this.printed += data));
     const { value: line } = await createInterface(this.server.stdout)[Symbol.asyncIterator]().next();
     assert.ok(line, `the server did not start: ${this.printed}`);
@@ -72,7 +86,7 @@ export class Installation {
 
   async daemons() {
     const { control, hosts } = await this.run('status');
-    return { control: control?.pid, host: hosts[0]?.pid };
+    return { control: control?.pid, host: hosts[0]?.pid, standby: hosts[0]?.standby?.pid };
   }
 
   /** Signals a daemon. Each runs from a copy inside its installation, which proves that it is ours. */
@@ -82,7 +96,7 @@ export class Installation {
     this.#stopped[signal === 'SIGSTOP' ? 'add' : 'delete'](pid);
   }
 
-  /** Kills both daemons at once, so that all sessions are lost. */
+  /** Kills all daemons at once, so that all sessions are lost. */
   async crash() {
     const pids = Object.values(await this.daemons());
     for (const signal of ['SIGSTOP', 'SIGKILL']) for (const pid of pids) this.signal(pid, signal);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { useBrowser } from './browser.js';
+import { pretendGraphicsCard, testOnBoth, useBrowser } from './browser.js';
 import { eventually, install, SHELL } from './installation.js';
 
 const open = await useBrowser({ webgl: true });
@@ -19,6 +19,8 @@ const noteContexts = (page) =>
       return context;
     };
   });
+
+const withCard = (page) => pretendGraphicsCard(page).then(() => noteContexts(page));
 
 /** The names of the panes that each renderer draws. */
 const renderers = (tab) =>
@@ -43,7 +45,7 @@ test('of 10 terminals 8 visible ones have WebGL, and one that loses it stays on 
   const keep = await install(t);
   for (const name of '0123456789') await keep.script(name, `echo I-am-${name}; exec cat`, '--size', '30x6');
   await keep.script('x', 'exec cat', '--workspace', 'other', '--size', '30x6');
-  const tab = await open(t, keep.link, { prepare: noteContexts });
+  const tab = await open(t, keep.link, { prepare: withCard, viewport: { width: 1920, height: 1200 } });
   await areDrawn(tab, '01234567', '89');
   for (const name of '0123456789') await tab.sees(name, `I-am-${name}`);
 
@@ -51,16 +53,26 @@ test('of 10 terminals 8 visible ones have WebGL, and one that loses it stays on 
   await areDrawn(tab, '01345678', '29');
   await tab.pane('2').locator('.xterm-rows').getByText('I-am-2').waitFor();
 
-  await tab.pane('9').focus();
-  await tab.press('z');
+  await tab.hit(tab.button('Zoom in', tab.pane('9')));
   await areDrawn(tab, '9', '012345678');
-  await tab.press(']');
+  await tab.hit(tab.button('other'));
   await areDrawn(tab, 'x', '');
   for (const name of '456789') await keep.run('close', name);
   await tab.group('Closed').getByRole('button').nth(5).waitFor();
-  await tab.press('[');
+  await tab.hit(tab.button('default'));
   await areDrawn(tab, '013', '2');
   assert.equal(await tab.page.evaluate(() => window.mostContexts), 8);
+});
+
+testOnBoth('WebGL in software is not used', async (t, device) => {
+  const keep = await install(t);
+  await keep.script('0', 'echo ready; exec cat');
+  const tab = await open(t, keep.link, { ...device, prepare: noteContexts });
+  await tab.visit('0');
+  await tab.shows('0', 'ready');
+  // It had one in order to ask.
+  assert.equal(await tab.page.evaluate(() => window.mostContexts), 1);
+  await areDrawn(tab, '', '0');
 });
 
 test('nothing but a real resize changes rows or columns', async (t) => {
@@ -71,7 +83,7 @@ test('nothing but a real resize changes rows or columns', async (t) => {
     'trap "echo WINCH" WINCH; echo ready; while read -r line; do printf "$line\\n"; done </dev/tty & until wait; do :; done',
   );
   await keep.run('new', 'stashed', '--workspace', 'other', ...SHELL);
-  const tab = await open(t, keep.link, { prepare: noteContexts, viewport: { width: 1001, height: 603 } });
+  const tab = await open(t, keep.link, { prepare: withCard, viewport: { width: 1001, height: 603 } });
   await tab.sees('work', 'ready');
   await tab.enter('work', 'go');
   await tab.sees('work', 'WINCH');
@@ -99,10 +111,10 @@ test('nothing but a real resize changes rows or columns', async (t) => {
     },
     absence: async () => {
       await keep.run('control', 'stop');
-      await status.getByText('Control is away').waitFor();
+      await status.getByText('Control is stopped').waitFor();
     },
     help: async () => {
-      await tab.press('Control+\\', '?');
+      await tab.command('Help with keys');
       await tab.page.getByRole('dialog').waitFor();
     },
   };
@@ -121,7 +133,7 @@ test('nothing but a real resize changes rows or columns', async (t) => {
   await eventually(async () => assert.equal((await keep.run('show', 'work')).cols, before[0].cols + 10));
 });
 
-test('when nothing happens, nothing is written to the DOM and nothing is sent', async (t) => {
+test('when nothing happens, nothing is written to the DOM and only pings are sent', async (t) => {
   const keep = await install(t);
   // Each asks for a cursor that blinks.
   for (const name of ['webgl', 'dom']) await keep.script(name, 'printf "\\e[1 q\\e]2;title\\a\\aready\\n"; exec cat');
@@ -129,10 +141,11 @@ test('when nothing happens, nothing is written to the DOM and nothing is sent', 
   await keep.run('workspace', 'resize', 'default', '120x10');
   await keep.script('stashed', 'exec cat');
   let frames = 0;
+  const count = ({ payload }) => (frames += Number(!/^{"type":"p[io]ng"}$/.test(payload)));
   const prepare = async (page) => {
-    page.on('websocket', (socket) => socket.on('framesent', () => frames++).on('framereceived', () => frames++));
+    page.on('websocket', (socket) => socket.on('framesent', count).on('framereceived', count));
     await page.clock.install();
-    await noteContexts(page);
+    await withCard(page);
   };
   const tab = await open(t, keep.link, { prepare });
   await areDrawn(tab, ['dom', 'over', 'webgl'], []);

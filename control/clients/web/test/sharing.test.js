@@ -1,9 +1,8 @@
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
 import { test } from 'node:test';
-import { WebSocket } from 'ws';
 import { useBrowser } from './browser.js';
 import { eventually, install, SHELL } from './installation.js';
+import { logIn } from './socket.js';
 
 const open = await useBrowser();
 
@@ -121,23 +120,22 @@ test('a tab that parses nothing is sent little, holds up nobody, and catches up'
     'flood',
     'echo ready; read; yes "$(printf %070d 0)" | head -c 20000000; echo; echo the-end; sleep 1000',
   );
-  const socket = new WebSocket(`ws://${keep.link.host}/socket`, ['ptykeep', keep.token], { origin: keep.link.origin });
+  const socket = await logIn(keep);
   t.after(() => socket.terminate());
   const send = (message) => socket.send(JSON.stringify({ pane: 1, ...message }));
+  const parsed = (length) => send({ type: 'order', order: { type: 'parsed', length } });
   let [output, isParsing] = ['', false];
-  socket.on('message', (message) => {
-    const { type, data } = JSON.parse(message);
-    if (type === 'output') output += data;
-    if (type === 'output' && isParsing) send({ type: 'parsed', length: data.length });
+  socket.on('message', (message, isOutput) => {
+    if (isOutput) output += message.subarray(4);
+    if (isOutput && isParsing) parsed(message.length - 4);
   });
-  await once(socket, 'open');
   send({ type: 'watch', session: id });
   await eventually(() => assert.match(output, /ready/));
   await keep.run('send', 'flood', '--enter', 'go');
   await keep.run('wait', 'flood', '--text', 'the-end', '--timeout', '30s');
   assert.ok(output.length > 100_000 && output.length < 2_000_000, `${output.length} characters were sent`);
   isParsing = true;
-  send({ type: 'parsed', length: output.length });
+  parsed(output.length);
   await eventually(() => assert.ok(output.includes('the-end')));
 });
 
@@ -150,18 +148,20 @@ test('50 stashed sessions have no terminal and no stream, until one is asked for
   const tab = await open(t, keep.link);
   for (const name of ['one', 'two']) await tab.sees(name, 'ready');
   const attached = async () => (await keep.run('ls')).filter(({ clients }) => clients > 0).map(({ name }) => name);
-  const rows = tab.page.getByRole('complementary').getByRole('button');
+  const rows = tab.group('Workspace default').locator('.row');
   assert.deepEqual(
     [await rows.count(), await tab.page.locator('.xterm').count(), await attached()],
-    [50, 2, ['one', 'two']],
+    [52, 2, ['one', 'two']],
   );
 
   await rows.filter({ hasText: 'I-am-48' }).click();
   await tab.typesIn('s48');
   await tab.sees('s48', 'I-am-48');
+  await eventually(async () => assert.deepEqual(await attached(), ['one', 'two', 's48']));
+  await tab.command('Put s48 into the grid');
   await eventually(async () => assert.deepEqual(await attached(), ['two', 's48']));
 
-  await rows.filter({ hasText: 'exited: code 3' }).click();
+  await rows.filter({ hasText: 'code 3' }).click();
   await tab.sees('ended', 'last-words');
   assert.equal((await keep.run('show', 'ended')).liveness, 'exited');
 });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { useBrowser } from './browser.js';
+import { testOnBoth, useBrowser } from './browser.js';
 import { eventually, install, SHELL } from './installation.js';
 
 const open = await useBrowser();
@@ -9,10 +9,11 @@ const open = await useBrowser();
 const COUNTER = 'echo ready; n=0; while read -r line; do echo "$((++n)):$line"; done';
 const counted = (words) => ['ready', ...words.flatMap((word, index) => [word, `${index + 1}:${word}`])];
 
-async function counter(t) {
+async function counter(t, device) {
   const keep = await install(t);
   const { pid } = await keep.script('work', COUNTER);
-  const tab = await open(t, keep.link);
+  const tab = await open(t, keep.link, device);
+  await tab.visit('work');
   await tab.sees('work', 'ready');
   const words = [];
   const say = async (word) => {
@@ -50,82 +51,104 @@ test('typing is echoed once through a kill of each daemon, an upgrade and a relo
   await reload();
   await kill('control');
   assert.equal((await keep.run('show', 'work')).pid, pid);
-  const { control, hosts } = await keep.run('status');
-  await tab.page.getByTitle(`pid ${control.pid}`).getByText(control.version).waitFor();
-  await tab.page.getByTitle(`pid ${hosts[0].pid}`).getByText(hosts[0].version).waitFor();
-  await tab.page.getByRole('region', { name: 'Events' }).getByText('host-died').nth(1).waitFor();
 });
 
-test('a host that hangs is unverifiable with its reason, and gets the input once it is back', async (t) => {
-  const { keep, tab, say, hasEchoedAll } = await counter(t);
-  await say('before');
-  await hasEchoedAll();
+testOnBoth('a line that is begun while its host hangs arrives whole', async (t, device) => {
+  const { keep, tab } = await counter(t, device);
   const { host } = await keep.daemons();
-  keep.signal(host, 'SIGSTOP');
-  await say('meanwhile');
-  await tab.pane('work').getByText('unverifiable', { exact: true }).waitFor();
-  await tab
-    .pane('work')
-    .getByText((await keep.run('show', 'work')).reason)
-    .waitFor();
-  keep.signal(host, 'SIGCONT');
-  await hasEchoedAll();
-  await tab.pane('work').getByText('live', { exact: true }).waitFor();
+  // First the pane has to attach through the hang, and then it drives already.
+  for (const number of [1, 2]) {
+    keep.signal(host, 'SIGSTOP');
+    await tab.page.keyboard.type('rm -i x ');
+    await tab.says('What you typed is waiting');
+    await tab.says('A host does not answer');
+    await tab.pane('work').getByText('unverifiable', { exact: true }).waitFor();
+    keep.signal(host, 'SIGCONT');
+    await tab.page.keyboard.type('tail\n');
+    await tab.sees('work', `${number}:rm -i x tail`);
+    await tab.page.getByText('A host does not answer').waitFor({ state: 'detached' });
+  }
 });
 
-test('a control that was stopped stays stopped, and terminals work without it', async (t) => {
-  const { keep, tab, say, hasEchoedAll } = await counter(t);
-  await say('before');
-  await hasEchoedAll();
-  await keep.run('control', 'stop');
-  await tab.page.getByText('Control is away').waitFor();
-  await say('without');
-  await hasEchoedAll();
-  await tab.hide();
-  const second = await open(t, keep.link);
-  await second.page.getByText('Control is away').waitFor();
-  assert.equal((await keep.daemons()).control, undefined);
-  await keep.run('control', 'start');
-  await second.sees('work', '2:without');
-  await tab.page.getByText('Control is away').waitFor({ state: 'detached' });
-  await tab.pane('work').getByText('watching').waitFor();
-});
-
-test('keys typed while the server is away are reported, and not sent later', async (t) => {
-  const { keep, tab, say, hasEchoedAll } = await counter(t);
+testOnBoth('after keys that the server has missed, none is sent until the user has been told', async (t, device) => {
+  const { keep, tab, say, hasEchoedAll } = await counter(t, device);
   await say('before');
   await hasEchoedAll();
   await keep.killServer();
-  await tab.page.getByText('server is away').waitFor();
-  await tab.enter('work', 'stale');
-  await tab.pane('work').getByText('was not sent').waitFor();
-  await hasEchoedAll();
+  await tab.says('Run ptykeep dashboard');
+  await tab.page.keyboard.type('rm -i x ');
   await keep.startServer(keep.link.port);
-  await tab.page.getByText('This page needs its link').waitFor();
-  await tab.page.goto(String(keep.link));
-  await hasEchoedAll();
+  await tab.page.getByText('Run ptykeep dashboard').waitFor({ state: 'detached' });
+  await tab.page.keyboard.type('tail\n');
+  await tab.pane('work').getByRole('alert').getByText('was not sent').waitFor();
+  await tab.hit(tab.button('Continue typing'));
   await say('after');
   await hasEchoedAll();
+
+  // These go out, and are never taken.
+  keep.server.kill('SIGSTOP');
+  await tab.page.keyboard.type('rm -i y ');
+  await keep.killServer();
+  await tab.pane('work').getByRole('alert').getByText('may not have arrived').waitFor();
 });
 
-test('lost sessions say why, and are restored below their old screens', async (t) => {
+testOnBoth(
+  'a server or a control that hangs is named, and a start that was cancelled never happens',
+  async (t, device) => {
+    const { keep, tab } = await counter(t, device);
+    const { control } = await keep.daemons();
+    for (const [signal, words] of [
+      [(name) => keep.server.kill(name), 'server does not answer'],
+      [(name) => keep.signal(control, name), 'Control does not answer'],
+    ]) {
+      await tab.list();
+      await tab.hit(tab.button('New session'));
+      signal('SIGSTOP');
+      await tab.hit(tab.button('Start'));
+      await tab.hit(tab.button('Cancel'));
+      await tab.says(words);
+      await tab.button('Not verified').waitFor();
+      signal('SIGCONT');
+      await tab.button('Protected').waitFor();
+    }
+    await tab.command('Undo the last close');
+    await tab.page
+      .locator('.message.error')
+      .getByText(/undo|closed/)
+      .waitFor();
+    assert.deepEqual(
+      (await keep.run('ls', '--all')).map(({ name }) => name),
+      ['work'],
+    );
+  },
+);
+
+testOnBoth('a control that was stopped stays stopped, and terminals work without it', async (t, device) => {
+  const { keep, tab, say, hasEchoedAll } = await counter(t, device);
+  await say('before');
+  await hasEchoedAll();
+  await keep.run('control', 'stop');
+  await tab.says('Control is stopped');
+  await say('without');
+  await hasEchoedAll();
+  const second = await open(t, keep.link);
+  await second.says('Control is stopped');
+  assert.equal((await keep.daemons()).control, undefined);
+  await keep.run('control', 'start');
+  await second.sees('work', '2:without');
+  await tab.page.getByText('Control is stopped').waitFor({ state: 'detached' });
+});
+
+test('lost sessions are restored below their old screens', async (t) => {
   const keep = await install(t);
   for (const name of ['one', 'two']) await keep.run('new', name, '--app', `app-${name}`, ...SHELL);
   await keep.script('build', 'echo made; sleep 1000');
   const tab = await open(t, keep.link);
-  await tab.sees('one', '$');
   await tab.enter('one', 'echo old-$((1+1))');
-  await tab.sees('one', 'old-2');
   await keep.run('wait', 'one', '--text', 'old-2');
   await keep.crash();
-  await tab.pane('one').getByText('its host died').waitFor();
-  await tab.group('Lost').getByRole('button', { name: 'Restore all' }).click();
-  await tab.page
-    .getByRole('status')
-    .getByText(/Restored one, two\. build was skipped/)
-    .waitFor();
-  await tab.pane('build').getByRole('button', { name: 'Restore' }).click();
-  await tab.group('Lost').waitFor({ state: 'detached' });
+  await tab.hit(tab.button('Restore all'));
+  await tab.says(/Restored one, two\. build was skipped/);
   await tab.enter('one', 'echo new-$((1+2))');
   await tab.sees('one', 'new-3');
   await tab.sees('one', 'old-2');

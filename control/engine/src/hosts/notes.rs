@@ -11,7 +11,8 @@ use crate::effect::Effect;
 use crate::observer::{Observer, RingState};
 use crate::policy::blank::Program;
 use crate::policy::{blank, retention, views, workspaces};
-use crate::record::{CLI, highest_order, is_killed};
+use crate::record::{CLI, highest_order, is_being_killed, is_killed};
+use crate::state::outbox::Task;
 use crate::state::{Phase, State};
 
 /// Gives a session a `cli` view, and so takes its deadline.
@@ -54,6 +55,10 @@ pub(crate) fn adopt_from_note(state: &mut State, note: Option<SessionRecord>, ru
         workspaces::enter_workspace(state, &view.workspace, app, None);
     }
     state.trackers.remove(id);
+    // A kill on a full disk is in the note alone.
+    if is_being_killed(&record) && state.phase != Phase::Starting {
+        state.outbox.start_after_commit(Task::Reap(incarnation));
+    }
     state.sessions.put(record);
     if !was_known {
         state.emit(Some(id), EventData::Recovered { reason: Reason::NoRecord });

@@ -103,11 +103,13 @@ fn line(view: &View, row: &Row<'_>, name_width: usize, has_colour: bool) -> Line
 fn draw_rows(frame: &mut Frame<'_>, area: Rect, view: &mut View, has_colour: bool) {
     view.page_rows = area.height.into();
     let all: Vec<Row<'_>> = rows::rows(&view.machines, &view.filter);
-    // A heading stays in view above the selection.
+    // A heading stays in view above the selection, and so do those of machines without sessions below it.
+    let headings: usize = all.iter().skip(view.selected_row + 1).take_while(|row| row.item().is_none()).count();
+    let end: usize = view.selected_row + 1 + headings.min(view.page_rows / 2);
     let first: usize = view
         .first_row
         .min(view.selected_row.saturating_sub(1))
-        .max((view.selected_row + 1).saturating_sub(view.page_rows));
+        .max(end.saturating_sub(view.page_rows));
     let first: usize = first.min(all.len().saturating_sub(view.page_rows));
     let longest: usize = all.iter().map(|row| label(&view.machines, row).width()).max().unwrap_or(0);
     let name_width: usize = longest.clamp(4, (usize::from(area.width) * 3 / 10).max(4));
@@ -149,10 +151,12 @@ fn summary(view: &View) -> String {
     let all = || view.machines.iter().flat_map(|machine| machine.sessions.iter().flatten());
     let (count, urgent, lost) =
         (all().count(), all().filter(|it| rows::needs_user(it)).count(), all().filter(|it| it.lost).count());
-    let parts: [Option<String>; 4] = [
+    let down: usize = view.machines.iter().filter(|machine| machine.down.is_some()).count();
+    let parts: [Option<String>; 5] = [
         Some(format!("{count} session{}", if count == 1 { "" } else { "s" })),
         (urgent > 0).then(|| format!("{urgent} need{} you", if urgent == 1 { "s" } else { "" })),
         (lost > 0).then(|| format!("{lost} lost")),
+        (down > 0).then(|| format!("{down} machine{} down", if down == 1 { "" } else { "s" })),
         (!view.filter.is_empty()).then(|| format!("filter: {}", view.filter)),
     ];
     parts.into_iter().flatten().collect::<Vec<String>>().join(", ")

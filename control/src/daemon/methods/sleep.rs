@@ -52,7 +52,13 @@ async fn waking<T>(call: &Call, which: &Which, attempt: impl AsyncFn() -> Result
     let mut waker: Call = call.clone();
     waker.key = None;
     match sessions::launch(&waker, Intent::Restore(id), launch_for(call, Process::default()), None).await {
-        Ok(opened) if opened.id == id => attempt().await,
+        Ok(opened) if opened.id == id => match attempt().await {
+            Err(error) if error.code == Code::Ended => {
+                let why: &str = "it ended as soon as it was woken, and nothing was sent. `ptykeep read` shows what it said";
+                Err(Error { message: format!("{name} did not wake from its sleep: {why}"), ..error })
+            }
+            result => result,
+        },
         Ok(opened) => {
             Err(Code::Conflict.error(format!("{name} stays asleep: the session {} runs its conversation", opened.id)))
         }

@@ -38,6 +38,10 @@ impl Deref for Rig {
     }
 }
 
+pub fn web_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("control").join("clients/web")
+}
+
 /// Runs the calling test again in new network, pid and mount namespaces, and there calls `test`.
 pub fn enter(test: impl FnOnce(&Rig)) {
     let packages = env::var_os(PACKAGES).map_or(Path::new(env!("CARGO_MANIFEST_DIR")).join("agents"), PathBuf::from);
@@ -60,7 +64,7 @@ fn run_in_namespaces(packages: &Path) {
     let output = Command::new("unshare")
         .args(["--net", "--pid", "--fork", "--mount-proc", "--kill-child"])
         .args(["bash", "-c", include_str!("enter.sh"), "enter.sh"])
-        .args([&built(), &packages, node.parent().unwrap(), &env::current_exe().unwrap()])
+        .args([&built(), &packages, node.parent().unwrap(), &web_folder(), &env::current_exe().unwrap()])
         .args([thread.name().unwrap(), "--exact", "--ignored", "--nocapture"])
         .env_clear()
         .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")

@@ -36,7 +36,7 @@ pub fn gate(name: &str) -> String {
 
 pub fn attach_request(session: &Value, read_only: bool) -> api::Attach {
     let session: api::Session = serde_json::from_value(session.clone()).unwrap();
-    api::Attach::new(&session).read_only(read_only)
+    api::Attach::to(&session).read_only(read_only)
 }
 
 /// Turns a terminal until `each` has had enough.

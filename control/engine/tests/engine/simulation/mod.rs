@@ -41,6 +41,13 @@ fn no_history_breaks_an_invariant() {
 }
 
 #[test]
+fn a_kill_that_is_recovered_from_a_ring_is_carried_out() {
+    for seed in [95_819, 201_168, 814_081] {
+        run(seed, Pace::Racing, false);
+    }
+}
+
+#[test]
 fn a_restart_of_control_between_requests_changes_nothing_that_a_user_sees() {
     let seeds = seeds(0..1000);
     let is_traced = seeds.end - seeds.start == 1;

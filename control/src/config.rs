@@ -46,7 +46,9 @@ pub struct Config {
     pub min_pane: Size,
     pub restore: Restore,
     /// Shown in the list of sessions beside this one.
+    #[serde(deserialize_with = "tables")]
     pub machines: Vec<Machine>,
+    #[serde(deserialize_with = "tables")]
     pub notify: Vec<Notify>,
     #[serde(deserialize_with = "kinds")]
     pub agents: BTreeMap<String, Kind>,
@@ -112,12 +114,32 @@ fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
 }
 
 fn sleep_after<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
-    let time: Duration = duration(value)?;
+    let text: String = String::deserialize(value)?;
+    if text == "never" {
+        return Ok(None);
+    }
+    let time: Duration = parse_duration(&text).map_err(Error::custom)?;
     if time < Duration::from_secs(1) {
-        Err(Error::custom("give at least \"1s\", or leave it out for never"))
+        Err(Error::custom("give at least \"1s\", or \"never\""))
     } else {
         Ok(Some(time))
     }
+}
+
+fn tables<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<Vec<T>, D::Error> {
+    struct Tables<T>(std::marker::PhantomData<T>);
+    impl<'de, T: Deserialize<'de>> serde::de::Visitor<'de> for Tables<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("tables with their name in double brackets, such as [[notify]] or [[machines]]")
+        }
+
+        fn visit_seq<A: serde::de::SeqAccess<'de>>(self, mut tables: A) -> Result<Vec<T>, A::Error> {
+            std::iter::from_fn(|| tables.next_element().transpose()).collect()
+        }
+    }
+    value.deserialize_seq(Tables(std::marker::PhantomData))
 }
 
 fn destination<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {

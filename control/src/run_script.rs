@@ -10,7 +10,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ptykeep_engine::input::prompt::Dialect;
+use ptykeep_engine::input::prompt::{Dialect, OUR_MARK};
 use ptykeep_shared::dir::Dir;
 
 use crate::file;
@@ -31,6 +31,8 @@ pub const LONGEST_MARK: usize = 64;
 pub enum Mark {
     Began,
     Ended(u8),
+    /// That of another command.
+    Foreign,
 }
 
 pub struct Script {
@@ -64,29 +66,42 @@ pub fn remove_leftovers(dir: &Dir) {
 
 impl Script {
     pub fn new(dir: &Dir, token: u64) -> Script {
-        let token: String = format!("{token:016x}");
-        Script { path: dir.path().join(FOLDER).join(format!("{PREFIX}{token}")), root: dir.path().to_owned(), token }
+        let token: String = format!("{PREFIX}{token:016x}");
+        Script { path: dir.path().join(FOLDER).join(&token), root: dir.path().to_owned(), token }
     }
 
-    /// The inner redirection keeps the descriptor from the command and its children.
+    /// The file reads itself once more for the command, so that a `return` there still leads to the last mark. The inner
+    /// redirection keeps the descriptor from the command and its children.
     fn text(&self, dialect: Dialect, command: &[u8]) -> Vec<u8> {
         let builtin: &str = if dialect == Dialect::Posix { "command" } else { "builtin" };
-        let (open, close, keep_status, give_status) = match dialect {
-            Dialect::Fish => ("begin; begin", "end 7<&-; end", "set -l __ptykeep $status", "return $__ptykeep"),
-            _ => ("{ {", "} 7<&-; }", "__ptykeep=$?", r#"eval "unset __ptykeep; return $__ptykeep""#),
+        let [if_inner, end_inner, read_inner, keep_status, give_status] = match dialect {
+            Dialect::Fish => [
+                "if set -q __ptykeep_inner; set -e __ptykeep_inner",
+                "return $status; end",
+                "begin; begin; set -g __ptykeep_inner; source",
+                "set -l __ptykeep $status",
+                "return $__ptykeep\nend 7<&-; end",
+            ],
+            _ => [
+                "case ${__ptykeep-} in inner) unset __ptykeep",
+                "return $?;; esac",
+                "{ { __ptykeep=inner; .",
+                "__ptykeep=$?",
+                "eval \"unset __ptykeep; return $__ptykeep\"\n} 7<&-; }",
+            ],
         };
         let lines: Vec<String> = String::from_utf8_lossy(command).lines().take(LINES_SHOWN).map(printable).collect();
         let shown: String = lines.join("\n").chars().take(LINES_SHOWN * 200).collect();
-        let token: &str = &self.token;
+        let (token, path): (&str, Vec<u8>) = (&self.token, quoted(self.path.as_os_str().as_bytes()));
         [
-            format!("{open}\n{builtin} printf '\\033[2m%s\\033[m\\n\\033]133;C;aid={token}\\007' ").as_bytes(),
+            format!("{if_inner}\n{builtin} printf '\\033[2m%s\\033[m\\n\\033]133;C;aid={token}\\007' ").as_bytes(),
             &quoted(shown.as_bytes()),
             format!(" >/dev/tty\n{builtin} eval ").as_bytes(),
             &quoted(&[b" ", command].concat()),
-            format!("\n{keep_status}\n{builtin} printf '\\033]133;D;%s;aid={token}\\007' $__ptykeep >/dev/tty\n")
-                .as_bytes(),
-            format!("{give_status}\n{close} 7<").as_bytes(),
-            &quoted(self.path.as_os_str().as_bytes()),
+            format!("\n{end_inner}\n{read_inner} ").as_bytes(),
+            &path,
+            format!("\n{keep_status}\n{builtin} printf '\\033]133;D;%s;aid={token}\\007' $__ptykeep >/dev/tty\n{give_status} 7<").as_bytes(),
+            &path,
             b"\n",
         ]
         .concat()
@@ -102,17 +117,18 @@ impl Script {
         let _ = fs::remove_file(&self.path);
     }
 
-    /// Its marks in some output, each with where it is.
+    /// The marks of `run` in some output, each with where it is.
     pub fn marks(&self, output: &[u8]) -> Vec<(Mark, std::ops::Range<usize>)> {
         let ending: String = format!(";aid={}\x07", self.token);
         let read = |at: usize| {
             let start: usize = memchr::memmem::rfind(&output[..at], MARK_START)?;
             let mark: Mark = match str::from_utf8(&output[start + MARK_START.len()..at]).ok()? {
+                _ if output.get(at..at + ending.len())? != ending.as_bytes() => Mark::Foreign,
                 "C" => Mark::Began,
                 other => Mark::Ended(other.strip_prefix("D;")?.parse::<i32>().ok()? as u8),
             };
             Some((mark, start..at + ending.len()))
         };
-        memchr::memmem::find_iter(output, &ending).filter_map(read).collect()
+        memchr::memmem::find_iter(output, OUR_MARK).filter_map(read).collect()
     }
 }

@@ -402,6 +402,9 @@ pub struct SendRecord {
     /// Set for a message. Its paste and its Enter have records of their own, and this one has no length.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub submission: Option<Submission>,
+    /// Set if it counts as typing: when that was, in milliseconds awake, and its last byte if that is a control character.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub typed: Option<(u64, Option<u8>)>,
     /// Kept as found.
     #[serde(flatten)]
     pub unknown: Unknown,

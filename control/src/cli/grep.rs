@@ -28,6 +28,15 @@ pub struct GrepArgs {
     /// Print so many lines before and after each match
     #[arg(long, short = 'C', value_name = "N", default_value_t = 0, hide_default_value = true)]
     context: u32,
+    /// Match only whole words
+    #[arg(long = "word-regexp", short = 'w')]
+    whole_words: bool,
+    /// Print only the names of the sessions that have a match
+    #[arg(long = "names", short = 'l')]
+    only_names: bool,
+    /// Changes nothing
+    #[arg(short = 'E', hide = true)]
+    extended: bool,
     /// The closed sessions too
     #[arg(long, short)]
     all: bool,
@@ -35,7 +44,14 @@ pub struct GrepArgs {
 
 /// Ends with 1 if nothing matches.
 pub fn grep(context: &mut Context, args: GrepArgs) -> anyhow::Result<u8> {
-    let GrepArgs { pattern, sessions, ignore_case, fixed, context: near, all } = args;
+    let GrepArgs { pattern, sessions, ignore_case, fixed, context: near, all, whole_words, only_names, .. } = args;
+    let (pattern, fixed): (String, bool) = match whole_words {
+        true => (
+            format!(r"\b{{start-half}}(?:{})\b{{end-half}}", if fixed { regex::escape(&pattern) } else { pattern }),
+            false,
+        ),
+        false => (pattern, fixed),
+    };
     let mut request: Grep = Grep {
         pattern,
         sessions: sessions.into_iter().map(resolved).collect(),
@@ -48,6 +64,15 @@ pub fn grep(context: &mut Context, args: GrepArgs) -> anyhow::Result<u8> {
     loop {
         let Matches { sessions, rest } = context.client.call_until(&request, Need::Command, None)?;
         for SessionMatches { id, name, lines } in sessions {
+            if only_names {
+                writeln!(
+                    out,
+                    "{}",
+                    if context.json { json!({"name": name, "id": id}).to_string() } else { name.to_string() }
+                )?;
+                has_printed = true;
+                continue;
+            }
             let mut next: Option<u64> = None;
             for line in lines {
                 if context.json {

@@ -23,7 +23,7 @@ const GRACE: Duration = Duration::from_secs(12);
 pub struct RunArgs {
     #[command(flatten)]
     which: WhichArgs,
-    /// The command, for that shell. Without it, the command with --id is waited for
+    /// The command for that shell, quoted as one argument. Without it, the command with --id is waited for
     #[arg(required_unless_present = "id")]
     text: Option<OsString>,
     /// End with 124 after so long; the command goes on
@@ -32,6 +32,9 @@ pub struct RunArgs {
     /// Run it once for this key; a repeat waits for it, and gives its result
     #[arg(long, value_name = "KEY")]
     id: Option<String>,
+    /// Start no shell
+    #[arg(long)]
+    no_create: bool,
     /// If a shell is started: its directory, if not this one
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
@@ -47,7 +50,8 @@ pub fn run(context: &mut Context, args: RunArgs) -> anyhow::Result<u8> {
     let request: Run = Run {
         which,
         text: args.text.map(Bytes::from),
-        open: Some(LaunchArgs { cwd: args.cwd, label: args.label, ..LaunchArgs::default() }.resolve()?),
+        open: Some(LaunchArgs { cwd: args.cwd, label: args.label, ..LaunchArgs::default() }.resolve()?)
+            .filter(|_| !args.no_create),
         id: Some(id),
         timeout_ms: args.timeout.map(|timeout| timeout.as_millis() as u64),
     };
@@ -65,7 +69,7 @@ pub fn run(context: &mut Context, args: RunArgs) -> anyhow::Result<u8> {
         }
         None => Some(
             Code::OutcomeUnknown
-                .error("the shell has told no status: the command was interrupted, or has started another shell"),
+                .error("the shell has told no status: the command was cut short, or has started another shell"),
         ),
     };
     if context.json {
@@ -79,6 +83,11 @@ pub fn run(context: &mut Context, args: RunArgs) -> anyhow::Result<u8> {
         let _ = io::stdout().write_all(ran.output.as_bytes()).and_then(|()| io::stdout().flush());
         if ran.omitted > 0 {
             warn(format!("gap: {} bytes of its output were too many, or are no longer kept", ran.omitted));
+        }
+        for (_, news) in
+            [(ran.opened, "that ran in a new shell"), (ran.shell_ended, "the shell has ended")].iter().filter(|it| it.0)
+        {
+            warn(format!("{}: {news}", request.which.session));
         }
         failure.iter().for_each(warn);
     }

@@ -101,13 +101,20 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
     };
     let (mut picker, mut remark): (Option<Picker>, Option<String>) = (None, None);
     let (mut current, mut previous): (Option<Place>, Option<Place>) = (None, None);
+    // The session from which `switch` has opened the list.
+    let mut origin: Option<Place> = None;
     loop {
         let (place, launch): (Place, LaunchArgs) = match next {
             Next::Visit(place, launch) => (place, *launch),
             Next::List => {
-                match picker.get_or_insert_with(|| Picker::new(context)).choose(visitor.signals()?, remark.take())? {
-                    Choice::Session(machine, id) => (Place { machine, which: id.into() }, LaunchArgs::default()),
-                    Choice::Quit(status) => return Ok(status),
+                let list: &mut Picker = picker.get_or_insert_with(|| Picker::new(context));
+                if let Some(Place { machine, which: Which { session: Target::Id(id), .. } }) = origin {
+                    list.select(machine, id);
+                }
+                match (list.choose(visitor.signals()?, remark.take())?, origin.take()) {
+                    (Choice::Session(machine, id), _) => (Place { machine, which: id.into() }, LaunchArgs::default()),
+                    (Choice::Quit(0), Some(back)) => (back, LaunchArgs::default()),
+                    (Choice::Quit(status), _) => return Ok(status),
                 }
             }
         };
@@ -137,10 +144,20 @@ pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
             _ if is_restarted => visit_of(here),
             Ending::Switched(Destination::Session(target)) => visit_of(Place { which: target.clone().into(), ..here }),
             Ending::Switched(Destination::Previous) => visit_of(previous.clone().unwrap_or(here)),
-            Ending::Switched(Destination::List) => Next::List,
+            Ending::Switched(Destination::List) => {
+                origin = Some(here);
+                Next::List
+            }
             Ending::Detached | Ending::Exited(_) if picker.is_some() => {
                 remark = Some(words);
                 Next::List
+            }
+            Ending::Exited(_)
+                if session.exit.is_some()
+                    && let Some(back) = previous.take() =>
+            {
+                (remark, current) = (Some(words), None);
+                visit_of(back)
             }
             _ => return leave(context, &session, &ending, &words),
         };

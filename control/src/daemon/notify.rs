@@ -4,8 +4,11 @@ use std::io::{self, Seek, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use ptykeep_api::{DriverEnv, Event, ListEvents};
+use ptykeep_api::event_data::EventType;
+use ptykeep_api::{AttentionKind, DriverEnv, Event, ListEvents};
+use ptykeep_engine::activity::Tracker;
 use ptykeep_shared::dir::Dir;
+use ptykeep_shared::ids::SessionId;
 use rustix::process::{Pid, Signal};
 
 use crate::config::Notify;
@@ -24,12 +27,28 @@ pub fn start(daemon: &Daemon) {
     }
 }
 
+fn has_failed(daemon: &Daemon, id: SessionId) -> bool {
+    let attention =
+        daemon.state().sessions.get(id).and_then(|record| daemon.state().with_tracker(record, Tracker::attention));
+    attention.is_some_and(|attention| attention.kind == AttentionKind::Failed)
+}
+
 async fn follow(handle: Handle, rule: Notify, since: u64) {
-    let (call, mut request) = (Call::new(&handle), ListEvents::default().types(rule.events).since(since).wait(true));
+    // A failure calls for attention too, and its event is `exited`.
+    let [attention, exited] = [EventType::Attention, EventType::Exited].map(|kind| kind.name().to_owned());
+    let adds_failures: bool = rule.events.contains(&attention) && !rule.events.contains(&exited);
+    let types: Vec<String> = rule.events.into_iter().chain(adds_failures.then(|| exited.clone())).collect();
+    let (call, mut request) = (Call::new(&handle), ListEvents::default().types(types).since(since).wait(true));
     while let Ok(piece) = events::list(&call, request.clone()).await {
         request.since = piece.next;
         for event in piece.events {
             let (words, id) = (rule.command.clone(), event.session);
+            if adds_failures
+                && event.kind == exited
+                && !call.with(move |daemon| id.is_some_and(|id| has_failed(daemon, id))).await
+            {
+                continue;
+            }
             let look = move |daemon: &mut Daemon| {
                 (daemon.dir.clone(), id.map(|id| show::driver_env(daemon, id)).unwrap_or_default())
             };
@@ -50,7 +69,8 @@ fn run(words: &[String], dir: &Dir, env: DriverEnv, event: &Event) -> io::Result
     let mut input = tempfile::tempfile_in(dir.path()).or_else(|_| tempfile::tempfile_in(crate::sys::spare_folder()))?;
     input.write_all(format!("{}\n", serde_json::to_string(event)?).as_bytes())?;
     input.rewind()?;
-    let mut command: Command = Command::new(&words[0]);
+    let in_home = words[0].strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    let mut command: Command = Command::new(in_home.unwrap_or_else(|| words[0].clone().into()));
     command.args(&words[1..]).stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
     command
         .env("PTYKEEP_BIN", dir.current_cli())

@@ -50,6 +50,10 @@ pub struct Ran {
     pub offset: Offset,
     /// How many bytes of its output are missing, as they are no longer kept or were too many.
     pub omitted: u64,
+    /// Whether a shell was started for it, which has none of an earlier one's variables.
+    pub opened: bool,
+    /// Whether the shell itself has ended, as after `exit` or under `set -e`. `code` is then the shell's.
+    pub shell_ended: bool,
 }
 
 /// Searches screens and scrollback, with wrapped rows joined.

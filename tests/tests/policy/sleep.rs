@@ -92,16 +92,18 @@ fn a_wake_that_fails_leaves_it_asleep_with_its_queue() {
 
 #[test]
 fn an_agent_that_ends_as_it_wakes_is_asleep_again_with_its_queue() {
-    let sandbox = sandbox("");
-    agent(&sandbox, "gone", "done");
-    sandbox.text(&["send", "gone", "later", "--enter", "--when-idle", "1h"]);
-    sandbox.text(&["sleep", "gone"]);
-    touch(&sandbox, "gone");
-    assert!(sandbox.fails(1, &["send", "gone", "hello", "--enter", "--wait", "--timeout", "60s"]).contains("sleep"));
-    assert_eq!(sandbox.show("gone")["asleep"], true);
-    let first = sandbox.json(&["pending", "gone"])[0].take();
-    assert_eq!((&first["text"], &first["needs_requeue"]), (&json!("later"), &json!(false)));
-    assert!(sandbox.text(&["read", "gone"]).contains("No conversation found"));
+    for name in ["gone", "crash"] {
+        let sandbox = sandbox("");
+        agent(&sandbox, name, "done");
+        sandbox.text(&["send", name, "later", "--enter", "--when-idle", "1h"]);
+        sandbox.text(&["sleep", name]);
+        touch(&sandbox, "gone");
+        assert!(sandbox.fails(1, &["send", name, "hello", "--enter", "--wait", "--timeout", "60s"]).contains("sleep"));
+        assert_eq!(sandbox.show(name)["asleep"], true);
+        let first = sandbox.json(&["pending", name])[0].take();
+        assert_eq!((&first["text"], &first["needs_requeue"]), (&json!("later"), &json!(false)));
+        assert!(sandbox.text(&["read", name]).contains("No conversation found"));
+    }
 }
 
 #[test]
@@ -111,10 +113,12 @@ fn sleep_after_takes_only_an_agent_that_is_left_alone() {
         agent(&sandbox, name, name);
     }
     // Each gets its reason before it is at rest.
-    for name in ["draft", "job", "attached"] {
+    for name in ["draft", "job", "attached", "child"] {
         agent(&sandbox, name, "working");
     }
     tell(&sandbox, "job", "job");
+    tell(&sandbox, "child", "child");
+    sandbox.text(&["wait", "child", "--state", "done"]);
     let mut watcher = sandbox.spawn(&["attach", "attached", "--read-only"]);
     sandbox.await_clients("attached", 1);
     sandbox.text(&["send", "draft", "state done\rhalf a line"]);

@@ -17,6 +17,7 @@ report() { printf '{"session_id": "%s"}' "$1" | "$PTYKEEP_BIN" agent report; }
 case "$2" in
     hung*) exec sleep 1000 ;;
     slow*) until [ -e "$HOME/go" ] || [ ! -e "$HOME/hold" ]; do sleep 0.05; done ;;
+    crash*) [ -e "$HOME/gone" ] && { echo "No conversation found"; kill -ABRT $$; } ;;
     gone*) [ -e "$HOME/gone" ] && { echo "No conversation found"; exit 1; } ;;
 esac
 [ -e "$HOME/hooks" ] && report "$2"
@@ -26,6 +27,7 @@ while read -r word rest; do
         quit) exit 0 ;;
         state) printf '\033]7501;state=%s\007' "$rest" ;;
         job) set -m; sleep 1000 & set +m ;;
+        child) sleep 6; sleep 1000 & printf '\033]7501;state=done\007' ;;
         clear) report "$rest"; echo "cleared $rest" ;;
     esac
 done

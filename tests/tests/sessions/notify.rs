@@ -24,6 +24,11 @@ fn a_command_gets_its_events_whatever_the_others_do() {
         serde_json::Deserializer::from_slice(&sandbox.file("told")).into_iter().map(Result::unwrap).collect();
     assert_eq!(told, Vec::from_iter(sandbox.events().into_iter().filter(|event| event["type"] == "attention")));
     assert!(!sandbox.home.join("injected").exists());
+    sandbox.script("fine", "true");
+    sandbox.wait_for_exit("fine");
+    sandbox.script("broken", "false");
+    until("a failure is told", || String::from_utf8_lossy(&sandbox.file("told")).contains("broken"));
+    assert!(!String::from_utf8_lossy(&sandbox.file("told")).contains("fine"));
     until("the failure is logged", || sandbox.text(&["logs"]).contains("/absent"));
     until("the one that hangs is killed", || sandbox.text(&["logs"]).contains("killed after"));
 }

@@ -55,6 +55,7 @@ fn gives_the_output_and_the_status(name: &str) {
         let (complaint, status) = run(&sandbox, broken);
         assert!(status != 0 && !complaint.is_empty(), "{broken}: {status} {complaint}");
     }
+    assert_eq!(run(&sandbox, "echo early; return 3; echo late"), ("early\n".into(), 3));
     let (many, status) = run(&sandbox, "seq 400000");
     assert!(status == 0 && many.lines().map(|line| line.parse::<u32>().unwrap()).eq(1..=400_000));
     // The user's prompt is as it was, and sees the command's status.
@@ -93,8 +94,11 @@ fn it_opens_a_shell_and_a_shell_that_exits_gives_its_status() {
     let sandbox = Sandbox::new();
     let ran = sandbox.json(&["run", "a", "echo $PTYKEEP_NAME"]);
     assert_eq!((&ran["output"], &ran["code"]), (&"a\n".into(), &0.into()));
-    assert_eq!(run(&sandbox, "exit 7").1, 7);
-    assert_eq!(run(&sandbox, "echo again"), ("again\n".into(), 0));
+    sandbox.fails(3, &["run", "b", "true", "--no-create"]);
+    sandbox.json(&["new", "b", "--", "bash"]);
+    assert!(sandbox.fails(7, &["run", "b", "exit 7"]).contains("the shell has ended"));
+    let ran = sandbox.json(&["run", "b", "echo ${BASH_VERSION:+bash}"]);
+    assert_eq!((&ran["output"], &ran["opened"]), (&"bash\n".into(), &true.into()));
 }
 
 #[test]
@@ -136,13 +140,18 @@ fn after_a_timeout_the_command_goes_on_and_can_be_waited_for() {
 #[test]
 fn an_interrupted_command_has_no_status_made_up() {
     let sandbox = shell("bash");
-    let caller = sandbox.spawn(&["--json", "run", "a", "sleep 1000"]);
+    let caller = sandbox.spawn(&["--json", "run", "a", "echo first; sleep 1000", "--id", "k"]);
     until("it sleeps", || sandbox.show("a")["foreground"] == "sleep");
     sandbox.text(&["keys", "a", "C-c"]);
     let output = caller.wait_with_output().unwrap();
     let ran: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!((output.status.code(), &ran["code"], &ran["running"]), (Some(5), &Value::Null, &false.into()));
     assert_eq!(run(&sandbox, "echo next"), ("next\n".into(), 0));
+    for later in ["true", "exit 0"] {
+        sandbox.run(&["run", "a", later]);
+        let again = sandbox.run(&["run", "a", "--id", "k"]);
+        assert_eq!((&again.stdout[..], again.status.code()), (&b"first\n"[..], Some(5)), "{later}");
+    }
 }
 
 #[test]
@@ -151,18 +160,48 @@ fn nothing_is_typed_unless_a_shell_is_at_an_empty_prompt() {
     let puppet = Puppet::start(&sandbox, "other");
     sandbox.fails(4, &["run", "other", "true"]);
     assert_eq!(puppet.input(), "");
-    run(&sandbox, "true");
-    for (typed, sign) in
-        [("echo half", "half"), ("echo A$?; while :; do :; done\r", "A0"), ("read -p \"B$$\" line\r", "\nB")]
-    {
-        sandbox.text(&["send", "a", typed]);
-        until("the shell has it", || sandbox.text(&["read", "a"]).contains(&sign.replace('0', "")));
-        let before = sandbox.show("a")["offset"].take();
-        assert!(sandbox.fails(4, &["run", "a", "touch typed"]).contains("Nothing was typed"), "{typed}");
-        assert!(!sandbox.text(&["output", "a", "--since", &before.to_string()]).contains("/run/"));
-        sandbox.text(&["keys", "a", "C-c"]);
-        assert_eq!(run(&sandbox, "test -e typed").1, 1);
+    let questions = [
+        r#"read -p "B$?: " line"#,
+        r#"read -n1 -p "B$? ""#,
+        r#"read -e -p "B$?? " line"#,
+        "echo B$?; while :; do :; done",
+    ];
+    is_left_alone(&sandbox, &questions);
+    sandbox.text(&["send", "a", "echo half"]);
+    for _ in 0..2 {
+        sandbox.fails(4, &["run", "a", "true"]);
+        sandbox.kill(sandbox.control_pid());
     }
+}
+
+/// Each line prints `B0`, and leaves the shell waiting for more. So do the two that are added.
+fn is_left_alone(sandbox: &Sandbox, lines: &[&str]) {
+    for line in lines.iter().chain(&["echo B0 \\", "echo 'B0"]) {
+        run(sandbox, "true");
+        let sent = sandbox.json(&["send", "a", line, "--enter"])["offset"].to_string();
+        sandbox.json(&["wait", "a", "--text", "B0", "--since", &sent, "--timeout", "60s"]);
+        assert!(sandbox.fails(4, &["run", "a", "true"]).contains("Nothing was typed"), "{line}");
+        assert!(!sandbox.text(&["output", "a", "--since", &sent]).contains("/run/"), "{line}");
+        sandbox.text(&["keys", "a", "C-c"]);
+    }
+}
+
+#[test]
+#[ignore = "needs zsh and fish"]
+fn no_shell_has_its_question_answered() {
+    let zsh = shell("zsh");
+    is_left_alone(&zsh, &["echo B$?; rm *", "echo B$?; read -k1"]);
+    is_left_alone(&shell("fish"), &["echo B$status; read line"]);
+    is_left_alone(&shell("sh"), &["echo B$?; read line"]);
+}
+
+#[test]
+fn a_restart_from_inside_comes_back_in_the_last_directory() {
+    let sandbox = shell("bash");
+    let before = sandbox.json(&["run", "a", "true"])["incarnation"].take();
+    sandbox.text(&["send", "a", "cd /usr; $PTYKEEP_BIN restart .", "--enter"]);
+    until("it runs again", || sandbox.show("a")["incarnation"] != before && sandbox.show("a")["liveness"] == "live");
+    assert_eq!(run(&sandbox, "pwd").0, "/usr\n");
 }
 
 #[test]

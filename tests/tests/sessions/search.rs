@@ -23,6 +23,7 @@ fn grep_searches_screens_and_scrollback_with_wrapped_rows_joined() {
         // The second time, they are searched in their checkpoints.
         sandbox.text(&["control", "restart"]);
     }
+    assert_eq!(sandbox.text(&["grep", "-liw", "needle"]), "live\n");
     assert_eq!(sandbox.text(&["grep", "-F", "a.c"]), "live:needle a.c\n");
     let near = "live-one\nlive:needle a.c\nlive-three\n--\nlive-five\nlive:abc\n";
     assert_eq!(sandbox.text(&["grep", "-C", "1", "a.c"]), near);
@@ -41,10 +42,7 @@ fn grep_prints_no_control_character_and_loses_no_match_of_many() {
     let sandbox = Sandbox::new();
     finished(&sandbox, "odd", r"printf 'hit \033]0;title\007\302\233 x\033[2m\n'");
     let printed = sandbox.text(&["grep", "hit"]);
-    assert!(
-        printed.starts_with("odd:hit") && !printed.trim_end().contains(char::is_control),
-        "{printed:?}"
-    );
+    assert!(printed.starts_with("odd:hit") && !printed.trim_end().contains(char::is_control), "{printed:?}");
     for number in 0..5 {
         finished(&sandbox, &format!("s{number}"), "seq -f 'many %060g' 9000");
     }

@@ -38,6 +38,16 @@ fn switch_and_attach_move_the_terminal_and_nest_only_when_asked() {
     // The outer attach sends the key on to the inner one.
     pane.press("\x1b\x1c");
     expect_in(&sandbox, &pane, "third", "5");
+    sandbox.script("over", "exit 3");
+    sandbox.wait_for_exit("over");
+    pane.press("$PTYKEEP_BIN switch over\r");
+    pane.expect("over: exited 3");
+    sandbox.text(&["kill", "over"]);
+    expect_in(&sandbox, &pane, "third", "back");
+    pane.press("$PTYKEEP_BIN switch\r");
+    pane.expect("> third");
+    pane.press("q");
+    expect_in(&sandbox, &pane, "third", "again");
     pane.press("$PTYKEEP_BIN switch\r");
     pane.expect("3 sessions");
     pane.press("/fro\r");

@@ -52,7 +52,19 @@ export const pathOf = (path: string, home: string): string =>
   `${path}/`.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path;
 
 /** What the log shows in columns of their own, or not at all. */
-const NOT_DETAILS = new Set(['seq', 'time', 'type', 'session', 'name', 'incarnation', 'app', 'key', 'reap_in_ms']);
+const NOT_DETAILS = new Set([
+  'seq',
+  'time',
+  'type',
+  'session',
+  'name',
+  'incarnation',
+  'app',
+  'key',
+  'reap_in_ms',
+  'activity',
+  'turns',
+]);
 
 /** Each field that says something, as its name and its value. */
 function phrases(fields: object): string[] {

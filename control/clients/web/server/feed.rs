@@ -255,7 +255,10 @@ impl Feed {
                     self.server.board.note_activity();
                 }
                 Event::Size(size) => {
-                    stream.size = Some(size);
+                    // A size that this pane has not asked for is another driver's.
+                    if stream.size.replace(size) != Some(size) {
+                        stream.is_driving = stream.is_interactive && self.fit == Some(size);
+                    }
                     self.tell_state();
                 }
                 Event::Doubt(count) => self.tell(News::Loss {

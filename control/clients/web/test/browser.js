@@ -72,6 +72,7 @@ export class Tab {
   }
 
   async command(words) {
+    await this.page.locator('.dashboard').waitFor();
     await this.press('Control+\\');
     await this.page.getByRole('combobox').fill(words);
     await this.page.getByRole('option', { selected: true }).getByText(words).waitFor();

@@ -94,7 +94,7 @@ testOnBoth('those that need the user come first, and what has been seen stays se
   );
   await eventually(async () => assert.equal(await other.page.title(), '(4) ptykeep'));
   await eventually(async () =>
-    assert.equal((await other.page.evaluate(() => window.notified)).at(-1), 'd: blocked May I?'),
+    assert.ok((await other.page.evaluate(() => window.notified)).includes('d: blocked May I?')),
   );
   for (const name of 'abc') await tab.visit(name);
   await eventually(async () => assert.equal(await other.page.title(), '(1) ptykeep'));
@@ -165,7 +165,8 @@ testOnBoth('a shell, an agent and a command are started alike, and an error keep
   await tab.sees('stand-in', 'ready');
   await begin();
   await tab.press('Enter');
-  await tab.sees('sh', '$');
+  await tab.enter('sh', 'echo; echo $((6 * 7))');
+  await tab.sees('sh', '42');
 });
 
 testOnBoth('any of 40 sessions in 12 workspaces is a few keys away', async (t, device) => {

@@ -107,7 +107,7 @@ testOnBoth(
       await tab.hit(tab.button('Start'));
       await tab.hit(tab.button('Cancel'));
       await tab.says(words);
-      await tab.button('Not verified').waitFor();
+      await tab.says('Not verified');
       signal('SIGCONT');
       await tab.button('Protected').waitFor();
     }

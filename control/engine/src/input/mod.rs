@@ -5,6 +5,7 @@ pub mod delivery;
 pub mod encode;
 pub mod message;
 pub mod prompt;
+mod question;
 pub mod quiet;
 pub mod send;
 pub mod write;

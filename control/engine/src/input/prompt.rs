@@ -4,14 +4,15 @@ use std::task::{Poll, ready};
 
 use ptykeep_api::{Code, Error, Send, Sent};
 use ptykeep_shared::bytes::Bytes;
-use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::ring::Typing;
 
 use crate::hosts::find::Find;
 use crate::hosts::rings;
+use crate::input::question::{Shown, doubt_about_prompt};
 use crate::input::write::{Guard, Writing};
 use crate::job::Job;
-use crate::observer::Observer;
+use crate::observer::{Effort, Observer};
 use crate::policy::{foreground, liveness};
 use crate::record::Found;
 use crate::state::State;
@@ -27,6 +28,10 @@ const ECHO_TIMEOUT_MS: u64 = 200;
 const ENDS_LINE: [u8; 6] = [b'\r', b'\n', 0x03, 0x04, 0x15, 0x1a];
 /// A line editor asks for bracketed paste at each new prompt, and a full-screen program leaves the alternate screen.
 const SIGNS_OF_NEW_LINE: [&[u8]; 2] = [b"\x1b[?2004h", b"\x1b[?1049l"];
+
+const INTERRUPT: u8 = 0x03;
+/// In both marks of a `run`. In the one at the end, the status comes just before it.
+pub const OUR_MARK: &[u8] = b";aid=ptykeep-";
 
 /// The language of a shell that commands can be run in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,13 +86,29 @@ fn check_at_prompt(state: &State, observer: &mut dyn Observer, found: Found) -> 
     let refuse =
         |why: String| Code::Conflict.error(format!("{} is not at its prompt: {why}. Nothing was typed", record.name));
     let dialect: Dialect = waiting_shell(state, observer, found.incarnation).map_err(refuse)?;
-    if let Some(input) = last_input(state, observer, found.incarnation).filter(|&input| leaves_line_open(input)) {
-        let printed: Vec<u8> = observer.printed_since(found.incarnation, input.offset);
-        if SIGNS_OF_NEW_LINE.iter().all(|sign| memchr::memmem::find(&printed, sign).is_none()) {
-            return Err(refuse("a line has been begun there, which Ctrl-U would clear".to_owned()));
-        }
+    let input: Option<Typing> = last_input(state, observer, found.incarnation);
+    let printed: Vec<u8> = observer.printed_since(found.incarnation, input.map_or(Offset(0), |input| input.offset));
+    let has_printed = |sign: &[u8]| memchr::memmem::find(&printed, sign).is_some();
+    if input.is_some_and(leaves_line_open) && !SIGNS_OF_NEW_LINE.into_iter().any(has_printed) {
+        return Err(refuse("a line has been begun there, which Ctrl-U would clear".to_owned()));
     }
-    Ok(dialect)
+    // No question outlasts Ctrl-C, and none follows a command of ours that has ended.
+    let last_mark: Option<usize> = memchr::memmem::rfind(&printed, OUR_MARK);
+    let follows_ours: bool = last_mark.is_some_and(|at| printed[..at].last().is_some_and(u8::is_ascii_digit));
+    if follows_ours || input.is_some_and(|input| input.control_key == Some(INTERRUPT)) {
+        return Ok(dialect);
+    }
+    let screen: String = observer.cursor_text(found.incarnation, Effort::Answer).0.before;
+    let has_bracketed_paste: bool = observer.modes(found.incarnation).bracketed_paste;
+    match doubt_about_prompt(&Shown {
+        printed: &printed,
+        screen: &screen,
+        has_bracketed_paste,
+        has_had_input: input.is_some(),
+    }) {
+        Some(why) => Err(refuse(format!("{why}, which Ctrl-C would end"))),
+        None => Ok(dialect),
+    }
 }
 
 /// Gives the shell's dialect once it is at its prompt, or `None` if the line with this id has been typed before.

@@ -150,16 +150,17 @@ impl Writing {
         let line: usize = encode::check_lines(&discipline, &bytes, state.writers.unfinished_line(incarnation))?;
         state.writers.set_unfinished_line(incarnation, line);
         // A report, such as of the focus, is not typing.
-        if !self.is_report && !bytes.is_empty() {
-            let input: Typing = Typing { offset: ring.head, at: state.now.awake, control_key: control_key(&bytes) };
-            state.writers.set_last_input(incarnation, Some(input));
+        let typed: Option<(u64, Option<u8>)> =
+            (!self.is_report && !bytes.is_empty()).then(|| (state.now.awake, control_key(&bytes)));
+        if let Some((at, control_key)) = typed {
+            state.writers.set_last_input(incarnation, Some(Typing { offset: ring.head, at, control_key }));
         }
         if control_key(&bytes) == Some(SUSPEND) {
             state.outbox.push(Effect::TypedSuspend(incarnation));
         }
         let send: SendRecord =
             new_send(&self.key, state.ids.take_order(), self.found, ring.head, encoding, bytes.len() as u64);
-        state.sends.begin(send, &state.terminals);
+        state.sends.begin(SendRecord { typed, ..send }, &state.terminals);
         Ok(bytes)
     }
 

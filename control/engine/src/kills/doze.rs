@@ -6,6 +6,7 @@ use std::task::{Poll, ready};
 use ptykeep_api::reason::Reason;
 use ptykeep_migration::record::{SessionRecord, WorkCounts};
 use ptykeep_shared::ids::Incarnation;
+use ptykeep_shared::sys::{ProcessId, ticks_per_second};
 
 use crate::activity::Tracker;
 use crate::effect::{Answer, Probe, ProbeId, ProcessListing, ProcessQuery};
@@ -16,6 +17,8 @@ use crate::policy::{foreground, queue, signs, stops};
 use crate::state::{Phase, State};
 
 const LONGEST_PAUSE_MS: u64 = 30_000;
+/// An agent starts its own helpers and servers within this time.
+const STARTUP_SECONDS: u64 = 5;
 
 /// Differs after any work, and after any input.
 type Stamp = (WorkCounts, Option<u64>);
@@ -40,12 +43,16 @@ fn has_draft(state: &State, observer: &mut dyn Observer, incarnation: Incarnatio
     prompt::last_input(state, observer, incarnation).is_some_and(prompt::leaves_line_open)
 }
 
-/// A tool call, or a job of the shell that the agent was typed into.
+/// A tool call, a job of the shell that the agent was typed into, or any process that did not start along with the agent.
 fn has_job(observer: &dyn Observer, record: &SessionRecord, listing: &ProcessListing) -> bool {
     let groups = [record.run.leader.map(|leader| leader.pid), observer.foreground_group(record.run.incarnation)];
-    let is_its_own = |pid: u32| groups.into_iter().flatten().any(|group| observer.is_in_group(pid, group));
+    let running = || listing.processes.iter().filter(|process| !process.ended).map(|process| process.id);
+    let came_with = |process: ProcessId, group: u32| {
+        let is_recent = |first: ProcessId| process.started <= first.started + STARTUP_SECONDS * ticks_per_second();
+        observer.is_in_group(process.pid, group) && running().find(|first| first.pid == group).is_some_and(is_recent)
+    };
     !listing.tool_calls.is_empty()
-        || listing.processes.iter().any(|process| !process.ended && !is_its_own(process.id.pid))
+        || running().any(|process| !groups.into_iter().flatten().any(|group| came_with(process, group)))
 }
 
 /// It runs for as long as control does. A new control begins each wait again.

@@ -26,7 +26,7 @@ pub(crate) fn handle_exit(state: &mut State, incarnation: Incarnation, exit: Exi
     let on_trial = record.run.on_trial.as_ref().is_some_and(|trial| now.awake < trial.at) && record.closed.is_none();
     // An end in another tool is what a restore has been waiting for.
     let has_failed_trial: bool = on_trial && exit.code.is_some_and(|code| code != 0);
-    let is_asleep_again: bool = has_failed_trial && record.run.woken && record.run.stop.is_none();
+    let is_asleep_again: bool = on_trial && record.run.woken && record.run.stop.is_none();
     let is_stopped: bool = record.run.stop.is_some() || is_asleep_again;
     let lost = exit.cause != Cause::Reported || record.run.foreign().is_some() || has_failed_trial || is_stopped;
     // A client that is attached may have yet to read the last output from the history.

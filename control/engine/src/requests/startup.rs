@@ -7,6 +7,7 @@ use ptykeep_api::Error;
 use ptykeep_api::event_data::EventData;
 use ptykeep_api::reason::Reason;
 use ptykeep_shared::ids::{HostId, SessionId};
+use ptykeep_shared::ring::Typing;
 use ptykeep_shared::step;
 
 use crate::effect::Effect;
@@ -36,6 +37,14 @@ pub(crate) fn review_records(state: &mut State, damage: Option<String>) {
     if damage.is_some() {
         for &id in running.iter() {
             notes::keep_after_damage(state, id);
+        }
+    }
+    for send in state.sends.all() {
+        if let Some((at, control_key)) = send.typed
+            && state.sessions.of_incarnation(send.incarnation).is_some_and(|record| record.run.ended.is_none())
+            && state.writers.last_input(send.incarnation).is_none_or(|last| (last.at, last.offset) <= (at, send.offset))
+        {
+            state.writers.set_last_input(send.incarnation, Some(Typing { offset: send.offset, at, control_key }));
         }
     }
     tmux::end_panes_of_other_boots(state);

@@ -68,6 +68,7 @@ pub fn new_send(key: &str, order: u64, to: Found, offset: Offset, encoding: Enco
         taken: 0,
         doubtful: 0,
         submission: None,
+        typed: None,
         unknown: Default::default(),
     }
 }

@@ -38,6 +38,13 @@ fn padded(text: &str, width: usize) -> String {
     format!("{text}{} ", " ".repeat(width.saturating_sub(text.width())))
 }
 
+/// Names that are alike differ at their ends.
+fn without_middle(name: &str, width: usize) -> String {
+    let end: &str =
+        name.char_indices().map(|(at, _)| &name[at..]).find(|end| end.width() <= width / 2).unwrap_or_default();
+    if name.width() <= width { name.to_owned() } else { table::cut(name, width - end.width()) + end }
+}
+
 fn memory(bytes: u64) -> String {
     match bytes as f64 / f64::from(1 << 20) {
         mib if mib >= 1000.0 => format!("{:.1}G", mib / 1024.0),
@@ -76,7 +83,7 @@ fn label(machines: &[MachineView], row: &Row<'_>) -> String {
     }
 }
 
-fn line(view: &View, row: &Row<'_>, name_width: usize, has_colour: bool) -> Line<'static> {
+fn line(view: &View, row: &Row<'_>, (name_width, width): (usize, usize), has_colour: bool) -> Line<'static> {
     let (machine, session): (usize, &Session) = match row {
         Row::Heading(text) => return Line::from(printable(text)).bold(),
         Row::Session { machine, session, .. } => (*machine, session),
@@ -91,12 +98,18 @@ fn line(view: &View, row: &Row<'_>, name_width: usize, has_colour: bool) -> Line
         display::ago(since).trim_end_matches(" ago"),
         session.memory.map(memory).unwrap_or_default()
     );
-    let spans: Vec<Span<'_>> = vec![
-        format!("{} {}", if is_selected { '>' } else { ' ' }, padded(&label(&view.machines, row), name_width)).into(),
+    let mut spans: Vec<Span<'_>> = vec![
+        format!(
+            "{} {}",
+            if is_selected { '>' } else { ' ' },
+            padded(&without_middle(&label(&view.machines, row), name_width), name_width)
+        )
+        .into(),
         padded(&state, STATE_WIDTH).fg(if has_colour && !is_selected { colour } else { Color::Reset }),
         figures.into(),
-        printable(message.as_deref().unwrap_or(session.last_line.trim())).into(),
     ];
+    let room: usize = width.saturating_sub(spans.iter().map(Span::width).sum()).max(1);
+    spans.push(table::cut(&printable(message.as_deref().unwrap_or(session.last_line.trim())), room).into());
     Line::from(spans).style(if is_selected { Style::new().reversed() } else { Style::new() })
 }
 
@@ -106,15 +119,12 @@ fn draw_rows(frame: &mut Frame<'_>, area: Rect, view: &mut View, has_colour: boo
     // A heading stays in view above the selection, and so do those of machines without sessions below it.
     let headings: usize = all.iter().skip(view.selected_row + 1).take_while(|row| row.item().is_none()).count();
     let end: usize = view.selected_row + 1 + headings.min(view.page_rows / 2);
-    let first: usize = view
-        .first_row
-        .min(view.selected_row.saturating_sub(1))
-        .max(end.saturating_sub(view.page_rows));
+    let first: usize = view.first_row.min(view.selected_row.saturating_sub(1)).max(end.saturating_sub(view.page_rows));
     let first: usize = first.min(all.len().saturating_sub(view.page_rows));
     let longest: usize = all.iter().map(|row| label(&view.machines, row).width()).max().unwrap_or(0);
     let name_width: usize = longest.clamp(4, (usize::from(area.width) * 3 / 10).max(4));
     for (row, place) in all.iter().skip(first).zip(area.rows()) {
-        frame.render_widget(line(view, row, name_width, has_colour), place);
+        frame.render_widget(line(view, row, (name_width, area.width.into()), has_colour), place);
     }
     if all.is_empty() {
         frame.render_widget(Line::from("No session fits. Esc clears the filter."), area);

@@ -11,6 +11,7 @@ use ptykeep_client::api::{self, Code, Error, Launch, Process, Session};
 use ptykeep_client::tokio::{Client, Events};
 use ptykeep_client::{Need, Notice};
 use ptykeep_shared::ids::SessionId;
+use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep;
@@ -38,6 +39,7 @@ pub enum Action {
 
 pub enum Order {
     Preview(Option<SessionId>),
+    Refresh,
     Do(Action),
 }
 
@@ -73,7 +75,9 @@ pub fn start(context: &Context, teller: Teller) -> UnboundedSender<Order> {
     let ((sender, mut orders), client) = (unbounded_channel(), Client::from(context.client.clone()));
     let is_remote: bool = context.ssh.is_some();
     let serve = async move {
-        let following: JoinHandle<()> = spawn_local(keep_following(client.clone(), teller.clone(), is_remote));
+        let refresh: Arc<Notify> = Arc::default();
+        let following: JoinHandle<()> =
+            spawn_local(keep_following(client.clone(), teller.clone(), Arc::clone(&refresh), is_remote));
         let (mut preview, mut actions): (Option<JoinHandle<()>>, Vec<JoinHandle<()>>) = Default::default();
         while let Some(order) = orders.recv().await {
             let (client, teller) = (client.clone(), teller.clone());
@@ -82,6 +86,7 @@ pub fn start(context: &Context, teller: Teller) -> UnboundedSender<Order> {
                     let next = id.map(|id| spawn_local(async move { _ = follow_screen(&client, &teller, id).await }));
                     std::mem::replace(&mut preview, next).inspect(JoinHandle::abort);
                 }
+                Order::Refresh => refresh.notify_one(),
                 Order::Do(action) => actions.push(spawn_local(async move {
                     teller.tell(act(&client, action).await.unwrap_or_else(|error| News::Said(error.message)));
                 })),
@@ -96,9 +101,9 @@ pub fn start(context: &Context, teller: Teller) -> UnboundedSender<Order> {
     sender
 }
 
-async fn keep_following(client: Client, teller: Teller, is_remote: bool) {
+async fn keep_following(client: Client, teller: Teller, refresh: Arc<Notify>, is_remote: bool) {
     loop {
-        let Err(error) = follow(&client, &teller, is_remote).await;
+        let Err(error) = follow(&client, &teller, &refresh, is_remote).await;
         teller.tell(News::Down(client.outage().unwrap_or(error.message)));
         sleep(RETRY_PAUSE).await;
     }
@@ -114,17 +119,23 @@ async fn outage(client: &Client) -> Error {
     }
 }
 
-async fn follow(client: &Client, teller: &Teller, is_remote: bool) -> Result<std::convert::Infallible, Error> {
+async fn follow(
+    client: &Client,
+    teller: &Teller,
+    refresh: &Notify,
+    is_remote: bool,
+) -> Result<std::convert::Infallible, Error> {
     let mut events: Events = Events::subscribe(client.clone(), &api::ListEvents::from_now()).await?;
     teller.tell(News::All(client.call(&api::List::default()).await?));
     loop {
-        let first: Notice = tokio::select! {
-            notice = events.recv() => notice?,
+        let subject = |notice: Notice| if let Notice::Event(event) = notice { event.session } else { None };
+        let first: Option<SessionId> = tokio::select! {
+            notice = events.recv() => subject(notice?),
+            () = refresh.notified() => None,
             error = outage(client), if is_remote => return Err(error),
         };
-        let subject = |notice: Notice| if let Notice::Event(event) = notice { event.session } else { None };
         let changed: Option<BTreeSet<SessionId>> =
-            [first].into_iter().chain(std::iter::from_fn(|| events.try_recv())).map(subject).collect();
+            [first].into_iter().chain(std::iter::from_fn(|| events.try_recv().map(subject))).collect();
         match changed.filter(|ids| ids.len() <= MOST_FETCHED) {
             None => teller.tell(News::All(client.call_until(&api::List::default(), Need::Reconnect, None).await?)),
             Some(ids) => {

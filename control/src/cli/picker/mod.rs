@@ -9,6 +9,7 @@ mod view;
 use std::io::{self, BufWriter, Read};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use feed::{Action, News, Order, Teller};
 use keys::Key;
@@ -33,6 +34,9 @@ use crate::config::{Config, Machine};
 const TICK: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
 /// The first paint waits so long for the first machine's sessions.
 const FIRST_PAINT: Timespec = Timespec { tv_sec: 0, tv_nsec: 150_000_000 };
+
+/// No event tells of a shell's new job or last line. A key has rows that are this old listed again.
+const STALE_AFTER: Duration = Duration::from_secs(2);
 
 pub enum Choice {
     Session(usize, SessionId),
@@ -87,6 +91,10 @@ impl Picker {
         let machines: Vec<Context> =
             [context.clone()].into_iter().chain(others.iter().map(|it| context_for(it, context))).collect();
         Picker { machines, kinds: config.agents.into_keys().collect(), view }
+    }
+
+    pub fn select(&mut self, machine: usize, id: SessionId) {
+        self.view.selected = Some((machine, id));
     }
 
     pub fn machine(&self, index: usize) -> &Context {
@@ -153,6 +161,7 @@ impl Picker {
         let new_terminal = || Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout())));
         let (mut screen, mut terminal) = (FullScreen::enter(), new_terminal()?);
         let mut previewed: Option<(Item, Incarnation)> = None;
+        let mut listed_at: Instant = Instant::now();
         self.view.remark = remark.or(self.view.remark.take());
         loop {
             while pipe.read(&mut [0; 256]).is_ok_and(|count| count > 0) {}
@@ -183,6 +192,10 @@ impl Picker {
             let [typed, _, signalled] = waited.map(|file| !file.revents().is_empty());
             let key: Option<Key> = if typed { keys::read() } else { Some(Key::Other) };
             let Some(key) = key else { return Ok(Choice::Quit(128 + libc::SIGHUP as u8)) };
+            if typed && listed_at.elapsed() > STALE_AFTER {
+                listed_at = Instant::now();
+                feeds.iter().for_each(|feed| drop(feed.send(Order::Refresh)));
+            }
             match signals.take() {
                 Some(signal) if i32::from(signal) == libc::SIGTSTP => {
                     drop(screen);

@@ -84,6 +84,9 @@ impl View {
 
     /// Keeps the selection on a row that there is.
     pub fn settle(&mut self) {
+        if self.selected.is_some_and(|(machine, _)| self.machines[machine].sessions.is_none()) {
+            return;
+        }
         let items: Vec<Option<Item>> = rows::rows(&self.machines, &self.filter).iter().map(Row::item).collect();
         let kept: Option<usize> = items.iter().position(|item| item.is_some() && *item == self.selected);
         let near = || {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ptykeep_api::limits::{COMMAND_SIZE, INPUT_ID};
-use ptykeep_api::{Code, Error, Output, Ran, Run, Which};
+use ptykeep_api::{Code, Error, Output, Ran, RestartSession, Run, Which};
 use ptykeep_engine::hosts::find::Find;
 use ptykeep_engine::input::prompt::{self, AwaitPrompt, Dialect, TypeAtPrompt};
 use ptykeep_engine::launches::decision::Intent;
@@ -18,7 +18,7 @@ use ptykeep_shared::ids::{ClientId, Offset, stable_hash};
 use tokio::time::Instant;
 
 use crate::daemon::call::{self, Call};
-use crate::daemon::methods::sessions;
+use crate::daemon::methods::{sessions, sleep};
 use crate::daemon::parts::Daemon;
 use crate::daemon::reads::output;
 use crate::run_script::{LONGEST_MARK, Mark, Script};
@@ -35,6 +35,8 @@ enum Beginning {
     /// Its line has been typed whole, at this offset.
     Typed(Found, Offset),
     Open,
+    /// Its shell has ended.
+    Restart,
     Find,
 }
 
@@ -52,7 +54,7 @@ fn look(daemon: &Daemon, which: &Which, id: &str) -> Beginning {
         }
         _ if record.run.ended.is_some() && record.closed.is_some() => Beginning::Open,
         // The result of another program that has ended is not replaced by a shell.
-        _ if record.run.ended.is_some() && is_shell(&record.run) && !is_put_to_sleep(record) => Beginning::Open,
+        _ if record.run.ended.is_some() && is_shell(&record.run) && !is_put_to_sleep(record) => Beginning::Restart,
         _ => Beginning::Find,
     }
 }
@@ -100,6 +102,17 @@ struct Progress {
     end: Offset,
     code: Option<u8>,
     is_running: bool,
+    has_shell_ended: bool,
+}
+
+/// A mark alone may be an imitation.
+fn has_later_run(daemon: &Daemon, found: Found, since: Offset) -> bool {
+    let prefix: String = key_of_id(found.id, &input_id(""));
+    daemon
+        .state()
+        .sends
+        .all()
+        .any(|send| send.incarnation == found.incarnation && send.offset > since && send.key.starts_with(&prefix))
 }
 
 /// Reads the output until the command has ended, or until the deadline.
@@ -110,7 +123,10 @@ async fn follow(
     since: Offset,
     deadline: Option<Instant>,
 ) -> Result<Progress, Error> {
-    let mut progress: Progress = Progress { began: None, end: since, code: None, is_running: false };
+    let mut progress: Progress =
+        Progress { began: None, end: since, code: None, is_running: false, has_shell_ended: false };
+    // Where its output ends if its last mark never comes: at the echo of a Ctrl-C, or at another command.
+    let (mut cut, mut has_successor): (Option<Offset>, bool) = (None, false);
     let (mut window, mut looks_at_prompt): (Vec<u8>, usize) = Default::default();
     loop {
         let from: Offset = progress.end;
@@ -129,13 +145,27 @@ async fn follow(
                     script.remove();
                     progress.began = Some(window_start + place.end);
                 }
+                Mark::Foreign if progress.began.is_some_and(|began| began < window_start + place.start) => {
+                    has_successor = true;
+                    cut.get_or_insert(window_start + place.start);
+                }
+                Mark::Foreign => {}
                 Mark::Ended(code) => {
                     return Ok(Progress { end: window_start + place.start, code: Some(code), ..progress });
                 }
             }
         }
+        let interrupts = memchr::memmem::find_iter(&window, b"^C").map(|at| window_start + at);
+        cut = interrupts.filter(|&at| progress.began.is_some_and(|began| began <= at)).chain(cut).min();
         if let Some(exit) = piece.exit {
-            return Ok(Progress { code: exit.shell_status(), ..progress });
+            let (code, end) = (exit.shell_status().filter(|_| cut.is_none()), cut.unwrap_or(progress.end));
+            return Ok(Progress { code, end, has_shell_ended: true, ..progress });
+        }
+        if has_successor
+            && progress.end >= piece.head
+            && call.with(move |daemon| has_later_run(daemon, found, since)).await
+        {
+            return Ok(Progress { end: cut.unwrap_or(progress.end), ..progress });
         }
         if deadline.is_some_and(|deadline| deadline <= Instant::now()) && piece.bytes.0.len() < output::PIECE {
             return Ok(Progress { is_running: true, ..progress });
@@ -160,7 +190,7 @@ async fn follow(
         looks_at_prompt = if is_quiet && call.with(is_at_prompt).await { looks_at_prompt + 1 } else { 0 };
         // The last mark may still have been on its way from the terminal at the first looks.
         if looks_at_prompt == 4 {
-            return Ok(progress);
+            return Ok(Progress { end: cut.unwrap_or(progress.end), ..progress });
         }
     }
 }
@@ -185,12 +215,17 @@ pub async fn run(call: &Call, params: Run) -> Result<Ran, Error> {
     let deadline: Option<Instant> = params.timeout_ms.and_then(|timeout| call::after(Duration::from_millis(timeout)));
     let by_key: u64 = call.key.as_ref().map_or_else(|| ClientId::random().0, |key| stable_hash(key.as_bytes()));
     let id: String = params.id.unwrap_or_else(|| format!("r_{by_key:016x}"));
-    let (which, asked) = (params.which.clone(), id.clone());
+    let (which, asked, mut opened) = (params.which.clone(), id.clone(), false);
     let (found, since): (Found, Offset) = match call.with(move |daemon| look(daemon, &which, &asked)).await {
         Beginning::Typed(found, since) => (found, since),
         beginning => {
             let which: Which = match (beginning, params.open, &params.text) {
+                (Beginning::Restart, Some(launch), Some(_)) => {
+                    opened = true;
+                    sleep::restart(call, RestartSession::new(params.which).process(launch.process)).await?.id.into()
+                }
                 (Beginning::Open, Some(launch), Some(_)) => {
+                    opened = true;
                     sessions::launch(call, Intent::Open(params.which), launch, None).await?.id.into()
                 }
                 _ => params.which,
@@ -200,7 +235,8 @@ pub async fn run(call: &Call, params: Run) -> Result<Ran, Error> {
         }
     };
     let script: Script = script_for(call, found, &id).await;
-    let Progress { began, end, code, is_running } = follow(call, found, &script, since, deadline).await?;
+    let Progress { began, end, code, is_running, has_shell_ended } =
+        follow(call, found, &script, since, deadline).await?;
     if began.is_none() && !is_running {
         script.remove();
         return Err(Code::OutcomeUnknown.error(
@@ -208,6 +244,20 @@ pub async fn run(call: &Call, params: Run) -> Result<Ran, Error> {
         ));
     }
     let offset: Offset = began.unwrap_or(end);
-    let (output, omitted) = output::text_between(call, found, offset, end).await?;
-    Ok(Ran { output, code, running: is_running, id, incarnation: found.incarnation, offset, omitted })
+    let (mut output, omitted) = output::text_between(call, found, offset, end).await?;
+    if code.is_none() && !is_running {
+        // What follows the last line is the prompt.
+        output.truncate(output.rfind('\n').map_or(0, |at| at + 1));
+    }
+    Ok(Ran {
+        output,
+        code,
+        running: is_running,
+        id,
+        incarnation: found.incarnation,
+        offset,
+        omitted,
+        opened,
+        shell_ended: has_shell_ended,
+    })
 }

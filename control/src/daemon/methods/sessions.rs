@@ -55,15 +55,19 @@ pub async fn context_of(call: &Call) -> String {
     call.with(move |daemon| daemon.context_of(peer)).await
 }
 
-pub async fn launch(
+pub async fn launch(call: &Call, intent: Intent, launch: Launch, driver: Option<ClientId>) -> Result<Opened, Error> {
+    launch_in(call, context_of(call).await, intent, launch, driver).await
+}
+
+pub async fn launch_in(
     call: &Call,
+    context: String,
     intent: Intent,
     mut launch: Launch,
     driver: Option<ClientId>,
 ) -> Result<Opened, Error> {
     environment::settle_term(&mut launch.process.env).await;
     let account: Account = environment::account_for(&launch).await?;
-    let context: String = context_of(call).await;
     call.run(Launching::new(Order { intent, launch: Rc::new(launch), account, context, driver, key: call.key.clone() }))
         .await
 }

@@ -4,13 +4,16 @@ use ptykeep_api as api;
 use ptykeep_api::{Code, Error, Launch, Process, Session, Which};
 use ptykeep_engine::kills::stop::Stopping;
 use ptykeep_engine::launches::decision::Intent;
-use ptykeep_engine::record::is_put_to_sleep;
+use ptykeep_engine::record::{Found, is_put_to_sleep};
 use ptykeep_shared::ids::SessionId;
+use tokio::sync::oneshot;
 
 use crate::agents::{Environment, inherited};
 use crate::daemon::call::Call;
+use crate::daemon::mailbox;
 use crate::daemon::methods::sessions;
 use crate::daemon::parts::Daemon;
+use crate::daemon::rings::cwd;
 use crate::sys;
 
 pub async fn sleep(call: &Call, params: api::Sleep) -> Result<Session, Error> {
@@ -28,11 +31,23 @@ fn launch_for(call: &Call, mut process: Process) -> Launch {
     Launch { process, ..Launch::default() }
 }
 
+/// It goes on if its caller hangs up, as one inside the session does.
 pub async fn restart(call: &Call, params: api::RestartSession) -> Result<Session, Error> {
     let (context, by) = (sessions::context_of(call).await, sessions::requester(call));
-    let launch: Launch = launch_for(call, params.process);
-    let id: SessionId = call.run(Stopping::for_restart(params.which, by, context, call.key.clone())).await?;
-    sessions::answer_with(call, sessions::launch(call, Intent::Restore(id), launch, None).await?.id).await
+    let (launch, named): (Launch, Which) = (launch_for(call, params.process), params.which.clone());
+    let record_directory = move |daemon: &mut Daemon| {
+        let found: Option<Found> = daemon.state().find(&named).ok().map(Found::of);
+        found.inspect(|found| cwd::record_directory(daemon, found.incarnation));
+        ((), Vec::from_iter(found.map(|found| found.id)))
+    };
+    cwd::with_directories(call, record_directory).await;
+    let (own, (sender, outcome)) = (call.clone(), oneshot::channel());
+    let steps = async move {
+        let id: SessionId = own.run(Stopping::for_restart(params.which, by, context.clone(), own.key.clone())).await?;
+        Ok::<SessionId, Error>(sessions::launch_in(&own, context, Intent::Restore(id), launch, None).await?.id)
+    };
+    mailbox::spawn(async { drop(sender.send(steps.await)) });
+    sessions::answer_with(call, outcome.await.map_err(|error| Code::Failed.error(error))??).await
 }
 
 /// Makes an attempt to give a session input. If that finds it asleep, it is woken for a second one.
@@ -54,7 +69,8 @@ async fn waking<T>(call: &Call, which: &Which, attempt: impl AsyncFn() -> Result
     match sessions::launch(&waker, Intent::Restore(id), launch_for(call, Process::default()), None).await {
         Ok(opened) if opened.id == id => match attempt().await {
             Err(error) if error.code == Code::Ended => {
-                let why: &str = "it ended as soon as it was woken, and nothing was sent. `ptykeep read` shows what it said";
+                let why: &str =
+                    "it ended as soon as it was woken, and nothing was sent. `ptykeep read` shows what it said";
                 Err(Error { message: format!("{name} did not wake from its sleep: {why}"), ..error })
             }
             result => result,

@@ -45,7 +45,7 @@ export function IconButton({
 export function Line({ text, class: name = '' }: { text: string; class?: string }): JSX.Element {
   return (
     <bdi class={`line ${name}`} title={text}>
-      {text}
+      {text || null}
     </bdi>
   );
 }

@@ -42,19 +42,20 @@ function requestOf(
     name: name || nameFor(agent || line, sessions),
     cwd: cwd.startsWith('/') ? cwd : `${home}/${cwd.replace(/^~(\/|$)/, '')}`.replace(/(?<=.)\/$/, ''),
     workspace: workspace || undefined,
-    focus: true,
   };
 }
 
 async function start(fields: Fields, props: Props, cancel: AbortSignal): Promise<Session> {
   const { link } = props;
   const started = await change(link, 'session.new', requestOf(fields, props), cancel);
-  if (fields.agent || !fields.line) return started;
   const session = started.id;
+  // Only one that runs may take another's place in a full grid.
+  const tile = (): Promise<Session> => change(link, 'session.focus', { session }).catch(() => started);
+  if (fields.agent || !fields.line) return tile();
   const waited = await look(link, 'session.wait', { session, until: 'exit', timeout_ms: FAILURE_MS }).catch(
     () => undefined,
   );
-  if (!NOT_RUN.includes(waited?.session.exit?.code ?? 0)) return started;
+  if (!NOT_RUN.includes(waited?.session.exit?.code ?? 0)) return tile();
   const { text } = await look(link, 'session.read', { session, join: true, tail: 5 });
   await change(link, 'session.close', { session });
   throw new Error(text.trim() || 'The shell could not run that.');

@@ -130,8 +130,8 @@ export function Pane(props: Props): JSX.Element {
         <div class="screen" ref={element} />
         {isFinding && screen && <FindBar screen={screen} />}
         {loss && (
-          <div class="banner" role="alert">
-            <span>{loss} Look at the line before you go on.</span>
+          <div class="banner" role="alert" data-low={(screen?.terminal.buffer.active.cursorY ?? 0) < 6 || undefined}>
+            <span>{loss}</span>
             <button class="button" onClick={() => (forgetLoss(id), select({ ...selection.value, session: id }))}>
               Continue typing
             </button>

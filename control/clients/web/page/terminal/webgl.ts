@@ -52,7 +52,9 @@ function takeBack(terminal: Terminal): void {
 
 function share(): void {
   for (const [terminal, session] of visible) if (barred.has(session)) takeBack(terminal);
-  for (const [terminal, session] of visible) {
+  const inPage = [...document.querySelectorAll('.xterm')];
+  const place = ({ element }: Terminal): number => inPage.indexOf(element as Element);
+  for (const [terminal, session] of [...visible].sort(([one], [other]) => place(one) - place(other))) {
     if (holders.size < BUDGET && !holders.has(terminal) && !barred.has(session)) lend(terminal, session);
   }
 }
@@ -61,10 +63,10 @@ function share(): void {
 export function offerWebgl(terminal: Terminal, session: string): () => void {
   visible.set(terminal, session);
   // Many panes come and go in one step, and only those that are left should get a context.
-  queueMicrotask(share);
+  setTimeout(share);
   return () => {
     visible.delete(terminal);
     takeBack(terminal);
-    queueMicrotask(share);
+    setTimeout(share);
   };
 }

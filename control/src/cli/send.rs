@@ -204,7 +204,20 @@ fn finish(
         return Ok((result, json!({"offset": offset, "queued": queued, "id": id}).to_string()));
     }
     let which = Which { session, incarnation: Some(incarnation) };
-    let waited = wait::for_one(context, api::Wait::new(which, Until::Turn(id.clone())), deadline)?;
+    let waited =
+        wait::for_one(context, api::Wait::new(which.clone(), Until::Turn(id.clone())), deadline).map_err(|error| {
+            let is_asleep = |it: &Session| it.asleep && it.queued > 0;
+            match (error.code != Code::Timeout)
+                .then(|| context.client.call(&api::Get::new(which)).ok())
+                .flatten()
+                .filter(is_asleep)
+            {
+                Some(Session { name, .. }) => error
+                    .code
+                    .error(format!("{name} is asleep again, and keeps its queue: `ptykeep read` shows what it said")),
+                None => error,
+            }
+        })?;
     if !waited.happened {
         let state = waited.session.held.as_deref().unwrap_or(waited.session.activity.state.as_str());
         let message =

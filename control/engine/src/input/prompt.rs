@@ -80,7 +80,8 @@ pub fn waiting_shell(state: &State, observer: &dyn Observer, incarnation: Incarn
     if is_waiting { Ok(dialect) } else { Err(format!("{name} is busy")) }
 }
 
-fn check_at_prompt(state: &State, observer: &mut dyn Observer, found: Found) -> Result<Dialect, Error> {
+/// `key` is that of the line which is to be typed.
+fn check_at_prompt(state: &State, observer: &mut dyn Observer, found: Found, key: &String) -> Result<Dialect, Error> {
     let record = state.find(&found.pinned())?;
     liveness::check_live(state, record)?;
     let refuse =
@@ -95,7 +96,9 @@ fn check_at_prompt(state: &State, observer: &mut dyn Observer, found: Found) -> 
     // No question outlasts Ctrl-C, and none follows a command of ours that has ended.
     let last_mark: Option<usize> = memchr::memmem::rfind(&printed, OUR_MARK);
     let follows_ours: bool = last_mark.is_some_and(|at| printed[..at].last().is_some_and(u8::is_ascii_digit));
-    if follows_ours || input.is_some_and(|input| input.control_key == Some(INTERRUPT)) {
+    // An earlier control has looked, and died before it typed.
+    let was_checked: bool = printed.is_empty() && state.sends.get(key).is_some();
+    if follows_ours || was_checked || input.is_some_and(|input| input.control_key == Some(INTERRUPT)) {
         return Ok(dialect);
     }
     let screen: String = observer.cursor_text(found.incarnation, Effort::Answer).0.before;
@@ -141,7 +144,7 @@ impl Job for AwaitPrompt {
         let is_new: bool = last_input(state, observer, found.incarnation).is_none()
             && state.sessions.get(found.id).is_some_and(|record| crate::shell::is_shell(&record.run));
         let waited: u64 = state.now.awake - began;
-        match check_at_prompt(state, observer, found) {
+        match check_at_prompt(state, observer, found, &self.key) {
             Err(error)
                 if error.code == Code::Conflict
                     && waited < if is_new { FIRST_PROMPT_TIMEOUT_MS } else { PROMPT_TIMEOUT_MS } =>
@@ -160,6 +163,7 @@ impl Job for AwaitPrompt {
 
 struct StillAtPrompt {
     found: Found,
+    key: String,
     dialect: Option<Dialect>,
     refusal: Option<Error>,
 }
@@ -168,7 +172,7 @@ impl Guard for StillAtPrompt {
     fn is_wanted(&mut self, state: &mut State, observer: &mut dyn Observer) -> bool {
         // Once it is recorded, the line itself counts as input that has had no echo.
         if let Some(wanted) = self.dialect.take() {
-            self.refusal = match check_at_prompt(state, observer, self.found) {
+            self.refusal = match check_at_prompt(state, observer, self.found, &self.key) {
                 Ok(dialect) if dialect == wanted => None,
                 Ok(_) => Some(Code::Conflict.error("another shell has the terminal now. Nothing was typed")),
                 Err(error) => Some(error),
@@ -187,7 +191,7 @@ impl TypeAtPrompt {
         let input: Send = Send::new(found.pinned()).text(Bytes([b" \x05\x15 ", &line.0[..], b"\r"].concat()));
         TypeAtPrompt(
             Writing::new(found, key_of_id(found.id, id), input),
-            StillAtPrompt { found, dialect, refusal: None },
+            StillAtPrompt { found, key: key_of_id(found.id, id), dialect, refusal: None },
         )
     }
 }

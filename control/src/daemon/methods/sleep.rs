@@ -71,7 +71,7 @@ async fn waking<T>(call: &Call, which: &Which, attempt: impl AsyncFn() -> Result
             Err(error) if error.code == Code::Ended => {
                 let why: &str =
                     "it ended as soon as it was woken, and nothing was sent. `ptykeep read` shows what it said";
-                Err(Error { message: format!("{name} did not wake from its sleep: {why}"), ..error })
+                Err(Code::Ended.error(format!("{name} did not wake from its sleep: {why}")))
             }
             result => result,
         },

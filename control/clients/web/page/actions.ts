@@ -21,7 +21,7 @@ export interface Action {
 }
 
 export const notice = new Store<Notice | undefined>(undefined);
-export const dialog = new Store<'new' | 'palette' | 'events' | 'help' | undefined>(undefined);
+export const dialog = new Store<'new' | 'palette' | 'events' | 'help' | 'rename' | undefined>(undefined);
 
 function noticeOfRestore(lines: api.Restored[]): Notice {
   const back = lines.filter(({ action }) => action === 'started' || action === 'resumed');

@@ -68,3 +68,15 @@ export function useAttention(callers: Session[], visit: (session: Session) => vo
     known.current = new Set(callers.map(keyOf));
   });
 }
+
+/** A call that came while its session was in front is cleared when the user moves on. Until then they may be away from the desk. */
+export function useWitness(current: Session | undefined, attend: (session: Session) => void): void {
+  const last = useRef<{ session?: Session; isWitnessed?: boolean }>({});
+  useEffect(() => {
+    const { session, isWitnessed } = last.current;
+    const isSame = session?.id === current?.id;
+    if (session && isWitnessed && !isSame) attend(session);
+    const isNewCall = session?.attention?.time !== current?.attention?.time;
+    last.current = { session: current, isWitnessed: isSame && (isNewCall ? !document.hidden : isWitnessed) };
+  });
+}

@@ -3,11 +3,11 @@
 import type { JSX } from 'preact';
 import { useLayoutEffect, useMemo } from 'preact/hooks';
 import { Actions, dialog } from './actions.js';
-import { callersAmong, useAttention } from './attention.js';
+import { callersAmong, useAttention, useWitness } from './attention.js';
 import { focusSelected, listenToInput } from './keys.js';
 import type { Link, Overview } from './link.js';
 import { Composer } from './parts/composer.js';
-import { EventsDialog, HelpDialog } from './parts/dialogs.js';
+import { EventsDialog, HelpDialog, RenameDialog } from './parts/dialogs.js';
 import { findsIn } from './parts/find.js';
 import { Grid } from './parts/grid.js';
 import { NewDialog } from './parts/new-dialog.js';
@@ -45,9 +45,14 @@ export function Dashboard({ link, overview, surroundings }: Props): JSX.Element 
     if (current && !chosen.session) selection.set({ workspace, session: current.id });
   });
   useLayoutEffect(() => {
+    if (finding && finding !== current?.id) findsIn.set(undefined);
     if (!shownDialog && !onPhone && finding !== current?.id) focusSelected();
   }, [wishes, shownDialog, current?.id, finding]);
+  useLayoutEffect(() => {
+    if (shownDialog === 'rename' && !current) dialog.set(undefined);
+  });
   useAttention(callers, (session) => actions.visit(session));
+  useWitness(current, (session) => actions.attend(session));
 
   return (
     <div class="dashboard" data-phone={onPhone || undefined} data-stale={outage?.isStale || undefined}>
@@ -79,6 +84,7 @@ export function Dashboard({ link, overview, surroundings }: Props): JSX.Element 
         <NewDialog link={link} sessions={open} current={current} workspace={workspace} surroundings={surroundings} />
       )}
       {shownDialog === 'events' && <EventsDialog link={link} overview={overview} />}
+      {shownDialog === 'rename' && current && <RenameDialog link={link} session={current} />}
       {shownDialog === 'help' && <HelpDialog />}
     </div>
   );

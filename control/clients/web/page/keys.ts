@@ -22,9 +22,23 @@ function handleShortcut(event: KeyboardEvent): boolean {
   return true;
 }
 
+/** For one who has come to the side bar by the keyboard: the arrows move in it, and Escape leaves it. */
+function handleSidebarKey({ key }: KeyboardEvent, target: HTMLElement): boolean {
+  const buttons = [...document.querySelectorAll<HTMLElement>('aside button')];
+  const step = { ArrowDown: 1, ArrowUp: -1 }[key];
+  if (step) buttons[buttons.indexOf(target) + step]?.focus();
+  if (key === 'Escape') focusSelected();
+  return key.startsWith('Arrow') || key === 'Escape';
+}
+
+export function focusSidebar(): void {
+  const first = (selector: string): HTMLElement | null => document.querySelector(`aside ${selector}`);
+  (first('.row[aria-current]') ?? first('.row') ?? first('button'))?.focus();
+}
+
 function handleKey(event: KeyboardEvent): void {
   const target = event.target as HTMLElement;
-  if (handleShortcut(event)) {
+  if (handleShortcut(event) || (target.closest('aside') && handleSidebarKey(event, target))) {
     event.stopPropagation();
     return event.preventDefault();
   }
@@ -46,10 +60,22 @@ function handleKey(event: KeyboardEvent): void {
   }
 }
 
+/** What the first click of several has hit. */
+let firstHit: Element | undefined;
+
+/** After the first click, something else may lie under the pointer. A button acts once, except where it is meant to be repeated. */
+function guardRepeatedClick(event: MouseEvent): void {
+  const target = event.target as Element;
+  const hit = target.closest('.keys, .find') ?? target.closest('button, .row, .screen, header, label') ?? target;
+  if (event.type === 'mousedown' && event.detail <= 1) firstHit = hit;
+  if (event.detail <= 1 || (hit === firstHit && !hit.matches('button, .row'))) return;
+  event.stopPropagation();
+  event.preventDefault();
+}
+
 export function listenToInput(): () => void {
   const listening = new AbortController();
   const options = { capture: true, signal: listening.signal };
-  const buttonOf = (event: Event): Element | null => (event.target as Element).closest('button');
   addEventListener('keydown', handleKey, options);
   // A click on the page's frame leaves the focus in the terminal.
   addEventListener(
@@ -63,11 +89,6 @@ export function listenToInput(): () => void {
     },
     options,
   );
-  // After the first click of two, another button may have moved under the pointer.
-  addEventListener(
-    'click',
-    (event) => event.detail > 1 && buttonOf(event)?.closest('.keys') === null && event.stopPropagation(),
-    options,
-  );
+  for (const type of ['mousedown', 'click', 'dblclick'] as const) addEventListener(type, guardRepeatedClick, options);
   return () => listening.abort();
 }

@@ -89,11 +89,12 @@ export class Link {
     [this.socket, this.unanswered] = [undefined, 0];
     for (const listener of this.listeners) listener.handleClose();
     if (isRefused) return this.change({ phase: 'refused', connection: undefined, overview: undefined });
-    if (this.state.phase !== 'away') this.change({ phase: 'away', connection: undefined });
+    if (!['away', 'foreign'].includes(this.state.phase)) this.change({ phase: 'away', connection: undefined });
     const answer = await fetch('/socket', { method: 'POST', signal: AbortSignal.timeout(PING_MS) }).catch(
       () => undefined,
     );
-    if (answer?.status === 403) return this.change({ phase: 'foreign', overview: undefined });
+    if (answer?.status === 403 && this.state.phase !== 'foreign')
+      this.change({ phase: 'foreign', overview: undefined });
     this.retry = window.setTimeout(() => this.connect(), Math.min(200 * 2 ** this.failures++, 3000));
   }
 

@@ -20,8 +20,8 @@ export interface Surroundings {
 
 export type Order =
   | { type: 'fit'; size: Size }
-  | { type: 'input'; data: string; binary: boolean }
-  | { type: 'release' }
+  | { type: 'input'; data: string; binary: boolean; typed: boolean; losses: number }
+  | { type: 'drive' | 'release' }
   | { type: 'parsed'; length: number };
 
 export type FromPage =
@@ -63,6 +63,7 @@ export interface Results {
   'session.new': Session;
   'session.open': Session;
   'session.read': api.Text;
+  'session.rename': Session;
   'session.restart': Session;
   'session.restore': api.Restored[];
   'session.seen': Session;

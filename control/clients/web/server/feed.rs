@@ -30,9 +30,25 @@ struct Stream {
     is_interactive: bool,
     size: Option<Size>,
     is_driving: bool,
+    /// The sizes that it has asked for, and not yet seen.
+    asked: Vec<Size>,
 }
 
 impl Stream {
+    fn resize(&mut self, size: Size) {
+        self.asked.push(size);
+        self.terminal.resize(size);
+    }
+
+    /// A size that this pane has not asked for is another driver's.
+    fn note_size(&mut self, size: Size) {
+        let asked: Option<usize> = self.asked.iter().position(|asked| *asked == size);
+        self.asked.drain(..asked.map_or(0, |at| at + 1));
+        if self.size.replace(size) != Some(size) {
+            self.is_driving = asked.is_some();
+        }
+    }
+
     /// A terminal in a browser sends each key or reply whole.
     fn write(&mut self, bytes: &[u8]) {
         let (terminal, is_driving) = (&mut self.terminal, &mut self.is_driving);
@@ -70,6 +86,7 @@ struct Feed {
     /// How many messages of input have come, and how many the page knows to have been dealt with.
     received: u64,
     taken: u64,
+    losses: u64,
     unparsed: usize,
     told: Option<(Size, bool)>,
 }
@@ -82,7 +99,7 @@ pub fn start(
 ) -> UnboundedSender<Order> {
     let ((sender, orders), (stream, attaching, is_stuck, has_ended, wants_to_type)) =
         (unbounded_channel(), Default::default());
-    let (fit, held, received, taken, unparsed, told) = Default::default();
+    let (fit, held, received, taken, losses, unparsed, told) = Default::default();
     let feed: Feed = Feed {
         server,
         outbox,
@@ -97,6 +114,7 @@ pub fn start(
         held,
         received,
         taken,
+        losses,
         unparsed,
         told,
     };
@@ -114,6 +132,11 @@ async fn if_any<F: Future>(future: Option<F>) -> F::Output {
 impl Feed {
     fn tell(&self, news: News) {
         let _ = self.outbox.send(protocol::ToPage::Pane { pane: self.pane, news }.into());
+    }
+
+    fn tell_loss(&mut self, text: String) {
+        self.losses += 1;
+        self.tell(News::Loss { text });
     }
 
     fn waiting(&self) -> usize {
@@ -136,6 +159,10 @@ impl Feed {
                 _ = overview.changed() => self.is_stuck = false,
             }
             self.tell_state();
+            // Otherwise it would drive again, with no key typed, when the other client leaves.
+            if self.waiting() == 0 && self.stream.as_ref().is_some_and(|it| it.is_interactive && !it.is_driving) {
+                self.wants_to_type = false;
+            }
             if self.taken < self.received && self.waiting() == 0 {
                 self.taken = self.received;
                 self.tell(News::Taken { count: self.taken });
@@ -162,7 +189,8 @@ impl Feed {
                 tokio::time::sleep(pause).await;
             }
             let terminal: Terminal = Terminal::attach(client, &request, false).await?;
-            Ok(Stream { terminal, relay: Relay::default(), is_interactive, size: None, is_driving: is_interactive })
+            let (relay, size, asked) = Default::default();
+            Ok(Stream { terminal, relay, is_interactive, size, is_driving: is_interactive, asked })
         }));
     }
 
@@ -173,7 +201,7 @@ impl Feed {
             Ok(_) if self.waiting() > self.held.len() => {}
             Ok(mut stream) => {
                 if stream.is_interactive {
-                    self.fit.into_iter().for_each(|size| stream.terminal.resize(size));
+                    self.fit.into_iter().for_each(|size| stream.resize(size));
                     stream.write(&std::mem::take(&mut self.held));
                 }
                 self.stream = Some(stream);
@@ -193,7 +221,7 @@ impl Feed {
     /// Ends the stream, and says if that costs input.
     fn give_up(&mut self, why: &str) {
         if self.waiting() > 0 && !self.has_ended {
-            self.tell(News::Loss { text: format!("The last that you typed may not have arrived: {why}.") });
+            self.tell_loss(format!("The last that you typed may not have arrived: {why}."));
         }
         (self.stream, self.attaching, self.held, self.wants_to_type) = (None, None, Vec::new(), false);
     }
@@ -203,18 +231,19 @@ impl Feed {
         let interactive: Option<&mut Stream> = self.stream.as_mut().filter(|stream| stream.is_interactive);
         match order {
             Order::Parsed { length } => self.unparsed = self.unparsed.saturating_sub(length),
+            Order::Drive => self.wants_to_type = true,
             Order::Release => self.wants_to_type = false,
             Order::Fit { size } => {
                 self.fit = Some(size);
-                interactive.into_iter().for_each(|stream| stream.terminal.resize(size));
+                interactive.into_iter().for_each(|stream| stream.resize(size));
             }
-            Order::Input { data, binary } => {
+            Order::Input { data, binary, typed, losses } => {
                 let bytes: Vec<u8> = if binary { data.chars().map(|it| it as u8).collect() } else { data.into_bytes() };
-                (self.received, self.wants_to_type) = (self.received + 1, true);
+                self.received += 1;
+                self.wants_to_type |= typed;
                 match interactive {
-                    _ if self.has_ended => {}
-                    _ if is_full => self
-                        .tell(News::Loss { text: "Too much input was waiting, and the rest was not sent.".to_owned() }),
+                    _ if self.has_ended || losses < self.losses || !self.wants_to_type => {}
+                    _ if is_full => self.tell_loss("Too much input was waiting, and the rest was not sent.".to_owned()),
                     Some(stream) => stream.write(&bytes),
                     None => self.held.extend(bytes),
                 }
@@ -255,15 +284,12 @@ impl Feed {
                     self.server.board.note_activity();
                 }
                 Event::Size(size) => {
-                    // A size that this pane has not asked for is another driver's.
-                    if stream.size.replace(size) != Some(size) {
-                        stream.is_driving = stream.is_interactive && self.fit == Some(size);
-                    }
+                    stream.note_size(size);
                     self.tell_state();
                 }
-                Event::Doubt(count) => self.tell(News::Loss {
-                    text: format!("The host was killed, and {count} bytes of input may not have arrived."),
-                }),
+                Event::Doubt(count) => self.tell_loss(format!(
+                    "The host was killed, and the last {count} bytes of input or more may not have arrived."
+                )),
                 Event::Exit(_) => {
                     self.has_ended = true;
                     self.give_up("");

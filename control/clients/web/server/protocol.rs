@@ -58,8 +58,11 @@ pub enum FromPage {
 pub enum Order {
     /// What fits into the pane. The session gets that size only once the pane has typed.
     Fit { size: Size },
-    /// In `binary` input, each character stands for one byte.
-    Input { data: String, binary: bool },
+    /// In `binary` input, each character stands for one byte. What is not `typed` is a reply or a report. `losses` counts those that the
+    /// page had heard of: input that was sent in ignorance of one is dropped, since it would be the tail of what is missing.
+    Input { data: String, binary: bool, typed: bool, losses: u64 },
+    /// The pane takes the session, as a key would.
+    Drive,
     /// The pane has typed, and now only watches again.
     Release,
     /// Its terminal has parsed so many more bytes.

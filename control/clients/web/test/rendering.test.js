@@ -80,13 +80,14 @@ test('nothing but a real resize changes rows or columns', async (t) => {
   // A trap runs at once during `wait`, and not during `read`.
   await keep.script(
     'work',
-    'trap "echo WINCH" WINCH; echo ready; while read -r line; do printf "$line\\n"; done </dev/tty & until wait; do :; done',
+    'trap "echo WINCH" WINCH; stty -echo; echo ready; while read -r line; do printf "$line\\n"; done </dev/tty & until wait; do :; done',
   );
   await keep.run('new', 'stashed', '--workspace', 'other', ...SHELL);
   const tab = await open(t, keep.link, { prepare: withCard, viewport: { width: 1001, height: 603 } });
   await tab.sees('work', 'ready');
   await tab.enter('work', 'go');
   await tab.sees('work', 'WINCH');
+  await tab.sees('work', 'go');
   const geometry = async () => [await tab.size('work'), await tab.pane('work').locator('.screen').boundingBox()];
   const before = await geometry();
   const { offset } = await keep.run('show', 'work');

@@ -194,7 +194,7 @@ testOnBoth('any of 40 sessions in 12 workspaces is a few keys away', async (t, d
     await tab.page.keyboard.type(query);
     await tab.page.getByRole('option', { selected: true }).getByText(nameOf(number), { exact: true }).waitFor();
     await tab.press('Enter');
-    await tab.shows(nameOf(number), '50');
+    await tab.shows(nameOf(number), query.toLowerCase() === `token${number}x` ? query.toLowerCase() : '50');
   }
 });
 

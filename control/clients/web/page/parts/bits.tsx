@@ -8,6 +8,7 @@ import { conditionOf } from '../words.js';
 
 const ICONS = {
   back: 'M10 3 5 8l5 5',
+  bin: 'M3 4.5h10M6.5 4.5v-2h3v2M4.5 4.5l.5 9h6l.5-9',
   close: 'm4 4 8 8m0-8-8 8',
   down: 'm3.5 6 4.5 4.5L12.5 6',
   plus: 'M8 3v10M3 8h10',

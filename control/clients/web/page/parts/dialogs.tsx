@@ -1,10 +1,11 @@
-// The events, and the help.
+// The small dialogs: the events, a new name, and the help.
 
 import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import { look } from '../calls.js';
+import { dialog } from '../actions.js';
+import { change, look } from '../calls.js';
 import type { Link, Overview } from '../link.js';
-import type { api } from '../protocol.js';
+import type { api, Session } from '../protocol.js';
 import { detailsOf, timeOf } from '../words.js';
 import { Dialog, Line } from './bits.js';
 
@@ -12,11 +13,12 @@ const EVENTS_SHOWN = 200;
 const KEYS: [keys: string[], does: string][] = [
   [
     ['Ctrl \\', 'Ctrl Shift Space', '⌘ K'],
-    'Any session, and every command. Enter alone goes to the first that needs you.',
+    'Any session, and the page’s commands. Enter alone goes to the first that needs you.',
   ],
   [['Ctrl Shift F', '⌘ F'], 'Find in the scrollback.'],
   [['Ctrl Shift C', '⌘ C'], 'Copy. If a program takes the mouse, select with Shift, or on a Mac with Option.'],
   [['Ctrl Shift V', '⌘ V'], 'Paste.'],
+  [['↑ ↓', 'Esc'], 'After the command “Go to the side bar”: move in it, and leave it.'],
   [['Ctrl click', '⌘ click'], 'Open a link.'],
 ];
 
@@ -44,6 +46,38 @@ export function EventsDialog({ link, overview }: { link: Link; overview: Overvie
           ))}
         </ol>
       )}
+    </Dialog>
+  );
+}
+
+export function RenameDialog({ link, session }: { link: Link; session: Session }): JSX.Element {
+  const [error, setError] = useState<Error>();
+  const submit = (event: SubmitEvent): void => {
+    event.preventDefault();
+    const name = (new FormData(event.target as HTMLFormElement).get('name') as string).trim();
+    change(link, 'session.rename', { session: session.id, name }).then(() => dialog.set(undefined), setError);
+  };
+  return (
+    <Dialog title="Rename">
+      <form class="new" onSubmit={submit}>
+        <label>
+          Name
+          <input
+            name="name"
+            data-first
+            defaultValue={session.name}
+            onFocus={({ currentTarget }) => currentTarget.select()}
+            autocapitalize="off"
+            autocomplete="off"
+          />
+        </label>
+        {error && (
+          <p class="error" role="alert">
+            {error.message}
+          </p>
+        )}
+        <button class="button primary">Rename</button>
+      </form>
     </Dialog>
   );
 }

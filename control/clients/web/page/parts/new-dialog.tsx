@@ -7,6 +7,7 @@ import { change, look } from '../calls.js';
 import type { Link } from '../link.js';
 import type { Session, Surroundings } from '../protocol.js';
 import { show, workspaceOf } from '../selection.js';
+import { errand } from '../terminal/screen.js';
 import { pathOf } from '../words.js';
 import { Dialog } from './bits.js';
 
@@ -46,7 +47,9 @@ function requestOf(
 }
 
 async function start(fields: Fields, props: Props, cancel: AbortSignal): Promise<Session> {
-  const { link } = props;
+  const { link, sessions } = props;
+  if (sessions.some(({ name, liveness }) => name === fields.name && liveness !== 'exited'))
+    throw new Error(`There is already a session ${fields.name}. Choose another name.`);
   const started = await change(link, 'session.new', requestOf(fields, props), cancel);
   const session = started.id;
   // Only one that runs may take another's place in a full grid.
@@ -83,6 +86,7 @@ export function NewDialog(props: Props): JSX.Element {
       if (cancel.signal.aborted) return;
       dialog.set(undefined);
       show(session);
+      errand.set({ session: session.id, run: (screen) => screen.drive() });
     };
     const fail = ({ name, message }: Error): void => {
       if (cancel.signal.aborted && name !== 'AbortError') notice.set({ text: message, isError: true });
@@ -120,7 +124,7 @@ export function NewDialog(props: Props): JSX.Element {
   return (
     <Dialog title="New session">
       <form class="new" onSubmit={submit}>
-        <div class="choices" role="radiogroup" aria-label="What to run">
+        <div class="choices" role="radiogroup" aria-label="What to run" hidden={surroundings.agents.length === 0}>
           {['', ...surroundings.agents].map((kind) => (
             <label key={kind}>
               <input type="radio" name="agent" value={kind} checked={kind === agent} onChange={() => setAgent(kind)} />

@@ -9,6 +9,7 @@ import { commandsFor } from '../commands.js';
 import type { Link } from '../link.js';
 import type { api, Session } from '../protocol.js';
 import { sessionsThatFit, wordsOf } from '../search.js';
+import { errand } from '../terminal/screen.js';
 import { Dialog, Line, Summary } from './bits.js';
 
 const MOST_SHOWN = 30;
@@ -71,7 +72,10 @@ export function Palette({
     key: session.id,
     group,
     content: <Summary session={session} detail={detail} />,
-    run: () => actions.visit(session),
+    run() {
+      actions.visit(session);
+      if (detail) errand.set({ session: session.id, run: (screen) => screen.reveal(query.trim()) });
+    },
   });
   const fitting = sessionsThatFit(query, [...new Set([...callersAmong(sessions), ...sessions])]).slice(
     0,

@@ -7,7 +7,7 @@ import { needsUser } from '../attention.js';
 import type { Session } from '../protocol.js';
 import { focusTerminal, select, selection } from '../selection.js';
 import { isPhone, isVisible, useStore } from '../store.js';
-import { Screen, type ScreenState } from '../terminal/screen.js';
+import { errand, Screen, type ScreenState } from '../terminal/screen.js';
 import { forgetLoss, losses } from '../terminal/stream.js';
 import { offerWebgl } from '../terminal/webgl.js';
 import { conditionOf, pathOf } from '../words.js';
@@ -57,6 +57,12 @@ function useScreen(
     [isShown],
   );
   useLayoutEffect(() => (isPageVisible ? undefined : screen.current?.release()), [isPageVisible]);
+  const due = useStore(errand);
+  useLayoutEffect(() => {
+    if (due?.session !== session.id) return;
+    errand.set(undefined);
+    due.run(screen.current as Screen);
+  }, [due]);
   return [screen.current, state];
 }
 
@@ -96,14 +102,14 @@ export function Pane(props: Props): JSX.Element {
       aria-label={name}
       aria-current={isCurrent || undefined}
       data-calling={needsUser(session) ? kind : undefined}
-      onPointerDown={choose}
+      onMouseDownCapture={choose}
       onFocusIn={(event) => !isCurrent && choose(event)}
       onClick={({ target }) => !(target as Element).closest('button, input, .xterm') && focusTerminal()}
     >
       <header onDblClick={({ target }) => !onPhone && !(target as Element).closest('button') && zoom()}>
         {onPhone && <IconButton icon="back" label="Back to the list" onClick={() => history.back()} />}
         {onPhone && othersCalling > 0 && (
-          <span class="count" title="Others that need you">
+          <span class="count behind" title="Others that need you">
             {othersCalling}
           </span>
         )}
@@ -116,7 +122,11 @@ export function Pane(props: Props): JSX.Element {
             {remedy.label}
           </button>
         )}
-        <IconButton icon="search" label="Find" onClick={() => findsIn.set(id)} />
+        <IconButton
+          icon="search"
+          label="Find"
+          onClick={() => (selection.set({ ...selection.value, session: id }), findsIn.set(id))}
+        />
         {!onPhone && (
           <IconButton
             icon={layer === 'zoomed' ? 'zoomOut' : 'zoomIn'}
@@ -124,7 +134,7 @@ export function Pane(props: Props): JSX.Element {
             onClick={zoom}
           />
         )}
-        <IconButton icon="close" label="Close" onClick={() => actions.close(session)} />
+        <IconButton icon={onPhone ? 'bin' : 'close'} label="Close" onClick={() => actions.close(session)} />
       </header>
       <div class="body">
         <div class="screen" ref={element} />

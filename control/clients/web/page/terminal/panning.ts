@@ -23,10 +23,17 @@ export class Panning {
         (event.deltaY < 0 ? element.scrollTop > 0 : !isInput && viewportY === baseY)
       );
     };
-    element.addEventListener('wheel', (event) => pans(event) && event.stopPropagation(), {
-      capture: true,
-      passive: true,
-    });
+    const handleWheel = (event: WheelEvent): void => {
+      if (!pans(event)) return;
+      event.stopPropagation();
+      if (event.deltaY <= Math.abs(event.deltaX) || event.shiftKey || event.ctrlKey) return;
+      // Below the last row in use there is nothing to see, so the grid scrolls instead.
+      const step = Math.max(0, Math.min(event.deltaY, this.end() - element.scrollTop));
+      event.preventDefault();
+      if (step >= 1) element.scrollTop += step;
+      else element.closest('.tiles:not([data-covered])')?.scrollBy(0, event.deltaY);
+    };
+    element.addEventListener('wheel', handleWheel, { capture: true, passive: false });
     for (const type of ['touchstart', 'touchmove', 'touchend'] as const) {
       element.addEventListener(type, (event) => this.handleTouch(event), { capture: true, passive: false });
     }
@@ -39,12 +46,16 @@ export class Panning {
   }
 
   showEnd(): void {
+    this.element.scrollTop = this.end();
+    this.placed = this.element.scrollTop;
+  }
+
+  private end(): number {
     const { element, terminal } = this;
     const { active } = terminal.buffer;
     let last = terminal.rows - 1;
     while (last > active.cursorY && !active.getLine(active.baseY + last)?.translateToString(true)) last--;
-    element.scrollTop = ((last + 1) / terminal.rows) * element.scrollHeight - element.clientHeight;
-    this.placed = element.scrollTop;
+    return ((last + 1) / terminal.rows) * element.scrollHeight - element.clientHeight;
   }
 
   showCell(col: number, row: number): void {

@@ -1,9 +1,10 @@
 // One session in one xterm.js. It only watches, at the session's own size, until somebody types in it.
 
+import { SearchAddon } from '@xterm/addon-search';
 import type { Terminal } from '@xterm/xterm';
 import type { Link } from '../link.js';
 import type { News, Size } from '../protocol.js';
-import { isPhone } from '../store.js';
+import { isPhone, Store } from '../store.js';
 import { fontSizeFor, sizeThatFits, WANTED_COLUMNS, type Box } from './cells.js';
 import { Panning } from './panning.js';
 import { losses, noteLoss, Stream } from './stream.js';
@@ -26,6 +27,9 @@ export interface ScreenState {
   isWaiting?: boolean;
 }
 
+/** What a session's screen is to do, as soon as it has a pane. */
+export const errand = new Store<{ session: string; run(screen: Screen): void } | undefined>(undefined);
+
 export class Screen {
   readonly terminal: Terminal;
   readonly panning: Panning;
@@ -36,6 +40,8 @@ export class Screen {
   private box: Box = { width: 0, height: 0 };
   private stream?: Stream;
   private patience?: number;
+  /** To be revealed once the first output is there. */
+  private sought?: string;
   private readonly observer: ResizeObserver;
   private readonly closeTerminal: () => void;
 
@@ -60,7 +66,12 @@ export class Screen {
   watch(): () => void {
     const stream: Stream = new Stream(this.link, this.session, {
       handleNews: (news) => this.handleNews(stream, news),
-      handleOutput: (bytes) => this.terminal.write(bytes, () => stream.order({ type: 'parsed', length: bytes.length })),
+      handleOutput: (bytes) =>
+        this.terminal.write(bytes, () => {
+          stream.order({ type: 'parsed', length: bytes.length });
+          if (this.sought) this.reveal(this.sought);
+          this.sought = undefined;
+        }),
     });
     this.stream = stream;
     this.sendSize();
@@ -69,6 +80,22 @@ export class Screen {
       this.stream = undefined;
       this.change({ driving: false, trouble: null, isWaiting: false });
     };
+  }
+
+  /** Gives the session the pane's size, as a key would. */
+  drive(): void {
+    if (!isPhone.value && !this.refusal) this.stream?.order({ type: 'drive' });
+  }
+
+  /** Selects the last place that has a text, and scrolls to it. */
+  reveal(text: string): void {
+    const search = new SearchAddon();
+    this.terminal.loadAddon(search);
+    this.terminal.clearSelection();
+    const start = search.findPrevious(text) && this.terminal.getSelectionPosition()?.start;
+    if (start) this.panning.showCell(start.x, start.y);
+    else this.sought = text;
+    search.dispose();
   }
 
   /** Goes back to watching. A driver sets its program's pace, which a browser's hidden tab cannot keep up. */
@@ -98,9 +125,9 @@ export class Screen {
     const isTyped = !NOT_TYPED.test(data);
     if (!isTyped && !this.state.driving) return;
     if (isTyped && this.session in losses.value) return;
-    const refusal = this.refusal ?? (this.stream ? undefined : 'The server is away');
+    const refusal = this.refusal ?? (this.stream ? undefined : 'The server was away');
     if (refusal) return noteLoss(this.session, `${refusal}, and what you typed was not sent.`);
-    this.stream?.type(data, binary);
+    this.stream?.type(data, binary, isTyped);
     if (!isTyped) return;
     this.onTyped?.();
     this.panning.showEnd();

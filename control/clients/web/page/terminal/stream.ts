@@ -30,6 +30,7 @@ export class Stream implements Listener {
   private readonly pane = ++lastPane;
   private sent = 0;
   private taken = 0;
+  private losses = 0;
 
   constructor(
     private readonly link: Link,
@@ -48,14 +49,14 @@ export class Stream implements Listener {
     return this.link.listeners.has(this) && this.link.send({ type: 'order', pane: this.pane, order });
   }
 
-  type(data: string, binary: boolean): void {
+  type(data: string, binary: boolean, typed: boolean): void {
     const isAhead = (other: Listener): boolean =>
       other instanceof Stream && other !== this && other.session === this.session && other.isWaiting;
     if ([...this.link.listeners].some(isAhead))
       return noteLoss(this.session, 'Earlier input is still waiting, and what you typed was not sent.');
     for (const piece of data.match(PIECE) ?? []) {
-      if (!this.order({ type: 'input', data: piece, binary }))
-        return noteLoss(this.session, 'The server is away, and what you typed was not sent.');
+      if (!this.order({ type: 'input', data: piece, binary, typed, losses: this.losses }))
+        return noteLoss(this.session, 'The server was away, and what you typed was not sent.');
       this.sent++;
     }
   }
@@ -70,7 +71,10 @@ export class Stream implements Listener {
   handleMessage(message: FromServer): void {
     if (message.type !== 'pane' || message.pane !== this.pane) return;
     if (message.news.type === 'taken') this.taken = message.news.count;
-    if (message.news.type === 'loss') noteLoss(this.session, message.news.text);
+    if (message.news.type === 'loss') {
+      this.losses++;
+      noteLoss(this.session, message.news.text);
+    }
     if (this.sink) this.sink.handleNews(message.news);
     else if (!this.isWaiting) this.link.listeners.delete(this);
   }

@@ -41,6 +41,8 @@ pub enum Row {
     Run,
     /// The first paint of the list against `ls`, with 500 sessions
     Picker,
+    /// `ptykeep tmux` against tmux, with 100 panes
+    Tmux,
     /// The memory of 10,000 lines
     History,
     /// Memory while a client is stalled
@@ -112,6 +114,7 @@ const THE_SAME: (Bound, Base) = (Bound::AtMost(1.15), Base::Subject(TENTH));
 const UNHARMED: (Bound, Base) = (Bound::AtMost(2.0), Base::Subject(ALONE));
 const LIKE_DTACH: (Bound, Base) = (Bound::AtLeast(0.9), Base::Subject("dtach"));
 const LIKE_TMUX: (Bound, Base) = (Bound::AtMost(1.0), Base::Subject("tmux"));
+const NEAR_TMUX: (Bound, Base) = (Bound::AtMost(1.2), Base::Subject("tmux"));
 
 figures! {
     EchoIdle Echo "echo, idle" "µs" [(AtMost(1.1), Subject("dtach"))];
@@ -147,6 +150,10 @@ figures! {
     Run Run "run `true` in bash" "ms" [(AtMost(3.0), Other(Id::Send, PTYKEEP))];
     PickerLs Picker "`ls` of 500 sessions, in a terminal" "ms" [];
     Picker Picker "first paint of the list of those" "ms" [(AtMost(2.0), Other(Id::PickerLs, PTYKEEP))];
+    TmuxSend Tmux "100 panes: `tmux send-keys`" "ms" [NEAR_TMUX];
+    TmuxCapture Tmux "100 panes: `tmux capture-pane`" "ms" [NEAR_TMUX];
+    TmuxHas Tmux "100 panes: `tmux has-session`" "ms" [NEAR_TMUX];
+    TmuxList Tmux "100 panes: `tmux list-panes -a`" "ms" [NEAR_TMUX];
     History History "memory of an idle session with 10,000 lines" "MiB" [(AtMost(0.25), Unit)];
     Stall Stall "growth under a flood with a stalled client, once the ring is full" "MiB" [(AtMost(1.0), Unit)];
     SessionsCreate Sessions "2,000 sessions: create one more" "ms" [THE_SAME];

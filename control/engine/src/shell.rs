@@ -12,7 +12,16 @@ pub fn is_shell_name(name: &str) -> bool {
 
 /// Whether a command is a shell that waits for a person, and so does nothing by being started again.
 pub fn is_shell(run: &Run) -> bool {
-    run.login || is_interactive_shell(&run.command.iter().map(Bytes::lossy).collect::<Vec<String>>())
+    let words: Vec<String> = run.command.iter().map(Bytes::lossy).collect();
+    run.login || is_interactive_shell(&words) || only_starts_shell(&words)
+}
+
+/// Such as `sh -c 'exec zsh -l'`, which is how tmux's callers start one.
+fn only_starts_shell(words: &[String]) -> bool {
+    let [shell, flag, line] = words else { return false };
+    let is_plain: bool = line.chars().all(|character| character.is_ascii_alphanumeric() || " -_./".contains(character));
+    let inner: Vec<String> = line.trim_start_matches("exec ").split_whitespace().map(str::to_owned).collect();
+    flag == "-c" && is_plain && is_interactive_shell(std::slice::from_ref(shell)) && is_interactive_shell(&inner)
 }
 
 /// Whether a command line is a shell's, with no script and no command. A login shell has a `-` before its name.

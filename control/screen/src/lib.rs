@@ -175,6 +175,11 @@ impl Screen {
         text::text(&self.terminal, scrollback, ansi)
     }
 
+    /// The rows from `first` to `last`, in either order. Row 0 is the screen's first.
+    pub fn rows(&self, first: i32, last: i32, ansi: bool) -> ptykeep_api::Rows {
+        text::rows(&self.terminal, first.min(last), first.max(last), ansi)
+    }
+
     /// Like [`Screen::text`], but with the rows of a wrapped line joined.
     pub fn joined_text(&self, scrollback: bool, ansi: bool) -> String {
         text::joined_text(&self.terminal, scrollback, ansi)

@@ -1,5 +1,7 @@
 //! A screen as text, for people and scripts.
 
+use ptykeep_api::Rows;
+
 use super::cell::Ending;
 use super::line::Line;
 use super::paint;
@@ -39,6 +41,38 @@ pub(super) fn joined_text(terminal: &Terminal, scrollback: bool, ansi: bool) -> 
     visible_lines(terminal).for_each(|line| write(&line));
     trim_end(&mut text, '\n');
     text
+}
+
+/// See [`Screen::rows`](crate::Screen::rows).
+pub(super) fn rows(terminal: &Terminal, first: i32, last: i32, ansi: bool) -> Rows {
+    let split = |piece: &Line| piece.clone().into_rows(terminal.cols());
+    let count = |piece: &Line| if piece.is_one_row() { 1 } else { split(piece).len() as i32 };
+    let above: i32 = terminal.scrollback.pieces().map(|(_, piece)| count(piece)).sum();
+    let [first, last] = [first, last].map(|row| row.clamp(-above, terminal.page.rows().count() as i32 - 1));
+    let (cursor, mut number): (_, i32) = (&terminal.cursor, -above);
+    let (mut rows, mut wrapped): (Vec<String>, Vec<u32>) = Default::default();
+    let visible: Vec<Line> = visible_lines(terminal).collect();
+    for piece in terminal.scrollback.pieces().map(|(_, piece)| piece).chain(&visible) {
+        if number > last || number + count(piece) <= first {
+            number += count(piece);
+            continue;
+        }
+        for row in split(piece) {
+            if (first..=last).contains(&number) {
+                let mut text = String::new();
+                row.write_text(ansi, &mut text);
+                if row.ending() != Ending::Hard {
+                    wrapped.push(rows.len() as u32);
+                } else if number == cursor.y as i32 {
+                    text.push_str(&" ".repeat(cursor.x.saturating_sub(row.width())));
+                }
+                rows.push(text);
+            }
+            number += 1;
+        }
+    }
+    let (cursor_col, cursor_row) = ((cursor.x + usize::from(cursor.pending_wrap)) as u16, cursor.y as u16);
+    Rows { rows, wrapped, scrollback_rows: above as u32, cursor_col, cursor_row, alternate: terminal.covered.is_some() }
 }
 
 /// The text of whole lines as a snapshot paints them, each with its line feed.

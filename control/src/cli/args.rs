@@ -100,6 +100,9 @@ pub struct LaunchArgs {
     /// Given to the agent at this launch only
     #[arg(long, value_name = "TEXT", requires = "agent", allow_hyphen_values = true)]
     pub prompt: Option<OsString>,
+    /// Make it a tmux pane: it finds `ptykeep tmux` first on its PATH, with TMUX and TMUX_PANE set
+    #[arg(long)]
+    pub tmux: bool,
     /// The program and its arguments, if not your login shell; for an agent, further arguments
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<OsString>,

@@ -100,6 +100,15 @@ pub enum Command {
         after_help = "Examples:\n  ptykeep dashboard\n  ptykeep dashboard --origin https://box.example.net\n  ptykeep dashboard --revoke"
     )]
     Dashboard(super::dashboard::DashboardArgs),
+    /// Act as tmux's command line, for programs that drive tmux; so does a link named tmux
+    #[command(
+        after_help = "Examples:\n  ptykeep tmux new-session -d -s build make\n  ptykeep tmux capture-pane -p -t build"
+    )]
+    Tmux {
+        /// As for tmux
+        #[arg(value_name = "ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<std::ffi::OsString>,
+    },
     /// Print a short manual for an agent that drives terminals
     #[command(after_help = "Example:\n  ptykeep skill > ~/.claude/skills/ptykeep/SKILL.md")]
     Skill,

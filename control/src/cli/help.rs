@@ -14,7 +14,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ("Read and search", &["read", "grep", "output", "events", "seen"]),
     ("End and bring back", &["close", "undo", "kill", "restart", "sleep", "restore"]),
     ("Arrange", &["rename", "label", "resize", "tree", "reparent", "workspace", "barrier"]),
-    ("Agents and other programs", &["agent", "skill", "api", "import", "completions"]),
+    ("Agents and other programs", &["agent", "skill", "tmux", "api", "import", "completions"]),
     ("Operate", &["status", "doctor", "upgrade", "control", "service", "backup", "logs", "shutdown"]),
 ];
 

@@ -12,6 +12,9 @@ use crate::caller::{as_cd_would, here, process};
 impl LaunchArgs {
     /// For another machine, which has a directory and an environment of its own. It learns only what the terminal is.
     pub fn resolve_there(mut self) -> Result<Launch, Error> {
+        if self.tmux {
+            return Err(Code::BadInput.error("with --ssh, give --tmux to `open`, and then attach"));
+        }
         let cwd = self.cwd.take().map(Bytes::from);
         let mut launch = self.resolve()?;
         launch.process.env.retain(|name, _| name == "TERM" || name == "COLORTERM");
@@ -43,7 +46,7 @@ impl LaunchArgs {
             }
             cwd => cwd.or_else(here),
         };
-        Ok(Launch {
+        let mut launch: Launch = Launch {
             command: self.command.into_iter().map(Bytes::from).collect(),
             cwd: cwd.map(Bytes::from),
             process: process(),
@@ -62,6 +65,10 @@ impl LaunchArgs {
             agent: self.agent,
             conversation: self.conversation,
             prompt: self.prompt.map(Bytes::from),
-        })
+        };
+        if self.tmux {
+            super::tmux::make_pane(&mut launch)?;
+        }
+        Ok(launch)
     }
 }

@@ -35,6 +35,7 @@ mod sessions;
 mod several;
 mod streams;
 mod table;
+mod tmux;
 mod tty;
 mod wait;
 mod work;
@@ -81,6 +82,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Sleep(which) => sessions::patiently(context, &api::Sleep::new(which)),
         Command::Env { session, fish } => sessions::driver_env(context, session, fish),
         Command::Dashboard(args) => dashboard::dashboard(context, args),
+        Command::Tmux { words } => return tmux::tmux(words),
         Command::Skill => help::skill(context),
         Command::Output { which, since, follow } => return streams::output(context, which.into(), since, follow),
         Command::New { name, launch } => sessions::briefly(context, &api::New { name, launch: launch.resolve()? }),
@@ -139,6 +141,9 @@ fn fail(error: &Error, json: bool) -> ExitCode {
 
 /// Runs the executable `ptykeep`.
 pub fn main() -> ExitCode {
+    if let Some(words) = tmux::own_words().filter(|words| words.first().is_none_or(|first| first != "--help")) {
+        return tmux::tmux(words).map_or_else(|error| fail(&Code::Failed.error(error), false), ExitCode::from);
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error)

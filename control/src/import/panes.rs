@@ -29,7 +29,8 @@ fn find_tmux(env: &BTreeMap<String, Bytes>) -> Option<PathBuf> {
     std::env::split_paths(&path)
         .filter(|folder| folder.is_absolute())
         .map(|folder| folder.join("tmux"))
-        .find(is_program)
+        // A link to ptykeep is our own stand-in.
+        .find(|file| is_program(file) && !file.canonicalize().is_ok_and(|real| real.ends_with("ptykeep")))
 }
 
 impl Survey {

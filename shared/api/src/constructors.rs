@@ -82,6 +82,7 @@ constructors! {
         from: plain ImportFormat, tmux_socket: into Bytes, app: into String, dry_run: plain bool, env: into Env
     }
     Inventory(app: impl Into<String>, workspaces: Vec<ListedWorkspace>) { complete: plain bool, as_of: plain u64 }
+    GetRows(which: impl Into<Which>) { first: plain i32, last: plain i32, ansi: plain bool }
     Kill(which: impl Into<Which>) {}
     Label(which: impl Into<Which>, labels: impl Into<Labels>) {}
     ListPending(which: impl Into<Which>) { cancel: into String, requeue: into String }

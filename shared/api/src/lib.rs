@@ -121,6 +121,7 @@ methods! {
     "session.get" Reads Get => Session;
     "session.send" Changes Send => Sent;
     "session.read" Reads Read => Text;
+    "session.rows" Reads GetRows => Rows;
     "session.run" Changes Run => Ran;
     "session.grep" Reads Grep => Matches;
     "session.restart" Changes RestartSession => Session;

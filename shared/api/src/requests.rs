@@ -442,3 +442,41 @@ pub struct Kill {
     #[serde(flatten)]
     pub which: Which,
 }
+
+/// Gives rows of a screen and its scrollback by number, with the cursor.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct GetRows {
+    /// Which.
+    #[serde(flatten)]
+    pub which: Which,
+    /// The screen's first row is 0, and the row above it -1. A number beyond the rows that there are means the nearest.
+    #[serde(default)]
+    pub first: i32,
+    /// By default the screen's last.
+    #[serde(default)]
+    pub last: Option<i32>,
+    /// Keeps colours, as SGR sequences. Each row ends with the default pen.
+    #[serde(default)]
+    pub ansi: bool,
+}
+
+/// Rows of a screen.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct Rows {
+    /// Each without its trailing blanks, unless it wraps or they lead to the cursor.
+    pub rows: Vec<String>,
+    /// The places in `rows` of those that wrap into the next.
+    pub wrapped: Vec<u32>,
+    /// How many rows there are above the screen.
+    pub scrollback_rows: u32,
+    /// The cursor's column, from 0.
+    pub cursor_col: u16,
+    /// Its row.
+    pub cursor_row: u16,
+    /// Whether the alternate screen is in view.
+    pub alternate: bool,
+}

@@ -11,6 +11,7 @@ mod isolation;
 mod memory;
 mod paste;
 mod throughput;
+mod tmux;
 
 use std::time::Instant;
 
@@ -30,6 +31,7 @@ const GROUPS: &[(&[Row], Measure)] = &[
     (&[Row::Grep], daily::grep),
     (&[Row::Run], daily::run),
     (&[Row::Picker], daily::picker),
+    (&[Row::Tmux], tmux::measure),
     (&[Row::History], memory::history),
     (&[Row::Stall], memory::stall),
     (&[Row::Sessions], growth::sessions),

@@ -10,7 +10,7 @@ use crate::support::{eventually, until};
 fn variables(rig: &Rig, file: &str) -> BTreeMap<String, String> {
     let text = eventually(file, || fs::read_to_string(rig.project.join(file)).ok().filter(|it| it.ends_with('\0')));
     let pairs = text.split('\0').filter_map(|pair| pair.split_once('='));
-    let pairs = pairs.filter(|(name, _)| !["PTYKEEP_SESSION", "SHLVL", "OLDPWD", "_"].contains(name));
+    let pairs = pairs.filter(|(name, _)| !["PTYKEEP_NAME", "PTYKEEP_SESSION", "SHLVL", "OLDPWD", "_"].contains(name));
     pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 

@@ -44,3 +44,4 @@ mod states;
 #[path = "../support/mod.rs"]
 mod support;
 mod team;
+mod teammate;

@@ -111,7 +111,11 @@ fn a_store_that_cannot_be_written_anew_goes_on_as_it_is() {
     capped(Setup { memory: 384 * MIB, ..SMALL }, |rig| {
         fill_to(rig, 200 * MIB);
         fs::write(rig.sandbox.dir.join("store/1/db.draft"), "in the way").unwrap();
-        (0..4).for_each(|round| bloat_store(rig, round));
+        let is_bloated = |round| {
+            bloat_store(rig, round);
+            used(rig) > 212 * MIB
+        };
+        assert!((0..60).any(is_bloated));
         rig.finished("some", &format!("head -c {} /dev/zero", 30 * MIB));
         assert!(!gaps(rig).is_empty());
         rig.sandbox.text(&["label", "some", "still=stored"]);

@@ -107,7 +107,7 @@ pub struct Setup {
     pub config: &'static str,
     /// Control's cap.
     pub memory: usize,
-    /// The daemons' hard limit of open files.
+    /// The hard limit of open files, for the daemons and for the test itself: a freer client would get daemons of its own.
     pub descriptors: Option<usize>,
 }
 
@@ -139,10 +139,7 @@ fn call_control(dir: &Dir) -> Caller {
 
 impl<'a> Rig<'a> {
     fn start(sandbox: &'a Sandbox, setup: Setup) -> Rig<'a> {
-        let limit = setup.descriptors.map_or(String::new(), |most| format!("ulimit -n {most};"));
-        let mut start = sandbox.program("sh");
-        start.args(["-c", &format!(r#"{limit} exec "$0" control start"#)]).arg(&sandbox.executable);
-        assert!(start.output().unwrap().status.success());
+        sandbox.text(&["control", "start"]);
         let dir = Dir::at(&sandbox.dir).unwrap();
         let script = r#"stty -echo; echo ready; while read -r line; do echo "<$line>"; done"#;
         sandbox.script("bystander", script);
@@ -235,6 +232,13 @@ impl<'a> Rig<'a> {
 
 /// Runs a test. Afterwards the same daemons must serve, and the bystander must have lost nothing.
 pub fn capped(setup: Setup, test: impl FnOnce(&mut Rig<'_>)) {
+    if let Some(most) = setup.descriptors.filter(|&most| getrlimit(Resource::Nofile).maximum != Some(most as u64)) {
+        let mut again = std::process::Command::new("prlimit");
+        again.arg(format!("--nofile={most}")).arg(std::env::current_exe().unwrap());
+        let output = again.args(["--exact", std::thread::current().name().unwrap()]).output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        return assert!(printed.contains("ok. 1 passed"), "{printed}");
+    }
     ptykeep_shared::sys::raise_descriptor_limit();
     let (sandbox, (running, is_over)) = (&Sandbox::with_config(setup.config), mpsc::channel::<()>());
     std::thread::scope(|scope| {

@@ -104,7 +104,7 @@ fn the_notice_covers_the_top_row_only_while_the_link_is_down() {
     let desk = Desk::new();
     let (machine, tmux) = (desk.machine("box"), Tmux::new(&desk));
     machine.script("a", r"printf '\033[1;32mtop 日本\033[m row\n\033[3;20r\033[?6h\033[4mprompt '; exec cat");
-    let pane = tmux.pane("attached", r#""$P" --ssh box attach a"#);
+    let pane = tmux.pane("attached", r#""$P" --ssh box attach -q a"#);
     pane.expect("prompt");
     let before = pane.look();
     machine.unplug();

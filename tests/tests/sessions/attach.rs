@@ -163,9 +163,9 @@ fn a_session_is_never_shown_inside_itself() {
     refused("$PTYKEEP_BIN attach a", "itself");
     refused("PTYKEEP_SESSION= $PTYKEEP_BIN attach a", "by-terminal");
     refused("$PTYKEEP_BIN attach a --read-only", "viewer");
-    window.press("$PTYKEEP_BIN attach b\r");
+    window.press("$PTYKEEP_BIN attach b --nest -q\r");
     sandbox.await_clients("b", 1);
-    refused("$PTYKEEP_BIN attach a", "through-b");
+    refused("$PTYKEEP_BIN attach a --nest", "through-b");
     assert_eq!(count(&window.shown(), "inside itself"), 4);
     for (name, first) in ["a", "b"].into_iter().zip(&sessions) {
         let now = sandbox.show(name);
@@ -222,7 +222,7 @@ fn closing_the_window_ends_the_client_and_not_the_session() {
     let sandbox = Sandbox::new();
     let puppet = Puppet::start(&sandbox, "a");
     let tmux = Tmux::new(&sandbox);
-    let pane = tmux.pane("user", "exec $P attach a");
+    let pane = tmux.pane("user", "exec $P attach -q a");
     sandbox.await_clients("a", 1);
     let client = pane.get("pane_pid").parse().unwrap();
     pane.close();
@@ -240,7 +240,7 @@ fn an_attach_in_the_background_waits_for_the_foreground() {
     let tmux = Tmux::new(&sandbox);
     // Like a line editor, the shell has other settings while the job starts than when it hands over the terminal.
     let script =
-        "set -m; stty -g > before; stty -echo; $P attach a & read line; stty echo; fg; stty -g > after; echo over";
+        "set -m; stty -g > before; stty -echo; $P attach -q a & read line; stty echo; fg; stty -g > after; echo over";
     let pane = tmux.pane("user", script);
     until("the job stops", || sandbox.processes_with(&["attach", "a"]).iter().any(|&pid| is_stopped(pid)));
     pane.press("\r");

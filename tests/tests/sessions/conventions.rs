@@ -109,7 +109,10 @@ fn a_session_in_json_has_every_field_of_the_contract() {
         assert!(session.pointer(path).is_some_and(Value::is_string), "{path}");
     }
     assert!(session["owner"]["kind"] == "host" && session["pid"].is_u64());
-    assert_eq!(sandbox.list(&[]), [session]);
+    let (mut listed, mut session) = (sandbox.list(&[]), session);
+    assert!(listed[0]["memory"].take().is_u64());
+    session["memory"] = Value::Null;
+    assert_eq!(listed, [session]);
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn a_stopped_viewer_holds_up_no_gigabyte_and_is_repainted() {
     let script = format!("stty raw; echo ready; {}; {}; printf '\\r\\nthe end'; sleep 600", gate("go"), flood(1 << 30));
     let session = sandbox.script("a", &script);
     let tmux = Tmux::new(&sandbox);
-    let sleeper = tmux.pane("sleeper", "$P attach a --read-only");
+    let sleeper = tmux.pane("sleeper", "$P attach -q a --read-only");
     sleeper.expect("ready");
     sandbox.await_clients("a", 1);
     let stopped = sandbox.processes_with(&["--read-only"])[0];

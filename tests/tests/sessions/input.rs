@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::rig::{Puppet, Random, Window, assert_same, count};
+use crate::rig::{Puppet, Random, Window, assert_same};
 use crate::support::{Sandbox, until};
 
 const ECHO: &str = "stty raw -echo; printf ready; exec cat";
@@ -111,5 +111,6 @@ fn a_wait_since_a_second_prompt_waits_for_the_second_answer() {
     puppet.print("second answer: fini");
     sandbox.kill(sandbox.control_pid());
     puppet.print("\x1b[1mshed");
-    assert_eq!(count(&waiter.wait_with_output().unwrap().stdout, "second answer: finished"), 1);
+    let waited: serde_json::Value = serde_json::from_slice(&waiter.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!(waited["last_line"], "second answer: finished");
 }

@@ -90,7 +90,10 @@ fn a_session_has_its_creators_environment_and_no_other() {
     assert_eq!(environment(&sandbox, sandbox.command(&["new"]).env("FIRST", "1"))["FIRST"], "1");
     let second = environment(&sandbox, sandbox.command(&["new", "--env", "GIVEN=a=b"]).env("SECOND", "2"));
     let names: Vec<&str> = second.keys().map(String::as_str).collect();
-    assert_eq!(names.join(" "), "GIVEN HOME LANG PATH PTYKEEP_BIN PTYKEEP_DIR PTYKEEP_SESSION PWD SECOND SHELL TERM");
+    assert_eq!(
+        names.join(" "),
+        "GIVEN HOME LANG PATH PTYKEEP_BIN PTYKEEP_DIR PTYKEEP_NAME PTYKEEP_SESSION PWD SECOND SHELL TERM"
+    );
     assert_eq!((second["GIVEN"].as_str(), second["SECOND"].as_str()), ("a=b", "2"));
     assert!(sandbox.program(&second["PTYKEEP_BIN"]).arg("ls").output().unwrap().status.success());
 }

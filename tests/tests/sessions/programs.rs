@@ -25,7 +25,7 @@ fn compare(sandbox: &Sandbox, command: &str, before: &[Step<'_>], after: &[Step<
     // A stop saves the screen, and a kill leaves it to the journal.
     sandbox.text(&["control", "restart"]);
     sandbox.kill(sandbox.control_pid());
-    let late = tmux.pane("late", "$P attach kept");
+    let late = tmux.pane("late", "$P attach -q kept");
     late.expect_like(&direct, before.last().unwrap().1);
     for (keys, text) in after {
         direct.press(keys);

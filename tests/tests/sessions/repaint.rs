@@ -15,7 +15,7 @@ fn modes_outlast_the_output_that_set_them() {
     assert!(sandbox.fails(1, &["output", "a", "--since", "0"]).contains("gap"));
     sandbox.kill(sandbox.control_pid());
     let tmux = Tmux::new(&sandbox);
-    let pane = tmux.pane("late", "$P attach a");
+    let pane = tmux.pane("late", "$P attach -q a");
     pane.expect("on top");
     let flags = ["alternate_on", "mouse_button_flag", "mouse_sgr_flag", "keypad_cursor_flag", "keypad_flag"];
     until("the modes are set", || flags.iter().all(|flag| pane.get(flag) == "1"));
@@ -107,7 +107,7 @@ fn wide_and_wrapped_text_comes_back_with_native_history() {
     puppet.print(&text);
     let tmux = Tmux::new(&sandbox);
     let direct = tmux.pane("direct", "echo mine; stty raw -echo; cat text; head -c 4");
-    let late = tmux.pane("late", "echo mine; $P attach a");
+    let late = tmux.pane("late", "echo mine; $P attach -q a");
     late.expect_like(&direct, "end");
     assert_eq!(late.history(), direct.history());
     direct.press("more");
@@ -122,7 +122,7 @@ fn cells_that_were_erased_in_a_colour_keep_it() {
     let puppet = Puppet::start(&sandbox, "a");
     puppet.print("\x1b[44mblue\x1b[K\x1b[m");
     let tmux = Tmux::new(&sandbox);
-    let late = tmux.pane("late", "$P attach a");
+    let late = tmux.pane("late", "$P attach -q a");
     late.expect("blue");
     // tmux reports a row only as far as it has been written.
     puppet.print("\x1b[78Gend");
@@ -140,8 +140,7 @@ fn leaves_the_terminal_as_it_was(status: i32, end: impl FnOnce(&Sandbox, &Pane<'
     );
     let tmux = Tmux::new(&sandbox);
     let untouched = tmux.pane("untouched", ":");
-    let script =
-        "stty erase ^H -ixon; stty -g > before; $P attach a; s=$?; stty -g > after; echo status $s; head -n 1 > line";
+    let script = "stty erase ^H -ixon; stty -g > before; $P attach -q a; s=$?; stty -g > after; echo status $s; head -n 1 > line";
     let pane = tmux.pane("user", script);
     pane.expect("ready");
     end(&sandbox, &pane);

@@ -37,7 +37,7 @@ fn compare(shell: &str, config: fn(&str) -> String) {
         fs::write(sandbox.home.join("report"), "for n in 1 2 3 4 5; do echo \"<$1.$n $2>\"; done").unwrap();
         let tmux = Tmux::new(&sandbox);
         let direct = tmux.pane("direct", shell);
-        let mut attached = tmux.pane("attached", &format!("$P new a -- {shell}; $P attach a"));
+        let mut attached = tmux.pane("attached", &format!("$P new a -- {shell}; $P attach -q a"));
         for pane in &[&direct, &attached] {
             pane.expect(">");
         }
@@ -50,7 +50,7 @@ fn compare(shell: &str, config: fn(&str) -> String) {
                 let (cols, rows) = SIZES[random.below(SIZES.len() as u64) as usize];
                 direct.resize(cols, rows);
                 attached.close();
-                attached = tmux.pane_of_size("attached", "$P attach a", cols, rows);
+                attached = tmux.pane_of_size("attached", "$P attach -q a", cols, rows);
                 until("the attach has painted", || joined(&attached).contains(&format!("half{round}")));
                 // A shell that shows further keys has redrawn for the size.
                 type_in([&direct, &attached], &format!(" v{round}{visit}"), &format!("v{round}{visit}"));

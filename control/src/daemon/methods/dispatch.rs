@@ -100,6 +100,7 @@ methods! {
     Kill => sessions::kill,
     Send => sleep::send,
     Run => run::run,
+    GetRows => output::rows,
     Grep => grep::grep,
     RestartSession => sleep::restart,
     Sleep => sleep::sleep,

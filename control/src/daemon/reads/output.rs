@@ -1,7 +1,7 @@
 //! The methods that read a session's screen or output. They need no answer from its host.
 
 use ptykeep_api::limits::TEXT_SIZE;
-use ptykeep_api::{Code, Error, Exit, GetOutput, GetSnapshot, Output, Read, Snapshot, Text, Which};
+use ptykeep_api::{Code, Error, Exit, GetOutput, GetRows, GetSnapshot, Output, Read, Rows, Snapshot, Text, Which};
 use ptykeep_engine::hosts::find::FindHistory;
 use ptykeep_engine::input::courier;
 use ptykeep_engine::policy::earlier;
@@ -146,4 +146,11 @@ pub async fn output(call: &Call, params: GetOutput) -> Result<Output, Error> {
         (!params.wait || !runs || head(daemon, found) != Ok(since)).then(|| piece(daemon, found, since))
     };
     call.watch(Topic::Session(found.id), None, take_news).await.expect("there is no deadline")
+}
+
+pub async fn rows(call: &Call, params: GetRows) -> Result<Rows, Error> {
+    let found: Found = find_history(call, params.which).await?;
+    call.with(move |daemon| check_readable(daemon, found)).await?;
+    let look = move |screen: &Screen, _| screen.rows(params.first, params.last.unwrap_or(i32::MAX), params.ansi);
+    Ok(screens::look_at(call, found.incarnation, look).await)
 }

@@ -5,6 +5,7 @@
 //! | `RUN<command>` | calls the shell tool; codex's call asks to leave its sandbox |
 //! | `SANDBOXED<command>` | the same, but codex's call stays in its sandbox, and so needs no approval |
 //! | `DELEGATE<message>` | gives that message to a sub-agent (not gemini) |
+//! | `TEAMMATE<message>` | gives that message to a new teammate (claude, with agent teams on) |
 //! | `ASK<question>` | asks the user (opencode) |
 //! | `REFUSE` | answers with an error that is not worth another try |
 //! | `SLOW5` | streams for five seconds before it replies |

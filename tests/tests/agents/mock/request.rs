@@ -97,10 +97,11 @@ impl Request {
 
     /// Only the first order counts, so a command may have another in it.
     pub(super) fn call(&self) -> Option<Call> {
-        let words = ["RUN", "SANDBOXED", "DELEGATE", "ASK"];
+        let words = ["RUN", "SANDBOXED", "DELEGATE", "TEAMMATE", "ASK"];
         let ((_, text), word) = words.into_iter().filter_map(|word| Some((self.argument(word)?, word))).min()?;
         let wanted: &[&str] = match word {
             "DELEGATE" => &["Agent", "task", "multi_agent_v1"],
+            "TEAMMATE" => &["Agent"],
             "ASK" => &["question"],
             _ => &SHELL_TOOLS,
         };
@@ -108,6 +109,7 @@ impl Request {
         let arguments = match tool {
             "exec_command" if word == "SANDBOXED" => json!({"cmd": text}),
             "exec_command" => json!({"cmd": text, "sandbox_permissions": "require_escalated", "justification": "mock"}),
+            "Agent" if word == "TEAMMATE" => json!({"prompt": text, "description": "mock", "name": "mate"}),
             "Agent" => json!({"prompt": text, "description": "mock", "subagent_type": "general-purpose"}),
             "task" => json!({"prompt": text, "description": "mock", "subagent_type": "general"}),
             "multi_agent_v1" => {

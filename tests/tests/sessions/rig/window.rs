@@ -62,10 +62,11 @@ impl Window {
         Window::run(Window::command(sandbox, args), size)
     }
 
-    /// `ptykeep`, made to take its standard input for its controlling terminal.
+    /// `ptykeep`, made to take its standard input for its controlling terminal. An attach adds no words of its own to the output.
     pub fn command(sandbox: &Sandbox, args: &[&str]) -> Command {
         let mut command = sandbox.program("setsid");
-        command.arg("--ctty").arg(&sandbox.executable).args(args);
+        let (before, after) = args.split_at(args.iter().position(|&word| word == "attach").map_or(0, |at| at + 1));
+        command.arg("--ctty").arg(&sandbox.executable).args(before).args(before.first().map(|_| "--quiet")).args(after);
         command
     }
 

@@ -84,7 +84,7 @@ impl Store {
     }
 
     fn failed(&self, error: impl std::fmt::Display) -> Failure {
-        Failure { message: format!("ptykeep: cannot use {}: {error}", self.path("json").display()), status: 5 }
+        Failure { status: 5, ..format!("ptykeep: cannot use {}: {error}", self.path("json").display()).into() }
     }
 
     fn open_lock(&self, ending: &str) -> io::Result<File> {

@@ -11,7 +11,7 @@ use crate::migrations::{Format, Records};
 use crate::record::{HostRecord, Receipt, Record};
 use crate::store::{Contents, MANIFEST_KEY, Unusable};
 use crate::version::Newer;
-use crate::{checkpoint, journal};
+use crate::{blocks, checkpoint, journal};
 
 /// The version of the archive's layout. Records, journals and checkpoints have their own.
 pub const VERSION: u32 = 1;
@@ -29,8 +29,8 @@ pub enum Member {
     Header,
     /// See [`encode_records`].
     Records,
-    /// A segment of a journal.
-    Segment(Incarnation, Offset),
+    /// A segment of a journal, with the ending of its name.
+    Segment(Incarnation, Offset, &'static str),
     /// A screen.
     Checkpoint(Incarnation),
 }
@@ -41,7 +41,7 @@ impl Member {
         match self {
             Member::Header => "ptykeep-backup.json".to_owned(),
             Member::Records => "records.jsonl".to_owned(),
-            Member::Segment(incarnation, start) => format!("history/{incarnation}/{}", journal::segment_name(start)),
+            Member::Segment(incarnation, start, ending) => format!("history/{incarnation}/{}", journal::segment_name(start, ending)),
             Member::Checkpoint(incarnation) => format!("history/{incarnation}/{}", checkpoint::NAME),
         }
     }
@@ -56,15 +56,23 @@ impl Member {
 
     /// A file in a history's folder.
     pub fn of_history(incarnation: Incarnation, file: &str) -> Option<Member> {
-        let segment = journal::segment_offset(file).filter(|start| start.0 <= LARGEST);
+        let segment = |ending: &'static str| {
+            let start: Offset = journal::segment_offset(file, ending).filter(|start| start.0 <= LARGEST)?;
+            Some(Member::Segment(incarnation, start, ending))
+        };
         let checkpoint = (file == checkpoint::NAME).then_some(Member::Checkpoint(incarnation));
-        segment.map(|start| Member::Segment(incarnation, start)).or(checkpoint)
+        segment(blocks::ENDING).or(segment(journal::ENDING)).or(checkpoint)
     }
+}
+
+/// Whether a file of a history that begins so is from a later release.
+pub fn newer_history(start: &[u8]) -> Option<Newer> {
+    [blocks::TAG, journal::TAG, checkpoint::TAG].into_iter().find_map(|tag| tag.newer(start))
 }
 
 /// Checks the start of a journal's segment or of a checkpoint. One that is torn is loaded as it is, like any other.
 pub fn check_history(start: &[u8]) -> Result<(), Unusable> {
-    journal::TAG.newer(start).or(checkpoint::TAG.newer(start)).map_or(Ok(()), Err)?;
+    newer_history(start).map_or(Ok(()), Err)?;
     let summary = checkpoint::summary(start).unwrap_or_default();
     if summary.offset.0.max(summary.next_mark).max(summary.last_output_at.unwrap_or(0)) > LARGEST {
         return Err(Unusable::Damaged("a checkpoint has an impossible number".to_owned()));

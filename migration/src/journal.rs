@@ -1,4 +1,4 @@
-//! The journal: an incarnation's output on disk, in segment files that are named for their first offset.
+//! The plain journal, which is all that release 0.1.0 reads. As in [`blocks`](crate::blocks), a segment is named for its first offset.
 //!
 //! A segment is [`TAG`], then frames without a gap between them. A frame is its offset (8 bytes), its length (4) and
 //! the CRC-32 of its output (4), all little-endian, and then that output.
@@ -9,19 +9,21 @@ use crate::version::Tag;
 
 /// Begins a segment.
 pub const TAG: Tag = Tag { what: "journal", magic: *b"ptyj", version: 1 };
+/// Ends a segment's name.
+pub const ENDING: &str = ".journal";
 /// The length of a frame's header.
 pub const HEADER: usize = 16;
 /// The most output in one frame.
 pub const MAX_FRAME: usize = 256 << 10;
 
 /// The name of the segment that begins at `offset`.
-pub fn segment_name(offset: Offset) -> String {
-    format!("{:016x}.journal", offset.0)
+pub fn segment_name(offset: Offset, ending: &str) -> String {
+    format!("{:016x}{ending}", offset.0)
 }
 
 /// The inverse of [`segment_name`].
-pub fn segment_offset(name: &str) -> Option<Offset> {
-    u64::from_str_radix(name.strip_suffix(".journal")?, 16).ok().map(Offset)
+pub fn segment_offset(name: &str, ending: &str) -> Option<Offset> {
+    u64::from_str_radix(name.strip_suffix(ending)?, 16).ok().map(Offset)
 }
 
 /// The header for this output.

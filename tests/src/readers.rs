@@ -59,7 +59,7 @@ impl Shared {
                 let Some(next) = next.filter(|&next| next < workload.printed()) else { continue };
                 answered_at = answered_at.min(self.log.now());
                 let output = which(workload).and_then(|which| {
-                    let request = api::GetOutput { which, since: Some(Offset(next)), wait: false };
+                    let request = api::GetOutput { which, since: Some(Offset(next)), wait: false, times: false };
                     client.call_until(&request, Need::Reconnect, Some(Instant::now() + Duration::from_secs(2)))
                 });
                 if !output.as_ref().is_err_and(|error| error.code == Code::Timeout) {

@@ -156,7 +156,7 @@ pub enum Command {
         since: Option<u64>,
     },
     /// Print a session's raw output
-    #[command(after_help = "Example:\n  ptykeep output build --since 0 --follow > build.log")]
+    #[command(after_help = "Examples:\n  ptykeep output build --since 0 --follow > build.log\n  ptykeep output agent --asciicast > agent.cast")]
     Output {
         #[command(flatten)]
         which: WhichArgs,
@@ -166,6 +166,9 @@ pub enum Command {
         /// Go on until the program has ended
         #[arg(long, short)]
         follow: bool,
+        /// Print a recording with its times and resizes, for asciinema
+        #[arg(long)]
+        asciicast: bool,
     },
     /// Wait for a session's end, for a state, for text or for quiet
     #[command(

@@ -3,6 +3,7 @@
 mod agent_setup;
 mod agents;
 mod args;
+mod asciicast;
 mod attach;
 mod backup;
 mod completions;
@@ -84,7 +85,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Dashboard(args) => dashboard::dashboard(context, args),
         Command::Tmux { words } => return tmux::tmux(words),
         Command::Skill => help::skill(context),
-        Command::Output { which, since, follow } => return streams::output(context, which.into(), since, follow),
+        Command::Output { which, since, follow, asciicast } => return streams::output(context, which.into(), since, follow, asciicast),
         Command::New { name, launch } => sessions::briefly(context, &api::New { name, launch: launch.resolve()? }),
         Command::Open { which, focus, launch } => sessions::open(
             context,

@@ -95,6 +95,8 @@ fn load(dir: Dir, generation: Generation, capacity: Capacity, handle: Handle) ->
     let boot: Boot = Boot { machine: dir::machine(), id: boot_id() };
     let hosts: Vec<HostRecord> = store.contents().table()?;
     let context: String = context::of(Some(std::process::id()), hosts.iter());
+    let mut archive: Archive = Archive::new(dir.path().to_owned(), &config);
+    archive.plain_copies_until = generation.plain_journals_until();
     Ok(Daemon {
         engine: Engine::new(
             boot,
@@ -105,7 +107,7 @@ fn load(dir: Dir, generation: Generation, capacity: Capacity, handle: Handle) ->
             time::now(),
         )?,
         store,
-        terminals: Terminals::new(Archive::new(dir.path().to_owned(), &config), capacity),
+        terminals: Terminals::new(archive, capacity),
         links: Links::new(dir.clone()),
         handle,
         dir,
@@ -208,6 +210,9 @@ fn stop(daemon: &mut Daemon, goodbye: bool) -> ! {
     }
     // With a successor, the pause counts, and that control scrubs.
     daemon.store.close(goodbye);
+    if !goodbye {
+        crate::installation::prepare_for_successor(&daemon.dir, &daemon.generation);
+    }
     tracing::info!("stopped");
     std::process::exit(0)
 }

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use ptykeep_migration::version::Tag;
-use ptykeep_migration::{checkpoint, journal};
+use ptykeep_migration::{backup, journal};
 use ptykeep_shared::ids::Incarnation;
 
 use super::Journal;
@@ -23,6 +23,8 @@ pub struct Archive {
     pub history_size: usize,
     pub scrollback_lines: usize,
     pub quota: Quota,
+    /// Until this time, in milliseconds since 1970, crashes could bring release 0.1.0 back. Journals get plain copies for it.
+    pub plain_copies_until: u64,
     /// Held while a backup is saved or loaded.
     pub backup: tokio::sync::Mutex<()>,
     /// While a backup is being written: the histories that are to go afterwards.
@@ -43,7 +45,7 @@ pub(super) fn refusal(folder: &Path) -> Option<String> {
     fs::read_dir(folder).ok()?.flatten().filter(|entry| entry.file_name() != EARLIER_MARK).find_map(|entry| {
         let (path, mut start) = (entry.path(), [0; Tag::LENGTH]);
         File::open(&path).and_then(|mut file| file.read_exact(&mut start)).ok()?;
-        let newer = journal::TAG.newer(&start).or(checkpoint::TAG.newer(&start))?;
+        let newer = backup::newer_history(&start)?;
         Some(format!("{} is from a newer ptykeep, and was left as it is: {newer}. Use that release", path.display()))
     })
 }
@@ -52,7 +54,7 @@ impl Archive {
     pub fn new(root: PathBuf, config: &Config) -> Archive {
         let Config { history_size, scrollback_lines, disk_size, .. } = *config;
         let quota = Quota::new(disk_size);
-        Archive { root, history_size, scrollback_lines, quota, backup: Default::default(), spared: RefCell::new(None) }
+        Archive { root, history_size, scrollback_lines, quota, plain_copies_until: 0, backup: Default::default(), spared: RefCell::new(None) }
     }
 
     pub fn folder(&self, incarnation: Incarnation) -> PathBuf {
@@ -63,6 +65,19 @@ impl Archive {
     pub fn incarnations(&self) -> Vec<Incarnation> {
         let entries = fs::read_dir(self.root.join("history")).into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
+    pub(super) fn keeps_plain_copies(&self) -> bool {
+        self.plain_copies_until > 0 && crate::time::now().wall < self.plain_copies_until
+    }
+
+    /// Gives each history the copies that it lacks. What has none stays whole for the next upgrade.
+    pub fn make_plain_copies(&self) {
+        for incarnation in self.incarnations().into_iter().filter(|&it| self.refusal(it).is_none()) {
+            if let Err(error) = Journal::open(&self.folder(incarnation), self.history_size).copy_latest() {
+                tracing::warn!("cannot copy the journal of {incarnation} for the earlier release: {error}");
+            }
+        }
     }
 
     /// Why a history can be neither read nor changed.

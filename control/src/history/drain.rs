@@ -1,7 +1,8 @@
 //! Takes output from the ring to the journal, and finds what control must act on.
 
 use ptykeep_api::escape::Query;
-use ptykeep_migration::journal::{HEADER, MAX_FRAME};
+use ptykeep_migration::blocks::{BLOCK_HEADER, Stamp};
+use ptykeep_migration::journal::MAX_FRAME;
 use ptykeep_screen::{Notice, Sign, Skimmer};
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::{Lost, Mark, Ring};
@@ -127,16 +128,21 @@ impl History {
             }
             reading.mark = (number, mark);
         }
-        let from = reading.offset;
+        let (from, size): (Offset, Size) = (reading.offset, reading.mark.1.size);
+        if findings.iter().any(|finding| matches!(finding, Finding::Resized(..))) && self.refusal().is_none() {
+            self.archive.quota.add(BLOCK_HEADER as u64);
+            self.journal().resize(Stamp { offset: from, at: now.wall, size });
+        }
         if from >= until {
             return findings;
         }
         buffer.clear();
+        self.note_time(ring, now);
+        let stamp = Stamp { offset: from, at: self.last_output_at.unwrap_or(now.wall), size };
         match ring.copy(from, until.since(from).min(MAX_FRAME), buffer) {
-            Ok(()) => self.take(from, buffer, &mut findings),
+            Ok(()) => self.take(stamp, buffer, &mut findings),
             Err(Lost { tail }) => findings.extend(self.jump(tail)),
         }
-        self.note_time(ring, now);
         findings
     }
 
@@ -163,19 +169,21 @@ impl History {
     /// Gives a torn journal whatever the ring still has.
     fn mend_journal(&mut self, ring: &Ring, until: Offset, buffer: &mut Vec<u8>) {
         let mut from = self.journal().end().max(ring.tail());
-        buffer.clear();
-        while from < until
-            && self.failure.is_none()
-            && ring.copy(from, until.since(from).min(MAX_FRAME), buffer).is_ok()
-            && !buffer.is_empty()
-        {
-            self.append(from, buffer);
-            from += buffer.len();
+        let at: u64 = self.last_output_at.unwrap_or_else(|| crate::time::now().wall);
+        while from < until && self.failure.is_none() {
+            let (number, mark): (u64, Mark) = ring.mark_at(from);
+            let next_mark: Option<Offset> = ring.mark_from(number + 1).map(|(_, next)| next.offset);
+            let to: Offset = next_mark.filter(|&next| next > from).map_or(until, |next| next.min(until));
             buffer.clear();
+            if ring.copy(from, to.since(from).min(MAX_FRAME), buffer).is_err() || buffer.is_empty() {
+                return;
+            }
+            self.append(Stamp { offset: from, at, size: mark.size }, buffer);
+            from += buffer.len();
         }
     }
 
-    fn append(&mut self, offset: Offset, output: &[u8]) {
+    fn append(&mut self, stamp: Stamp, output: &[u8]) {
         if let Some(refusal) = self.refusal() {
             return self.failure = Some(refusal.clone());
         }
@@ -184,9 +192,12 @@ impl History {
             root.quota.add(NEW_FILE as u64);
             file::make_folder(&root.root, &folder)
         };
-        root.quota.add((HEADER + output.len()) as u64);
-        let kept: Offset = self.journal().end();
-        let appended = self.journal().append(offset, output, begin_segment);
+        let (kept, offset): (Offset, Offset) = (self.journal().end(), stamp.offset);
+        let appended: std::io::Result<usize> = self.journal().append(stamp, output, &begin_segment);
+        root.quota.add(*appended.as_ref().unwrap_or(&output.len()) as u64);
+        if appended.is_ok() && root.keeps_plain_copies() {
+            root.quota.add(self.journal().append_copy(offset, output, &begin_segment).unwrap_or(0) as u64);
+        }
         if let Some(reading) = &mut self.reading
             && std::mem::replace(&mut reading.has_failed, appended.is_err())
             && appended.is_ok()
@@ -197,10 +208,10 @@ impl History {
         self.failure = appended.err().map(|error| format!("cannot write history: {error}"));
     }
 
-    fn take(&mut self, offset: Offset, output: &[u8], findings: &mut Vec<Finding>) {
+    fn take(&mut self, stamp: Stamp, output: &[u8], findings: &mut Vec<Finding>) {
         // After a failure, a piece that happens to fit would leave a hole before it. `retry` writes them in order.
         if self.failure.is_none() {
-            self.append(offset, output);
+            self.append(stamp, output);
         }
         ptykeep_shared::step!("journal-appended");
         let Some(reading) = &mut self.reading else { return };

@@ -16,6 +16,8 @@ use crate::file::{self, Durability};
 pub(super) const PIECE: usize = 64 << 10;
 /// Four bytes can repaint every cell, so the clock is looked at after fewer bytes on a larger screen.
 const CELL_BYTES: usize = 2 << 20;
+/// Output that costs so much to emulate that the screen falls this far behind is left out of the screen.
+const HOPELESS: usize = 48 << 20;
 /// For work that goes on at the next turn if it is not done.
 pub const TURN: Duration = Duration::from_millis(2);
 /// For a look that is made often.
@@ -57,7 +59,7 @@ pub fn feed_until(screen: &mut Screen, bytes: &[u8], deadline: Instant) -> usize
 }
 
 impl History {
-    /// Without a sound checkpoint, the screen is made again from as much of the journal as there is.
+    /// Without a sound checkpoint, the screen is made again from the journal, or from the last 48 MiB of a longer one.
     fn load(&mut self) -> Box<Emulation> {
         let lines = self.archive.scrollback_lines;
         let bytes = fs::read(checkpoint_path(&self.folder)).unwrap_or_default();
@@ -78,7 +80,7 @@ impl History {
             }
             Emulation {
                 screen: Screen::new(self.size, lines),
-                offset: Offset(0),
+                offset: self.end().back(HOPELESS),
                 next_mark: 0,
                 pace: Pace::default(),
                 is_outrun: false,
@@ -188,8 +190,6 @@ impl History {
     /// Moves the screen on before what it needs is dropped: the journal's old end, or the ring's old marks. Gives
     /// whether it needs another turn.
     pub fn bound_lag(&mut self, ring: &Ring) -> bool {
-        /// Output that costs so much to emulate that the screen falls this far behind is left out of the screen.
-        const HOPELESS: usize = 48 << 20;
         let (end, most) = (self.end(), (self.archive.history_size / 2).clamp(1 << 20, 16 << 20));
         let marks = self.reading.as_ref().map_or(0, |reading| reading.mark.0);
         let has_many_marks = marks.saturating_sub(self.saved().next_mark) > MARKS_KEPT / 2;
@@ -212,8 +212,8 @@ impl History {
 
     fn prune(&mut self) {
         if self.journal.is_some() && self.refusal().is_none() {
-            let needed = self.saved().offset;
-            self.journal().prune(needed);
+            let (needed, keeps_copies): (Offset, bool) = (self.saved().offset, self.archive.keeps_plain_copies());
+            self.journal().prune(needed, keeps_copies);
         }
     }
 

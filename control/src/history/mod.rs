@@ -21,6 +21,7 @@ use emulation::Emulation;
 pub use emulation::{ANSWER, GLANCE, Shed, TURN, feed_until};
 pub use journal::Journal;
 pub use preview::Preview;
+use ptykeep_migration::blocks::Stamp;
 use ptykeep_migration::checkpoint::{self, Summary};
 use ptykeep_shared::ids::{Incarnation, Offset};
 use ptykeep_shared::ring::{Lost, Ring};
@@ -107,6 +108,11 @@ impl History {
             from = tail;
         }
         from
+    }
+
+    /// When the output from `from` on came, and at what size.
+    pub fn stamps(&mut self, from: Offset) -> impl Iterator<Item = Stamp> {
+        self.journal().stamps(from)
     }
 
     /// When the last output came, in milliseconds since 1970.

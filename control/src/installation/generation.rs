@@ -34,6 +34,8 @@ pub struct Release {
     pub notice: Option<String>,
     /// `upgrade --rollback` made it, so the previous one is the later release.
     pub by_rollback: bool,
+    /// The previous control reads no compressed journal.
+    pub previous_needs_plain_journals: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -179,6 +181,20 @@ impl Generation {
     pub fn previous(&self) -> Option<Generation> {
         let previous = Generation { root: self.root.clone(), number: self.release().previous? };
         previous.control().exists().then_some(previous)
+    }
+
+    /// The one that an upgrade is about to make current.
+    pub(super) fn staged(&self) -> Option<Generation> {
+        let number: u64 = numbers_in(&self.root.join("bin")).max().filter(|&number| number > self.number)?;
+        Some(Generation { root: self.root.clone(), number })
+    }
+
+    /// Until when crashes could bring back a control that needs plain journals, in milliseconds since 1970. Zero if they cannot.
+    pub fn plain_journals_until(&self) -> u64 {
+        match self.release() {
+            Release { upgraded_at: Some(at), previous_needs_plain_journals: true, .. } => at.saturating_add(PROBATION_MS),
+            _ => 0,
+        }
     }
 
     pub(super) fn is_on_probation(&self) -> bool {

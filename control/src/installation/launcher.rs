@@ -14,6 +14,7 @@ use ptykeep_shared::log::LogFile;
 use ptykeep_shared::sys::{ProcessInfo, awake_ms, open_process};
 
 use super::generation::{Generation, MAX_FAILURES, Release, same_file};
+use super::plain_journals;
 use super::probe::{Probe, check_can_talk, check_reads_store};
 use super::process::{daemon_command, first_line, lift_file_size_limit, poll_until, stop_child};
 use super::readiness::{NotReady, READY, READY_TIMEOUT};
@@ -69,6 +70,10 @@ impl Launcher {
 
     /// Starts one control, and waits until it is ready. One of a generation that is not current makes it current.
     pub(super) fn run(&self, generation: &Generation) -> Result<(), NotReady> {
+        if Generation::current(&self.dir).is_some_and(|current| !same_file(&current.control(), &generation.control()))
+        {
+            plain_journals::prepare_for(&self.dir, generation);
+        }
         let Some(unit) = Service::installed(&self.dir).map(|service| service.unit()) else {
             return self.run_as_child(generation);
         };

@@ -4,6 +4,7 @@
 mod generation;
 mod launcher;
 mod own_host;
+mod plain_journals;
 mod probe;
 mod process;
 mod readiness;
@@ -15,6 +16,7 @@ mod upgrade;
 pub use generation::{Generation, is_usable};
 pub use launcher::{Launcher, start_control, take_turn};
 pub use own_host::{ensure_host, lacks_host, spawn_host};
+pub use plain_journals::prepare_for_successor;
 pub use probe::{Probe, compare_hosts, compare_versions};
 pub use process::{first_line, lift_file_size_limit, poll_until, stop_child};
 pub use readiness::{READY, READY_TIMEOUT};

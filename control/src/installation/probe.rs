@@ -29,6 +29,9 @@ pub struct Probe {
     /// The newest layout of a ring that it reads. A host also makes that one.
     #[serde(default)]
     pub ring: u32,
+    /// For control: it reads compressed journals.
+    #[serde(default)]
+    pub compressed_journals: bool,
     /// For a host: it knows of standbys.
     #[serde(default, skip_serializing)]
     pub standby: bool,
@@ -37,7 +40,7 @@ pub struct Probe {
 impl Probe {
     pub fn of_this_control() -> Probe {
         let (format, ring) = (Format::current().format, ptykeep_shared::ring::VERSION);
-        Probe { version: crate::version().to_owned(), protocol: Range::HOST, format, ring, standby: false }
+        Probe { version: crate::version().to_owned(), protocol: Range::HOST, format, ring, compressed_journals: true, standby: false }
     }
 
     pub(super) fn control(path: &Path) -> anyhow::Result<Probe> {

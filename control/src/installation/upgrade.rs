@@ -129,6 +129,7 @@ fn plan(launcher: &Launcher, current: &Generation, staged: &Generation, options:
     let was_rolled_back = current.release().by_rollback;
     let mut release = lineage(current, staged, !options.rollback && old_control.is_some());
     release.by_rollback = if options.rollback { !was_rolled_back } else { release.by_rollback };
+    release.previous_needs_plain_journals |= old_control.is_some_and(|old| !old.compressed_journals);
     staged.set_release(&release)?;
     Ok(Upgraded { control, host, was_rolled_back, dry_run: options.dry_run })
 }

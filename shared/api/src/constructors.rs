@@ -71,7 +71,7 @@ constructors! {
     Focus(which: impl Into<Which>) { caller: plain Caller }
     Get(which: impl Into<Which>) {}
     GetDriverEnv(which: impl Into<Which>) {}
-    GetOutput(which: impl Into<Which>) { since: plain Offset, wait: plain bool }
+    GetOutput(which: impl Into<Which>) { since: plain Offset, wait: plain bool, times: plain bool }
     GetSnapshot(which: impl Into<Which>) { scrollback: plain bool }
     GetWorkspace(workspace: impl Into<String>) {}
     Grep(pattern: impl Into<String>) {

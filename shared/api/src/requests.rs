@@ -342,6 +342,22 @@ pub struct GetOutput {
     /// Answers only once there is output, or the program has ended.
     #[serde(default)]
     pub wait: bool,
+    /// Also gives `moments`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub times: bool,
+}
+
+/// When the output from an offset on came, and the terminal's size then. A resize that no output followed at once has its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct Moment {
+    /// Of the first byte that it is for.
+    pub offset: Offset,
+    /// In milliseconds since 1970.
+    pub at_ms: u64,
+    /// The terminal's.
+    pub size: Size,
 }
 
 /// A piece of raw output.
@@ -361,6 +377,9 @@ pub struct Output {
     pub head: Offset,
     /// Set if the program has ended and no output follows this.
     pub exit: Option<Exit>,
+    /// With `times`, in order. Output that release 0.1.0 has recorded has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moments: Vec<Moment>,
 }
 
 /// Sets the size. A conflict while a client drives.

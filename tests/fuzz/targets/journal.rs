@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use ptykeep::fuzzing::Journal;
 use ptykeep_fuzz::{Script, pattern, plant};
+use ptykeep_migration::blocks::{self, Frame, Stamp};
 use ptykeep_migration::journal as format;
 use ptykeep_shared::ids::Offset;
+use ptykeep_shared::size::Size;
 
 /// Small, so that there are many segments.
 const LIMIT: usize = 4096;
@@ -17,16 +19,19 @@ libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
     let (folder, mut script) = (tempfile::tempdir().unwrap(), Script(input));
     let (folder, mut journal) = (folder.path(), Journal::open(folder.path(), LIMIT));
     for _ in 0..MOST_STEPS {
-        match script.byte() % 10 {
+        match script.byte() % 13 {
             _ if script.is_over() => break,
             0 => {
                 let offset = journal.end().back(script.byte().into());
                 append(&mut journal, offset, script.number(2) as usize % 2000);
             }
             1 => append(&mut journal, Offset(script.number(8)), script.byte().into()),
-            2 => journal.prune(Offset(script.number(2))),
+            2 => journal.prune(Offset(script.number(2)), script.byte() % 2 == 1),
             3 => _ = read(&mut journal, Offset(script.number(2)), 1 + usize::from(script.byte())),
             4 => journal = Journal::open(folder, LIMIT),
+            10 => drop(journal.copy_latest()),
+            11 => journal.resize(stamp(journal.end(), Size::clamped(script.byte().into(), 24))),
+            12 => forge_block(folder, &mut script),
             kind => damage(folder, kind, &mut script),
         }
     }
@@ -43,8 +48,10 @@ libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
 
 fn seeds() -> Vec<Vec<u8>> {
     let appends: &[u8] = &[0, 0, 40, 0, 0, 9, 0xdc, 5, 1, 0, 8, 0, 0, 0, 0, 0, 0, 30];
-    let steps: [&[u8]; 6] = [
-        &[2, 0, 4, 3, 50, 0, 9, 3, 60, 0, 9],
+    let steps: [&[u8]; 8] = [
+        &[10, 11, 90],
+        &[12, 0, 9, 0, 0, 0, 0, 0, 0, 40, 0, 3, 0x1f, 7, 1],
+        &[2, 0, 4, 0, 3, 50, 0, 9, 3, 60, 0, 9],
         &[5, 0, 30, 0],
         &[6, 1, 17, 0, 1, 0xff],
         &[7, 0],
@@ -54,9 +61,28 @@ fn seeds() -> Vec<Vec<u8>> {
     steps.map(|step| [appends, step, &[4], appends].concat()).into()
 }
 
+fn stamp(offset: Offset, size: Size) -> Stamp {
+    Stamp { offset, at: 0, size }
+}
+
+/// A frame with the right checksum and any content is read in a folder of its own, as it may well expand to other output.
+fn forge_block(folder: &Path, script: &mut Script<'_>) {
+    let (start, length) = (Offset(script.number(8)), script.number(2) as usize + 1);
+    let count: usize = script.byte().into();
+    let stored: &[u8] = script.bytes(count);
+    let (header, frame) = (stamp(start, Size::DEFAULT).encode(8), Frame { length, stored: stored.len(), delay: 0 });
+    let segment = [&blocks::TAG.bytes()[..], &header, &frame.encode(8 + header.len() as u64, start, stored), stored];
+    let own = tempfile::tempdir_in(folder.parent().unwrap()).unwrap();
+    fs::write(own.path().join(format::segment_name(start, blocks::ENDING)), segment.concat()).unwrap();
+    let mut out: Vec<u8> = Vec::new();
+    if let Some(found) = Journal::open(own.path(), LIMIT).read(Offset(0), usize::MAX, &mut out) {
+        assert_eq!((found, out.len()), (start, length));
+    }
+}
+
 /// It fails if the segment's file has gone.
 fn append(journal: &mut Journal, offset: Offset, length: usize) {
-    let _ = journal.append(offset, &pattern(offset.0, length), || Ok(()));
+    let _ = journal.append(stamp(offset, Size::DEFAULT), &pattern(offset.0, length), &|| Ok(()));
 }
 
 /// Whatever is read is the output of its offset. Gives that offset, and the length.
@@ -74,6 +100,7 @@ fn read_all(journal: &mut Journal) {
         assert!(start + length > from);
         from = start + length;
     }
+    assert!(journal.stamps(from).all(|stamp| stamp.offset >= from));
 }
 
 fn damage(folder: &Path, kind: u8, script: &mut Script<'_>) {
@@ -84,7 +111,7 @@ fn damage(folder: &Path, kind: u8, script: &mut Script<'_>) {
             [&format::header(offset, &output)[..], &output].concat()
         };
         let segment = [format::TAG.bytes().into(), frame(start), frame(start + length)].concat();
-        return fs::write(folder.join(format::segment_name(start)), segment).unwrap();
+        return fs::write(folder.join(format::segment_name(start, format::ENDING)), segment).unwrap();
     }
     let mut paths: Vec<PathBuf> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
@@ -97,7 +124,10 @@ fn damage(folder: &Path, kind: u8, script: &mut Script<'_>) {
             bytes.splice(at..bytes.len().min(at + length), script.bytes(length).iter().copied());
         }
         7 => return fs::remove_file(path).unwrap(),
-        _ => return fs::write(folder.join(format::segment_name(Offset(script.number(8)))), bytes).unwrap(),
+        _ => {
+            let ending: &str = if bytes.starts_with(&blocks::TAG.bytes()) { blocks::ENDING } else { format::ENDING };
+            return fs::write(folder.join(format::segment_name(Offset(script.number(8)), ending)), bytes).unwrap();
+        }
     }
     fs::write(path, bytes).unwrap();
 }

@@ -1,7 +1,7 @@
 //! The methods that read a session's screen or output. They need no answer from its host.
 
 use ptykeep_api::limits::TEXT_SIZE;
-use ptykeep_api::{Code, Error, Exit, GetOutput, GetRows, GetSnapshot, Output, Read, Rows, Snapshot, Text, Which};
+use ptykeep_api::{Code, Error, Exit, GetOutput, GetRows, GetSnapshot, Moment, Output, Read, Rows, Snapshot, Text, Which};
 use ptykeep_engine::hosts::find::FindHistory;
 use ptykeep_engine::input::courier;
 use ptykeep_engine::policy::earlier;
@@ -46,7 +46,27 @@ pub fn piece(daemon: &mut Daemon, found: Found, since: Offset) -> Result<Output,
     let offset: Offset = if bytes.is_empty() { head } else { start };
     let ended: Option<&Ended> = earlier::ending(daemon.state(), &found.pinned())?;
     let exit: Option<Exit> = if offset + bytes.len() >= head { ended.map(|ended| ended.exit.clone()) } else { None };
-    Ok(Output { session: found.id, incarnation: found.incarnation, offset, bytes: Bytes(bytes), head, exit })
+    Ok(Output { session: found.id, incarnation: found.incarnation, offset, bytes: Bytes(bytes), head, exit, moments: Vec::new() })
+}
+
+/// Adds the times and sizes to a piece. One that would have very many is cut short.
+fn add_moments(daemon: &mut Daemon, found: Found, mut output: Output) -> Output {
+    const MOST_MOMENTS: usize = 10_000;
+    let end: Offset = output.offset + output.bytes.0.len();
+    for stamp in daemon.terminal(found.incarnation).history.stamps(output.offset) {
+        // A resize at the very end belongs to no later piece.
+        if stamp.offset > end || (stamp.offset == end && end < output.head) {
+            break;
+        }
+        if output.moments.len() >= MOST_MOMENTS && stamp.offset > output.offset && stamp.offset < end {
+            output.bytes.0.truncate(stamp.offset.since(output.offset));
+            output.exit = None;
+            break;
+        }
+        output.moments.push(Moment { offset: stamp.offset, at_ms: stamp.at, size: stamp.size });
+    }
+    output.moments.dedup();
+    output
 }
 
 /// The incarnation whose history is asked for, which may be an earlier one.
@@ -143,7 +163,10 @@ pub async fn output(call: &Call, params: GetOutput) -> Result<Output, Error> {
     let since: Offset = call.with(move |daemon| first_offset(daemon, found, params.since)).await?;
     let take_news = move |daemon: &mut Daemon| {
         let runs: bool = daemon.state().find(&found.pinned()).is_ok_and(|record| record.run.ended.is_none());
-        (!params.wait || !runs || head(daemon, found) != Ok(since)).then(|| piece(daemon, found, since))
+        (!params.wait || !runs || head(daemon, found) != Ok(since)).then(|| {
+            let output: Output = piece(daemon, found, since)?;
+            Ok(if params.times { add_moments(daemon, found, output) } else { output })
+        })
     };
     call.watch(Topic::Session(found.id), None, take_news).await.expect("there is no deadline")
 }

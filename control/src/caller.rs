@@ -42,6 +42,12 @@ pub fn process() -> Process {
     let config = Dir::from_env().map(|dir| Config::read_or_last_good(&dir).0).unwrap_or_default();
     inherited::clean(&mut env, &config.agents, processes::ancestors_environments(&config.agents));
     inherited::forget_terminal(&mut env);
+    if let (Ok(dir), Some(path)) = (Dir::from_env(), env.get_mut("PATH")) {
+        // Only a pane finds our tmux.
+        let ours: PathBuf = ptykeep_tmux::link_folder_of(&dir);
+        let others = path.0.split(|&byte| byte == b':').filter(|folder| *folder != ours.as_os_str().as_encoded_bytes());
+        path.0 = others.collect::<Vec<&[u8]>>().join(&b':');
+    }
     let umask = rustix::process::umask(Mode::empty());
     rustix::process::umask(umask);
     #[allow(clippy::useless_conversion, reason = "the type differs between systems")]

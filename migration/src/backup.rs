@@ -41,7 +41,9 @@ impl Member {
         match self {
             Member::Header => "ptykeep-backup.json".to_owned(),
             Member::Records => "records.jsonl".to_owned(),
-            Member::Segment(incarnation, start, ending) => format!("history/{incarnation}/{}", journal::segment_name(start, ending)),
+            Member::Segment(incarnation, start, ending) => {
+                format!("history/{incarnation}/{}", journal::segment_name(start, ending))
+            }
             Member::Checkpoint(incarnation) => format!("history/{incarnation}/{}", checkpoint::NAME),
         }
     }

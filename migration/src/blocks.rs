@@ -87,7 +87,8 @@ impl Frame {
     pub fn encode(self, position: u64, offset: Offset, stored: &[u8]) -> [u8; FRAME_HEADER] {
         let compressed: u16 = if self.stored < self.length { self.stored as u16 } else { NOT_COMPRESSED };
         let mut header = [0; FRAME_HEADER];
-        header[..6].copy_from_slice([compressed, (self.length - 1) as u16, self.delay].map(u16::to_le_bytes).as_flattened());
+        header[..6]
+            .copy_from_slice([compressed, (self.length - 1) as u16, self.delay].map(u16::to_le_bytes).as_flattened());
         let sum: [u8; 4] = checksum(position, &[&offset.0.to_le_bytes(), &header[..6], stored]);
         header[6..].copy_from_slice(&sum);
         header
@@ -147,7 +148,8 @@ impl Window {
             return true;
         }
         output.resize(frame.length, 0);
-        lz4_flex::block::decompress_into_with_dict(stored, output, self.last(WINDOW)).is_ok_and(|made| made == frame.length)
+        lz4_flex::block::decompress_into_with_dict(stored, output, self.last(WINDOW))
+            .is_ok_and(|made| made == frame.length)
     }
 }
 

@@ -103,6 +103,9 @@ pub struct LaunchArgs {
     /// Make it a tmux pane: it finds `ptykeep tmux` first on its PATH, with TMUX and TMUX_PANE set
     #[arg(long)]
     pub tmux: bool,
+    /// For `--tmux`: the session that is meant if it exists.
+    #[arg(skip)]
+    pub opens: Option<Target>,
     /// The program and its arguments, if not your login shell; for an agent, further arguments
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<OsString>,

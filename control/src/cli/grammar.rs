@@ -156,7 +156,9 @@ pub enum Command {
         since: Option<u64>,
     },
     /// Print a session's raw output
-    #[command(after_help = "Examples:\n  ptykeep output build --since 0 --follow > build.log\n  ptykeep output agent --asciicast > agent.cast")]
+    #[command(
+        after_help = "Examples:\n  ptykeep output build --since 0 --follow > build.log\n  ptykeep output agent --asciicast > agent.cast"
+    )]
     Output {
         #[command(flatten)]
         which: WhichArgs,

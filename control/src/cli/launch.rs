@@ -67,7 +67,7 @@ impl LaunchArgs {
             prompt: self.prompt.map(Bytes::from),
         };
         if self.tmux {
-            super::tmux::make_pane(&mut launch)?;
+            super::tmux::make_pane(&mut launch, self.opens)?;
         }
         Ok(launch)
     }

@@ -85,12 +85,15 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Dashboard(args) => dashboard::dashboard(context, args),
         Command::Tmux { words } => return tmux::tmux(words),
         Command::Skill => help::skill(context),
-        Command::Output { which, since, follow, asciicast } => return streams::output(context, which.into(), since, follow, asciicast),
+        Command::Output { which, since, follow, asciicast } => {
+            return streams::output(context, which.into(), since, follow, asciicast);
+        }
         Command::New { name, launch } => sessions::briefly(context, &api::New { name, launch: launch.resolve()? }),
-        Command::Open { which, focus, launch } => sessions::open(
-            context,
-            &api::Open { which: which.into(), launch: api::Launch { focus, ..launch.resolve()? } },
-        ),
+        Command::Open { which, focus, launch } => {
+            let which: api::Which = which.into();
+            let launch: api::Launch = args::LaunchArgs { opens: Some(which.session.clone()), ..launch }.resolve()?;
+            sessions::open(context, &api::Open { which, launch: api::Launch { focus, ..launch } })
+        }
         Command::Ls(args) => list::list(context, args),
         Command::Show(which) => sessions::show(context, which.into()),
         Command::Send(args) => return send::send(context, args),

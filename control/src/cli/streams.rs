@@ -10,7 +10,13 @@ use ptykeep_shared::size::Size;
 use super::asciicast::Recording;
 use super::context::{Context, warn};
 
-pub fn output(context: &mut Context, which: Which, since: Option<u64>, follow: bool, asciicast: bool) -> anyhow::Result<u8> {
+pub fn output(
+    context: &mut Context,
+    which: Which,
+    since: Option<u64>,
+    follow: bool,
+    asciicast: bool,
+) -> anyhow::Result<u8> {
     let mut request = GetOutput { which, since: since.map(Offset), wait: false, times: asciicast };
     let mut output = context.client.call(&request)?;
     let (end, mut status) = (output.head, 0);

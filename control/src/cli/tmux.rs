@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ptykeep_client::api::{self, Code, Error, Launch, Process};
-use ptykeep_client::{Client, SessionId};
+use ptykeep_client::{Client, SessionId, Target};
 use ptykeep_shared::dir::Dir;
 use ptykeep_tmux::Surroundings;
 
@@ -27,10 +27,11 @@ impl Surroundings for ThisProcess {
         let _ = signal_hook::flag::register(libc::SIGHUP, Arc::default());
     }
 
-    fn attach(&mut self, session: SessionId, read_only: bool) -> Result<Option<u8>, Error> {
+    fn attach(&mut self, session: SessionId, read_only: bool, prefix: Option<u8>) -> Result<Option<u8>, Error> {
         let is_first_visit: bool = self.visitor.is_none();
         let visitor: &mut Visitor = self.visitor.get_or_insert_with(|| Visitor::new(&self.context, read_only));
         (visitor.read_only, visitor.is_quiet, visitor.wants_all_history) = (read_only, true, is_first_visit);
+        visitor.prefix = prefix;
         // One that is lost or asleep is brought back, and a shell that has just ended is not.
         let now: api::Session = self.context.client.call(&api::Get::new(session))?;
         let open: Option<Launch> =
@@ -38,7 +39,7 @@ impl Surroundings for ThisProcess {
         let visited = visitor.visit(&mut self.context, session.into(), open.filter(|_| !read_only), None);
         let visited = visited.map_err(|error| error.downcast().unwrap_or_else(|other| Code::Failed.error(other)))?;
         match visited.ending {
-            _ if visited.is_restarted => self.attach(session, read_only),
+            _ if visited.is_restarted => self.attach(session, read_only, prefix),
             Ending::HungUp | Ending::Signalled(_) => Ok(Some(1)),
             // Control may not have recorded the end yet.
             Ending::Exited(_) => self
@@ -76,8 +77,23 @@ pub fn tmux(words: Vec<OsString>) -> anyhow::Result<u8> {
     Ok(ptykeep_tmux::run(this.context.client.clone(), &this.context.dir.clone(), &mut this, &words))
 }
 
-pub fn make_pane(launch: &mut Launch) -> Result<(), Error> {
+/// `opens` is the session that is meant if it exists.
+pub fn make_pane(launch: &mut Launch, opens: Option<Target>) -> Result<(), Error> {
     let mut this: ThisProcess = this_process().map_err(|error| Code::Failed.error(error))?;
+    let known: Option<api::Session> = match opens.map(|target| this.context.client.call(&api::Get::new(target))) {
+        Some(Err(error)) if error.code == Code::NotFound => None,
+        found => found.transpose()?,
+    };
+    match known {
+        Some(known) if known.exit.is_none() && ptykeep_tmux::pane_id_of(&known).is_none() => {
+            return Err(Code::Conflict.error(format!("{} runs, and was not started with --tmux", known.name)));
+        }
+        // A login shell would set PATH anew, as Debian's does. The caller's environment has been through a login.
+        None if launch.command.is_empty() && launch.agent.is_none() => {
+            launch.command.extend(launch.process.env.get("SHELL").cloned());
+        }
+        _ => {}
+    }
     ptykeep_tmux::make_pane(this.context.client.clone(), &this.context.dir.clone(), &mut this, launch)
         .map_err(|why| Code::Failed.error(why))
 }

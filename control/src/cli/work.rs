@@ -74,7 +74,8 @@ fn switch_instead(context: &mut Context, args: &AttachArgs, own: SessionId) -> R
     }
 }
 
-pub fn attach(context: &mut Context, args: AttachArgs) -> anyhow::Result<u8> {
+pub fn attach(context: &mut Context, mut args: AttachArgs) -> anyhow::Result<u8> {
+    args.launch.opens = args.session.clone().map(resolved);
     if args.session.is_none()
         && (!has_terminal() || context.json || !args.launch.command.is_empty() || args.launch.agent.is_some())
     {

@@ -54,7 +54,15 @@ impl Archive {
     pub fn new(root: PathBuf, config: &Config) -> Archive {
         let Config { history_size, scrollback_lines, disk_size, .. } = *config;
         let quota = Quota::new(disk_size);
-        Archive { root, history_size, scrollback_lines, quota, plain_copies_until: 0, backup: Default::default(), spared: RefCell::new(None) }
+        Archive {
+            root,
+            history_size,
+            scrollback_lines,
+            quota,
+            plain_copies_until: 0,
+            backup: Default::default(),
+            spared: RefCell::new(None),
+        }
     }
 
     pub fn folder(&self, incarnation: Incarnation) -> PathBuf {

@@ -192,7 +192,9 @@ impl Generation {
     /// Until when crashes could bring back a control that needs plain journals, in milliseconds since 1970. Zero if they cannot.
     pub fn plain_journals_until(&self) -> u64 {
         match self.release() {
-            Release { upgraded_at: Some(at), previous_needs_plain_journals: true, .. } => at.saturating_add(PROBATION_MS),
+            Release { upgraded_at: Some(at), previous_needs_plain_journals: true, .. } => {
+                at.saturating_add(PROBATION_MS)
+            }
             _ => 0,
         }
     }

@@ -70,8 +70,7 @@ impl Launcher {
 
     /// Starts one control, and waits until it is ready. One of a generation that is not current makes it current.
     pub(super) fn run(&self, generation: &Generation) -> Result<(), NotReady> {
-        if Generation::current(&self.dir).is_some_and(|current| !same_file(&current.control(), &generation.control()))
-        {
+        if Generation::current(&self.dir).is_some_and(|current| !same_file(&current.control(), &generation.control())) {
             plain_journals::prepare_for(&self.dir, generation);
         }
         let Some(unit) = Service::installed(&self.dir).map(|service| service.unit()) else {

@@ -40,7 +40,14 @@ pub struct Probe {
 impl Probe {
     pub fn of_this_control() -> Probe {
         let (format, ring) = (Format::current().format, ptykeep_shared::ring::VERSION);
-        Probe { version: crate::version().to_owned(), protocol: Range::HOST, format, ring, compressed_journals: true, standby: false }
+        Probe {
+            version: crate::version().to_owned(),
+            protocol: Range::HOST,
+            format,
+            ring,
+            compressed_journals: true,
+            standby: false,
+        }
     }
 
     pub(super) fn control(path: &Path) -> anyhow::Result<Probe> {

@@ -80,3 +80,50 @@ fn commands_at_the_same_time_lose_nothing() {
     assert_eq!(tmux.ok("tmux lsp -a -F '#D' | sort -u | wc -l"), "13\n");
     assert_eq!(tmux.list(&[]).len(), 13);
 }
+
+#[test]
+fn a_session_with_the_flag_keeps_apart_and_its_name_reaches_no_shell() {
+    let tmux = Tmux::ours();
+    tmux.ok(
+        "printf '#!/bin/sh\\necho ran; exec cat' > 'a;touch made'; chmod +x 'a;touch made'; tmux new -d -s job cat",
+    );
+    tmux.json(&["new", "job", "--tmux", "--", "./a;touch made"]);
+    tmux.ok("tmux kill-session -t =job; tmux respawnp -k -t %1; await ^ran capturep -p -t %1");
+    assert!(!tmux.home.join("made").exists());
+}
+
+#[test]
+fn a_shell_with_the_flag_finds_our_tmux_and_a_plain_session_from_it_does_not() {
+    let tmux = Tmux::ours();
+    std::fs::write(tmux.home.join(".profile"), "PATH=/usr/bin:/bin").unwrap();
+    tmux.json(&["open", "lead", "--tmux"]);
+    assert!(tmux.text(&["run", "lead", "command -v tmux"]).contains("/tmux/bin/tmux"));
+    tmux.text(&["run", "lead", r#""$PTYKEEP_BIN" new plain -- sh -c 'echo "$PATH" end; exec cat'"#]);
+    tmux.wait_for("plain", "end");
+    assert!(!tmux.text(&["read", "plain", "--join"]).contains("/tmux/bin"));
+    assert!(tmux.fails(4, &["open", "plain", "--tmux"]).contains("--tmux"));
+}
+
+#[test]
+fn a_layout_that_could_not_be_read_again_is_refused() {
+    let tmux = Tmux::ours();
+    tmux.ok(r"tmux new -d -x 200 -y 60 cat \; set -g @kept yes");
+    let said =
+        tmux.sh("for n in $(seq 17); do tmux splitw -d -h -l 1 -t %0 cat && tmux splitw -d -l 1 -t %0 cat; done");
+    assert!(said.stderr.contains("no space for new pane"), "{said:?}");
+    assert_eq!(tmux.ok("tmux display -p '#{@kept} #{window_panes}'"), "yes 25\n");
+}
+
+#[test]
+fn a_respawn_that_fails_leaves_a_dead_pane_and_one_that_works_keeps_the_name() {
+    let tmux = Tmux::ours();
+    tmux.ok(r"tmux new -d -s a cat \; set remain-on-exit on \; respawnp -k cat");
+    assert_eq!(tmux.show("tmux/a/0")["liveness"], "live");
+    tmux.ok("! tmux respawnp -k no-such-program word; await '^%0 1$' lsp -F '#D #{pane_dead}'");
+}
+
+#[test]
+fn a_socket_is_the_same_however_its_path_is_spelled() {
+    let tmux = Tmux::ours();
+    tmux.ok("mkdir d; ln -s d link; tmux -S d/s new -d -s a cat; tmux -S d/../link/s has -t a");
+}

@@ -58,3 +58,16 @@ fn panes_are_found_again_when_their_file_is_damaged_or_gone() {
     fs::write(&file, "{\"format\": 2, \"model\": 0}").unwrap();
     assert!(tmux.fails(5, &["tmux", "ls"]).contains("newer release"));
 }
+
+#[test]
+fn a_control_that_cannot_start_is_not_taken_for_no_server() {
+    let tmux = with_panes();
+    tmux.json(&["control", "stop"]);
+    let lock = tmux.dir.join("control.lock");
+    fs::remove_file(&lock).and_then(|()| fs::create_dir(&lock)).unwrap();
+    for words in ["lsp -a -F '#{pane_pid}'", "ls -F '#{pane_current_path}'", "kill-session -t a"] {
+        assert_eq!(tmux.sh(&format!("tmux {words}")).status, 5, "{words}");
+    }
+    fs::remove_dir(&lock).unwrap();
+    assert_eq!(tmux.ok("tmux lsp -a -F '#D'"), "%1\n%2\n");
+}

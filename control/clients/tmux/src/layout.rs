@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 pub type Axis = usize;
 pub const ACROSS: Axis = 0;
 pub const DOWN: Axis = 1;
+/// Cells inside cells. The stored JSON of a deeper layout could not be read again.
+pub const DEEPEST: usize = 24;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cell {
@@ -44,6 +46,13 @@ fn shares(whole: i32, count: usize, parts: usize, is_spread: bool) -> Vec<i32> {
 impl Cell {
     pub fn of_pane(pane: u32, size: [i32; 2]) -> Cell {
         Cell { size, content: Content::Pane(pane) }
+    }
+
+    pub fn depth(&self) -> usize {
+        match &self.content {
+            Content::Pane(_) => 0,
+            Content::Cells(_, cells) => 1 + cells.iter().map(Cell::depth).max().unwrap_or(0),
+        }
     }
 
     /// It is as large as they need.

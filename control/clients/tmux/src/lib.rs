@@ -22,7 +22,9 @@ use failure::Failure;
 use ptykeep_client::api::{Error, Launch, Process};
 use ptykeep_client::{Client, Dir, SessionId};
 use server::Server;
+pub use spawn::pane_id_of;
 use store::Store;
+pub use store::link_folder_of;
 
 /// The release whose behaviour this follows.
 const VERSION: &str = "3.6a";
@@ -34,7 +36,8 @@ pub trait Surroundings {
     /// From now on, a SIGHUP does not end this process.
     fn ignore_hangups(&self);
     /// Shows a session on this terminal until it ends or is detached. Gives the exit status if this process has to end, as at a hangup.
-    fn attach(&mut self, session: SessionId, read_only: bool) -> Result<Option<u8>, Error>;
+    /// The byte `prefix` and then `d` detach it too.
+    fn attach(&mut self, session: SessionId, read_only: bool, prefix: Option<u8>) -> Result<Option<u8>, Error>;
 }
 
 fn run_chain(client: Client, dir: &Dir, surroundings: &mut dyn Surroundings, words: &[String]) -> Result<u8, Failure> {

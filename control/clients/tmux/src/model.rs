@@ -123,6 +123,8 @@ pub struct Model {
     pub seq: Option<u64>,
     pub started: i64,
     pub reserved_until: i64,
+    /// When a command last gave up on control, in milliseconds since 1970.
+    pub silent_at: u64,
     pub ids: Ids,
     /// In the order of their names.
     pub sessions: Vec<Session>,
@@ -147,6 +149,10 @@ pub struct Place {
 
 pub fn now() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs() as i64)
+}
+
+pub fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64)
 }
 
 pub fn bring_forward(recent: &mut Vec<u32>, id: u32) {

@@ -50,7 +50,7 @@ const EFFECTIVE: &[Definition] = definitions! {
     }
     Session {
         Number => "base-index" = "0";
-        Text => "default-command", "default-shell", "default-size" = "80x24";
+        Text => "default-command", "default-shell", "default-size" = "80x24", "prefix" = "C-b";
         Flag => "renumber-windows" = "off";
         Fixed => "destroy-unattached" = "off", "detach-on-destroy" = "on";
         Array(' ') => "update-environment" =
@@ -89,7 +89,7 @@ const COSMETIC: &[Definition] = definitions! {
         Choice("left centre right absolute-centre") => "status-justify" = "left";
         Choice("none any current other") => "activity-action" = "other", "bell-action" = "any", "silence-action" = "other";
         Choice("off on both") => "visual-activity" = "off", "visual-bell" = "off", "visual-silence" = "off";
-        Text => "display-panes-active-colour", "display-panes-colour", "message-command-style", "message-style", "prefix" = "C-b",
+        Text => "display-panes-active-colour", "display-panes-colour", "message-command-style", "message-style",
             "prefix2" = "None", "set-titles-string", "status-bg" = "default", "status-fg" = "default", "status-left", "status-left-style",
             "status-right", "status-right-style", "status-style", "word-separators";
     }

@@ -16,6 +16,7 @@ use crate::store::Store;
 
 /// After this the model is taken as it was last known.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
+const SILENT: &str = "control does not answer: see `ptykeep doctor`";
 /// The events after which a pane may have come or gone.
 const NEWS: [&str; 8] = ["started", "restored", "exited", "lost", "closed", "reopened", "deleted", "backup-loaded"];
 
@@ -47,6 +48,13 @@ fn has_ended(terminal: &api::Session) -> bool {
     terminal.liveness == Liveness::Exited && !terminal.lost && !terminal.asleep
 }
 
+fn unless_gone<T>(result: Result<T, Error>) -> Result<(), Failure> {
+    match result {
+        Err(error) if !matches!(error.code, Code::NotFound | Code::Ended) => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
 impl<'a> Server<'a> {
     pub fn new(client: Client, store: Store, surroundings: &'a mut dyn Surroundings) -> Server<'a> {
         let (model, saved, may_start, current, attachment, terminals, outage, output) = Default::default();
@@ -76,11 +84,21 @@ impl<'a> Server<'a> {
         }
         (self.model, self.terminals, self.outage) = Default::default();
         if self.may_start || self.store.exists() || self.has_panes()? {
+            let began: u64 = model::now_ms();
             self.model = self.store.lock_and_load()?;
             self.saved = Some(self.model.clone());
             self.model.clients.retain(|client| self.store.is_present(client.pid));
             let was_running: bool = self.is_running();
-            self.outage = self.catch_up().err();
+            // Those who have waited for the lock meanwhile do not each wait for control again.
+            if (began..=model::now_ms()).contains(&self.model.silent_at) {
+                self.outage = Some(Code::Unverifiable.error(SILENT));
+            } else {
+                let asked: Instant = Instant::now();
+                self.outage = self.catch_up().err();
+                if self.outage.is_some() && asked.elapsed() >= CATCH_UP_TIMEOUT {
+                    self.model.silent_at = model::now_ms();
+                }
+            }
             if was_running {
                 self.forget_if_empty();
             }
@@ -141,11 +159,13 @@ impl<'a> Server<'a> {
             .collect()
     }
 
-    fn ask<M: Method>(&mut self, request: &M) -> Result<M::Reply, Error> {
+    pub fn ask<M: Method>(&mut self, request: &M) -> Result<M::Reply, Error> {
         self.client.call_until(request, Need::Command, Some(Instant::now() + CATCH_UP_TIMEOUT)).map_err(|error| {
             match error.code {
-                Code::Timeout => Code::Unverifiable.error("control does not answer: see `ptykeep doctor`"),
-                _ => error,
+                Code::Timeout => Code::Unverifiable.error(SILENT),
+                Code::NotFound => error,
+                // Whatever the cause, nothing is known of the panes.
+                _ => Code::Unverifiable.error(error.message),
             }
         })
     }
@@ -218,7 +238,7 @@ impl<'a> Server<'a> {
             self.load_terminals()?;
         }
         if !self.terminals.contains_key(&id) {
-            let terminal: api::Session = self.client.call(&api::Get::new(id))?;
+            let terminal: api::Session = self.ask(&api::Get::new(id))?;
             self.remember(terminal);
         }
         Ok(&self.terminals[&id])
@@ -264,13 +284,15 @@ impl<'a> Server<'a> {
         }
     }
 
-    /// Hangs a terminal up, as tmux does. A program that lives through that goes when its close can no longer be undone.
+    /// Hangs a terminal up, as tmux does.
     pub fn hang_up(&mut self, terminal: SessionId) -> Result<(), Failure> {
         self.check_control()?;
-        let unless_gone =
-            |error: Error| if matches!(error.code, Code::NotFound | Code::Ended) { Ok(()) } else { Err(error) };
-        self.client.call(&api::Signal::new(terminal, "SIGHUP")).map(drop).or_else(unless_gone)?;
-        Ok(self.client.call(&api::Close::new(terminal)).map(drop).or_else(unless_gone)?)
+        unless_gone(self.client.call(&api::Signal::new(terminal, "SIGHUP")))
+    }
+
+    /// A program that has lived through its hangup goes when this can no longer be undone.
+    pub fn close_terminal(&mut self, terminal: SessionId) -> Result<(), Failure> {
+        unless_gone(self.client.call(&api::Close::new(terminal)))
     }
 
     pub fn kill_panes(&mut self, places: Vec<Place>) -> Result<(), Failure> {
@@ -279,6 +301,7 @@ impl<'a> Server<'a> {
         for id in places.into_iter().map(|place| self.model.pane(place).id).collect::<Vec<u32>>() {
             if let Some(place) = self.model.place_of(id) {
                 self.hang_up(self.model.pane(place).terminal)?;
+                self.close_terminal(self.model.pane(place).terminal)?;
                 self.remove_pane(place);
             }
         }

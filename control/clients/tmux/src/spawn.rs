@@ -182,13 +182,25 @@ pub fn adopt(model: &mut Model, terminal: &api::Session) {
     }
     model.ids.pane = model.ids.pane.max(id.saturating_add(1));
     let id: u32 = if model.place_of(id).is_some() { model.ids.take_pane() } else { id };
-    let name: String =
-        terminal.labels.get(SESSION_LABEL).cloned().unwrap_or_else(|| terminal.name.as_str().replace(['.', ':'], "_"));
+    let name: String = terminal.labels.get(SESSION_LABEL).cloned().unwrap_or_else(|| {
+        // One from `--tmux` has nothing to do with a tmux session of the same name.
+        let mut name: String = terminal.name.as_str().replace(['.', ':'], "_");
+        while model.session_named(&name).is_some() {
+            name = format!("{name}-{id}");
+        }
+        name
+    });
     if model.session_named(&name).is_none() {
         let session: Session = empty_session(model, Some(name.clone()), terminal.cwd.clone());
         model.add_session(session);
     }
-    let (command, cwd) = (terminal.command.clone(), terminal.cwd.clone());
+    let (mut command, cwd) = (terminal.command.clone(), terminal.cwd.clone());
+    // A pane's only word is for the shell, and this one is a program's name.
+    if let [program] = &mut command[..]
+        && !program.chars().all(|character| character.is_ascii_alphanumeric() || "-_./".contains(character))
+    {
+        *program = format!("'{}'", program.replace('\'', r"'\''"));
+    }
     let keeps_size: bool = !terminal.labels.contains_key(SESSION_LABEL);
     let pane: Pane = Pane {
         id,

@@ -31,10 +31,23 @@ pub struct Store {
     lock: Option<File>,
 }
 
+/// Without `..` and symbolic links, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let real =
+        |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?).components().collect());
+    path.ancestors().find_map(real).unwrap_or_else(|| path.to_owned())
+}
+
+/// The folder that has our `tmux`, and nothing else.
+pub fn link_folder_of(dir: &Dir) -> PathBuf {
+    dir.path().join("tmux/bin")
+}
+
 impl Store {
     fn at(dir: &Dir, socket: String) -> Store {
         // The key stays the same if the installation is moved.
-        let within: &Path = Path::new(&socket).strip_prefix(dir.path()).unwrap_or(Path::new(&socket));
+        let (path, root): (PathBuf, PathBuf) = (resolved(Path::new(&socket)), resolved(dir.path()));
+        let within: &Path = path.strip_prefix(root).unwrap_or(&path);
         let hash = Sha256::digest(within.as_os_str().as_encoded_bytes());
         Store {
             dir: dir.clone(),
@@ -148,9 +161,9 @@ impl Store {
             || fs::remove_file(path).is_ok_and(|()| false)
     }
 
-    /// The folder that has our `tmux`, and nothing else. The link follows upgrades.
+    /// Makes it, and the link, which follows upgrades.
     pub fn link_folder(&self) -> Result<PathBuf, Failure> {
-        let folder: PathBuf = self.folder().join("bin");
+        let folder: PathBuf = link_folder_of(&self.dir);
         match fs::create_dir_all(&folder)
             .and_then(|()| std::os::unix::fs::symlink("../../bin/current/ptykeep", folder.join("tmux")))
         {

@@ -17,6 +17,7 @@ use rustix::stdio::stdin;
 use super::crop::Crop;
 use super::notice::Notice;
 use super::outage::Outage;
+use super::prefix::Prefix;
 use super::switches::Switches;
 use crate::cli::context::Context;
 use crate::cli::tty::{self, Raw, Signals};
@@ -42,6 +43,7 @@ pub struct Attached<'a> {
     signals: &'a mut Signals,
     /// The detach key with Alt, and what that sends on, in each encoding.
     passed_keys: Vec<[Vec<u8>; 2]>,
+    pub prefix: Option<Prefix>,
     pub notice: Option<Notice>,
     /// While the session is larger than the terminal.
     crop: Option<Crop>,
@@ -118,6 +120,7 @@ impl<'a> Attached<'a> {
                 .iter()
                 .flat_map(|key| encodings.map(|it| [key.and_alt().encode(it), key.encode(it)]))
                 .collect(),
+            prefix: None,
             notice: None,
             crop: None,
             switches: None,
@@ -225,6 +228,13 @@ impl<'a> Attached<'a> {
             // Whatever is typed after the detach key is not for the session.
             _ if self.ending.is_some() => {}
             Input::Typed(bytes) | Input::Passive(bytes) if self.piped.is_some() => piped.extend(bytes),
+            Input::Typed(bytes) if let Some(prefix) = &mut self.prefix => {
+                let (passed, detaches): (Vec<u8>, bool) = prefix.filter(bytes);
+                if !passed.is_empty() {
+                    self.terminal.write(&passed, true);
+                }
+                self.ending = detaches.then_some(Ending::Detached);
+            }
             Input::Typed(bytes) => {
                 self.notice.iter_mut().for_each(Notice::end);
                 self.terminal.write(bytes, true);

@@ -4,12 +4,14 @@ mod attached;
 mod crop;
 mod notice;
 mod outage;
+mod prefix;
 mod shown;
 mod switches;
 
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use self::prefix::Prefix;
 pub use attached::Ending;
 use attached::{Attached, unverifiable};
 use notice::Notice;
@@ -43,6 +45,8 @@ pub struct Visitor {
     pub is_quiet: bool,
     pub wants_all_history: bool,
     pub has_previous: bool,
+    /// tmux's prefix key, for its callers.
+    pub prefix: Option<u8>,
     detach_key: Option<Key>,
     shown: ShownHere,
 }
@@ -115,6 +119,7 @@ impl Visitor {
             is_quiet: false,
             wants_all_history: false,
             has_previous: false,
+            prefix: None,
             detach_key,
             shown,
         }
@@ -186,7 +191,9 @@ impl Visitor {
                 self.greeting(terminal.session(), &before, remark).filter(|_| has_keyboard && has_screen && is_first);
             let listening = api::AwaitSwitch::new(request.client).has_previous(self.has_previous);
             let (detach_key, is_piped) = (self.detach_key, !has_keyboard && !self.read_only);
+            let prefix: Option<Prefix> = self.prefix.map(Prefix::new);
             let mut attached: Attached<'_> = Attached::new(context, terminal, self.signals()?, detach_key, is_piped);
+            attached.prefix = prefix;
             attached.notice = greeting.zip(tty::size()).map(|(words, size)| Notice::new(&words, size));
             let ending: Result<Ending, Error> =
                 attached.run(|| drives.then(|| Switches::listen(context, listening)).flatten());

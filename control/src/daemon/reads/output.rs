@@ -1,7 +1,9 @@
 //! The methods that read a session's screen or output. They need no answer from its host.
 
 use ptykeep_api::limits::TEXT_SIZE;
-use ptykeep_api::{Code, Error, Exit, GetOutput, GetRows, GetSnapshot, Moment, Output, Read, Rows, Snapshot, Text, Which};
+use ptykeep_api::{
+    Code, Error, Exit, GetOutput, GetRows, GetSnapshot, Moment, Output, Read, Rows, Snapshot, Text, Which,
+};
 use ptykeep_engine::hosts::find::FindHistory;
 use ptykeep_engine::input::courier;
 use ptykeep_engine::policy::earlier;
@@ -46,7 +48,15 @@ pub fn piece(daemon: &mut Daemon, found: Found, since: Offset) -> Result<Output,
     let offset: Offset = if bytes.is_empty() { head } else { start };
     let ended: Option<&Ended> = earlier::ending(daemon.state(), &found.pinned())?;
     let exit: Option<Exit> = if offset + bytes.len() >= head { ended.map(|ended| ended.exit.clone()) } else { None };
-    Ok(Output { session: found.id, incarnation: found.incarnation, offset, bytes: Bytes(bytes), head, exit, moments: Vec::new() })
+    Ok(Output {
+        session: found.id,
+        incarnation: found.incarnation,
+        offset,
+        bytes: Bytes(bytes),
+        head,
+        exit,
+        moments: Vec::new(),
+    })
 }
 
 /// Adds the times and sizes to a piece. One that would have very many is cut short.

@@ -99,7 +99,8 @@ impl Compressed {
     pub fn read(&mut self, gathered: &mut Gathered<'_>) {
         let (from, mut known): (Offset, Option<Bookmark>) = (gathered.from, self.bookmark.take());
         for segment in self.files.from(from) {
-            let is_near = |it: &Bookmark| it.segment == segment.start && it.offset <= from && from.since(it.offset) < BLOCK;
+            let is_near =
+                |it: &Bookmark| it.segment == segment.start && it.offset <= from && from.since(it.offset) < BLOCK;
             self.bookmark = self.read_segment(segment, known.take().filter(is_near), gathered);
             if gathered.start.is_some() {
                 return;
@@ -122,7 +123,10 @@ impl Compressed {
         let position: u64 = self.files.last().map_or(0, |last| last.length);
         let delay = |block: &OpenBlock| u16::try_from(stamp.at.saturating_sub(block.last.at)).ok();
         let goes_on = |block: &OpenBlock| {
-            !is_new_segment && block.last.size == stamp.size && stamp.offset.since(block.start) < BLOCK && delay(block).is_some()
+            !is_new_segment
+                && block.last.size == stamp.size
+                && stamp.offset.since(block.start) < BLOCK
+                && delay(block).is_some()
         };
         let (mut block, mut header): (OpenBlock, Vec<u8>) = match open.filter(goes_on) {
             Some(block) => (block, Vec::new()),

@@ -59,7 +59,12 @@ pub struct Journal {
 impl Journal {
     /// Finds what is in a folder, which need not exist.
     pub fn open(folder: &Path, limit: usize) -> Journal {
-        Journal { limit, compressed: Compressed::open(folder, limit), plain: Plain::open(folder, limit), examined: Offset(0) }
+        Journal {
+            limit,
+            compressed: Compressed::open(folder, limit),
+            plain: Plain::open(folder, limit),
+            examined: Offset(0),
+        }
     }
 
     pub fn start(&self) -> Option<Offset> {
@@ -116,7 +121,8 @@ impl Journal {
 
     /// Makes plain copies of as much of the latest output as release 0.1.0 would have kept.
     pub fn copy_latest(&mut self) -> io::Result<()> {
-        let (mut from, mut output): (Offset, Vec<u8>) = (self.plain.files.end.max(self.end().back(self.limit)), Vec::new());
+        let (mut from, mut output): (Offset, Vec<u8>) =
+            (self.plain.files.end.max(self.end().back(self.limit)), Vec::new());
         while let Some(start) = self.read_compressed(from, MAX_FRAME, &mut output) {
             self.plain.append(start, &output, &|| Ok(()))?;
             from = start + output.len();
@@ -126,7 +132,9 @@ impl Journal {
 
     /// Drops the next plain segment if it is only a copy. Gives `false` once there is none left to look at.
     fn examine_plain(&mut self) -> bool {
-        let Some((start, end)) = self.plain.files.spans().find(|&(start, _)| start >= self.examined) else { return false };
+        let Some((start, end)) = self.plain.files.spans().find(|&(start, _)| start >= self.examined) else {
+            return false;
+        };
         let (mut from, mut output): (Offset, Vec<u8>) = (start, Vec::new());
         while from < end && self.read_compressed(from, MAX_FRAME, &mut output) == Some(from) {
             from += output.len();

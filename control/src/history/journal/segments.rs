@@ -84,7 +84,8 @@ impl Segments {
         make_folder()?;
         self.list.retain(|segment| segment.start != offset);
         self.list.push_back(Segment { start: offset, length: Tag::LENGTH as u64 });
-        let file = File::create(self.path(offset)).and_then(|mut file| file.write_all(&self.tag.bytes()).map(|()| file));
+        let file =
+            File::create(self.path(offset)).and_then(|mut file| file.write_all(&self.tag.bytes()).map(|()| file));
         self.writer = Some(file.inspect_err(|_| self.abandon_empty())?);
         Ok(true)
     }

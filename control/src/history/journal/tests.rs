@@ -9,7 +9,9 @@ use super::*;
 
 /// Stretches that repeat, and stretches that do not.
 fn output(range: Range<u64>) -> Vec<u8> {
-    let noise = |offset: u64| ((offset ^ (offset >> 3)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 29).wrapping_mul(offset | 1) >> 11;
+    let noise = |offset: u64| {
+        ((offset ^ (offset >> 3)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 29).wrapping_mul(offset | 1) >> 11
+    };
     range.map(|offset| if offset / 4096 % 2 == 0 { (offset % 13) as u8 } else { noise(offset) as u8 }).collect()
 }
 

@@ -116,6 +116,15 @@ pub fn switch(server: &mut Server<'_>, line: &CommandLine) -> Outcome {
     Ok(())
 }
 
+/// What a key such as `C-b` sends.
+fn control_byte(key: &str) -> Option<u8> {
+    match key.strip_prefix("C-").or(key.strip_prefix('^'))?.as_bytes() {
+        [letter] => Some(letter & 0x1f),
+        b"Space" => Some(0),
+        _ => None,
+    }
+}
+
 /// Shows one pane after another, until the session ends or this client is detached. Gives the exit status.
 pub fn stay_attached(server: &mut Server<'_>, attachment: Attachment) -> Result<u8, Failure> {
     let (pid, mut name): (u32, String) = (std::process::id(), String::new());
@@ -139,11 +148,12 @@ pub fn stay_attached(server: &mut Server<'_>, attachment: Attachment) -> Result<
             break if pane.is_dead { "[pane is dead]".to_owned() } else { format!("[detached (from session {name})]") };
         }
         server.model.clients[at].terminal = Some(pane.terminal);
+        let prefix: Option<u8> = control_byte(&server.model.option("prefix", Some(server.model.in_session(session))));
         server.close()?;
         // tmux, too, shows each pane on a blank screen.
         print!("\x1b[H\x1b[2J");
         let _ = std::io::Write::flush(&mut std::io::stdout());
-        if let Some(status) = server.surroundings.attach(pane.terminal, read_only || pane.is_dead)? {
+        if let Some(status) = server.surroundings.attach(pane.terminal, read_only || pane.is_dead, prefix)? {
             return Ok(status);
         }
     };

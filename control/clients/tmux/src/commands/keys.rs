@@ -5,6 +5,7 @@ use ptykeep_client::{Bytes, SessionId};
 
 use super::Outcome;
 use crate::args::{self, CommandLine};
+use crate::failure::Failure;
 use crate::model::Place;
 use crate::server::Server;
 use crate::target::{self, Kind};
@@ -67,6 +68,19 @@ fn requests(terminal: SessionId, inputs: &[Input]) -> Vec<api::Send> {
     requests
 }
 
+fn explained(server: &mut Server<'_>, request: &api::Send, mut error: api::Error) -> Failure {
+    match server.ask(&api::Get::new(request.which.clone())) {
+        Ok(terminal) if terminal.lost || terminal.asleep => {
+            error.message = format!("the pane's program does not run: `ptykeep open {}` brings it back", terminal.name);
+        }
+        Ok(terminal) if terminal.liveness == api::Liveness::Live && error.count.is_none() => {
+            error.message = "the pane's program does not read its input. A part of this may still reach it".to_owned();
+        }
+        _ => {}
+    }
+    error.into()
+}
+
 /// The program may be slow to read, so other commands are let in meanwhile.
 pub fn write(server: &mut Server<'_>, places: &[Place], inputs: &[Input]) -> Outcome {
     server.check_control()?;
@@ -77,6 +91,11 @@ pub fn write(server: &mut Server<'_>, places: &[Place], inputs: &[Input]) -> Out
         match server.client.call(&request) {
             // The input itself may have ended the program.
             Err(error) if error.code == Code::Ended && error.count.is_some_and(|count| count > 0) => {}
+            Err(error)
+                if matches!(error.code, Code::Ended | Code::OutcomeUnknown | Code::Timeout | Code::Unverifiable) =>
+            {
+                return Err(explained(server, &request, error));
+            }
             sent => drop(sent?),
         }
     }

@@ -77,7 +77,7 @@ pub fn clients(server: &mut Server<'_>, line: &CommandLine) -> Outcome {
         server,
         line,
         subjects,
-        "#{client_name}: #{session_name} [#{client_width}x#{client_height} #{client_termname}] (attached,UTF-8)",
+        "#{client_name}: #{session_name} [#{client_width}x#{client_height} #{client_termname}] (attached,#{?client_readonly,read-only#,,}UTF-8)",
     )
 }
 

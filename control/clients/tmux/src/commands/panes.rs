@@ -6,7 +6,7 @@ use super::{Outcome, WHERE, announce, expanded, windows};
 use crate::args::{self, CommandLine};
 use crate::failure::fail;
 use crate::format;
-use crate::layout::{ACROSS, Axis, Cell, DOWN};
+use crate::layout::{ACROSS, Axis, Cell, DEEPEST, DOWN};
 use crate::model::{Pane, Place, Session, Window, bring_forward};
 use crate::server::Server;
 use crate::spawn::{self, Spawn};
@@ -27,7 +27,7 @@ pub fn split(server: &mut Server<'_>, line: &CommandLine) -> Outcome {
         .map_err(|why| format!("size {why}"))?;
     let (id, parent, session) =
         (server.model.ids.pane, Some(old.terminal), server.model.sessions[place.session].clone());
-    if !layout.split(old.id, id, axis, wanted, line.has('b')) {
+    if !layout.split(old.id, id, axis, wanted, line.has('b')) || layout.depth() > DEEPEST {
         fail!("no space for new pane");
     }
     let spawn: Spawn<'_> = Spawn {
@@ -80,6 +80,10 @@ pub fn respawn(server: &mut Server<'_>, line: &CommandLine) -> Outcome {
         Spawn { pane: old.id, session: &session, size, cwd, command, parent },
         spawn::variables_of(line),
     )?;
+    server.close_terminal(old.terminal)?;
+    if let Some(name) = spawn::name_of(&server.store, &session.name, old.id) {
+        let _ = server.client.call(&api::Rename::new(pane.terminal, name));
+    }
     for child in children {
         let _ = server.client.call(&api::Reparent::new(child, Some(pane.terminal.into())));
     }

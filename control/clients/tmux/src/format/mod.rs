@@ -249,6 +249,8 @@ impl Expansion<'_, '_> {
         if let Some(again) = list.iter().find(|modifier| ["E", "T"].contains(&modifier.name)) {
             value = self.expand(&if again.name == "T" { strftime(&value, crate::model::now()) } else { value })?;
         }
-        modifiers::of_any(&list, value, MOST_WORK).map(Some)
+        let passes: usize = list.iter().filter(|modifier| modifier.name == "s").count();
+        self.count(value.len().saturating_mul(passes))?;
+        modifiers::of_any(&list, value, MOST_WORK / passes.max(1)).map(Some)
     }
 }

@@ -55,6 +55,8 @@ impl Measure {
             Measure::HostMemory => (level * ALLOWED_PERCENT / 100).max(MIB / 4),
             // Under a steady load it wanders by about this much, with no trend.
             Measure::ControlMemory => (level * ALLOWED_PERCENT / 100).max(2 * MIB),
+            // The store grows by some megabytes until it is written anew, which deletions cause every 30 s.
+            Measure::OtherDisk => (level * ALLOWED_PERCENT / 100).max(8 * MIB),
             _ => (level * ALLOWED_PERCENT / 100).max(MIB),
         }
     }

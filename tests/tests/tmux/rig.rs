@@ -45,7 +45,7 @@ impl Tmux {
         let folder = sandbox.home.join("bin");
         std::fs::create_dir(&folder).unwrap();
         symlink(executable, folder.join("tmux")).unwrap();
-        sandbox.env.push(("PATH", format!("{}:/usr/bin:/bin", folder.display()).into()));
+        sandbox.env.push(("PATH".into(), format!("{}:/usr/bin:/bin", folder.display())));
         Tmux(sandbox)
     }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs ptykeep outside the checkout in each way, and has a user who is not root do its main job.
-# Usage: installs.sh [--debug] EXECUTABLES [archive] [deb] [git], by default all three. `git` builds the last commit,
+# Usage: installs.sh [--debug] EXECUTABLES [archive] [deb] [npm] [wheel] [git], by default all. `git` builds the last commit,
 # in $CARGO_TARGET_DIR if that is set. It needs root, and changes the system only in mounts of its own.
 set -euo pipefail
 checkout="$(realpath "$(dirname "$0")/..")"
@@ -13,13 +13,13 @@ if [ "${1:-}" != --inside ]; then
     [ "$(id -u)" -eq 0 ] || fail "this needs root"
     executables="$(realpath "$1")"
     shift
-    [ $# -gt 0 ] || set -- archive deb git
+    [ $# -gt 0 ] || set -- archive deb npm wheel git
     work="$(mktemp -d)"
     trap 'rm -rf "$work"' EXIT
     chmod 755 "$work"
     for way in "$@"; do
         case "$way" in
-            archive | deb) [ -d "$work/out" ] || "$checkout/control/packaging/package" --executables "$executables" --out "$work/out" > /dev/null ;;
+            archive | deb | npm | wheel) [ -d "$work/out" ] || "$checkout/control/packaging/package" --executables "$executables" --out "$work/out" > /dev/null ;;
             git) cargo install --quiet --locked "${profile[@]}" --root "$work/cargo" --git "file://$checkout" ptykeep ;;
             *) fail "there is no way called $way" ;;
         esac
@@ -35,6 +35,7 @@ for folder in etc usr var; do
     mkdir -p "/mnt/layers/$folder"/{upper,work}
     mount -n -t overlay -o "lowerdir=/$folder,upperdir=/mnt/layers/$folder/upper,workdir=/mnt/layers/$folder/work" none "/$folder"
 done
+node="$(dirname "$(realpath "$(command -v node)")")"
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 home=/mnt/home
 useradd --create-home --home-dir "$home" --shell /bin/sh ptykeep-user
@@ -59,7 +60,7 @@ check_shell() {
 check_pages() {
     local command
     as_user man "$(IFS=-; echo "$*")" | grep SYNOPSIS > /dev/null || fail "\`$*\` has no man page"
-    for command in $(as_user "$@" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]\+\).*/\1/p' | grep -vx help); do
+    for command in $(as_user "$@" --help | sed -n '/^\(Options\|Arguments\|Examples\?\):/q; s/^  \([a-z][a-z-]*\)  .*/\1/p' | grep -vx help); do
         check_pages "$@" "$command"
     done
 }
@@ -93,6 +94,23 @@ case "$way" in
         dpkg --path-include '/usr/share/*' --no-triggers --install "$work"/out/*.deb > /dev/null
         [ -z "$(dpkg --verify ptykeep)" ] || fail "the package does not match its checksums"
         ;;
+    npm)
+        # Node may be in root's own home.
+        mkdir /mnt/node && mount -n --bind "$node/.." /mnt/node
+        with_node() { as_user env PATH=/mnt/node/bin:/usr/bin:/bin "$@"; }
+        prefix="$home/node_modules/ptykeep-linux-$(/mnt/node/bin/node --print process.arch)"
+        with_node npm install --silent --offline --no-audit --no-fund "$work"/out/ptykeep-*.tgz
+        with_node cp node_modules/ptykeep/examples/counter.mjs .
+        with_node node counter.mjs > /dev/null
+        with_node node counter.mjs | grep 'run 2' > /dev/null || fail "the example does not find its shell again"
+        ;;
+    wheel)
+        prefix="$home/venv"
+        as_user python3 -m venv "$prefix"
+        as_user pip install --quiet --no-index "$work"/out/*.whl
+        counted() { as_user env PATH=/usr/bin:/bin "$prefix/bin/python" -c 'import ptykeep; print(ptykeep.Client().run("py", "echo $((n += 1))")["output"])'; }
+        [ "$(counted) $(counted)" = '1 2' ] || fail "the Python client does not find its shell again"
+        ;;
     git) prefix="$work/cargo" ;;
 esac
 
@@ -105,7 +123,7 @@ check_shell ptykeep
 [ "$(keep upgrade --host --json | grep -o '"replaced":true' | wc -l)" -eq 2 ] || fail "not both daemons were replaced"
 check_shell ptykeep
 
-if [ "$way" != git ]; then
+if [[ "$way" = archive || "$way" = deb ]]; then
     as_user ptykeep-drill run --seed 1 --faults 5 --floods 1 --rate 2000 --quiet > /mnt/drill || fail "the drill: $(cat /mnt/drill)"
     check_pages ptykeep
     check_pages ptykeep-drill

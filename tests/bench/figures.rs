@@ -23,6 +23,8 @@ pub enum Row {
     Create,
     /// Attaching to a session with 1,000 lines
     Repaint,
+    /// Twenty detached programs that redraw as coding agents do
+    Agents,
     /// Pasting 1 MB
     Paste,
     /// Listing 500 sessions
@@ -112,30 +114,34 @@ const WITH_THE_WORK: (Bound, Base) = (Bound::AtMost(10.0), Base::Subject(TENTH))
 const FLAT: (Bound, Base) = (Bound::AtMost(1.5), Base::Subject(TENTH));
 const THE_SAME: (Bound, Base) = (Bound::AtMost(1.15), Base::Subject(TENTH));
 const UNHARMED: (Bound, Base) = (Bound::AtMost(2.0), Base::Subject(ALONE));
-const LIKE_DTACH: (Bound, Base) = (Bound::AtLeast(0.9), Base::Subject("dtach"));
+const LIKE_DTACH: (Bound, Base) = (Bound::AtLeast(1.0), Base::Subject("dtach"));
 const LIKE_TMUX: (Bound, Base) = (Bound::AtMost(1.0), Base::Subject("tmux"));
 const NEAR_TMUX: (Bound, Base) = (Bound::AtMost(1.2), Base::Subject("tmux"));
 
 figures! {
-    EchoIdle Echo "echo, idle" "µs" [(AtMost(1.1), Subject("dtach"))];
+    EchoIdle Echo "echo, idle" "µs" [(AtMost(1.0), Subject("dtach"))];
     EchoIdleP99 Echo "echo, idle, 99th percentile" "µs" [];
-    EchoFlood Echo "echo beside a flood" "µs" [(AtMost(0.4), Subject("tmux"))];
+    EchoFlood Echo "echo beside a flood" "µs" [(AtMost(0.3), Subject("tmux"))];
     EchoFloodP99 Echo "echo beside a flood, 99th percentile" "µs" [];
     AttachedPlain Attached "attached, plain" "MB/s" [LIKE_DTACH, (AtLeast(1.4), Subject("tmux"))];
     AttachedPlainCpu Attached "attached, plain, the keeper's CPU time" "ms/MB" [];
     AttachedColoured Attached "attached, coloured" "MB/s" [LIKE_DTACH, (AtLeast(3.0), Subject("tmux"))];
     AttachedColouredCpu Attached "attached, coloured, the keeper's CPU time" "ms/MB" [];
     AttachedIntact Attached "attached, floods that arrived byte for byte" "%" [(AtLeast(100.0), Unit)];
-    DetachedPlain Detached "detached, plain" "MB/s" [(AtLeast(0.85), Subject("bare"))];
+    DetachedPlain Detached "detached, plain" "MB/s" [(AtLeast(0.9), Subject("bare"))];
     DetachedPlainCpu Detached "detached, plain, the keeper's CPU time" "ms/MB" [];
-    DetachedColoured Detached "detached, coloured" "MB/s" [(AtLeast(0.85), Subject("bare"))];
+    DetachedColoured Detached "detached, coloured" "MB/s" [(AtLeast(0.9), Subject("bare"))];
     DetachedColouredCpu Detached "detached, coloured, the keeper's CPU time" "ms/MB" [];
-    Create Create "create a session" "ms" [LIKE_TMUX];
-    Repaint Repaint "attach and repaint 1,000 lines" "ms" [LIKE_TMUX];
+    Create Create "create a session" "ms" [(AtMost(0.8), Subject("tmux"))];
+    Repaint Repaint "attach and repaint 1,000 lines" "ms" [(AtMost(0.9), Subject("tmux"))];
+    AgentsCpu Agents "twenty redrawing agents: the keeper's CPU time" "% of a core" [(AtMost(0.25), Subject("tmux"))];
+    AgentsDisk Agents "twenty redrawing agents: bytes to disk for 100 of output" "bytes" [(AtMost(10.0), Unit)];
+    AgentsList Agents "twenty redrawing agents: list" "ms" [LIKE_TMUX];
+    AgentsRead Agents "twenty redrawing agents: read a screen" "ms" [(AtMost(0.9), Subject("tmux"))];
     Paste Paste "paste 1 MB into a program that echoes" "ms" [(AtMost(1.0), Subject("shpool"))];
     List List "list 500 sessions" "ms" [LIKE_TMUX];
     IdleEach Idle "memory of each further idle session" "KiB" [(AtMost(16.0), Unit)];
-    IdleAll Idle "memory with 500 idle sessions" "MiB" [(AtMost(20.0), Unit)];
+    IdleAll Idle "memory with 500 idle sessions" "MiB" [(AtMost(2.0), Subject("tmux"))];
     WakeupsAlone Wakeups "wake-ups with one idle session" "a second" [];
     Wakeups Wakeups "wake-ups with 500 idle sessions" "a second" [(AtMost(1.5), Other(Id::WakeupsAlone, PTYKEEP))];
     HostWakeups Wakeups "those in the host" "a second" [(AtMost(0.0), Unit)];

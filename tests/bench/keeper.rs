@@ -33,13 +33,15 @@ pub enum Kind {
     Shpool,
     Screen,
     Tmux,
+    Rmux,
     /// In its lightest setup: one pane, and no frame, bar or plugin.
     Zellij,
     Ptykeep,
 }
 
 impl Kind {
-    pub const PEERS: [Kind; 6] = [Kind::Bare, Kind::Dtach, Kind::Shpool, Kind::Screen, Kind::Tmux, Kind::Zellij];
+    pub const PEERS: [Kind; 7] =
+        [Kind::Bare, Kind::Dtach, Kind::Shpool, Kind::Screen, Kind::Tmux, Kind::Rmux, Kind::Zellij];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -48,6 +50,7 @@ impl Kind {
             Kind::Shpool => "shpool",
             Kind::Screen => "screen",
             Kind::Tmux => "tmux",
+            Kind::Rmux => "rmux",
             Kind::Zellij => "zellij",
             Kind::Ptykeep => "ptykeep",
         }
@@ -81,7 +84,7 @@ impl Install {
     fn within(kind: Kind, folder: &Path) -> anyhow::Result<Install> {
         let executable = folder.join(kind.name()).canonicalize()?;
         let flag = match kind {
-            Kind::Tmux => "-V",
+            Kind::Tmux | Kind::Rmux => "-V",
             Kind::Shpool => "version",
             _ => "--version",
         };
@@ -114,7 +117,7 @@ impl Keeper {
         let configure = |name: &str, text: String| fs::write(keeper.home().join(name), text);
         match kind {
             Kind::Bare | Kind::Dtach | Kind::Zellij => {}
-            Kind::Tmux => configure("conf", scrollback("set -g history-limit"))?,
+            Kind::Tmux | Kind::Rmux => configure("conf", scrollback("set -g history-limit"))?,
             Kind::Screen => configure("conf", format!("deflogin off\n{}", scrollback("defscrollback")))?,
             Kind::Shpool => {
                 configure("conf", format!("prompt_prefix = \"\"\n{}", scrollback("output_spool_lines =")))?;
@@ -148,7 +151,7 @@ impl Keeper {
             Kind::Bare | Kind::Dtach | Kind::Ptykeep => &mut command,
             Kind::Shpool => command.args(["-D", "--socket"]).arg(socket).arg("-c").arg(conf),
             Kind::Screen => command.env("SCREENDIR", socket).env("SCREENRC", conf),
-            Kind::Tmux => command.arg("-S").arg(socket).arg("-f").arg(conf),
+            Kind::Tmux | Kind::Rmux => command.arg("-S").arg(socket).arg("-f").arg(conf),
             Kind::Zellij => command.env("ZELLIJ_SOCKET_DIR", socket).env("ZELLIJ_CONFIG_FILE", conf),
         }
         .args(args);
@@ -199,7 +202,7 @@ impl Keeper {
                 self.run(&["attach", "-b", "-d", &self.home().to_string_lossy(), "-c", &line, name])
             }
             Kind::Screen => self.run(&[&["-dmS", name], argv].concat()),
-            Kind::Tmux => self.run(&[&["new", "-d", "-s", name, "-x", &cols, "-y", &rows], argv].concat()),
+            Kind::Tmux | Kind::Rmux => self.run(&[&["new", "-d", "-s", name, "-x", &cols, "-y", &rows], argv].concat()),
             Kind::Zellij => {
                 self.configure_zellij(argv)?;
                 self.run(&["attach", "-b", name])
@@ -233,7 +236,7 @@ impl Keeper {
             // If the session is gone, no shell is to stand in for it.
             Kind::Shpool => self.cli(&["attach", "-c", "false", name]),
             Kind::Screen => self.cli(&["-A", "-x", name]),
-            Kind::Tmux => self.cli(&["attach", "-t", name]),
+            Kind::Tmux | Kind::Rmux => self.cli(&["attach", "-t", name]),
             Kind::Zellij => self.cli(&["attach", name]),
             Kind::Ptykeep => self.cli(&["attach", "--no-create", name]),
         };
@@ -257,7 +260,7 @@ impl Keeper {
             Kind::Bare | Kind::Dtach => return Ok(None),
             Kind::Shpool => self.run(&["list"])?,
             Kind::Screen => self.run(&["-ls"])?,
-            Kind::Tmux | Kind::Zellij | Kind::Ptykeep => self.run(&["ls"])?,
+            Kind::Tmux | Kind::Rmux | Kind::Zellij | Kind::Ptykeep => self.run(&["ls"])?,
         };
         let lines = memchr::memchr_iter(b'\n', &output).count();
         ensure!(lines >= sessions, "{sessions} sessions were listed in {lines} lines");
@@ -276,7 +279,11 @@ impl Keeper {
     /// The keeper's processes: with its clients, without its sessions' programs.
     pub fn pids(&self) -> anyhow::Result<Vec<u32>> {
         let mut pids = processes::descendants();
-        pids.retain(|pid| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|path| path == self.executable));
+        // rmux's server is an executable beside its client.
+        let is_its_own = |path: &Path| {
+            path == self.executable || (self.kind == Kind::Rmux && path.parent() == self.executable.parent())
+        };
+        pids.retain(|pid| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|path| is_its_own(&path)));
         if self.kind == Kind::Ptykeep {
             pids.extend(self.daemons()?);
             pids.extend(self.json(&["status"])?.1["hosts"][0]["standby"]["pid"].as_u64().map(|pid| pid as u32));

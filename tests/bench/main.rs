@@ -59,6 +59,9 @@ struct Args {
     /// Where the keepers' homes go, and so ptykeep's journals [default: the temporary folder]
     #[arg(long, value_name = "FOLDER")]
     scratch: Option<PathBuf>,
+    /// Is one of the programs of the row `agents`, with this seed
+    #[arg(long, hide = true)]
+    redraw: Option<u64>,
 }
 
 fn installs(args: &Args) -> anyhow::Result<Vec<Install>> {
@@ -74,6 +77,9 @@ fn installs(args: &Args) -> anyhow::Result<Vec<Install>> {
 
 /// Returns whether ptykeep got through every row.
 fn bench(args: &Args) -> anyhow::Result<bool> {
+    if let Some(seed) = args.redraw {
+        return Ok(rows::redraw(seed).map(|()| true)?);
+    }
     let installs = installs(args)?;
     if let Some(out) = &args.out {
         fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;

@@ -24,6 +24,8 @@ pub const QUIET: Duration = wait::ms(3200);
 #[derive(Clone, Copy, Serialize)]
 pub struct Sizes {
     pub keys: usize,
+    pub agents: usize,
+    pub agents_time: Duration,
     pub flood_bytes: usize,
     pub paste_bytes: usize,
     pub history_lines: usize,
@@ -38,6 +40,8 @@ pub struct Sizes {
 impl Sizes {
     pub const FULL: Sizes = Sizes {
         keys: 200,
+        agents: 20,
+        agents_time: Duration::from_secs(8),
         flood_bytes: 20 * MB,
         paste_bytes: MB,
         history_lines: 10_000,
@@ -49,6 +53,8 @@ impl Sizes {
     };
     pub const QUICK: Sizes = Sizes {
         keys: 20,
+        agents: 2,
+        agents_time: Duration::from_millis(500),
         flood_bytes: MB / 2,
         paste_bytes: MB / 20,
         history_lines: 500,

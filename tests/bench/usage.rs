@@ -44,6 +44,12 @@ pub fn peak_kib(pids: &[u32]) -> f64 {
     statuses.map(|status| field(&status, "VmHWM:")).sum::<u64>() as f64
 }
 
+/// The bytes that they have sent towards the disk, without those that were deleted before they got there.
+pub fn disk_bytes(pids: &[u32]) -> f64 {
+    let all = pids.iter().filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/io")).ok());
+    all.map(|io| field(&io, "write_bytes:") as f64 - field(&io, "cancelled_write_bytes:") as f64).sum()
+}
+
 pub fn cpu_time(pids: &[u32]) -> Duration {
     pids.iter().copied().filter_map(sys::cpu_time).sum()
 }

@@ -214,6 +214,9 @@ pub struct RemoteArgs {
     /// Never let ssh ask for a password, or anything else
     #[arg(long, global = true)]
     pub batch: bool,
+    /// Copy this ptykeep there if it has none; with upgrade, in any case
+    #[arg(long, global = true)]
+    pub install: bool,
     /// This is the other machine, so the flags above have done their work. The value is the terminal's width, or 0.
     #[arg(long, hide = true)]
     pub linked: Option<u16>,

@@ -18,6 +18,7 @@ mod grammar;
 mod grep;
 mod help;
 mod import;
+mod install;
 mod launch;
 mod list;
 mod operating;
@@ -163,8 +164,12 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let json = cli.json;
-    match run(cli) {
+    let (json, machine): (bool, Option<String>) = (cli.json, install::machine_to_ask_about(&cli));
+    let outcome: anyhow::Result<u8> = run(cli);
+    if let (Some(machine), Some(error)) = (machine, outcome.as_ref().err().and_then(anyhow::Error::downcast_ref)) {
+        install::offer(&machine, error);
+    }
+    match outcome {
         Ok(status) => status.into(),
         // Whoever was reading has had enough.
         Err(error)

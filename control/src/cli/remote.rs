@@ -80,7 +80,7 @@ async fn run_there(to: &Destination, prompts: Prompts, command: &Command) -> any
 
 /// Says where the command runs, and runs it if that is on other machines.
 pub fn route(cli: &Cli) -> anyhow::Result<Route> {
-    let RemoteArgs { ssh, remote_bin: bin, remote_dir: dir, fleet, batch, linked } = &cli.remote;
+    let RemoteArgs { ssh, remote_bin: bin, remote_dir: dir, fleet, batch, install, linked } = &cli.remote;
     let bad = |message: &str| -> anyhow::Result<Route> { Err(Code::BadInput.error(message).into()) };
     if let Some(columns) = *linked {
         let _ = LINKED.set(columns);
@@ -88,8 +88,8 @@ pub fn route(cli: &Cli) -> anyhow::Result<Route> {
     }
     if ssh.is_empty() {
         return match cli.command {
-            _ if bin.is_some() || dir.is_some() || *fleet || *batch => {
-                bad("--remote-bin, --remote-dir, --fleet and --batch need --ssh")
+            _ if bin.is_some() || dir.is_some() || *fleet || *batch || *install => {
+                bad("--remote-bin, --remote-dir, --fleet, --batch and --install need --ssh")
             }
             Some(Command::Link) => remote::serve().map(|()| Route::Done(0)),
             _ => Ok(Route::Here),
@@ -113,6 +113,9 @@ pub fn route(cli: &Cli) -> anyhow::Result<Route> {
     }
     let (is_fleet, first) = (*fleet || all.len() > 1 || ssh.len() > 1, &all[0]);
     let prompts = if *batch { Prompts::Never } else { Prompts::Allowed };
+    if *install {
+        return Err(super::install::install(cli, &all, if is_fleet { Prompts::Never } else { prompts }));
+    }
     let status = match &cli.command {
         Some(Command::Upgrade(args)) if is_fleet => remote::block_on(rollout::upgrade(&all, args, cli.json))??,
         Some(Command::Ls(_) | Command::Status { metrics: false } | Command::Doctor(_)) if is_fleet => {

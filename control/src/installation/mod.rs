@@ -13,7 +13,7 @@ mod status;
 pub mod systemd;
 mod upgrade;
 
-pub use generation::{Generation, is_usable};
+pub use generation::{Generation, host_beside_us, is_usable};
 pub use launcher::{Launcher, start_control, take_turn};
 pub use own_host::{ensure_host, lacks_host, spawn_host};
 pub use plain_journals::prepare_for_successor;

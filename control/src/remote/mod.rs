@@ -4,6 +4,7 @@
 mod bridge;
 mod far;
 mod greeting;
+mod install;
 mod login;
 mod mux;
 mod near;
@@ -13,7 +14,8 @@ mod runtime;
 
 pub use bridge::bridge;
 pub use far::serve;
-pub use near::{Destination, Prompts, SshLink};
+pub use install::{IfPresent, install};
+pub use near::{Destination, NOT_INSTALLED, Prompts, SshLink};
 pub use purpose::Command;
 pub use run::{Output, Printed};
 pub use runtime::block_on;

@@ -1,6 +1,7 @@
 //! The near end of a link: the user's `ssh`, and what it says when it fails.
 
 use std::cell::RefCell;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -26,6 +27,8 @@ use crate::quoting::printable;
 /// All that the account's shell ever parses. sh, fish and csh agree on single quotes without `\` or `!` in them.
 /// The executable's name comes as the first line of input. A command run by ssh seldom has the user's own `PATH`.
 const REMOTE_COMMAND: &str = r#"exec sh -c 'IFS= read -r p; p=$(PATH=$PATH:$HOME/.local/bin:$HOME/.cargo/bin; command -v "$p") || exit 127; exec "$p" link'"#;
+/// The `field` of the error for a machine that has no ptykeep.
+pub const NOT_INSTALLED: &str = "remote_bin";
 const NOT_FOUND: i32 = 127;
 const SSH_FAILED: i32 = 255;
 /// For a login. A person gets as long as sshd gives them.
@@ -80,7 +83,7 @@ pub struct SshLink {
 }
 
 /// The far end starts in the account's home.
-fn far_path(path: &std::path::Path) -> PathBuf {
+pub(super) fn far_path(path: &std::path::Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| PathBuf::from(".").join(rest))
 }
 
@@ -96,23 +99,29 @@ fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
     Ok((UnixStream::from_std(ours)?, theirs.into()))
 }
 
+/// The user's ssh, with our options and as yet no destination.
+pub(super) fn ssh_command(prompts: Prompts) -> Command {
+    let program = std::env::var_os("PTYKEEP_SSH").filter(|it| !it.is_empty()).unwrap_or_else(|| "ssh".into());
+    let mut command = Command::new(program);
+    // As a master it could not be ended without the user's other logins.
+    // The user's forwarded ports can be had by only one login, and are not for ours.
+    command.args(["-T", "-oRemoteCommand=none", "-oControlMaster=no", "-oClearAllForwardings=yes"]);
+    if prompts == Prompts::Never {
+        // A jump host's ssh does not get the option, but without a terminal it cannot ask either.
+        ptykeep_shared::sys::isolate(command.arg("-oBatchMode=yes"));
+        if let Ok(here) = std::env::current_dir() {
+            command.current_dir(here);
+        }
+    }
+    command
+}
+
 impl Ssh {
     fn start(name: &str, prompts: Prompts, was_silent: bool) -> io::Result<(Ssh, UnixStream)> {
-        let program = std::env::var_os("PTYKEEP_SSH").filter(|it| !it.is_empty()).unwrap_or_else(|| "ssh".into());
         let ((link, theirs), (errors, their_errors)) = (socket_pair()?, socket_pair()?);
-        let mut command = Command::new(&program);
-        // As a master it could not be ended without the user's other logins.
-        // The user's forwarded ports can be had by only one login, and are not for ours.
-        command
-            .args(["-T", "-oRemoteCommand=none", "-oControlMaster=no", "-oClearAllForwardings=yes"])
-            .args(was_silent.then_some("-oControlPath=none"));
-        if prompts == Prompts::Never {
-            // A jump host's ssh does not get the option, but without a terminal it cannot ask either.
-            ptykeep_shared::sys::isolate(command.arg("-oBatchMode=yes"));
-            if let Ok(here) = std::env::current_dir() {
-                command.current_dir(here);
-            }
-        }
+        let mut command: Command = ssh_command(prompts);
+        let program: OsString = command.get_program().to_owned();
+        command.args(was_silent.then_some("-oControlPath=none"));
         command.args(["--", name, REMOTE_COMMAND]);
         let child = command.stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::from(their_errors)).spawn();
         let child = child.map_err(|error| io::Error::other(format!("cannot run {}: {error}", program.display())))?;
@@ -195,7 +204,11 @@ impl SshLink {
             Ok(_) => {
                 let why = match ssh.last_words().await {
                     (Some(NOT_FOUND), said) if said.is_empty() => {
-                        format!("it has no {}: install it there, or name it with --remote-bin", bin.display())
+                        let why = format!(
+                            "it has no {}: add --install to copy it there, or name it with --remote-bin",
+                            bin.display()
+                        );
+                        return Err(Error { field: Some(NOT_INSTALLED.to_owned()), ..failed(&why) });
                     }
                     (Some(SSH_FAILED), said) if !said.is_empty() => said,
                     (_, said) if said.is_empty() => format!("its {} did not start", bin.display()),

@@ -1,5 +1,6 @@
 //! The measurements. Rows that can share their sessions are taken together.
 
+mod agents;
 mod commands;
 mod crowd;
 mod daily;
@@ -17,6 +18,7 @@ use std::time::Instant;
 
 use clap::ValueEnum;
 
+pub use self::agents::redraw;
 use crate::figures::{Row, row_names};
 use crate::run::Run;
 
@@ -26,6 +28,7 @@ const GROUPS: &[(&[Row], Measure)] = &[
     (&[Row::Echo], |run| run.interleave(echo::turn)),
     (&[Row::Attached, Row::Detached], |run| run.interleave(throughput::turn)),
     (&[Row::Create, Row::Repaint], |run| run.interleave(commands::turn)),
+    (&[Row::Agents], agents::measure),
     (&[Row::Paste], |run| run.interleave(paste::turn)),
     (&[Row::List, Row::Idle, Row::Wakeups, Row::Restart, Row::Upgrade], crowd::measure),
     (&[Row::Grep], daily::grep),

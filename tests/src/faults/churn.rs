@@ -24,8 +24,9 @@ const LABELS_A_ROUND: usize = 4;
 const SAMPLES: u32 = 240;
 /// The app and the names' beginning of the sessions that pass.
 const APP: &str = "churn";
-/// Rings the bell, and prints as much as its first argument says. It ends at the second line of input.
-const PASSING: &str = r#"printf "\a%0$1d\n" 0; read -r line; echo "<$line>"; read -r line"#;
+/// Rings the bell, and prints as much as its first argument says, of text that does not compress. It ends at the second line of input.
+const PASSING: &str =
+    r#"printf "\a"; base64 -w 0 /dev/urandom | head -c "$1"; echo; read -r line; echo "<$line>"; read -r line"#;
 
 struct Load {
     client: Client,
@@ -49,7 +50,7 @@ impl Load {
 
     /// Has a shell print so many bytes.
     fn print(&mut self, shell: &str, bytes: u64) -> Result<(), String> {
-        let text: String = format!(r"printf '%0{bytes}d\n<%s>\n' 0 done");
+        let text: String = format!(r"base64 -w 0 /dev/urandom | head -c {bytes}; printf '\n<%s>\n' done");
         let sent: api::Sent = self.ask::<api::Send>(json!({"session": shell, "text": text, "keys": ["Enter"]}))?;
         self.await_text(shell, "<done>".to_owned(), sent.offset.0)
     }

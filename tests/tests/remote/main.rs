@@ -6,6 +6,7 @@ mod attach;
 mod build;
 mod commands;
 mod fleet;
+mod install;
 mod library;
 mod network;
 #[allow(dead_code, unused_imports)]

@@ -1,8 +1,6 @@
 // Runs the executable.
 
 import { execFile, spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
-import { resolve } from 'node:path';
 
 import type { Code } from './api.js';
 import { PtykeepError, hasCode } from './error.js';
@@ -16,14 +14,6 @@ interface Outcome {
   error: Error | null | undefined;
   stdout: string;
   stderr: string;
-}
-
-/** Nothing can be executed from inside an Electron archive, so packagers put a copy beside it. */
-export function locate(executable: string): string {
-  if (!executable.includes('/')) return executable;
-  const path = resolve(executable);
-  const beside = path.replace(/\.asar(?=\/)/, '.asar.unpacked');
-  return beside !== path && existsSync(beside) ? beside : path;
 }
 
 export function failure(executable: string, { error, stdout, stderr }: Outcome): PtykeepError {

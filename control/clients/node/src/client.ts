@@ -9,6 +9,7 @@ import { defaultDirectory } from './directory.js';
 import { Endings } from './endings.js';
 import { PtykeepError } from './error.js';
 import { type EventBatch, type EventOptions, follow } from './events.js';
+import { defaultExecutable } from './executable.js';
 import type { IEvent } from './listeners.js';
 import { LocalTransport } from './local.js';
 import {
@@ -33,7 +34,7 @@ const NAMELESS = 'node';
 export interface ClientOptions {
   /** Key K names the session `APP/K`. By default the `name` in the main script's package.json. */
   app?: string;
-  /** The app's own `ptykeep`, with `ptykeep-host` beside it; by default the one on `PATH`. */
+  /** The app's own `ptykeep`, with `ptykeep-host` beside it; by default the platform's package, or else `PATH`. */
   executable?: string;
   /** By default `PTYKEEP_DIR`, or else the user's installation, which the CLI and other apps share. */
   dir?: string;
@@ -74,7 +75,7 @@ export class Client {
   readonly #hasName: boolean;
   #disconnecting: Promise<void> | undefined;
 
-  constructor({ app = defaultApp(), executable = 'ptykeep', dir, ssh }: ClientOptions = {}) {
+  constructor({ app = defaultApp(), executable = defaultExecutable(), dir, ssh }: ClientOptions = {}) {
     [this.app, this.#hasName] = [app ?? NAMELESS, app !== undefined];
     const far = typeof ssh === 'string' ? { destination: ssh } : ssh;
     if (far && dir) throw new PtykeepError('bad-input', '`dir` is on this machine: give `ssh.remoteDir` for the other');

@@ -5,8 +5,9 @@ import { closeSync, existsSync, openSync, readFileSync, statSync } from 'node:fs
 import { createConnection } from 'node:net';
 import { join } from 'node:path';
 
-import { exchangeSync, locate, run } from './cli.js';
+import { exchangeSync, run } from './cli.js';
 import { PtykeepError, hasCode } from './error.js';
+import { absolute, runnable } from './executable.js';
 import type { Channel, Need, Transport } from './transport.js';
 
 /** The longest path that a socket's address takes. */
@@ -44,7 +45,7 @@ export class LocalTransport implements Transport {
 
   constructor(dir: string, executable: string) {
     this.#dir = dir;
-    this.#executable = locate(executable);
+    this.#executable = absolute(executable);
     this.#current = join(dir, 'bin/current/ptykeep');
   }
 
@@ -74,12 +75,12 @@ export class LocalTransport implements Transport {
   }
 
   install(command: string[]): Promise<unknown> {
-    return this.#run(this.#executable, command);
+    return this.#run(runnable(this.#executable), command);
   }
 
   /** The installation's own copy matches its daemons, and is there even while an update replaces the app's files. */
   #cli(): string {
-    return existsSync(this.#current) ? this.#current : this.#executable;
+    return existsSync(this.#current) ? this.#current : runnable(this.#executable);
   }
 
   #env(): NodeJS.ProcessEnv {

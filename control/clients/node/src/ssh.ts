@@ -6,7 +6,7 @@ import { Socket } from 'node:net';
 import { join } from 'node:path';
 import type { Writable } from 'node:stream';
 
-import { exchangeSync, failure, locate, run } from './cli.js';
+import { exchangeSync, failure, run } from './cli.js';
 import { connectIn } from './local.js';
 import type { Channel, Need, Transport } from './transport.js';
 
@@ -48,7 +48,7 @@ export class SshTransport implements Transport {
 
   constructor({ destination, remoteBin, remoteDir, batch }: SshOptions, executable: string) {
     this.#mayAsk = !batch;
-    this.#executable = locate(executable);
+    this.#executable = absolute(executable);
     const flags = Object.entries({ ssh: destination, 'remote-bin': remoteBin, 'remote-dir': remoteDir });
     this.#place = flags.flatMap(([flag, value]) => (flag === 'ssh' || value ? [`--${flag}=${value ?? ''}`] : []));
   }
@@ -90,11 +90,11 @@ export class SshTransport implements Transport {
 
   #start(): Promise<Bridge> {
     const args = ['--json', ...this.#flags(), 'bridge'];
-    const child = spawn(this.#executable, args, { stdio: ['pipe', 'pipe', 'inherit'] });
+    const child = spawn(runnable(this.#executable), args, { stdio: ['pipe', 'pipe', 'inherit'] });
     const [input, output] = [child.stdin, child.stdout];
     return new Promise((resolve, reject) => {
       let stdout = '';
-      const fail = (error?: Error): void => reject(failure(this.#executable, { error, stdout, stderr: '' }));
+      const fail = (error?: Error): void => reject(failure(runnable(this.#executable), { error, stdout, stderr: '' }));
       child.on('error', fail).on('close', () => fail());
       input.on('error', () => undefined);
       output.setEncoding('utf8').on('data', (text: string) => {
@@ -117,7 +117,7 @@ export class SshTransport implements Transport {
   }
 
   query(command: string[]): Promise<unknown> {
-    return run(this.#executable, [...this.#flags(), ...command], process.env);
+    return run(runnable(this.#executable), [...this.#flags(), ...command], process.env);
   }
 
   install(command: string[]): Promise<unknown> {
@@ -125,7 +125,7 @@ export class SshTransport implements Transport {
   }
 
   exchangeSync(lines: string): string {
-    return exchangeSync(this.#executable, this.#flags(), process.env, lines);
+    return exchangeSync(runnable(this.#executable), this.#flags(), process.env, lines);
   }
 
   close(): void {

@@ -1,7 +1,7 @@
 // Calls, events, status, and the helpers for a restore and an update.
 
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
@@ -147,6 +147,17 @@ test("a directory too long for a socket's address works, and so does an executab
   mkdirSync(join(sandbox.root, 'app.asar.unpacked'));
   symlinkSync(BIN, join(sandbox.root, 'app.asar.unpacked/bin'));
   const client = sandbox.client({ executable: join(sandbox.root, 'app.asar/bin/ptykeep') });
+  await watch(await client.open('sh', ['-c', 'echo reached; cat'])).has('reached');
+});
+
+test('executables that can only be read in an asar archive are copied out', async (t) => {
+  const sandbox = new Sandbox(t);
+  const folder = join(sandbox.root, 'app.asar/bin');
+  mkdirSync(folder, { recursive: true });
+  for (const name of ['ptykeep', 'ptykeep-host']) {
+    writeFileSync(join(folder, name), readFileSync(join(BIN, name)), { mode: 0o400 });
+  }
+  const client = sandbox.client({ executable: join(folder, 'ptykeep') });
   await watch(await client.open('sh', ['-c', 'echo reached; cat'])).has('reached');
 });
 

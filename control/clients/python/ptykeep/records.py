@@ -1,0 +1,65 @@
+"""What the API answers with. Each is the API's own JSON, so it has further keys, and later releases add more."""
+
+from __future__ import annotations
+
+from typing import Literal, Optional, TypedDict
+
+
+class Exit(TypedDict):
+    cause: str
+    code: Optional[int]
+    signal: Optional[str]
+
+
+class Activity(TypedDict):
+    state: str
+    message: Optional[str]
+
+
+class Session(TypedDict):
+    id: str
+    name: str
+    incarnation: str
+    # "unverifiable" says neither that it runs nor that it has ended.
+    liveness: Literal["live", "exited", "unverifiable"]
+    pid: Optional[int]
+    exit: Optional[Exit]
+    command: list[str]
+    cwd: str
+    offset: int
+    last_line: str
+    lost: bool
+    asleep: bool
+    activity: Activity
+    labels: dict[str, str]
+
+
+class Ran(TypedDict):
+    output: str
+    # None while it is `running`, and if the shell has told no status.
+    code: Optional[int]
+    running: bool
+    id: str
+    omitted: int
+
+
+class Sent(TypedDict):
+    # Of the output before the input, for `wait(since=...)`.
+    offset: int
+    queued: bool
+
+
+class Waited(TypedDict):
+    happened: bool
+    session: Session
+
+
+class _AnyEvent(TypedDict):
+    seq: int
+    time: str
+    type: str
+
+
+class Event(_AnyEvent, total=False):
+    session: str
+    name: str

@@ -1,5 +1,5 @@
 //! Other machines. A link is one run of the user's `ssh`, with `ptykeep link` at its far end. It carries channels: to
-//! control, to a host, or to a command that runs there. docs/link.md has its bytes.
+//! control, to a host, or to a command that runs there. docs/maintainers/link.md has its bytes.
 
 mod bridge;
 mod far;

@@ -35,6 +35,8 @@ mod clean_start;
 mod dashboard;
 mod messages;
 mod mock;
+#[path = "../manual/page.rs"]
+mod page;
 mod plugin;
 mod resume;
 mod rig;

@@ -22,3 +22,10 @@ fn each_command_that_it_shows_succeeds(rig: &Rig) {
     }
     assert!(rig.list(&[]).is_empty());
 }
+
+rig_test!(the_guide_can_be_followed);
+fn the_guide_can_be_followed(rig: &Rig) {
+    assert!(crate::page::follow(rig, "docs/guides/agents.md") >= 3);
+    assert_eq!(rig.mock.wait_for("Now write the tests").earlier, ["Explain this project"]);
+    rig.mock.wait_for("Proofread the README");
+}

@@ -153,7 +153,8 @@ fn each_frozen_ring_opens_with_its_note() {
 fn the_versions_that_this_build_writes_are_frozen() {
     let fixture = folder().join(format!("format-{}", Format::current().format));
     assert!(fixture.exists(), "run tests/fixtures/freeze.sh");
-    let (sandbox, remedy) = (unpacked(&fixture), "a new version needs a new format of the store: see docs/formats.md");
+    let (sandbox, remedy) =
+        (unpacked(&fixture), "a new version needs a new format of the store: see docs/maintainers/releasing.md");
     for file in files_under(&sandbox.dir.join("history")) {
         let tag = if file.ends_with(checkpoint::NAME) { checkpoint::TAG } else { journal::TAG };
         assert!(fs::read(file).unwrap().starts_with(&tag.bytes()), "{remedy}");

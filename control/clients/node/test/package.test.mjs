@@ -1,11 +1,11 @@
 // The package as its users get it: packed, and installed in a project outside the checkout.
 
 import assert from 'node:assert/strict';
-import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, test } from 'node:test';
 
-import { PACKAGE, Sandbox, run } from './rig.mjs';
+import { CHECKOUT, PACKAGE, Sandbox, run } from './rig.mjs';
 
 const sandbox = new Sandbox({ after });
 const project = join(sandbox.root, 'project');
@@ -30,6 +30,13 @@ test('the examples for ESM and CommonJS count on in one shell', async () => {
   const [, pid] = /^started the shell (\d+)\nrun 1\n$/.exec(await node('counter.mjs'));
   assert.equal(await node('counter.cjs'), `found the shell ${pid}\nrun 1\nrun 2\n`);
   assert.equal(await node('counter.mjs'), `found the shell ${pid}\nrun 1\nrun 2\nrun 3\n`);
+});
+
+test("the guide's first program prints what the guide shows", async () => {
+  const guide = readFileSync(join(CHECKOUT, 'docs/guides/embedding.md'), 'utf8');
+  const [program, shown] = ['js', 'console'].map((language) => guide.split(`\`\`\`${language}\n`)[1].split('```')[0]);
+  writeFileSync(join(project, 'try.mjs'), program);
+  assert.equal(`$ node try.mjs\n${await node('try.mjs')}$ node try.mjs\n${await node('try.mjs')}`, shown);
 });
 
 test('the example app finds its tab again', async () => {

@@ -89,7 +89,7 @@ fn output_that_the_journal_could_not_take_outlives_an_exit_and_a_restart() {
     sandbox.text(&["control", "start"]);
     let journals = || fs::read_dir(sandbox.dir.join("history")).into_iter().flatten().flatten();
     until("both are journaled", || {
-        journals().filter(|it| it.path().join("0000000000000000.journal").exists()).count() == 2
+        journals().filter(|it| it.path().join("0000000000000000.blocks").exists()).count() == 2
     });
     sandbox.kill_all_daemons();
     for name in ["quiet", "ended"] {

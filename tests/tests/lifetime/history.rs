@@ -45,7 +45,7 @@ fn a_torn_journal_gives_a_reported_gap_and_keeps_the_screen() {
     let screen = sandbox.text(&["read", "ended"]);
     for seed in 0..12 {
         sandbox.text(&["control", "stop"]);
-        let (mut random, segments) = (Random(seed), history(&sandbox, ".journal"));
+        let (mut random, segments) = (Random(seed), history(&sandbox, ".blocks"));
         let segment = &segments[seed as usize % segments.len()];
         let sound = std::fs::read(segment).unwrap();
         let at = random.index(sound.len());
@@ -119,7 +119,7 @@ fn a_history_without_a_record_stays_as_long_as_a_damaged_store_does() {
     }
     assert!(sandbox.sessions().is_empty());
     sandbox.text(&["control", "restart"]);
-    assert_eq!(history(&sandbox, ".journal").len(), 1);
+    assert_eq!(history(&sandbox, ".blocks").len(), 1);
     let aside = names_in(&sandbox.dir).into_iter().find(|name| name.starts_with("store.damaged-")).unwrap();
     std::fs::remove_dir_all(sandbox.dir.join(aside)).unwrap();
     sandbox.text(&["control", "restart"]);

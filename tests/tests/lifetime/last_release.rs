@@ -6,7 +6,7 @@ use crate::backup::save;
 use crate::build::{CONTROL, built_versions};
 use crate::frozen::says_all_of;
 use crate::support::{Sandbox, built};
-use crate::witness::Counter;
+use crate::witness::{Counter, numbered_lines};
 
 const CONFIG: &str = "keep_exited = '1h'\nundo_window = '1h'\n";
 const PAINTED: &str =
@@ -136,4 +136,57 @@ fn after_a_rollback_status_promises_no_more_than_it_and_sessions_stay_out_of_a_c
     sandbox.json(&["upgrade", "--rollback"]);
     assert_eq!(sandbox.script("later", "exec cat")["owner"], sandbox.show("kept")["owner"]);
     assert!(sandbox.json(&["status"])["protected"] == false && sandbox.warnings().contains("without a standby"));
+}
+
+/// Leaves only the journal to say what a session has printed.
+fn print_and_end(sandbox: &Sandbox, name: &str) {
+    sandbox.script(name, "seq 100000");
+    sandbox.wait_for_exit(name);
+}
+
+#[track_caller]
+fn assert_all_is_kept(sandbox: &Sandbox, names: &[&str]) {
+    for name in names {
+        assert!(sandbox.text(&["output", name, "--since", "0"]) == numbered_lines(100_000), "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs the last release, which tests/matrix.sh builds"]
+fn compressed_history_is_whole_after_a_rollback_that_is_asked_for_or_automatic() {
+    for way in ["rollback", "downgrade", "crashes"] {
+        let mut sandbox = under_the_last_release();
+        let (old, new) = (sandbox.executable.clone(), built().join(CONTROL));
+        print_and_end(&sandbox, "before");
+        let versions = sandbox.versions();
+        sandbox.executable = new.clone();
+        sandbox.json(&["upgrade"]);
+        if way != "crashes" {
+            // As if the upgrade were long ago, so that no copies are written along the way.
+            let path = sandbox.current().join("release.json");
+            let mut release: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+            release["upgraded_at"] = json!(1);
+            std::fs::write(path, release.to_string()).unwrap();
+            sandbox.text(&["control", "restart"]);
+        }
+        print_and_end(&sandbox, "between");
+        match way {
+            "rollback" => {
+                sandbox.text(&["control", "stop"]);
+                sandbox.json(&["upgrade", "--rollback"]);
+            }
+            "downgrade" => {
+                assert!(sandbox.program(&old).args(["upgrade", "--downgrade"]).output().unwrap().status.success())
+            }
+            _ => (0..5).for_each(|_| sandbox.kill(sandbox.control_pid())),
+        }
+        sandbox.executable = old;
+        sandbox.control_pid();
+        assert_eq!(sandbox.versions()[0], versions[0], "{way}");
+        print_and_end(&sandbox, "after");
+        assert_all_is_kept(&sandbox, &["before", "between", "after"]);
+        sandbox.executable = new;
+        sandbox.json(&["upgrade"]);
+        assert_all_is_kept(&sandbox, &["before", "between", "after"]);
+    }
 }

@@ -37,7 +37,7 @@ fn ring_file(sandbox: &Sandbox) -> File {
 
 #[test]
 fn a_newer_journal_or_checkpoint_outlasts_its_session() {
-    for (ending, format) in [(".journal", "journal format 9"), ("screen", "checkpoint format 9")] {
+    for (ending, format) in [(".blocks", "journal format 9"), ("screen", "checkpoint format 9")] {
         let sandbox = Sandbox::with_config("undo_window = \"1ms\"\nreap_grace = \"1ms\"");
         sandbox.script("over", "seq 100");
         sandbox.wait_for_exit("over");
@@ -57,7 +57,7 @@ fn a_session_with_a_newer_history_runs_on_and_its_ring_keeps_the_output() {
     let sandbox = Sandbox::new();
     let counter = Counter::start(&sandbox, "busy");
     sandbox.wait_for("busy", "400");
-    let before = make_newer(&sandbox, ".journal");
+    let before = make_newer(&sandbox, ".blocks");
     counter.assert_running();
     until("status warns", || sandbox.warnings().contains("journal format 9"));
     assert!(contents(&sandbox) == before);

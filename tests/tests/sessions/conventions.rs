@@ -112,6 +112,7 @@ fn a_session_in_json_has_every_field_of_the_contract() {
     let (mut listed, mut session) = (sandbox.list(&[]), session);
     assert!(listed[0]["memory"].take().is_u64());
     session["memory"] = Value::Null;
+    session.as_object_mut().unwrap().remove("match");
     assert_eq!(listed, [session]);
 }
 

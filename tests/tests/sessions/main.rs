@@ -19,6 +19,7 @@ mod notify;
 mod processes;
 mod programs;
 mod queries;
+mod recording;
 mod repaint;
 mod reports;
 mod resizes;

@@ -23,8 +23,8 @@ async function take(device, colorScheme, act) {
 
 /** The real list runs in a session of another installation, and xterm.js draws that session's screen. */
 async function takeList(path) {
-  const [keep, outer, cols, rows] = [await setScene(), new Installation(), 132, 19];
-  const page = await browser.newPage({ viewport: { width: 1400, height: 600 }, deviceScaleFactor: 1.5 });
+  const [keep, outer, cols, rows] = [await setScene(), new Installation(), 110, 27];
+  const page = await browser.newPage({ viewport: { width: 1400, height: 800 }, deviceScaleFactor: 1.5 });
   try {
     const variables = [`PTYKEEP_DIR=${keep.env.PTYKEEP_DIR}`, `HOME=${keep.home}`];
     const command = ['env', '-u', 'PTYKEEP_SESSION', ...variables, PTYKEEP, 'attach'];

@@ -28,7 +28,8 @@ pub fn install(cli: &Cli, all: &[Destination], prompts: Prompts) -> anyhow::Erro
                 .error("--install copies this build, so it does not go with --dry-run or --rollback")
                 .into();
         }
-        Some(Command::Upgrade(_)) => IfPresent::Replace,
+        Some(Command::Upgrade(args)) if args.downgrade => IfPresent::Replace,
+        Some(Command::Upgrade(_)) => IfPresent::ReplaceUnlessNewer,
         _ => IfPresent::Keep,
     };
     for to in all {
@@ -38,9 +39,7 @@ pub fn install(cli: &Cli, all: &[Destination], prompts: Prompts) -> anyhow::Erro
             Err(error) => return error,
         }
     }
-    // An older one may come first on the login's PATH.
-    let names_it: bool = if_present == IfPresent::Replace && cli.remote.remote_bin.is_none();
-    start_again(if names_it { &["--remote-bin", "~/.local/bin/ptykeep"] } else { &[] })
+    start_again(&[])
 }
 
 /// The one machine of a command whose user could be asked about it.

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::process::Child;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ptykeep_api::{Code, Error};
 use ptykeep_engine::engine::Input;
@@ -25,7 +26,7 @@ use crate::context;
 use crate::daemon::links::{Heard, holder_of};
 use crate::daemon::parts::{Daemon, Handle, Timer};
 use crate::daemon::{mailbox, scopes};
-use crate::installation::{Probe, spawn_host};
+use crate::installation::{Probe, spawn_host, systemd};
 use crate::terminals::terminal::Terminal;
 
 /// A living host without a socket is asked to make it again once the pause between attempts has grown to this.
@@ -43,7 +44,12 @@ pub fn find(daemon: &mut Daemon) {
 
 pub fn start(daemon: &mut Daemon, host: HostId) -> Result<(), Error> {
     step!("host-recorded");
-    let started: io::Result<Child> = spawn_host(&daemon.dir, &daemon.generation, host);
+    // systemd sends each process one SIGTERM. A host that is started after that would hold up the shutdown until it is killed.
+    let started: io::Result<Child> = if daemon.is_signalled.load(Relaxed) && systemd::is_machine_stopping() {
+        Err(io::Error::other("the machine is shutting down"))
+    } else {
+        spawn_host(&daemon.dir, &daemon.generation, host)
+    };
     let result: Result<(), Error> =
         started.as_ref().map(drop).map_err(|error| Code::Failed.error(format!("cannot start a host: {error}")));
     daemon.links.add(host, started.ok());

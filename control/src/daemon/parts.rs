@@ -64,6 +64,8 @@ pub struct Daemon {
     pub handle: Handle,
     pub dir: Dir,
     pub generation: Generation,
+    /// Set in the handler of SIGTERM, before the loop hears of it.
+    pub is_signalled: Arc<std::sync::atomic::AtomicBool>,
     pub config: Arc<Config>,
     /// What was wrong at the start.
     pub warnings: Vec<Warning>,

@@ -97,6 +97,7 @@ fn load(dir: Dir, generation: Generation, capacity: Capacity, handle: Handle) ->
     let context: String = context::of(Some(std::process::id()), hosts.iter());
     let mut archive: Archive = Archive::new(dir.path().to_owned(), &config);
     archive.plain_copies_until = generation.plain_journals_until();
+    crate::history::rollback::take_back(&archive);
     Ok(Daemon {
         engine: Engine::new(
             boot,
@@ -112,6 +113,7 @@ fn load(dir: Dir, generation: Generation, capacity: Capacity, handle: Handle) ->
         handle,
         dir,
         generation,
+        is_signalled: Arc::default(),
         config: Arc::new(config),
         warnings,
         timers: Timers::new(),
@@ -135,6 +137,7 @@ async fn start_and_await_signal(
     // Nothing hangs up a daemon on purpose, and this one may be the last holder of terminals.
     let _ignored = signal(SignalKind::hangup())?;
     let call: Call = Call::new(&handle);
+    signal_hook::flag::register(libc::SIGTERM, call.with(|daemon| Arc::clone(&daemon.is_signalled)).await)?;
     // Callers wait in the socket's backlog meanwhile.
     handle.post(|daemon| notify::start(daemon));
     handle.post(hosts::find);

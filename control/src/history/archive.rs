@@ -79,15 +79,6 @@ impl Archive {
         self.plain_copies_until > 0 && crate::time::now().wall < self.plain_copies_until
     }
 
-    /// Gives each history the copies that it lacks. What has none stays whole for the next upgrade.
-    pub fn make_plain_copies(&self) {
-        for incarnation in self.incarnations().into_iter().filter(|&it| self.refusal(it).is_none()) {
-            if let Err(error) = Journal::open(&self.folder(incarnation), self.history_size).copy_latest() {
-                tracing::warn!("cannot copy the journal of {incarnation} for the earlier release: {error}");
-            }
-        }
-    }
-
     /// Why a history can be neither read nor changed.
     pub fn refusal(&self, incarnation: Incarnation) -> Option<String> {
         refusal(&self.folder(incarnation))

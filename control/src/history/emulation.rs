@@ -30,6 +30,8 @@ pub const ANSWER: Duration = Duration::from_millis(400);
 pub enum Shed {
     Output(Offset, Offset),
     Scrollback,
+    /// Output that it has twice.
+    Copy,
     /// Nothing yet: its screen needs another turn first.
     Later,
 }
@@ -269,6 +271,9 @@ impl History {
     pub fn shed(&mut self, ring: Option<&Ring>, deadline: Instant, is_urgent: bool) -> Option<Shed> {
         if self.refusal().is_some() {
             return None;
+        }
+        if self.journal().drop_copy() {
+            return Some(Shed::Copy);
         }
         let (was_loaded, oldest) = (self.is_loaded(), self.journal().oldest());
         let shed = match oldest {

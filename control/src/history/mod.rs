@@ -7,6 +7,7 @@ mod journal;
 mod pace;
 mod preview;
 mod quota;
+pub mod rollback;
 mod seed;
 
 use std::cell::OnceCell;

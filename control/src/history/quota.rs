@@ -73,6 +73,11 @@ impl Quota {
         }
     }
 
+    /// How much more fits before room would soon have to be made.
+    pub fn room_beside(&self, used: u64) -> u64 {
+        self.low.saturating_sub(used)
+    }
+
     pub fn add(&self, bytes: u64) {
         self.written.update(|written| written + bytes);
     }

@@ -5,12 +5,15 @@ use ptykeep_shared::dir::Dir;
 use super::generation::{Generation, same_file};
 use super::probe::Probe;
 use crate::config::Config;
-use crate::history::Archive;
+use crate::history::{Archive, rollback};
 
 /// For when no control writes: makes the copies, if the control of `next` needs them.
 pub(super) fn prepare_for(dir: &Dir, next: &Generation) {
     if Probe::control(&next.control()).is_ok_and(|probe| !probe.compressed_journals) {
-        Archive::new(dir.path().to_owned(), &Config::read(dir).unwrap_or_default()).make_plain_copies();
+        rollback::leave_for_earlier_release(&Archive::new(
+            dir.path().to_owned(),
+            &Config::read(dir).unwrap_or_default(),
+        ));
     }
 }
 

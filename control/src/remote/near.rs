@@ -30,7 +30,7 @@ const REMOTE_COMMAND: &str = r#"exec sh -c 'IFS= read -r p; p=$(PATH=$PATH:$HOME
 /// The `field` of the error for a machine that has no ptykeep.
 pub const NOT_INSTALLED: &str = "remote_bin";
 const NOT_FOUND: i32 = 127;
-const SSH_FAILED: i32 = 255;
+pub(super) const SSH_FAILED: i32 = 255;
 /// For a login. A person gets as long as sshd gives them.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
 const INTERACTIVE_LOGIN_TIMEOUT: Duration = Duration::from_secs(120);

@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(init: plant(seeds()), |input: &[u8]| {
             2 => journal.prune(Offset(script.number(2)), script.byte() % 2 == 1),
             3 => _ = read(&mut journal, Offset(script.number(2)), 1 + usize::from(script.byte())),
             4 => journal = Journal::open(folder, LIMIT),
-            10 => drop(journal.copy_latest()),
+            10 => drop(journal.copy_latest(LIMIT)),
             11 => journal.resize(stamp(journal.end(), Size::clamped(script.byte().into(), 24))),
             12 => forge_block(folder, &mut script),
             kind => damage(folder, kind, &mut script),

@@ -245,7 +245,7 @@ fn a_full_disk_fails_a_save_or_a_load_and_changes_nothing() {
     let before = fs::read(&path).unwrap();
     new.text(&["ls"]);
     for (sandbox, flag) in [(&old, "--force"), (&new, "--load")] {
-        limit_files(sandbox.control_pid(), Some(2 << 20));
+        limit_files(sandbox.control_pid(), Some(900 << 10));
         assert_says(&sandbox.fails(1, &["backup", flag, &path]), &["File too large", "Nothing was changed"]);
         limit_files(sandbox.control_pid(), None);
     }

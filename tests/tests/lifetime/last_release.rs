@@ -190,3 +190,27 @@ fn compressed_history_is_whole_after_a_rollback_that_is_asked_for_or_automatic()
         assert_all_is_kept(&sandbox, &["before", "between", "after"]);
     }
 }
+
+#[test]
+#[ignore = "needs the last release, which tests/matrix.sh builds"]
+fn a_rollback_beside_a_full_disk_size_costs_no_scrollback() {
+    let mut sandbox = under_the_last_release();
+    sandbox.configure("disk_size = '1GiB'").unwrap();
+    sandbox.script("kept", "exec cat");
+    sandbox.executable = built().join(CONTROL);
+    sandbox.json(&["upgrade"]);
+    print_and_end(&sandbox, "a");
+    let (screen, incarnation) = (sandbox.text(&["read", "a", "--scrollback"]), sandbox.show("a")["incarnation"].take());
+    sandbox.text(&["control", "stop"]);
+    let ballast = sandbox.dir.join("history").join(incarnation.as_str().unwrap()).join("ballast.blocks");
+    rustix::fs::fallocate(std::fs::File::create(&ballast).unwrap(), rustix::fs::FallocateFlags::empty(), 0, 1000 << 20)
+        .unwrap();
+    sandbox.json(&["upgrade", "--rollback"]);
+    print_and_end(&sandbox, "b");
+    assert_all_is_kept(&sandbox, &["a", "b"]);
+    assert!(sandbox.text(&["read", "a", "--scrollback"]) == screen && !ballast.exists());
+    let aside = sandbox.dir.join("history.aside");
+    std::fs::File::create(aside.join(incarnation.as_str().unwrap()).join("ballast.blocks")).unwrap();
+    sandbox.json(&["upgrade"]);
+    assert!(ballast.exists() && !aside.exists());
+}

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ptykeep_api::limits::{self, Limit};
 use serde_json::{Value, json};
 
-use crate::rig::{MIB, Rig, Setup, USUAL, assert_names, assert_refused, capped};
+use crate::rig::{MIB, Rig, Setup, USUAL, assert_names, assert_refused, capped, noise};
 use crate::support::until;
 
 const SMALL: Setup = Setup { config: "disk_size = '256MiB'", ..USUAL };
@@ -39,10 +39,10 @@ pub fn the_largest_history_gives_way_and_says_so() {
     capped(SMALL, |rig| {
         // Room is made from 232 MiB on at the earliest, and from 240 at the latest.
         fill_to(rig, 212 * MIB);
-        rig.finished("fits", &format!("head -c {} /dev/zero; echo the end", 18 * MIB));
+        rig.finished("fits", &format!("{}; echo the end", noise(18 * MIB)));
         assert!(gaps(rig).is_empty() && rig.sandbox.text(&["output", "fits", "--since", "0"]).len() > 18 * MIB);
         rig.finished("small", "seq 1000");
-        let flood = format!("head -c {} /dev/zero; echo the end; exec sleep 600", 40 * MIB);
+        let flood = format!("{}; echo the end; exec sleep 600", noise(40 * MIB));
         let floods = ["a", "b"].map(|name| rig.sandbox.script(name, &flood)["pid"].take());
         until("the floods are over", || {
             assert!(used(rig) <= limit().most);
@@ -63,7 +63,7 @@ pub fn the_largest_history_gives_way_and_says_so() {
 #[test]
 fn scrollback_goes_after_the_journal_and_the_screen_stays() {
     capped(SMALL, |rig| {
-        let script = r"printf '\033]2;its title\a'; seq -f '%075g' 10000";
+        let script = r"printf '\033]2;its title\a'; base64 -w 69 /dev/urandom | head -n 10000 | nl -n rz -s ''";
         let names: Vec<String> = (0..16).map(|number| number.to_string()).collect();
         for name in names.iter() {
             drop(rig.finished(name, script));
@@ -116,7 +116,7 @@ fn a_store_that_cannot_be_written_anew_goes_on_as_it_is() {
             used(rig) > 212 * MIB
         };
         assert!((0..60).any(is_bloated));
-        rig.finished("some", &format!("head -c {} /dev/zero", 30 * MIB));
+        rig.finished("some", &noise(30 * MIB));
         assert!(!gaps(rig).is_empty());
         rig.sandbox.text(&["label", "some", "still=stored"]);
         rig.excuse_history();
@@ -129,7 +129,7 @@ fn the_stores_spare_room_goes_before_any_history() {
         fill_to(rig, 200 * MIB);
         // After this there is room for the output only if the store shrinks.
         (0..4).for_each(|round| bloat_store(rig, round));
-        rig.finished("some", &format!("head -c {} /dev/zero", 20 * MIB));
+        rig.finished("some", &noise(20 * MIB));
         assert!(used(rig) <= 240 * MIB);
         assert_eq!(gaps(rig), [Value::Null; 0]);
         rig.without_control(|_| {});
@@ -159,7 +159,7 @@ fn a_busy_screen_sees_its_output_before_that_goes() {
     capped(SMALL, |rig| {
         fill_to(rig, 230 * MIB);
         // Drawn in place, which cannot be skipped, and never quiet enough for a checkpoint.
-        let script = r#"perl -e '$| = 1; print "header\n"; print "\e[5;1H\e[1mstep $_\e[m\e[K" for 1..70000;
+        let script = r#"perl -e '$| = 1; print "header\n"; print "\e[5;1H\e[1mstep $_ ", map(chr(65 + rand 26), 1..24), "\e[m" for 1..70000;
             print "\e[6;1Hdone"; while (1) { print "\e[7;1H."; select undef, undef, undef, 0.05 }'"#;
         let names = ["a", "b", "c", "d", "e", "f"];
         for name in names.iter() {

@@ -22,7 +22,7 @@ pub fn a_journal() {
     capped(USUAL, |rig| {
         let most = limits::HISTORY_SIZE.most;
         // Its frames' headers count too.
-        rig.sandbox.script("long", &format!("{}; read -r line; {}", zeros(most / 100 * 97), zeros(most / 100 * 4)));
+        rig.sandbox.script("long", &format!("{}; read -r line; {}", noise(most / 100 * 97), noise(most / 100 * 4)));
         until("it has printed", || rig.sandbox.json(&["show", "long"])["offset"] == most / 100 * 97);
         rig.sandbox.text(&["wait", "long", "--idle", "2500ms"]);
         assert_eq!(start(rig, "long"), 0);

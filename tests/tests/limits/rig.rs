@@ -270,3 +270,8 @@ fn a_control_that_passes_its_cap_on_memory_fails_the_test() {
         drop(rig.control.call("session.list", json!({"app": text(15 * MIB)})))
     });
 }
+
+/// A command that prints so many bytes which do not compress, and which leave nothing on the screen.
+pub fn noise(count: usize) -> String {
+    format!(r"printf '\033_'; base64 -w 0 /dev/urandom | head -c {}; printf '\033\\'", count - 4)
+}

@@ -66,11 +66,13 @@ fn upgrade_sends_the_build_under_running_sessions() {
     let desk = Desk::new();
     let (machine, folder) = bare(&desk, "sh");
     let pid = machine.script("a", "exec cat")["pid"].clone();
-    fs::create_dir(&folder).unwrap();
-    write_script(&folder.join("ptykeep"), "exit 1");
-    let control = machine.control_pid();
+    let (control, on_path) = (machine.control_pid(), machine.home.join("own/ptykeep"));
+    replace(&machine, "ptykeep", "echo ptykeep 99.0.0");
+    desk.run(&["--ssh", "sh", "upgrade", "--install"]);
+    assert!(fs::read_to_string(&on_path).unwrap().contains("99.0.0"));
+    replace(&machine, "ptykeep", "echo ptykeep 0.0.1");
     desk.json(&["--ssh", "sh", "upgrade", "--install"]);
-    assert!(machine.control_pid() != control && machine.show("a")["pid"] == pid);
+    assert!(machine.control_pid() != control && machine.show("a")["pid"] == pid && !folder.exists());
 }
 
 #[test]

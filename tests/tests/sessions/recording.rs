@@ -52,9 +52,7 @@ fn a_journal_holds_ten_times_its_size_of_repaints_byte_for_byte() {
     fs::write(sandbox.home.join("frames"), &frames).unwrap();
     sandbox.script("a", "cat frames");
     sandbox.wait_for_exit("a");
-    until("its ring has gone", || {
-        !sandbox.json(&["status"])["hosts"][0]["sessions"].as_u64().is_some_and(|count| count > 0)
-    });
+    until("its ring has gone", || sandbox.json(&["status"])["hosts"][0]["sessions"] == 0);
     sandbox.text(&["control", "restart"]);
     assert!(sandbox.text(&["output", "a", "--since", "0"]) == frames && frames.len() > 10 * (256 << 10));
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import importlib.metadata
+import math
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +38,7 @@ def _encoded(value: str | bytes | os.PathLike[str]) -> object:
 
 
 def _milliseconds(seconds: float | None) -> int | None:
-    return None if seconds is None else round(seconds * 1000)
+    return None if seconds is None or seconds == math.inf else round(seconds * 1000)
 
 
 def _list(words: Sequence[str], what: str) -> list[str]:
@@ -57,6 +58,8 @@ class Client:
         ssh: str | None = None,
         executable: str | None = None,
     ) -> None:
+        if dir is not None and ssh is not None:
+            raise PtykeepError("bad-input", "`dir` is on this machine, so it does not go with `ssh`")
         self._app = app
         self._is_remote = ssh is not None
         self._command = [executable or _default_executable(), *([f"--ssh={ssh}"] if ssh else []), "api"]
@@ -88,8 +91,8 @@ class Client:
     def _launch(self, cwd: str | os.PathLike[str] | None, env: Mapping[str, str] | None) -> dict[str, object]:
         inherited = {} if self._is_remote else os.environ
         variables = {name: _encoded(value) for name, value in {**inherited, **(env or {})}.items()}
-        directory = (cwd or ".") if self._is_remote else os.path.abspath(cwd or ".")
-        return {"app": self._app, "cwd": _encoded(directory), "env": variables}
+        directory = cwd if self._is_remote else os.path.abspath(cwd or ".")
+        return {"app": self._app, "env": variables, **({"cwd": _encoded(directory)} if directory else {})}
 
     def open(
         self,
@@ -155,6 +158,10 @@ class Client:
             raise PtykeepError("bad-input", "give one of text, regex, state and idle")
         timeout_ms = _milliseconds(timeout)
         waited = self.call("session.wait", session=name, until=until or "exit", since=since, timeout_ms=timeout_ms)
+        if not waited["happened"] and waited["session"]["exit"] is None:
+            raise PtykeepError("timeout", f"timed out waiting for {name}")
+        if not waited["happened"]:
+            raise PtykeepError("ended", f"{name} has ended first")
         return cast(Waited, waited)
 
     def events(self, *, since: int | None = None, types: Sequence[str] = ()) -> Iterator[Event]:

@@ -76,7 +76,7 @@ class Connection:
         with self._writing, contextlib.suppress(OSError, ValueError):
             self._process.stdin.write(line)
             self._process.stdin.flush()
-        if self.has_ended and self._answers.pop(number, None):
+        if self.has_ended and not answer.done():
             raise PtykeepError("outcome-unknown", "`ptykeep api` has ended")
         message = answer.result()
         for warning in message.get("warnings", []):

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Literal, Optional, TypedDict
+from typing import Literal, TypedDict
 
 
 class Exit(TypedDict):
     cause: str
-    code: Optional[int]
-    signal: Optional[str]
+    code: int | None
+    signal: str | None
 
 
 class Activity(TypedDict):
     state: str
-    message: Optional[str]
+    message: str | None
 
 
 class Session(TypedDict):
@@ -22,8 +22,8 @@ class Session(TypedDict):
     incarnation: str
     # "unverifiable" says neither that it runs nor that it has ended.
     liveness: Literal["live", "exited", "unverifiable"]
-    pid: Optional[int]
-    exit: Optional[Exit]
+    pid: int | None
+    exit: Exit | None
     command: list[str]
     cwd: str
     offset: int
@@ -37,7 +37,7 @@ class Session(TypedDict):
 class Ran(TypedDict):
     output: str
     # None while it is `running`, and if the shell has told no status.
-    code: Optional[int]
+    code: int | None
     running: bool
     id: str
     omitted: int
@@ -50,7 +50,6 @@ class Sent(TypedDict):
 
 
 class Waited(TypedDict):
-    happened: bool
     session: Session
 
 

@@ -56,7 +56,16 @@ class ClientTest(unittest.TestCase):
     def test_bytes_and_variables_that_are_not_utf8_arrive(self):
         self.client.open("a", ["sh", "-c", 'read line; printf %s "$ODD$line" | od -An -tx1'], env={"ODD": "\udcff"})
         self.client.send("a", b"\xfe", enter=True)
-        self.assertTrue(self.client.wait("a", text="ff fe", since=0, timeout=30)["happened"])
+        self.assertEqual(self.client.wait("a", text="ff fe", since=0, timeout=30)["match"]["line"].strip(), "ff fe")
+        self.assertEqual(self.code_of(self.client.wait, "a", text="never"), "ended")
+
+    def test_over_ssh_a_shell_starts_in_the_logins_home(self):
+        ssh = Path.home() / "ssh"
+        ssh.write_text('#!/bin/sh\nfor last; do :; done; cd; exec sh -c "$last"\n')
+        ssh.chmod(0o755)
+        os.environ["PTYKEEP_SSH"] = str(ssh)
+        with ptykeep.Client(ssh="box") as client:
+            self.assertEqual(client.run("a", "pwd")["output"], f"{Path.home()}\n")
 
     def test_events_begin_at_the_call(self):
         self.client.open("earlier", ["cat"])

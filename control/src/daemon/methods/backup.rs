@@ -93,7 +93,9 @@ fn record_sizes(daemon: &mut Daemon) {
 fn records_to_save(daemon: &Daemon, request: Option<String>) -> (Header, Vec<u8>, Vec<Incarnation>) {
     let contents = daemon.store.contents();
     let is_new = |record: &&SessionRecord| record.starting.as_ref().is_some_and(|it| it.before.is_none());
-    let sessions = || daemon.state().sessions.all().filter(|record| !is_new(record));
+    // The engine may be ahead of the store.
+    let stored: Vec<SessionRecord> = contents.table().unwrap_or_default();
+    let sessions = || stored.iter().filter(|record| !is_new(record));
     let header = Header {
         backup: format::VERSION,
         format: contents.manifest.format,

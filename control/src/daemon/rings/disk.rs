@@ -91,6 +91,7 @@ pub fn make_room(daemon: &mut Daemon) {
         match shed {
             Shed::Output(from, to) => losses.entry(incarnation).or_default().output.get_or_insert((from, to)).1 = to,
             Shed::Scrollback => losses.entry(incarnation).or_default().scrollback = true,
+            Shed::Copy => {}
             Shed::Later => {
                 is_under_way = true;
                 daemon.timers.set(Timer::Disk, awake_ms() + PAUSE_MS);

@@ -119,35 +119,48 @@ impl Journal {
         self.compressed.resize(stamp);
     }
 
-    /// Makes plain copies of as much of the latest output as release 0.1.0 would have kept.
-    pub fn copy_latest(&mut self) -> io::Result<()> {
-        let (mut from, mut output): (Offset, Vec<u8>) =
-            (self.plain.files.end.max(self.end().back(self.limit)), Vec::new());
-        while let Some(start) = self.read_compressed(from, MAX_FRAME, &mut output) {
-            self.plain.append(start, &output, &|| Ok(()))?;
-            from = start + output.len();
+    /// Makes plain copies of whatever the plain segments lack of the last `most` bytes of output.
+    pub fn copy_latest(&mut self, most: usize) -> io::Result<()> {
+        let (mut from, mut output, mut copies): (Offset, Vec<u8>, Plain) =
+            (self.end().back(most), Vec::new(), self.plain.blank());
+        while from < self.compressed.files.end {
+            let mut gathered: Gathered<'_> = Gathered::new(from, MAX_FRAME, &mut output);
+            self.plain.read(&mut gathered);
+            let next: Offset = gathered.start.unwrap_or(self.compressed.files.end);
+            let after_next: Offset = next + output.len();
+            while from < next
+                && let Some(start) = self.read_compressed(from, MAX_FRAME, &mut output).filter(|&start| start < next)
+            {
+                output.truncate(next.since(start));
+                copies.append(start, &output, &|| Ok(()))?;
+                from = start + output.len();
+            }
+            from = after_next;
         }
+        self.plain = Plain::open(self.plain.files.folder(), self.limit);
         Ok(())
     }
 
-    /// Drops the next plain segment if it is only a copy. Gives `false` once there is none left to look at.
-    fn examine_plain(&mut self) -> bool {
-        let Some((start, end)) = self.plain.files.spans().find(|&(start, _)| start >= self.examined) else {
-            return false;
-        };
-        let (mut from, mut output): (Offset, Vec<u8>) = (start, Vec::new());
-        while from < end && self.read_compressed(from, MAX_FRAME, &mut output) == Some(from) {
-            from += output.len();
+    /// Drops a plain segment that is only a copy, and says whether there was one.
+    pub fn drop_copy(&mut self) -> bool {
+        let spans: Vec<(Offset, Offset)> =
+            self.plain.files.spans().filter(|&(start, _)| start >= self.examined).collect();
+        for (start, end) in spans {
+            let (mut from, mut output): (Offset, Vec<u8>) = (start, Vec::new());
+            while from < end && self.read_compressed(from, MAX_FRAME, &mut output) == Some(from) {
+                from += output.len();
+            }
+            self.examined = start + 1;
+            if start < end && from >= end {
+                self.plain.files.remove(start);
+                return true;
+            }
         }
-        if from >= end && start < end || start == Offset(u64::MAX) {
-            self.plain.files.remove(start);
-        }
-        self.examined = start + 1;
-        true
+        false
     }
 
     /// Drops old segments while the journal is over its bound, but nothing from `needed` on. While it `keeps_copies`, each
-    /// form has the whole bound. After that they go first, one at each call.
+    /// form has the whole bound. After that they go first.
     pub fn prune(&mut self, needed: Offset, keeps_copies: bool) {
         let limit: u64 = self.limit as u64;
         if keeps_copies {
@@ -159,7 +172,8 @@ impl Journal {
                     files.remove(start);
                 }
             }
-        } else if !self.examine_plain() {
+        } else {
+            while self.drop_copy() {}
             while self.plain.files.size() + self.compressed.files.size() > limit
                 && self.oldest().is_some_and(|(_, end)| end <= needed && end < self.end())
             {

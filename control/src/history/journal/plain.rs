@@ -38,6 +38,11 @@ impl Plain {
         plain
     }
 
+    /// See [`Segments::blank`].
+    pub fn blank(&self) -> Plain {
+        Plain { files: self.files.blank(), segment_size: self.segment_size, bookmark: None }
+    }
+
     /// Gives `each` the sound frames that end above `from`, while it returns true. Returns where it stopped.
     fn walk(&self, segment: Segment, from: Offset, mut each: impl FnMut(Offset, &[u8]) -> bool) -> Place {
         let first = Place { segment: segment.start, position: MAGIC.len() as u64, offset: segment.start };

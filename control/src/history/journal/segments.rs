@@ -45,6 +45,16 @@ impl Segments {
         Segments { folder, tag, ending, list, writer: None, end: Offset(0), is_appendable: false }
     }
 
+    /// One that knows none of these files, and so can write between them.
+    pub fn blank(&self) -> Segments {
+        let (folder, list): (PathBuf, VecDeque<Segment>) = (self.folder.clone(), VecDeque::new());
+        Segments { folder, list, writer: None, end: Offset(0), is_appendable: false, ..*self }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub fn path(&self, start: Offset) -> PathBuf {
         self.folder.join(segment_name(start, self.ending))
     }

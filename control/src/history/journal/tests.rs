@@ -160,16 +160,22 @@ fn a_rollback_gets_copies_and_the_next_upgrade_drops_only_those() {
     let (folder, mut journal) = fresh(1 << 20);
     append_plain(&mut journal, 0..1000);
     append(&mut journal, 1000..1_200_000);
-    journal.copy_latest().unwrap();
+    journal.copy_latest(1 << 20).unwrap();
     let copied = 1_200_000 - (1 << 20);
     assert_eq!(journal.plain.files.spans().nth(1).unwrap().0, Offset(copied));
     append_plain(&mut journal, 1_200_000..1_300_000);
 
     journal = Journal::open(folder.path(), 1 << 20);
     append(&mut journal, 1_300_000..1_310_000);
-    for _ in 0..20 {
-        assert_eq!(kept(&mut journal), [(0, 1_310_000)]);
-        journal.prune(Offset(1_310_000), false);
-    }
+    assert_eq!(kept(&mut journal), [(0, 1_310_000)]);
+    journal.prune(Offset(1_310_000), false);
+    assert_eq!(kept(&mut journal), [(0, 1_310_000)]);
     assert!(journal.plain.files.size() < 250_000);
+
+    // A second rollback needs copies before what the first has left, and after it.
+    journal.copy_latest(1 << 20).unwrap();
+    while let Some((start, _)) = { journal.compressed.files.spans().next() } {
+        journal.compressed.files.remove(start);
+    }
+    assert_eq!(kept(&mut journal), [(0, 1000), (1_310_000 - (1 << 20), 1_310_000)]);
 }

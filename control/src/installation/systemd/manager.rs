@@ -38,7 +38,7 @@ pub fn is_machine_stopping() -> bool {
     let mut command = Command::new("systemctl");
     command.arg("is-system-running").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let Ok(mut child) = ptykeep_shared::sys::isolate(&mut command).spawn() else { return false };
-    let state: Option<String> = first_line(&mut child, Instant::now() + Duration::from_secs(1));
+    let state: Option<String> = first_line(&mut child, Instant::now() + Duration::from_secs(3));
     stop_child(child, false);
     state.as_deref() == Some("stopping")
 }

@@ -5,7 +5,7 @@ use std::fs;
 use ptykeep_api::limits;
 use serde_json::json;
 
-use crate::rig::{Rig, USUAL, capped, text};
+use crate::rig::{Rig, USUAL, capped, noise, text};
 use crate::support::{is_running, pid_of, until};
 
 /// The oldest offset that is kept.

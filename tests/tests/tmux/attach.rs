@@ -43,7 +43,7 @@ fn a_client_outlasts_a_kill_of_the_host_and_ends_with_its_session() {
 fn the_prefix_and_d_detach_and_type_nothing() {
     let tmux = Tmux::ours();
     tmux.ok("tmux new -d -s a 'echo ready; exec cat -v'");
-    let mut window = Window::open(&tmux, &["tmux", "attach", "-t", "a"]).ready();
+    let mut window = Window::open(&tmux, &["tmux", "attach-session", "-t", "a"]).ready();
     window.expect("ready");
     window.press("one\x02\x02two\x02x\x02d");
     assert_eq!(window.status(), 0);

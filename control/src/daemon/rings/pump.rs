@@ -33,6 +33,13 @@ const TRIM_EVERY_MS: u64 = 10_000;
 const POLL_MS: u64 = 4;
 /// With a driver, no query waits for control.
 const DRIVEN_POLL_MS: u64 = 16;
+/// The rings of all programs that have printed steadily for this long are polled together, at this interval. To be woken for each
+/// of their frames costs more than the frame does.
+const STEADY_AFTER_MS: u64 = 1000;
+const STEADY_POLL_MS: u64 = 40;
+/// A longer pause ends that, and so does more output at once.
+const STEADY_PAUSE_MS: u64 = 250;
+const STEADY_BYTES: usize = 128 << 10;
 /// One turn takes no more, so that the other sessions have theirs.
 const TURN: usize = 1 << 20;
 /// With this much at each poll, for this long, a program floods.
@@ -90,7 +97,8 @@ fn take_output(daemon: &mut Daemon, incarnation: Incarnation, most: usize, now: 
     let (mut found_so_far, mut replies_left): (usize, usize) = (0, MOST_REPLIES);
     while taken < most
         && found_so_far < MOST_FINDINGS
-        && let Some(Terminal { held: Some(held), history, active_at, .. }) = daemon.terminals.get_mut(incarnation)
+        && let Some(Terminal { held: Some(held), history, active_at, steady_since, .. }) =
+            daemon.terminals.get_mut(incarnation)
         && history.is_behind(&held.ring)
     {
         let (from, scanned) = (history.end(), history.scanned());
@@ -105,6 +113,10 @@ fn take_output(daemon: &mut Daemon, incarnation: Incarnation, most: usize, now: 
             _ => true,
         });
         taken += history.end().since(from);
+        let has_asked: bool = findings.iter().any(|finding| matches!(finding, Finding::Query(..)));
+        if has_asked || taken > STEADY_BYTES || now.awake > *active_at + STEADY_PAUSE_MS {
+            *steady_since = now.awake;
+        }
         *active_at = now.awake;
         let deadline: Instant = began + if history.is_outrun() { SCREEN_TURN } else { ANSWER };
         act_on(daemon, found, findings, scanned, deadline);
@@ -216,8 +228,9 @@ pub fn poll_terminal(daemon: &mut Daemon, incarnation: Incarnation) {
         *flooding_since = None;
     }
     suspend::continue_leader(&mut daemon.terminals, incarnation, now);
+    let is_steady: bool = is_steady(daemon.terminal(incarnation), now);
     if let Some(held) = daemon.terminals.held(incarnation) {
-        if taken == 0 {
+        if taken == 0 && !is_steady {
             held.ring.watch();
             // A client that left just before that is not announced.
             daemon.tell(Input::Ring(incarnation, RingNews::Clients(held.clients())));
@@ -226,7 +239,7 @@ pub fn poll_terminal(daemon: &mut Daemon, incarnation: Incarnation) {
             // Nor is the end of a launch.
             return daemon.tell(Input::Ring(incarnation, RingNews::Changed));
         }
-        poll_again(&mut daemon.terminals, incarnation, taken, now);
+        poll_again(&mut daemon.terminals, incarnation, taken, is_steady, now);
     }
     let Terminal { active_at, trimmed_at, .. } = *daemon.terminal(incarnation);
     if now.awake >= active_at + QUIET_MS {
@@ -238,11 +251,20 @@ pub fn poll_terminal(daemon: &mut Daemon, incarnation: Incarnation) {
     }
 }
 
+/// A small ring could fill between two such polls.
+fn is_steady(terminal: &Terminal, now: Now) -> bool {
+    terminal.active_at >= terminal.steady_since + STEADY_AFTER_MS
+        && now.awake <= terminal.active_at + STEADY_PAUSE_MS
+        && terminal.ring().is_some_and(|ring| ring.reach() >= 4 * TURN)
+}
+
 /// Sets the time of the next look at a ring from which `taken` bytes have just been read.
-fn poll_again(terminals: &mut Terminals, incarnation: Incarnation, taken: usize, now: Now) {
+fn poll_again(terminals: &mut Terminals, incarnation: Incarnation, taken: usize, is_steady: bool, now: Now) {
     let Some((history, Some(ring))) = terminals.get_mut(incarnation).map(Terminal::parts) else { return };
     if history.bound_lag(ring) || taken >= TURN.min(ring.reach() / 4) || (taken == 0 && history.is_behind(ring)) {
         terminals.timers.no_later_than(incarnation, now.awake);
+    } else if is_steady {
+        terminals.timers.no_later_than(incarnation, (now.awake + 1).next_multiple_of(STEADY_POLL_MS));
     } else if taken > 0 {
         let is_driven: bool = ring.state().driver.is_some() && ring.reach() >= 4 * TURN;
         terminals.timers.no_later_than(incarnation, now.awake + if is_driven { DRIVEN_POLL_MS } else { POLL_MS });

@@ -62,7 +62,7 @@ fn a_session_with_a_newer_history_runs_on_and_its_ring_keeps_the_output() {
     until("status warns", || sandbox.warnings().contains("journal format 9"));
     assert!(contents(&sandbox) == before);
     sandbox.text(&["control", "stop"]);
-    for (_, file) in before.iter().filter(|(bytes, _)| bytes.starts_with(b"ptyj")) {
+    for (_, file) in before.iter().filter(|(bytes, _)| bytes.starts_with(b"ptyb")) {
         edit(file, |bytes| bytes[4..8].copy_from_slice(&[1, 0, !1, !0]));
     }
     counter.finish();

@@ -47,5 +47,5 @@ fn the_prefix_and_d_detach_and_type_nothing() {
     window.expect("ready");
     window.press("one\x02\x02two\x02x\x02d");
     assert_eq!(window.status(), 0);
-    tmux.ok(r"tmux send-keys end Enter; await '^one.Btwo.Bxend$' capturep -p");
+    tmux.ok(r"tmux send-keys last Enter; await '^one.Btwo.Bxlast$' capturep -p");
 }

@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import type { Writable } from 'node:stream';
 
 import { exchangeSync, failure, run } from './cli.js';
+import { absolute, runnable } from './executable.js';
 import { connectIn } from './local.js';
 import type { Channel, Need, Transport } from './transport.js';
 

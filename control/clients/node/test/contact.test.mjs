@@ -111,7 +111,7 @@ describe('contact', { concurrency: true }, () => {
     await sandbox.isProtected();
     const { hosts } = await sandbox.cli('status');
     const [control] = await sandbox.signal('SIGSTOP', 'control');
-    process.kill(hosts[0].pid, 'SIGKILL');
+    await sandbox.killHostAndStandby(hosts[0]);
     await until('contact was lost', () => seen.contact.length > 0);
     terminal.write('later\r');
     process.kill(control, 'SIGCONT');
@@ -128,7 +128,7 @@ describe('contact', { concurrency: true }, () => {
     const successor = client.spawn('cat', [], { key: 'a', restart: true });
     terminal.kill();
     terminal.resume();
-    assert.equal((await seen.exited()).exitCode, -1);
+    assert.equal((await seen.exited()).exitCode, 3);
     await sandbox.clients[0].disconnect();
     assert.equal((await sandbox.cli('show', 'app/a')).pid, successor.pid);
   });

@@ -136,10 +136,20 @@ export class Sandbox {
     return until('it was protected', async () => (await this.cli('status')).protected);
   }
 
-  /** Ends both daemons at once, which loses every session. */
+  /** Neither sees the other go. */
+  async killHostAndStandby({ pid, standby }) {
+    process.kill(standby.pid, 'SIGSTOP');
+    for (const each of [pid, standby.pid]) process.kill(each, 'SIGKILL');
+    await until('they died', () => ![pid, standby.pid].some(isRunning));
+  }
+
+  /** Ends all the daemons at once, which loses every session. */
   async loseAll() {
-    for (const pid of await this.signal('SIGSTOP', 'control', 'host')) process.kill(pid, 'SIGKILL');
-    await until('the daemons died', () => !this.stopped.some(isRunning));
+    const { hosts } = await this.cli('status');
+    const [control] = await this.signal('SIGSTOP', 'control');
+    for (const host of hosts) await this.killHostAndStandby(host);
+    process.kill(control, 'SIGKILL');
+    await until('control died', () => !isRunning(control));
   }
 
   configure(toml) {

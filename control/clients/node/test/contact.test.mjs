@@ -128,7 +128,8 @@ describe('contact', { concurrency: true }, () => {
     const successor = client.spawn('cat', [], { key: 'a', restart: true });
     terminal.kill();
     terminal.resume();
-    assert.equal((await seen.exited()).exitCode, 3);
+    // It gets the true code only if it has caught up with its output before it hears of the successor.
+    assert.ok([3, -1].includes((await seen.exited()).exitCode));
     await sandbox.clients[0].disconnect();
     assert.equal((await sandbox.cli('show', 'app/a')).pid, successor.pid);
   });

@@ -28,6 +28,10 @@ pub fn carry_out(daemon: &mut Daemon, effect: Effect) {
             hosts::send(daemon, host, request);
             step!("host-upgrade-asked");
         }
+        Effect::Ask(host, Request::Write(write)) => {
+            pump::expect_answer(daemon, write.incarnation);
+            daemon.links.push(host, Request::Write(write));
+        }
         // A round's requests go in one write.
         Effect::Ask(host, request) => daemon.links.push(host, request),
         Effect::WriteUnlessPrinted { host, write, seen } => {
@@ -35,6 +39,7 @@ pub fn carry_out(daemon: &mut Daemon, effect: Effect) {
             if daemon.terminals.held(write.incarnation).is_some_and(|held| held.ring.head() > seen) {
                 daemon.tell(Input::Ring(write.incarnation, RingNews::NotWritten));
             } else {
+                pump::expect_answer(daemon, write.incarnation);
                 hosts::send(daemon, host, Request::Write(write));
             }
         }

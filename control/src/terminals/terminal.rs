@@ -110,7 +110,7 @@ pub struct Terminal {
     pub active_at: u64,
     /// When it began to print at a rate that nobody can read, if it still does.
     pub flooding_since: Option<u64>,
-    /// Since when it has printed without a pause, a flood or a query, as an agent does that repaints.
+    /// Since when it has printed without a pause, a flood, a query or input from control, as an agent does that repaints.
     pub steady_since: u64,
     /// When its ring's pages were last freed.
     pub trimmed_at: u64,

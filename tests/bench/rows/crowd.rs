@@ -95,7 +95,8 @@ fn wakeups(run: &Run, crowd: &mut Crowd) -> anyhow::Result<()> {
         }
         counts
     };
-    // Asking for the pids has woken them.
+    // Asking for the pids has woken them, and control wakes once more at the deadline of its question to the host.
+    wait::pause(WATCH + ms(100));
     usage::settle(&pids);
     // Only ptykeep has to show that there are none, which takes longer than to get a rate.
     let (before, watch) = (count(), if daemons.is_some() { WATCH } else { WATCH / 4 });

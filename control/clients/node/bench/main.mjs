@@ -11,10 +11,10 @@ import { median } from './median.mjs';
 const FLOOD_BYTES = 30e6;
 const LIBRARIES = ['node-pty', 'ptykeep'];
 const ROWS = [
-  { figure: 'plain', title: 'throughput, plain (MB/s)', least: 0.8 },
-  { figure: 'coloured', title: 'throughput, coloured (MB/s)', least: 0.8 },
+  { figure: 'plain', title: 'throughput, plain (MB/s)', least: 0.9 },
+  { figure: 'coloured', title: 'throughput, coloured (MB/s)', least: 0.9 },
   { figure: 'echo', title: 'echo (µs)', most: 2 },
-  { figure: 'spawn', title: '`spawn` blocks for (ms)' },
+  { figure: 'spawn', title: '`spawn` blocks for (ms)', most: 2 },
 ];
 
 const here = (relative) => fileURLToPath(new URL(relative, import.meta.url));

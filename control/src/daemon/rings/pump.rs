@@ -251,6 +251,17 @@ pub fn poll_terminal(daemon: &mut Daemon, incarnation: Incarnation) {
     }
 }
 
+/// Whoever sends input may be waiting for what the program prints next, so that is not left to the slow poll.
+pub fn expect_answer(daemon: &mut Daemon, incarnation: Incarnation) {
+    let now: Now = time::now();
+    let Some(terminal) = daemon.terminals.get_mut(incarnation) else { return };
+    let is_unwatched: bool = terminal.active_at >= terminal.steady_since + STEADY_AFTER_MS;
+    terminal.steady_since = now.awake;
+    if is_unwatched {
+        daemon.terminals.timers.no_later_than(incarnation, now.awake + POLL_MS);
+    }
+}
+
 /// A small ring could fill between two such polls.
 fn is_steady(terminal: &Terminal, now: Now) -> bool {
     terminal.active_at >= terminal.steady_since + STEADY_AFTER_MS

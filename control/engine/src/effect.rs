@@ -62,6 +62,8 @@ pub enum Effect {
     KillHungHost(HostId),
     /// Kill a host and its standby with one signal. Control holds all their terminals.
     KillWithStandby(HostId),
+    /// Has a standby that has given up try to start its host again.
+    NudgeStandby(HostId),
     /// Hosts keep crashing: go back to the executable before this one, if there is one.
     FallBackToPreviousHost,
     AskTmux(TmuxQuestion),

@@ -180,7 +180,7 @@ impl Machine<'_> {
             (None, Action::Skipped) => Some("skipped: there is nothing to go back to".to_owned()),
             (Some(plan), Action::Skipped) => {
                 let [control, host] = [&plan.control, &plan.host].map(|it| it.from.as_deref().unwrap_or("unknown"));
-                Some(format!("skipped: it is done, with control {control} and host {host}"))
+                Some(format!("skipped: it already has control {control} and host {host}"))
             }
             (result, _) => result.as_ref().map(display::upgrade),
         };

@@ -41,7 +41,14 @@ pub fn open(context: &mut Context, request: &api::Open) -> anyhow::Result<()> {
     } else {
         None
     };
-    briefly(context, request)?;
+    let session: Session = context.client.call(request)?;
+    // The message that follows would be a command for that program.
+    if let (Some(kind), None, false) = (&request.launch.agent, &session.agent, session.takes_messages) {
+        let why: String =
+            format!("{} runs already, and is not {kind}: choose another name, or kill it first", session.name);
+        return Err(api::Code::Conflict.error(why).into());
+    }
+    context.print(&session, display::brief)?;
     if let Some(similar) = similar {
         warn(format!("{} is a new session. Did you mean {similar:?}?", request.which.session));
     }

@@ -53,6 +53,7 @@ pub fn carry_out(daemon: &mut Daemon, effect: Effect) {
         Effect::KillNewHost(host) => daemon.links.kill_child(host),
         Effect::KillHungHost(host) => hosts::signal(daemon, host, libc::SIGKILL),
         Effect::KillWithStandby(host) => hosts::kill_with_standby(daemon, host),
+        Effect::NudgeStandby(host) => hosts::nudge_standby(daemon, host),
         Effect::FallBackToPreviousHost => hosts::fall_back(daemon),
         Effect::AskTmux(question) => tmux::ask(daemon.handle.clone(), question),
         Effect::MarkStopped => drop(std::fs::write(daemon.dir.stopped_mark(), "")),

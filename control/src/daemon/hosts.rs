@@ -214,11 +214,15 @@ pub fn nudge(daemon: &Daemon) {
         if !daemon.dir.host_socket(host).exists() || (has_answered && !daemon.dir.host_lock(host).exists()) {
             signal(daemon, host, libc::SIGUSR1);
         }
-        if !daemon.dir.standby_lock(host).exists()
-            && let Some(standby) = standby_of(daemon, host).and_then(open_process)
-        {
-            let _ = standby.signal(libc::SIGUSR1);
+        if !daemon.dir.standby_lock(host).exists() {
+            nudge_standby(daemon, host);
         }
+    }
+}
+
+pub fn nudge_standby(daemon: &Daemon, host: HostId) {
+    if let Some(standby) = standby_of(daemon, host).and_then(open_process) {
+        let _ = standby.signal(libc::SIGUSR1);
     }
 }
 

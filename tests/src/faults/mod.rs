@@ -17,7 +17,7 @@ pub use releases::Releases;
 pub use updates::accept_builds;
 
 use crate::checks::{self, Depth, Message};
-use crate::cli::{Cli, Status};
+use crate::cli::{Cli, Daemon, Status};
 use crate::log::Log;
 use crate::promise::Check;
 use crate::rig::Random;
@@ -119,9 +119,12 @@ fn same_daemons(injector: &mut Injector, fault: Fault, before: &Status) -> Resul
     let now: &Status = &injector.testbed.checker.status;
     let control = |status: &Status| status.control.as_ref().and_then(|control| control.pid);
     let host: Option<u32> = before.hosts.last().filter(|host| host.sessions != Some(0)).and_then(|host| host.pid);
+    // A host that gains a standby becomes that, and serves as its child.
+    let had_standby: bool = before.hosts.last().is_some_and(|host| host.standby.is_some());
+    let is_standby = |now: &Daemon| !had_standby && now.pid.and_then(ptykeep_shared::sys::parent_of) == host;
     let gone: &str = if !fault.replaces_control() && control(before) != control(now) {
         "control"
-    } else if !fault.kills_host() && host.is_some() && now.hosts.iter().all(|now| now.pid != host) {
+    } else if !fault.kills_host() && host.is_some() && now.hosts.iter().all(|now| now.pid != host && !is_standby(now)) {
         "the host"
     } else {
         return updates::same_builds(injector);

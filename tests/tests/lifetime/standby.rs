@@ -159,6 +159,20 @@ fn a_standby_whose_host_dies_at_each_start_keeps_the_terminals() {
 }
 
 #[test]
+fn a_standby_that_has_given_up_is_asked_to_try_once_more_if_control_lacks_its_terminals() {
+    let sandbox = Sandbox::new();
+    let counter = Counter::start(&sandbox, "busy");
+    let host = all_three(&sandbox)[1];
+    sandbox.text(&["control", "stop"]);
+    sandbox.fault("host-starting", "crash always");
+    sandbox.kill(host);
+    until("it gives up", || sandbox.text(&["logs"]).contains("no host is started"));
+    fs::remove_file(sandbox.dir.join("faults/host-starting")).unwrap();
+    until("it is live again", || sandbox.show("busy")["liveness"] == "live");
+    counter.finish();
+}
+
+#[test]
 fn an_upgrade_replaces_the_standby_in_place() {
     let sandbox = Sandbox::new();
     let (counter, newer) = (Counter::start(&sandbox, "busy"), Build::newer(&sandbox));

@@ -186,3 +186,11 @@ fn a_restore_neither_forgets_a_typed_agent_that_is_held_elsewhere_nor_drops_flag
     holder.wait().unwrap();
     assert_eq!(column(&sandbox.json(&["restore", "a", "b"]), "action"), ["resumed", "resumed"]);
 }
+
+#[test]
+fn opening_an_agent_under_a_shells_name_is_refused() {
+    let sandbox = Sandbox::new();
+    let shell = sandbox.json(&["open", "api"]);
+    assert!(sandbox.fails(4, &["open", "api", "--agent", "claude"]).contains("is not claude"));
+    assert_eq!(sandbox.show("api")["pid"], shell["pid"]);
+}

@@ -107,7 +107,11 @@ class Client:
         """The session with this name, which is started unless it runs. With no command or agent it is a shell."""
         words = [_encoded(word) for word in _list(command, "the command")]
         launch = {**self._launch(cwd, env), "command": words, "agent": agent, "labels": dict(labels or {})}
-        return cast(Session, self.call("session.open", session=name, **launch))
+        session = self.call("session.open", session=name, **launch)
+        # The message that follows would be a command for that program.
+        if agent and not session["agent"] and not session["takes_messages"]:
+            raise PtykeepError("conflict", f"{name} runs already, and is not {agent}")
+        return cast(Session, session)
 
     def sessions(self, *, labels: Mapping[str, str] | None = None) -> list[Session]:
         """Those of all apps."""

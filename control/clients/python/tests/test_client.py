@@ -80,6 +80,7 @@ class ClientTest(unittest.TestCase):
         self.assertEqual(self.code_of(ptykeep.Client(executable="/nonexistent").sessions), "failed")
         pid = self.client.open("a", ["cat"])["pid"]
         self.assertEqual(self.code_of(self.client.wait, "a", text="never", timeout=0.05), "timeout")
+        self.assertEqual(self.code_of(self.client.open, "a", agent="claude"), "conflict")
         self.client.close()
         self.assertEqual(self.client.get("a")["pid"], pid)
 

@@ -65,10 +65,15 @@ pub(crate) fn handle_refusal(state: &mut State, observer: &dyn Observer, host: H
     if !may_live && !has_standby && !signs.child_runs {
         return bury(state, observer, host);
     }
-    let connection = state.hosts.connection_mut(host);
-    if !may_live && has_standby && connection.is_some_and(|it| it.count_refusal() >= REFUSALS_OF_A_RESTART) {
+    let is_down: bool = !may_live && has_standby;
+    let refusals: u32 = state.hosts.connection_mut(host).filter(|_| is_down).map_or(0, |it| it.count_refusal());
+    if refusals >= REFUSALS_OF_A_RESTART {
         state.hosts.set_silent(host, Silence::OnlyStandby);
         replace(state, host);
+        // It is still there, so it may have a terminal that control lacks. Only a host of its own can pass that on.
+        if refusals == REFUSALS_OF_A_RESTART + 2 {
+            state.outbox.push(Effect::NudgeStandby(host));
+        }
     } else {
         state.hosts.set_silent(host, Silence::NoSocket);
     }

@@ -183,6 +183,7 @@ impl Shell {
             }
             Effect::KillNewHost(host) if self.links.get(&host).is_some_and(|it| it.is_child) => outside.kill_host(host),
             Effect::KillHungHost(host) | Effect::KillWithStandby(host) => outside.kill_host(host),
+            Effect::NudgeStandby(_) => {}
             Effect::AskTmux(question) => self.tmux_questions.push(question),
             Effect::ReadRing(incarnation, at) => {
                 if let Some(next) = self.held.get_mut(&incarnation).filter(|next| **next != NextRead::Now) {

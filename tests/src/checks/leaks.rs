@@ -19,7 +19,15 @@ const SPARE: usize = 32;
 
 fn no_stray_process(checker: &Checker, installation: &Installation, status: &Status) -> Result<(), String> {
     let daemons = status.daemons().filter_map(|daemon| daemon.pid);
+    // Release 0.1.0's control does not list the standby of a later host.
+    let parents = status
+        .hosts
+        .iter()
+        .filter(|host| host.standby.is_none())
+        .filter_map(|host| host.pid)
+        .filter_map(ptykeep_shared::sys::parent_of);
     let known: HashSet<u32> = daemons
+        .chain(parents)
         .chain(checker.subjects.iter().map(|subject| subject.leader.pid))
         .chain(policy_processes(installation))
         .collect();

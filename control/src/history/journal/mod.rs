@@ -112,7 +112,8 @@ impl Journal {
 
     /// Adds a plain copy of what has just been appended.
     pub fn append_copy(&mut self, offset: Offset, output: &[u8], make_folder: MakeFolder<'_>) -> io::Result<usize> {
-        self.plain.append(offset, output, make_folder)
+        // Control's limit on sessions reckons with one open file for each.
+        self.plain.append(offset, output, make_folder).inspect(|_| self.plain.files.close())
     }
 
     pub fn resize(&mut self, stamp: Stamp) {

@@ -24,6 +24,7 @@ use crate::connection::{ControlConnection, PendingConnection, Purpose};
 use crate::handover::{Handover, borrow};
 use crate::session::{Context, Session};
 use crate::source::{Key, Source, unwatch};
+use crate::standby::LISTENER;
 use crate::standby_link::StandbyLink;
 use crate::version::version;
 use crate::{log, spare, sys};
@@ -194,7 +195,10 @@ impl Host {
 
     /// Gives whether there is a standby that has been sent everything.
     fn write_standby(&mut self) -> bool {
-        let find = |incarnation: Incarnation| Some(self.sessions.get(self.keys.get(&incarnation)?)?.descriptors());
+        let find = |incarnation: Incarnation| match incarnation {
+            LISTENER => Some([self.listener.as_fd(); 3]),
+            _ => Some(self.sessions.get(self.keys.get(&incarnation)?)?.descriptors()),
+        };
         self.standby.as_mut().is_some_and(|standby| standby.flush(&self.context.registry, find))
     }
 
@@ -389,7 +393,10 @@ impl Host {
             Ok(())
         };
         match remake() {
-            Ok(()) => log::info("made the socket again"),
+            Ok(()) => {
+                self.tell_standby(Request::Adopt(LISTENER));
+                log::info("made the socket again");
+            }
             Err(error) => log::warn(&format!("cannot make the socket again: {error}")),
         }
     }

@@ -33,6 +33,9 @@ use crate::{log, spare, sys};
 pub const MOST_FAILURES: u32 = 5;
 /// One that dies this soon after it was ready has died at its start.
 pub const START_MS: u64 = 250;
+/// Names no session: what comes with it is the host's new listening socket. Without that the socket would refuse after the host's
+/// death, which release 0.1.0 takes for proof that nobody holds its terminals.
+pub const LISTENER: Incarnation = Incarnation(0);
 /// A host that has been started again, and is not ready by then, hangs.
 const READY_TIMEOUT: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 
@@ -65,7 +68,7 @@ fn start_host(id: HostId, handover: Handover<BorrowedFd<'_>>) -> io::Result<(u32
     Ok((handover.give(sys::own_command(), ("serve", id), Command::spawn)?.id(), ours.into()))
 }
 
-/// Standard input is the host's listening socket, unless the last host has made that again or has been given up.
+/// Standard input is the host's listening socket, unless the last host has been given up, or has died just as it made that again.
 pub fn listen_if_refused(dir: &Dir, id: HostId) -> io::Result<()> {
     let path: PathBuf = dir.host_socket(id);
     if socket::connect(&path).is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
@@ -183,6 +186,10 @@ impl Standby {
         while let Some(link) = &mut self.link {
             let frame = link.inbox.next(LIMIT).and_then(|frame| frame.map(Request::decode).transpose());
             match frame.map_err(io::Error::other)? {
+                Some(Request::Adopt(LISTENER)) => {
+                    let [listener, ..] = link.take_descriptors().ok_or(io::Error::other("it is out of descriptors"))?;
+                    rustix::stdio::dup2_stdin(listener)?;
+                }
                 Some(Request::Adopt(_)) => {
                     // Without a terminal it would only seem to protect it. The host starts another standby.
                     let descriptors = link.take_descriptors().ok_or(io::Error::other("it is out of descriptors"))?;

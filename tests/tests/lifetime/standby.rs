@@ -231,3 +231,21 @@ fn a_spare_that_takes_over_is_followed_by_another() {
     }
     counter.finish();
 }
+
+#[test]
+fn a_socket_that_was_made_again_does_not_refuse_after_the_hosts_death() {
+    let sandbox = Sandbox::new();
+    let counter = Counter::start(&sandbox, "busy");
+    let [_, host, standby] = all_three(&sandbox);
+    let id = sandbox.json(&["status"])["hosts"][0]["incarnation"].take();
+    let socket = sandbox.dir.join(format!("{}.sock", id.as_str().unwrap()));
+    let listener = |pid: u32| fs::read_link(format!("/proc/{pid}/fd/0")).unwrap();
+    let first = listener(host);
+    fs::remove_file(&socket).unwrap();
+    until("both have the new one", || listener(host) != first && listener(standby) == listener(host));
+    sandbox.stop(standby);
+    sandbox.kill(host);
+    ptykeep_shared::socket::connect(&socket).unwrap();
+    sandbox.signal(standby, libc::SIGCONT);
+    counter.finish();
+}

@@ -128,7 +128,7 @@ impl Standby {
 
     fn hold(&mut self, descriptors: Descriptors) -> io::Result<()> {
         let ring: Ring = open_ring(&descriptors)?;
-        if !planted!("no-standby") {
+        if !planted!("standby-keeps-none") {
             self.sessions.insert(ring.incarnation(), (ring.leader(), descriptors));
         }
         Ok(())

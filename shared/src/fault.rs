@@ -68,7 +68,7 @@ pub const PLANTED_BUGS: &[&str] = &[
     "timeout-is-exit",
     "wrong-status",
     "leak-on-delete",
-    "no-standby",
+    "standby-keeps-none",
 ];
 
 /// A crash point. The process dies here if `faults/NAME` says `crash`, and stops if it says `hang`. The file is removed

@@ -18,7 +18,7 @@ const PLANTED: [&str; 7] = [
     "timeout-is-exit",
     "wrong-status",
     "leak-on-delete",
-    "no-standby",
+    "standby-keeps-none",
 ];
 
 const EXAMPLES: &str = "\

@@ -78,5 +78,5 @@ fn a_leaked_process_is_caught() {
 
 #[test]
 fn a_standby_that_holds_nothing_is_caught() {
-    assert_planted_is_caught("no-standby", "{do = 'kill-pair', times = 60}", "processes", "has ended");
+    assert_planted_is_caught("standby-keeps-none", "{do = 'kill-pair', times = 60}", "processes", "has ended");
 }

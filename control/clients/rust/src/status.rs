@@ -25,7 +25,7 @@ pub fn status(dir: &Dir) -> Status {
     let mut refusal: Option<Warning> = None;
     let request = Request::new(&GetStatus::default());
     match Connection::open(dir).map(|mut control| control.call(&request, Some(Instant::now() + STATUS_TIMEOUT))) {
-        Ok(Outcome::Answered(Ok(status))) => return without_older_promise(with_our_pids(dir, status)),
+        Ok(Outcome::Answered(Ok(status))) => return without_older_promise(dir, with_our_pids(dir, status)),
         Ok(Outcome::Answered(Err(error))) => {
             let kind = if error.code == Code::Unsupported { WarningKind::Incompatible } else { WarningKind::Other };
             refusal = Some(kind.warning(error.message));
@@ -49,8 +49,13 @@ pub fn status(dir: &Dir) -> Status {
     status
 }
 
-/// For control 0.1.0, `protected` means only that one daemon may die.
-fn without_older_promise(mut status: Status) -> Status {
+/// Control 0.1.0 lists no standby, and its `protected` means only that one daemon may die.
+fn without_older_promise(dir: &Dir, mut status: Status) -> Status {
+    // The version of a host that feeds a standby ends in the hash of its sources.
+    let feeds_standby = |host: &&mut HostStatus| host.version.as_ref().is_some_and(|version| version.contains('+'));
+    for host in status.hosts.iter_mut().filter(|host| host.standby.is_none()).filter(feeds_standby) {
+        host.standby = signature(&dir.standby_lock(host.incarnation)).and_then(|(pid, _)| pid).map(Standby::new);
+    }
     let is_ours = |host: &&HostStatus| host.pid.is_some() && host.standby.is_none();
     if let Some(host) = status.hosts.iter().find(is_ours).map(|host| host.incarnation)
         && status.protected

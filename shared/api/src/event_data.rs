@@ -12,7 +12,7 @@ use crate::{Activity, ActivityState, Agent, AttentionKind, Event, Exit};
 
 macro_rules! events {
     ($($name:literal => $variant:ident { $($(#[$meta:meta])* $field:ident: $kind:ty),* $(,)? })*) => {
-        /// The type of an event. docs/api.md says what each means.
+        /// The type of an event. docs/sessions.md says what each means.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum EventType {
             $($variant,)*

@@ -56,7 +56,7 @@ pub struct Status {
     pub control: Option<ControlStatus>,
     /// Oldest first, without those proven dead.
     pub hosts: Vec<HostStatus>,
-    /// Whether a crash of a host would be survived.
+    /// Whether any two of the daemons could die now, and no terminal be lost.
     pub protected: bool,
     /// What an operator should know.
     pub warnings: Vec<String>,

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 /// Of probes that are within their deadlines.
 const AT_ONCE: usize = 8;
@@ -27,10 +27,14 @@ async fn on_thread<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     let thread = threads.acquire().await.ok()?;
-    let answer = tokio::task::spawn_blocking(move || {
-        let _thread = thread;
-        call()
+    let (sender, answer) = oneshot::channel::<T>();
+    // Boxed, or each caller would add its own copy of tokio's task code to the executable.
+    let work: Box<dyn FnOnce() + Send> = Box::new(move || {
+        let found: T = call();
+        drop(thread);
+        let _ = sender.send(found);
     });
+    tokio::task::spawn_blocking(work);
     answer.await.ok()
 }
 

@@ -33,6 +33,11 @@ impl<T: Copy + Eq + Hash> Timers<T> {
         self.queue.keys().next().map(|(at, _)| *at)
     }
 
+    /// Those that are due, which stay set.
+    pub fn due(&self, now: u64) -> impl Iterator<Item = T> {
+        self.queue.range(..=(now, u64::MAX)).map(|(_, timer)| *timer)
+    }
+
     pub fn take_due(&mut self, now: u64) -> Option<T> {
         let timer: T = self.queue.first_entry().filter(|first| first.key().0 <= now)?.remove();
         self.places.remove(&timer);

@@ -1,5 +1,6 @@
 //! How tasks reach a value that a loop on the same thread owns.
 
+use std::pin::Pin;
 use std::rc::Rc;
 
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -57,6 +58,11 @@ pub async fn received<R>(result: oneshot::Receiver<R>) -> R {
 
 /// Runs a task whose panic ends control. Its state would be in doubt, and a new control loses nothing.
 pub fn spawn(task: impl Future<Output = ()> + 'static) {
+    spawn_boxed(Box::pin(task));
+}
+
+/// One copy of tokio's task code serves all callers.
+fn spawn_boxed(task: Pin<Box<dyn Future<Output = ()>>>) {
     let task = tokio::task::spawn_local(task);
     tokio::task::spawn_local(async {
         if task.await.is_err_and(|error| error.is_panic()) {

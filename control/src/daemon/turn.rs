@@ -104,6 +104,7 @@ fn read_rings(daemon: &mut Daemon) {
     {
         pump::poll_terminal(daemon, incarnation);
     }
+    pump::take_from_overdue(daemon);
 }
 
 /// Lets the engine take its steps. Each round's changes are committed before its effects are carried out.

@@ -49,7 +49,11 @@ impl Page {
         if status.hosts.iter().all(|host| host.sessions.is_some()) && !installation.has_unseen_terminals() {
             self.gauge("terminals", "Terminals that the hosts hold.", installation.terminals());
         }
-        self.gauge("protected", "Whether any two of the daemons could die now, and no terminal be lost.", u8::from(status.protected));
+        self.gauge(
+            "protected",
+            "Whether any two of the daemons could die now, and no terminal be lost.",
+            u8::from(status.protected),
+        );
         self.gauge("warnings", "Warnings that ptykeep status shows.", status.warnings.len());
     }
 

@@ -19,16 +19,30 @@ pub fn read<P: DeserializeOwned>(method: &str, json: &str) -> Result<P, Error> {
     if !json.trim_start().starts_with('{') {
         return Err(bad(method, None, "give them by name, in an object"));
     }
-    serde_json::from_str(json).map_err(|error| match serde_json::from_str(json).ok().and_then(blame::<P>) {
+    serde_json::from_str(json).map_err(|error| explain(method, json, &error, complaint::<P>))
+}
+
+/// Why these fields are not the parameters of one method, unless they are.
+type Complaint = fn(&Map<String, Value>) -> Option<String>;
+
+fn complaint<P: DeserializeOwned>(fields: &Map<String, Value>) -> Option<String> {
+    // By way of text, or the executable would have a second reader for each type.
+    let error: serde_json::Error = serde_json::from_str::<P>(&serde_json::to_string(fields).ok()?).err()?;
+    let (why, place): (String, String) =
+        (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+    Some(why.strip_suffix(&place).unwrap_or(&why).to_owned())
+}
+
+fn explain(method: &str, json: &str, error: &serde_json::Error, complaint: Complaint) -> Error {
+    match serde_json::from_str(json).ok().and_then(|fields| blame(fields, complaint)) {
         Some((field, why)) => bad(method, Some(&field), &why),
         None => bad(method, None, &error.to_string()),
-    })
+    }
 }
 
 /// The field at fault, and why. serde loses the path inside a flattened struct, so the object is built up until it fails:
 /// first the fields that are required, then each of the others beside those.
-fn blame<P: DeserializeOwned>(mut rest: Map<String, Value>) -> Option<(String, String)> {
-    let complaint = |fields: &Map<String, Value>| P::deserialize(fields).err().map(|error| error.to_string());
+fn blame(mut rest: Map<String, Value>, complaint: Complaint) -> Option<(String, String)> {
     let (mut required, mut last): (Map<String, Value>, Option<String>) = (Map::new(), None);
     while let Some(why) = complaint(&required) {
         let missing = why.strip_prefix("missing field `").and_then(|name| name.strip_suffix('`')).filter(|&name| {

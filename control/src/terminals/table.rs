@@ -25,11 +25,19 @@ pub struct Terminals {
     pub capacity: Capacity,
     /// When to read each one's ring, or put it to rest.
     pub timers: Timers<Incarnation>,
+    /// When output was last taken from the rings whose timers were overdue.
+    pub overdue_taken_at: u64,
 }
 
 impl Terminals {
     pub fn new(archive: Archive, capacity: Capacity) -> Terminals {
-        Terminals { all: HashMap::new(), archive: Rc::new(archive), capacity, timers: Timers::new() }
+        Terminals {
+            all: HashMap::new(),
+            archive: Rc::new(archive),
+            capacity,
+            timers: Timers::new(),
+            overdue_taken_at: 0,
+        }
     }
 
     pub fn get(&self, incarnation: Incarnation) -> Option<&Terminal> {

@@ -1,7 +1,7 @@
 //! The API as an OpenRPC document, made from the types.
 
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::{Code, Error, Kind, Method, Notification};
@@ -28,9 +28,9 @@ pub(super) fn inlined<T: JsonSchema>() -> Value {
     T::json_schema(&mut settings.into_generator()).into()
 }
 
-/// A method without its result: the fields of `T` are its parameters.
-fn describe<T: JsonSchema>(name: &str, generator: &mut SchemaGenerator) -> Value {
-    let mut own: Value = T::json_schema(generator).into();
+/// A method without its result: the fields of the schema are its parameters.
+fn describe(name: &str, params: Schema) -> Value {
+    let mut own: Value = params.into();
     let description = own["description"].take();
     let required: Vec<Value> = own["required"].as_array().cloned().unwrap_or_default();
     let param = |(name, schema): (&String, &Value)| {
@@ -45,8 +45,12 @@ fn describe<T: JsonSchema>(name: &str, generator: &mut SchemaGenerator) -> Value
 
 impl Document {
     pub(super) fn method<M: Method<Reply: JsonSchema> + JsonSchema>(&mut self) {
-        let mut method = describe::<M>(M::NAME, &mut self.inputs);
-        if let (Kind::Changes, Value::Array(params)) = (M::KIND, &mut method["params"]) {
+        let (params, result) = (M::json_schema(&mut self.inputs), self.outputs.subschema_for::<M::Reply>());
+        self.add_method(describe(M::NAME, params), M::KIND, result);
+    }
+
+    fn add_method(&mut self, mut method: Value, kind: Kind, result: Schema) {
+        if let (Kind::Changes, Value::Array(params)) = (kind, &mut method["params"]) {
             params.push(json!({
                 "name": "idempotency_key",
                 "description": "A repeat with the same key does nothing twice.",
@@ -54,14 +58,14 @@ impl Document {
                 "schema": {"type": ["string", "null"], "maxLength": 255}
             }));
         }
-        method["result"] = json!({"name": "result", "schema": self.outputs.subschema_for::<M::Reply>()});
-        method["x-idempotency-key"] = json!(M::KIND == Kind::Changes);
-        method["x-stdio-only"] = json!(M::KIND == Kind::Stdio);
+        method["result"] = json!({"name": "result", "schema": result});
+        method["x-idempotency-key"] = json!(kind == Kind::Changes);
+        method["x-stdio-only"] = json!(kind == Kind::Stdio);
         self.methods.push(method);
     }
 
     pub(super) fn notification<N: Notification + JsonSchema>(&mut self) {
-        self.notifications.push(describe::<N>(N::NAME, &mut self.outputs));
+        self.notifications.push(describe(N::NAME, N::json_schema(&mut self.outputs)));
     }
 }
 

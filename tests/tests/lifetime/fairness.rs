@@ -1,6 +1,11 @@
 //! One session, caller or signal cannot cost the others anything.
 
 use std::fs;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+
+use ptykeep_drill::rig::wait::holds;
 
 use crate::support::{Sandbox, is_running, pid_of, until};
 
@@ -110,4 +115,36 @@ fn a_client_in_a_pid_namespace_of_its_own_is_served() {
         .output()
         .unwrap();
     assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn callers_that_keep_control_busy_cost_no_flood_its_output() {
+    let sandbox = Sandbox::with_config("ring_size = \"256KiB\"\nscrollback_lines = 100000\n");
+    sandbox.script("long", r#"yes "$(printf '\033[31ma\033[32mb%.0s' $(seq 30))" | head -n 100000; echo done; cat"#);
+    sandbox.wait_for("long", "done");
+    let floods: Vec<String> = (0..60).map(|number| format!("flood-{number}")).collect();
+    for name in &floods {
+        sandbox.script(name, &format!("until [ -e go ]; do sleep 0.2; done; seq 150000; touch {name}; cat"));
+    }
+    let have_ended = || floods.iter().all(|name| sandbox.home.join(name).exists());
+    let (reads, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    sandbox.run(&["read", "long", "--tail", "1"]);
+                    reads.fetch_add(1, Relaxed);
+                }
+            });
+        }
+        holds(Duration::from_secs(60), || reads.load(Relaxed) >= 6);
+        fs::write(sandbox.home.join("go"), "").unwrap();
+        // Longer than a full ring holds its program up.
+        holds(Duration::from_secs(8), have_ended);
+        is_over.store(true, Relaxed);
+    });
+    until("the floods have ended", have_ended);
+    for name in &floods {
+        assert_eq!(sandbox.text(&["output", name, "--since", "0"]).lines().count(), 150_000, "{name}");
+    }
 }

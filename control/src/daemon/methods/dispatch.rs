@@ -26,9 +26,9 @@ fn app_of(inventory: &RawValue) -> Option<String> {
     serde_json::from_str(text).ok().map(|Owned { app }| app)
 }
 
-/// Gives the parameters and their key. A key counts for one method, app, workspace and session, so that two callers who
-/// happen on the same one do not get each other's answers.
-fn parse<M: Method>(params: &str) -> Result<(M, Option<String>), Error> {
+/// A request's idempotency key. It counts for one method, app, workspace and session, so that two callers who happen on the
+/// same one do not get each other's answers.
+fn key_of(method: &str, kind: Kind, params: &str) -> Result<Option<String>, Error> {
     #[derive(Deserialize)]
     struct Keyed {
         idempotency_key: Option<String>,
@@ -39,18 +39,17 @@ fn parse<M: Method>(params: &str) -> Result<(M, Option<String>), Error> {
         open: Option<Value>,
         inventory: Option<Box<RawValue>>,
     }
-    let parsed: M = rpc::params::read(M::NAME, params)?;
-    if M::KIND != Kind::Changes {
-        return Ok((parsed, None));
+    if kind != Kind::Changes {
+        return Ok(None);
     }
-    let Keyed { idempotency_key, app, session, name, workspace, open, inventory } = rpc::params::read(M::NAME, params)?;
-    let Some(key) = idempotency_key else { return Ok((parsed, None)) };
+    let Keyed { idempotency_key, app, session, name, workspace, open, inventory } = rpc::params::read(method, params)?;
+    let Some(key) = idempotency_key else { return Ok(None) };
     if key.len() > limits::KEY.most {
-        return Err(rpc::params::bad(M::NAME, Some("idempotency_key"), &format!("it is too long {}", limits::KEY)));
+        return Err(rpc::params::bad(method, Some("idempotency_key"), &format!("it is too long {}", limits::KEY)));
     }
     let app = app.or(open.map(|open| open["app"].clone())).or(inventory.map(|inventory| json!(app_of(&inventory))));
-    let scope = stable_hash(json!([M::NAME, app, session, name, workspace]).to_string().as_bytes());
-    Ok((parsed, Some(format!("{scope:016x}/{key}"))))
+    let scope = stable_hash(json!([method, app, session, name, workspace]).to_string().as_bytes());
+    Ok(Some(format!("{scope:016x}/{key}")))
 }
 
 fn encode<M: Method>(reply: &M::Reply) -> Result<String, Error> {
@@ -65,9 +64,9 @@ macro_rules! methods {
             match method {
                 // Boxed, or each request would be as large as the largest.
                 $(api::$params::NAME => Some(Box::pin(async {
-                    let (params, key) = parse::<api::$params>(params)?;
-                    call.key = key;
-                    let reply = $function(&call, params).await;
+                    let parsed: api::$params = rpc::params::read(method, params)?;
+                    call.key = key_of(method, api::$params::KIND, params)?;
+                    let reply = $function(&call, parsed).await;
                     encode::<api::$params>(&reply?)
                 }).await),)*
                 _ => None,

@@ -28,6 +28,7 @@ use crate::time;
 
 /// How long the host holds a reader's place, and so may refuse to free pages.
 const HELD_MS: u64 = 5000;
+const OVERDUE_MS: u64 = 500;
 /// A session that is never quiet has its pages freed this often.
 const TRIM_EVERY_MS: u64 = 10_000;
 const POLL_MS: u64 = 4;
@@ -61,6 +62,22 @@ pub fn catch_up(daemon: &mut Daemon, incarnation: Incarnation) -> usize {
         daemon.terminals.wake(incarnation);
     }
     taken
+}
+
+/// Takes one piece from each ring whose turn is long overdue, as when requests keep control busy. The host holds a program up
+/// for as long as its full ring is read at all, and otherwise overwrites output after [`HELD_MS`].
+pub fn take_from_overdue(daemon: &mut Daemon) {
+    let (now, terminals): (Now, &mut Terminals) = (time::now(), &mut daemon.terminals);
+    if now.awake < terminals.overdue_taken_at + OVERDUE_MS {
+        return;
+    }
+    let overdue: Vec<Incarnation> = terminals.timers.due(now.awake.saturating_sub(OVERDUE_MS)).collect();
+    for incarnation in overdue {
+        if daemon.terminals.get(incarnation).is_some() {
+            take_output(daemon, incarnation, 1, now);
+            daemon.terminals.overdue_taken_at = awake_ms();
+        }
+    }
 }
 
 /// Whether its last line would be out of date before anybody has read it.

@@ -102,10 +102,8 @@ impl Client {
                     }
                 };
                 if attempts.wants_host(&outcome) {
-                    let access: Access = self.access.clone();
                     self.idle().clear();
-                    let started = tokio::task::spawn_blocking(move || access.start(Need::Command).map(drop)).await;
-                    started.map_err(|error| ptykeep_api::Code::Failed.error(error))??;
+                    self.start(Need::Command).await?;
                     continue;
                 }
                 match outcome {
@@ -125,6 +123,12 @@ impl Client {
         }
     }
 
+    async fn start(&self, need: Need) -> Result<Option<Connection>, Error> {
+        let access: Access = self.access.clone();
+        let started = tokio::task::spawn_blocking(move || access.start(need)).await;
+        started.map_err(|error| Code::Failed.error(format!("cannot start control: {error}")))?
+    }
+
     async fn connect(&self, need: Need) -> Result<Option<Line>, Error> {
         while let Some(line) = self.idle().pop() {
             if line.0.stands() {
@@ -137,11 +141,7 @@ impl Client {
                 Dialled::Connected(connection) => break Some(connection),
                 Dialled::Away => break None,
                 Dialled::Down if turn.is_none() => turn = Some(self.starting.lock().await),
-                Dialled::Down => {
-                    let access = self.access.clone();
-                    let started = tokio::task::spawn_blocking(move || access.start(need)).await;
-                    break started.map_err(|error| Code::Failed.error(format!("cannot start control: {error}")))??;
-                }
+                Dialled::Down => break self.start(need).await?,
             }
         };
         let watch = |connection: Connection| Readiness::of(connection.interest().0).map(|it| (connection, it));

@@ -242,7 +242,7 @@ fn an_attach_in_the_background_waits_for_the_foreground() {
     let script =
         "set -m; stty -g > before; stty -echo; $P attach -q a & read line; stty echo; fg; stty -g > after; echo over";
     let pane = tmux.pane("user", script);
-    until("the job stops", || sandbox.processes_with(&["attach", "a"]).iter().any(|&pid| is_stopped(pid)));
+    until("the job stops", || sandbox.processes_with(&["attach", "-q", "a"]).iter().any(|&pid| is_stopped(pid)));
     pane.press("\r");
     pane.expect("ready");
     pane.press("\x1c");

@@ -322,3 +322,38 @@ fn a_first_message_that_its_agent_drops_is_pasted_and_entered_again() {
     show(&format!("{}> ", report("working")));
     until("it is delivered", || sandbox.json(&["pending", "a"]) == json!([]));
 }
+
+#[test]
+fn a_later_enter_that_its_agent_takes_for_a_new_line_is_pressed_again() {
+    let (sandbox, show) = agent_with_input_line("signals.drops_early_input = true");
+    let mut input = String::new();
+    for (text, misses_enter) in [("first", false), ("second", true)] {
+        show(&format!("{}> ", report("done")));
+        sandbox.json(&["send", "a", text, "--enter", "--when-idle", "0s"]);
+        input += &pasted(text);
+        until("it is pasted", || sandbox.file("in") == input.as_bytes());
+        show(&format!("> {text}"));
+        input += "\r";
+        until("Enter is pressed", || sandbox.file("in").starts_with(input.as_bytes()));
+        if misses_enter {
+            show(&format!("> {text}\r\n  "));
+            input += "\r";
+            until("Enter is pressed again", || sandbox.file("in") == input.as_bytes());
+        }
+        show(&format!("{}> ", report("working")));
+        until("it is delivered", || sandbox.json(&["pending", "a"]) == json!([]));
+    }
+}
+
+#[test]
+fn a_wait_for_a_turn_ends_once_the_answer_is_drawn() {
+    let (sandbox, show) = agent_with_input_line("");
+    show(&format!("{}> question", report("working")));
+    sandbox.json(&["wait", "a", "--state", "working", "--timeout", "60s"]);
+    let waiter = sandbox.spawn(&["--json", "wait", "a", "--timeout", "60s"]);
+    show(&format!("{}> question", report("done")));
+    sandbox.json(&["wait", "a", "--state", "done", "--timeout", "60s"]);
+    show("answer\r\n> ");
+    let waited: Value = serde_json::from_slice(&waiter.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!(waited["last_line"].as_str().map(str::trim), Some(">"), "{waited}");
+}

@@ -11,7 +11,8 @@ fn modes_outlast_the_output_that_set_them() {
     let sandbox = Sandbox::with_config("ring_size = \"64KiB\"\nhistory_size = \"64KiB\"");
     let puppet = Puppet::start(&sandbox, "a");
     puppet.print(format!("under it\r\n{MODES_ON}"));
-    puppet.print("filler\r\n".repeat(1 << 20) + "on top");
+    // Lines that are all the same would be compressed so well that the journal kept them.
+    puppet.print((0..600_000).map(|number| format!("filler {number}\r\n")).collect::<String>() + "on top");
     assert!(sandbox.fails(1, &["output", "a", "--since", "0"]).contains("gap"));
     sandbox.kill(sandbox.control_pid());
     let tmux = Tmux::new(&sandbox);
@@ -171,7 +172,7 @@ fn a_detach_from_elsewhere_leaves_the_terminal_as_it_was() {
 #[ignore = "needs tmux"]
 fn sigterm_leaves_the_terminal_as_it_was() {
     leaves_the_terminal_as_it_was(143, |sandbox, _| {
-        assert!(sandbox.signal(sandbox.processes_with(&["attach", "a"])[0], libc::SIGTERM));
+        assert!(sandbox.signal(sandbox.processes_with(&["attach", "-q", "a"])[0], libc::SIGTERM));
     });
 }
 

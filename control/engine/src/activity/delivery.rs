@@ -80,8 +80,10 @@ pub struct Observation<'a> {
     pub is_foreground: bool,
     /// Its kind describes its input line.
     pub has_input_line: bool,
-    /// It may drop this message's paste or Enter. `line` is then `Other` while it has input to read.
+    /// It may drop this message's paste. `line` is then `Other` while it has input to read.
     pub may_drop: bool,
+    /// It may drop the Enter, or take it for a part of the paste, as it does when it is short of CPU time.
+    pub may_miss_enter: bool,
     /// What is at the cursor. It need not be known while [`Delivery::needs_screen`] is false.
     pub line: InputLine,
     /// The cursor's row has no letter or digit before the cursor.
@@ -185,7 +187,7 @@ impl Delivery {
         };
         match self.entered {
             Some((at, _)) if seen.now < at + PROOF_TIMEOUT_MS => return Step::Pause,
-            Some((at, _)) if seen.may_drop => {
+            Some((at, _)) if seen.may_miss_enter => {
                 return match seen.line {
                     InputLine::Message if steady_for >= PROOF_TIMEOUT_MS => Step::Retry,
                     _ if seen.now < at + ECHO_TIMEOUT_MS => Step::Pause,
@@ -198,7 +200,7 @@ impl Delivery {
         }
         match seen.line {
             _ if steady_for < PASTE_PAUSE_MS => Step::Pause,
-            InputLine::Message => Step::Enter { needs_proof: seen.may_drop },
+            InputLine::Message => Step::Enter { needs_proof: seen.may_miss_enter },
             _ if !seen.has_input_line => Step::Enter { needs_proof: self.met_dialog },
             _ if steady_for < REDRAW_TIMEOUT_MS => Step::Pause,
             InputLine::Other => {

@@ -49,7 +49,7 @@ pub struct Signals {
     reports: bool,
     /// It reports work while it starts, which is no turn.
     pub(super) works_at_start: bool,
-    /// It may drop a paste or an Enter while it starts, though it shows its input line.
+    /// It may drop a paste while it starts, though it shows its input line, and may miss an Enter at any time.
     pub drops_early_input: bool,
     /// Set if it reports nothing of a turn that is over within one of its frames: the screen after a turn.
     short_turn: Option<Pattern>,

@@ -62,6 +62,7 @@ impl Program {
             is_foreground: true,
             has_input_line,
             may_drop: false,
+            may_miss_enter: false,
             line,
             is_row_blank: false,
             typing,

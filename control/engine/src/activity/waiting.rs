@@ -16,6 +16,14 @@ const CERTAIN_START_TIMEOUT_MS: u64 = 60_000;
 /// How long a turn is waited for in an agent that shows no state at all.
 const SILENCE_TIMEOUT_MS: u64 = 10_000;
 
+/// An agent may report the end of a turn before it has drawn that. Its empty input line is waited for this long, so that the
+/// caller can read the answer.
+const REDRAW_MS: u64 = 3000;
+
+pub fn may_be_drawing(tracker: &Tracker, now: u64) -> bool {
+    tracker.state() == Done && now < tracker.changed_at() + REDRAW_MS
+}
+
 /// Whether a message has just been submitted, and the program has not reacted yet.
 pub(super) fn awaits_work(tracker: &Tracker, now: u64) -> bool {
     let timeout = |it: Submission| if it.is_certain { CERTAIN_START_TIMEOUT_MS } else { START_TIMEOUT_MS };

@@ -1,4 +1,4 @@
-//! A kind of agent, as far as the rules need it. docs/agents.md describes the fields.
+//! A kind of agent, as far as the rules need it. docs/conversations.md describes the fields.
 
 use ptykeep_api::{Code, Error, limits};
 use ptykeep_shared::bytes::Bytes;

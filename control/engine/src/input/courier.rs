@@ -135,7 +135,8 @@ impl Courier {
         let is_foreground: bool = group.is_some() && message.group.is_none_or(|own| Some(own) == group);
         let signals: Signals = foreground::signals_of(state, observer, incarnation).unwrap_or_default();
         let is_first: bool = tracking::track(state, id, |tracker| tracker.has_had_no_message()) == Some(true);
-        let may_drop: bool = signals.drops_early_input && is_first && !self.is_command;
+        let may_miss_enter: bool = signals.drops_early_input && !self.is_command;
+        let may_drop: bool = may_miss_enter && is_first;
         let (mut line, mut is_row_blank) = (InputLine::Other, false);
         if tracking::track(state, id, |tracker| Delivery::needs_screen(tracker)) == Some(true) {
             let (text, offset) = observer.cursor_text(incarnation, Effort::Answer);
@@ -154,6 +155,7 @@ impl Courier {
                 tracker,
                 message,
                 may_drop,
+                may_miss_enter,
                 is_foreground,
                 has_input_line,
                 line,

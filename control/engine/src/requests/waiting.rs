@@ -11,7 +11,7 @@ use crate::activity::{Tracker, TurnProgress};
 use crate::hosts::verify::{Scope, Verify};
 use crate::job::Job;
 use crate::observer::Observer;
-use crate::policy::{queue, signs};
+use crate::policy::{foreground, queue, signs};
 use crate::record::Found;
 use crate::state::State;
 use crate::state::sends::key_of_id;
@@ -45,6 +45,12 @@ fn has_turn_stopped(state: &State, session: SessionId, id: &str, tracker: &Track
             Err(Code::Unverifiable.error("the message was submitted, and the agent shows no state"))
         }
     }
+}
+
+fn is_still_drawing(state: &State, observer: &mut dyn Observer, record: &SessionRecord) -> bool {
+    state.with_tracker(record, |tracker| activity::may_be_drawing(tracker, state.now.awake))
+        && foreground::signals_of(state, observer, record.run.incarnation).is_some_and(|it| it.has_input_line())
+        && !signs::shows_empty_input(state, observer, record.run.incarnation)
 }
 
 /// Gives whether the condition came about in time.
@@ -89,7 +95,8 @@ impl AwaitCondition {
         if has_ended && !happened {
             Err(Code::Ended.error(format!("{} has exited", record.name)))
         } else {
-            Ok(happened)
+            let is_for_rest: bool = matches!(self.condition, Condition::Turn(_) | Condition::Settled);
+            Ok(happened && (has_ended || !is_for_rest || !is_still_drawing(state, observer, record)))
         }
     }
 }

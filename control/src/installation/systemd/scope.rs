@@ -116,7 +116,12 @@ impl Scope {
             ("OOMPolicy", Value::Text("continue")),
         ];
         let deadline = Instant::now() + SCOPE_TIMEOUT;
-        let start = |properties| bus::start_unit(&self.manager.socket(), &self.name, properties, deadline);
+        let ask = |properties| bus::start_unit(&self.manager.socket(), &self.name, properties, deadline);
+        let start = |properties| match ask(properties) {
+            // A busy manager has been seen to hang up without an answer.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => ask(properties),
+            asked => asked,
+        };
         match start(&properties) {
             // Where scopes do not know the last property, they behave as it asks.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => start(&properties[..6]),

@@ -1,8 +1,9 @@
 //! The command line's grammar: the commands, and which arguments each takes.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ptykeep_api::name::{Name, Target};
 use ptykeep_shared::size::Size;
 
@@ -35,6 +36,22 @@ pub struct Cli {
     pub remote: RemoteArgs,
     #[command(subcommand)]
     pub command: Option<Command>,
+}
+
+impl Cli {
+    /// clap copies the global options into every command, which takes a tenth of a short command's time. So a command that is named
+    /// first is parsed alone. Help and errors come from the whole grammar.
+    pub fn read(words: &[OsString]) -> Result<Cli, clap::Error> {
+        let whole: clap::Command = Cli::command();
+        if let Some(named) = words.get(1).and_then(|word| whole.find_subcommand(word)) {
+            let root: clap::Command = clap::Command::new("ptykeep").disable_help_subcommand(true);
+            let alone: clap::Command = root.args(whole.get_arguments().cloned()).subcommand(named.clone());
+            if let Ok(cli) = alone.try_get_matches_from(words).and_then(|found| Cli::from_arg_matches(&found)) {
+                return Ok(cli);
+            }
+        }
+        Cli::try_parse_from(words)
+    }
 }
 
 #[derive(Subcommand)]
@@ -282,8 +299,6 @@ pub enum Command {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
@@ -298,5 +313,5 @@ mod tests {
 
 #[test]
 fn no_released_command_or_flag_is_gone() {
-    super::released::check(<Cli as clap::CommandFactory>::command());
+    super::released::check(Cli::command());
 }

@@ -46,7 +46,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use args::AttachArgs;
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use context::{Context, warn};
 use grammar::{Cli, Command};
 use ptykeep_client::Client;
@@ -149,7 +149,7 @@ pub fn main() -> ExitCode {
     if let Some(words) = tmux::own_words().filter(|words| words.first().is_none_or(|first| first != "--help")) {
         return tmux::tmux(words).map_or_else(|error| fail(&Code::Failed.error(error), false), ExitCode::from);
     }
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::read(&Vec::from_iter(std::env::args_os())) {
         Ok(cli) => cli,
         Err(error)
             if error.use_stderr()

@@ -28,7 +28,7 @@ if [ ! -d "$work/cargo" ]; then
     mkdir -p "$work/cargo/debug"
     (cd "$target" && find debug/.fingerprint debug/build debug/deps -type f ! -path '*ptykeep*' \
         ! \( -path 'debug/deps/*' ! -name '*.*' \) -exec cp -p --parents -t "$work/cargo" {} +)
-    cp -al "$target/debug/incremental" "$work/cargo/debug/"
+    [ ! -d "$target/debug/incremental" ] || cp -al "$target/debug/incremental" "$work/cargo/debug/"
 fi
 keep speaks-1 "$target/debug"
 build 1-2 91.0.0

@@ -9,6 +9,7 @@ use ptykeep_client::Need;
 use ptykeep_client::api::{
     ActivityState, Code, Error, Match, Method, Session, Until, Wait, WaitMany, WaitTarget, Waited, Which,
 };
+use ptykeep_engine::activity::REDRAW_MS;
 use ptykeep_shared::ids::{Incarnation, Offset};
 
 use super::args::{pair, resolved};
@@ -111,13 +112,29 @@ fn long_look<M: Method>(
     }
 }
 
+/// A first look leaves an agent no time to draw the end of its turn. Gives the deadline of a second one, if that may be needed.
+fn redraw_deadline(until: &Until, found: &[Waited], deadline: Option<Instant>) -> Option<Instant> {
+    let is_done = |waited: &Waited| waited.happened && waited.session.activity.state == ActivityState::Done;
+    let latest: Instant = Instant::now() + Duration::from_millis(REDRAW_MS);
+    (matches!(until, Until::Turn(_) | Until::Settled) && found.iter().any(is_done))
+        .then(|| deadline.map_or(latest, |deadline| deadline.min(latest)))
+}
+
 pub fn for_one(context: &mut Context, mut request: Wait, deadline: Option<Instant>) -> Result<Waited, Error> {
     (request.screen, request.timeout_ms) = (Some(request.since.is_none()), Some(0));
     let first = first_look(context, &request, deadline)?;
-    if first.happened {
-        return Ok(first);
-    }
     (request.which, request.since) = (Which::from(&first.session), Some(first.since));
+    if first.happened {
+        let Some(deadline) = redraw_deadline(&request.until, std::slice::from_ref(&first), deadline) else {
+            return Ok(first);
+        };
+        request.timeout_ms = time_left_ms(Some(deadline));
+        return Ok(long_look(context, &request, Some(deadline))
+            .ok()
+            .flatten()
+            .filter(|second| second.happened)
+            .unwrap_or(first));
+    }
     request.timeout_ms = time_left_ms(deadline);
     Ok(long_look(context, &request, deadline)?.unwrap_or(first))
 }
@@ -126,7 +143,12 @@ fn for_many(context: &mut Context, mut request: WaitMany, deadline: Option<Insta
     request.timeout_ms = Some(0);
     let first = first_look(context, &request, deadline)?;
     if first.happened {
-        return Ok(first.sessions);
+        let Some(deadline) = redraw_deadline(&request.until, &first.sessions, deadline) else {
+            return Ok(first.sessions);
+        };
+        request.timeout_ms = time_left_ms(Some(deadline));
+        let second = long_look(context, &request, Some(deadline)).ok().flatten().filter(|second| second.happened);
+        return Ok(second.unwrap_or(first).sessions);
     }
     let joined = match long_look(context, &request.rest(&first, time_left_ms(deadline)), deadline)? {
         Some(rest) => request.join(first, rest),

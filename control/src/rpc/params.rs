@@ -28,6 +28,10 @@ type Complaint = fn(&Map<String, Value>) -> Option<String>;
 fn complaint<P: DeserializeOwned>(fields: &Map<String, Value>) -> Option<String> {
     // By way of text, or the executable would have a second reader for each type.
     let error: serde_json::Error = serde_json::from_str::<P>(&serde_json::to_string(fields).ok()?).err()?;
+    if error.is_syntax() {
+        // The text is sound, so an enumeration has met a value of another shape.
+        return Some("expected a string, or an object with a single key".to_owned());
+    }
     let (why, place): (String, String) =
         (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
     Some(why.strip_suffix(&place).unwrap_or(&why).to_owned())
@@ -65,12 +69,20 @@ fn blame(mut rest: Map<String, Value>, complaint: Complaint) -> Option<(String, 
 
 #[cfg(test)]
 mod tests {
-    use ptykeep_api::{Attach, Open, Queue, Resize};
+    use ptykeep_api::{Attach, Open, Queue, Resize, Wait};
 
     use super::*;
 
     fn field<P: DeserializeOwned + std::fmt::Debug>(json: &str) -> String {
         read::<P>("m", json).unwrap_err().field.unwrap_or_default()
+    }
+
+    #[test]
+    fn the_reason_says_what_was_expected() {
+        let why =
+            |until: &str| read::<Wait>("m", &format!(r#"{{"session": "a", "until": {until}}}"#)).unwrap_err().message;
+        assert!(why("5").ends_with("`until` for m: expected a string, or an object with a single key"));
+        assert!(why(r#"{"text": 5}"#).ends_with("invalid type: integer `5`, expected a string"));
     }
 
     #[test]

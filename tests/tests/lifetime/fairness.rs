@@ -132,8 +132,7 @@ fn callers_that_keep_control_busy_cost_no_flood_its_output() {
         for _ in 0..6 {
             scope.spawn(|| {
                 while !is_over.load(Relaxed) {
-                    sandbox.run(&["read", "long", "--tail", "1"]);
-                    reads.fetch_add(1, Relaxed);
+                    reads.fetch_add(sandbox.run(&["read", "long", "--tail", "1"]).status.success().into(), Relaxed);
                 }
             });
         }
@@ -143,6 +142,7 @@ fn callers_that_keep_control_busy_cost_no_flood_its_output() {
         holds(Duration::from_secs(8), have_ended);
         is_over.store(true, Relaxed);
     });
+    assert!(reads.into_inner() >= 6);
     until("the floods have ended", have_ended);
     for name in &floods {
         assert_eq!(sandbox.text(&["output", name, "--since", "0"]).lines().count(), 150_000, "{name}");

@@ -350,9 +350,12 @@ fn a_wait_for_a_turn_ends_once_the_answer_is_drawn() {
     let (sandbox, show) = agent_with_input_line("");
     show(&format!("{}> question", report("working")));
     sandbox.json(&["wait", "a", "--state", "working", "--timeout", "60s"]);
+    let waiter = sandbox.spawn(&["--json", "wait", "a", "--timeout", "60s"]);
     show(&format!("{}> question", report("done")));
     sandbox.json(&["wait", "a", "--state", "done", "--timeout", "60s"]);
-    sandbox.fails(124, &["wait", "a", "--timeout", "1ms"]);
+    // One that has no time for that still finds the agent at rest.
+    sandbox.json(&["wait", "a", "--timeout", "200ms"]);
     show("answer\r\n> ");
-    assert_eq!(sandbox.json(&["wait", "a", "--timeout", "60s"])["last_line"].as_str().map(str::trim), Some(">"));
+    let waited: Value = serde_json::from_slice(&waiter.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!(waited["last_line"].as_str().map(str::trim), Some(">"), "{waited}");
 }

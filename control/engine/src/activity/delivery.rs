@@ -27,6 +27,8 @@ const REDRAW_TIMEOUT_MS: u64 = 2000;
 const PROOF_TIMEOUT_MS: u64 = 3000;
 /// A paste that an agent has read, and has not shown for so long, was dropped if the agent drops any.
 const DROPPED_AFTER_MS: u64 = 5000;
+/// After so many repeated writes of one message, its Enter is not pressed again.
+const MOST_RETRIES: u32 = 5;
 /// For a paste to show in the input line.
 const ECHO_TIMEOUT_MS: u64 = 60_000;
 
@@ -94,6 +96,10 @@ pub struct Observation<'a> {
 }
 
 impl Observation<'_> {
+    fn has_typed_since(&self, time: u64) -> bool {
+        self.typing.is_some_and(|typing| typing.at > time)
+    }
+
     /// Whether a client has typed something that it has neither submitted nor erased, as far as its last key tells.
     fn has_draft(&self) -> bool {
         const ENDS_LINE: [u8; 4] = [b'\r', b'\n', 0x03, 0x15];
@@ -138,7 +144,8 @@ impl Delivery {
         let (state, now) = (seen.tracker.state(), seen.now);
         let has_stopped = self.pasted_at.is_some() && seen.tracker.counts().stops > seen.message.counts.stops;
         self.met_dialog |= state == ActivityState::Blocked || has_stopped;
-        if !self.met_dialog && self.pasted_at.zip(seen.typing).is_some_and(|(pasted, typing)| typing.at > pasted) {
+        let may_be_submitted: bool = seen.may_miss_enter && self.entered.is_some();
+        if !self.met_dialog && !may_be_submitted && self.pasted_at.is_some_and(|at| seen.has_typed_since(at)) {
             return Step::Fail("somebody typed after it was pasted, so it was left in the input line for them");
         }
         let hold = match state {
@@ -188,8 +195,9 @@ impl Delivery {
         match self.entered {
             Some((at, _)) if seen.now < at + PROOF_TIMEOUT_MS => return Step::Pause,
             Some((at, _)) if seen.may_miss_enter => {
+                let may_retry: bool = seen.message.attempt < MOST_RETRIES && !seen.has_typed_since(at);
                 return match seen.line {
-                    InputLine::Message if steady_for >= PROOF_TIMEOUT_MS => Step::Retry,
+                    InputLine::Message if may_retry && steady_for >= PROOF_TIMEOUT_MS => Step::Retry,
                     _ if seen.now < at + ECHO_TIMEOUT_MS => Step::Pause,
                     _ => Step::Fail("Enter was pressed, and no work has begun"),
                 };

@@ -17,4 +17,4 @@ pub use delivery::{Delivery, Hold, Observation, Step};
 pub use message::{is_command, next_piece, paste_for};
 pub use signals::{InputLine, Signals};
 pub use tracker::{Foreground, Tracker, Update};
-pub use waiting::{TurnProgress, has_been_in, is_settled, may_be_drawing, turn_progress};
+pub use waiting::{REDRAW_MS, TurnProgress, has_been_in, is_settled, may_be_drawing, turn_progress};

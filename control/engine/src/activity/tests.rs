@@ -205,3 +205,23 @@ fn a_message_shows_only_if_it_ends_at_the_cursor() {
     assert!(line(&unfocused("one\n   two"), "one two") && line(&unfocused("[Pasted Text: 9 lines]"), "long"));
     assert!(!line(&unfocused("other"), "one two") && !line(" > one two\n╭──╮\n│ Yes │\n╰──╯\n", "one two"));
 }
+
+#[test]
+fn a_missed_enter_is_pressed_again_only_a_few_times_and_never_after_somebody_has_typed() {
+    let step_after_enter = |attempt: u32, typing: Option<Typing>| {
+        let mut gemini = Program::new(Some(signals("gemini")));
+        gemini.report("", Some(Idle));
+        gemini.message.attempt = attempt;
+        let (mut delivery, at) = (Delivery::default(), NOW.awake);
+        delivery.handle_pasted(at);
+        delivery.handle_entered(true, at);
+        [at + 2000, at + 6000, at + 70_000].map(|now| {
+            delivery.step(&Observation { may_miss_enter: true, ..gemini.seen(InputLine::Message, typing, now) })
+        })
+    };
+    let given_up = [Step::Pause, Step::Pause, Step::Fail("Enter was pressed, and no work has begun")];
+    assert_eq!(step_after_enter(0, None)[..2], [Step::Pause, Step::Retry]);
+    assert_eq!(step_after_enter(5, None), given_up);
+    let typing = Typing { at: NOW.awake + 1, offset: Offset(0), control_key: None };
+    assert_eq!(step_after_enter(0, Some(typing)), given_up);
+}

@@ -18,7 +18,7 @@ const SILENCE_TIMEOUT_MS: u64 = 10_000;
 
 /// An agent may report the end of a turn before it has drawn that. Its empty input line is waited for this long, so that the
 /// caller can read the answer.
-const REDRAW_MS: u64 = 3000;
+pub const REDRAW_MS: u64 = 3000;
 
 pub fn may_be_drawing(tracker: &Tracker, now: u64) -> bool {
     tracker.state() == Done && now < tracker.changed_at() + REDRAW_MS

@@ -143,7 +143,9 @@ impl Courier {
             is_row_blank = !text.before.rsplit('\n').next().unwrap_or_default().contains(char::is_alphanumeric);
             let is_deaf: bool = signals.takes_pastes() && !observer.modes(incarnation).bracketed_paste;
             let is_current: bool = output_end(state, observer, self.found) == Ok(offset);
-            if !is_deaf && is_current && (!may_drop || observer.has_read_input(incarnation)) {
+            // What the agent has yet to read is not lost, and must not be written again.
+            let may_repeat: bool = may_drop || (may_miss_enter && message.submission.is_some());
+            if !is_deaf && is_current && (!may_repeat || observer.has_read_input(incarnation)) {
                 line = signals.input_line(&text, if message.pasted { self.paste() } else { None });
             }
         }

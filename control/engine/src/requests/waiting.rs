@@ -47,7 +47,10 @@ fn has_turn_stopped(state: &State, session: SessionId, id: &str, tracker: &Track
     }
 }
 
-fn is_still_drawing(state: &State, observer: &mut dyn Observer, record: &SessionRecord) -> bool {
+fn is_still_drawing(state: &State, observer: &mut dyn Observer, found: Found) -> bool {
+    let Some(record) = state.find(&found.pinned()).ok().filter(|record| record.run.ended.is_none()) else {
+        return false;
+    };
     state.with_tracker(record, |tracker| activity::may_be_drawing(tracker, state.now.awake))
         && foreground::signals_of(state, observer, record.run.incarnation).is_some_and(|it| it.has_input_line())
         && !signs::shows_empty_input(state, observer, record.run.incarnation)
@@ -59,6 +62,8 @@ pub struct AwaitCondition {
     condition: Condition,
     timeout_ms: Option<u64>,
     began: Option<u64>,
+    /// The condition has come about, and only the agent's screen is waited for.
+    happened: bool,
     /// Since when an agent that reports no state has shown its empty input line.
     empty_since: Option<u64>,
     /// The question to its tmux server, and when the next is due.
@@ -68,7 +73,16 @@ pub struct AwaitCondition {
 
 impl AwaitCondition {
     pub fn new(found: Found, condition: Condition, timeout_ms: Option<u64>) -> AwaitCondition {
-        AwaitCondition { found, condition, timeout_ms, began: None, empty_since: None, verify: None, next_verify: 0 }
+        AwaitCondition {
+            found,
+            condition,
+            timeout_ms,
+            began: None,
+            happened: false,
+            empty_since: None,
+            verify: None,
+            next_verify: 0,
+        }
     }
 
     fn has_happened(&mut self, state: &State, observer: &mut dyn Observer) -> Result<bool, Error> {
@@ -95,8 +109,7 @@ impl AwaitCondition {
         if has_ended && !happened {
             Err(Code::Ended.error(format!("{} has exited", record.name)))
         } else {
-            let is_for_rest: bool = matches!(self.condition, Condition::Turn(_) | Condition::Settled);
-            Ok(happened && (has_ended || !is_for_rest || !is_still_drawing(state, observer, record)))
+            Ok(happened)
         }
     }
 }
@@ -111,8 +124,11 @@ impl Job for AwaitCondition {
             ready!(self.verify.get_or_insert_with(|| Verify::new(Scope::Panes(vec![id]))).poll(state, observer));
             (self.verify, self.next_verify) = (None, state.now.awake + RECHECK_MS);
         }
-        let happened: bool = self.has_happened(state, observer)?;
-        if happened || self.timeout_ms.is_some_and(|timeout| state.has_passed(began.saturating_add(timeout))) {
+        let happened: bool = self.happened || self.has_happened(state, observer)?;
+        let is_for_rest: bool = matches!(self.condition, Condition::Turn(_) | Condition::Settled);
+        let is_over: bool = happened && !(is_for_rest && is_still_drawing(state, observer, self.found));
+        self.happened = happened;
+        if is_over || self.timeout_ms.is_some_and(|timeout| state.has_passed(began.saturating_add(timeout))) {
             return Poll::Ready(Ok(happened));
         }
         if is_pane || !matches!(self.condition, Condition::Exit) {

@@ -64,7 +64,7 @@ pub fn catch_up(daemon: &mut Daemon, incarnation: Incarnation) -> usize {
     taken
 }
 
-/// Takes one piece from each ring whose turn is long overdue, as when requests keep control busy. The host holds a program up
+/// Takes one piece from each filling ring whose turn is long overdue, as when requests keep control busy. The host holds a program up
 /// for as long as its full ring is read at all, and otherwise overwrites output after [`HELD_MS`].
 pub fn take_from_overdue(daemon: &mut Daemon) {
     let (now, terminals): (Now, &mut Terminals) = (time::now(), &mut daemon.terminals);
@@ -73,7 +73,9 @@ pub fn take_from_overdue(daemon: &mut Daemon) {
     }
     let overdue: Vec<Incarnation> = terminals.timers.due(now.awake.saturating_sub(OVERDUE_MS)).collect();
     for incarnation in overdue {
-        if daemon.terminals.get(incarnation).is_some() {
+        if let Some((history, Some(ring))) = daemon.terminals.get_mut(incarnation).map(Terminal::parts)
+            && ring.head().since(history.end()) >= ring.reach() / 2
+        {
             take_output(daemon, incarnation, 1, now);
             daemon.terminals.overdue_taken_at = awake_ms();
         }

@@ -16,8 +16,8 @@ pub(super) fn answer(terminal: &Terminal, query: &Query, colors: &BTreeMap<Color
         Query::TertiaryAttributes => "\x1bP!|00000000\x1b\\".to_owned(),
         Query::Status => "\x1b[0n".to_owned(),
         Query::CursorPosition { private } => {
-            let row = terminal.cursor.y - terminal.addressable_rows().start + 1;
-            let column = terminal.cursor.x - terminal.addressable_columns().start + 1;
+            let row = terminal.buffer.cursor.y - terminal.buffer.addressable_rows().start + 1;
+            let column = terminal.buffer.cursor.x - terminal.buffer.addressable_columns().start + 1;
             format!("\x1b[{}{row};{column}R", marker(*private))
         }
         Query::Mode { private, number } => {
@@ -29,7 +29,7 @@ pub(super) fn answer(terminal: &Terminal, query: &Query, colors: &BTreeMap<Color
         }
         Query::KeyboardFlags => format!("\x1b[?{}u", terminal.keyboard().flags()),
         Query::ModifyOtherKeys => format!("\x1b[>4;{}m", terminal.settings.modify_other_keys),
-        Query::TextAreaCells => format!("\x1b[8;{};{}t", terminal.rows(), terminal.cols()),
+        Query::TextAreaCells => format!("\x1b[8;{};{}t", terminal.buffer.rows(), terminal.buffer.cols()),
         Query::Colors { slots, bell } => {
             let mut replies = String::new();
             for &slot in slots {
@@ -64,8 +64,8 @@ fn mode(terminal: &Terminal, private: bool, number: u16) -> Option<bool> {
         (false, 4) => Some(terminal.settings.insert),
         (false, 20) => Some(terminal.settings.newline),
         (false, _) => None,
-        (true, 6) => Some(terminal.cursor.origin),
-        (true, 47 | 1047 | 1049) => Some(terminal.covered.is_some()),
+        (true, 6) => Some(terminal.buffer.cursor.origin),
+        (true, 47 | 1047 | 1049) => Some(terminal.buffer.covered.is_some()),
         // Synchronized output is harmless anywhere, and is never left pending here.
         (true, 2026) => Some(false),
         // These are replayed, but a program must not come to rely on them: the next terminal may lack them.
@@ -78,11 +78,11 @@ fn setting(terminal: &Terminal, name: &[u8]) -> Option<String> {
     match name {
         b"m" => {
             let mut params = String::new();
-            terminal.cursor.pen.write_params(&mut params);
+            terminal.buffer.cursor.pen.write_params(&mut params);
             Some(params + "m")
         }
-        b"r" => Some(format!("{};{}r", terminal.region.start + 1, terminal.region.end)),
-        b"s" => Some(format!("{};{}s", terminal.columns.start + 1, terminal.columns.end)),
+        b"r" => Some(format!("{};{}r", terminal.buffer.margins.rows.start + 1, terminal.buffer.margins.rows.end)),
+        b"s" => Some(format!("{};{}s", terminal.buffer.margins.columns.start + 1, terminal.buffer.margins.columns.end)),
         b" q" => Some(format!("{} q", terminal.settings.cursor_style)),
         _ => None,
     }

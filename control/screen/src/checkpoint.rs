@@ -17,7 +17,7 @@ const KINDS: [Kind; 2] = [Kind::Output, Kind::Frame];
 impl Screen {
     /// What is stored of it: the snapshot with its scrollback, after a head if the screen has ever been cleared.
     pub fn checkpoint(&self) -> Vec<u8> {
-        [head(&self.terminal.scrollback).into_bytes(), self.snapshot(true)].concat()
+        [head(&self.terminal.buffer.scrollback).into_bytes(), self.snapshot(true)].concat()
     }
 
     /// The screen that gave a checkpoint or a snapshot, ready for the byte that came next.
@@ -33,13 +33,13 @@ impl Screen {
         let mut kinds = runs.flat_map(|(count, kind)| std::iter::repeat_n(kind, count)).peekable();
 
         let mut scrollback = Scrollback::new(scrollback_lines);
-        for (_, piece) in screen.terminal.scrollback.take() {
+        for (_, piece) in screen.terminal.buffer.scrollback.take() {
             // Only output can go on into the screen, so an unfinished last line is beyond the runs.
             let kind: Option<Kind> = if piece.ending() == Ending::Hard { kinds.next() } else { kinds.peek().copied() };
             scrollback.push_as(kind.unwrap_or(Kind::Output), piece);
         }
         scrollback.since_clearing = since_clearing;
-        screen.terminal.scrollback = scrollback;
+        screen.terminal.buffer.scrollback = scrollback;
         screen
     }
 
@@ -61,12 +61,12 @@ impl Screen {
         let mut screen = Screen::new(size, scrollback_lines);
         let (painting, rest) = snapshot.split_at(end_of_last_cursor_position(snapshot).unwrap_or(snapshot.len()));
         screen.feed(painting);
-        let y: usize = screen.terminal.cursor.y;
-        let painted: Vec<Cell> = screen.terminal.page.row(y).to_vec();
+        let y: usize = screen.terminal.buffer.cursor.y;
+        let painted: Vec<Cell> = screen.terminal.buffer.page.row(y).to_vec();
         screen.feed(rest);
-        if screen.terminal.page.row(y) != painted {
-            screen.terminal.page.replace_row(y, &painted);
-            (screen.terminal.repeatable, screen.terminal.cursor.pending_wrap) = (None, false);
+        if screen.terminal.buffer.page.row(y) != painted {
+            screen.terminal.buffer.page.replace_row(y, &painted);
+            (screen.terminal.printer.repeatable, screen.terminal.buffer.cursor.pending_wrap) = (None, false);
         }
         screen
     }

@@ -12,10 +12,10 @@ use super::terminal::Terminal;
 pub(super) fn cropped(terminal: &Terminal, size: Size) -> String {
     let (cols, rows): (usize, usize) = (size.cols().into(), size.rows().into());
     // The last text is in view too, unless the cursor is far above it.
-    let bottom: usize = terminal.page.used_rows().max(terminal.cursor.y + 1);
-    let top: usize = bottom.saturating_sub(rows).min(terminal.cursor.y);
+    let bottom: usize = terminal.buffer.page.used_rows().max(terminal.buffer.cursor.y + 1);
+    let top: usize = bottom.saturating_sub(rows).min(terminal.buffer.cursor.y);
     let mut out: String = String::new();
-    let mut shown = terminal.page.rows().skip(top);
+    let mut shown = terminal.buffer.page.rows().skip(top);
     for y in 1..=rows {
         let row: &[Cell] = shown.next().unwrap_or_default();
         let cuts_character: bool = row.get(cols).is_some_and(Cell::is_spacer);
@@ -23,6 +23,6 @@ pub(super) fn cropped(terminal: &Terminal, size: Size) -> String {
         let _ = write!(out, "\x1b[{y}H\x1b[2K");
         line.write_text(true, &mut out);
     }
-    let _ = write!(out, "\x1b[{};{}H", terminal.cursor.y - top + 1, terminal.cursor.x.min(cols - 1) + 1);
+    let _ = write!(out, "\x1b[{};{}H", terminal.buffer.cursor.y - top + 1, terminal.buffer.cursor.x.min(cols - 1) + 1);
     out
 }

@@ -19,8 +19,8 @@ fn text_of(cells: &[Cell]) -> String {
 
 /// See [`Screen::cursor_text`](crate::Screen::cursor_text).
 pub(super) fn cursor_text(terminal: &Terminal) -> CursorText {
-    let (cursor, mut text) = (&terminal.cursor, CursorText::default());
-    for (y, row) in terminal.page.rows().enumerate() {
+    let (cursor, mut text) = (&terminal.buffer.cursor, CursorText::default());
+    for (y, row) in terminal.buffer.page.rows().enumerate() {
         if y < cursor.y {
             text.before.extend([text_of(row).trim_end(), "\n"]);
         } else if y > cursor.y {

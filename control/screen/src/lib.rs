@@ -7,6 +7,7 @@
 //! margins, in origin mode, in erasing and around wide characters.
 
 mod answer;
+mod buffer;
 mod cell;
 mod charset;
 mod checkpoint;
@@ -18,6 +19,7 @@ mod erase;
 mod keyboard;
 mod line;
 mod link;
+mod margins;
 mod motion;
 mod notification;
 mod osc;
@@ -32,7 +34,6 @@ mod rectangle;
 mod resize;
 #[cfg(any(test, fuzzing))]
 mod sameness;
-mod scroll;
 mod scrollback;
 mod settings;
 mod shortcut;
@@ -41,6 +42,7 @@ mod skimmer;
 mod snapshot;
 mod status;
 mod style;
+mod tab_stops;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -110,7 +112,7 @@ impl Screen {
 
     /// Goes on in the next row, so that what follows lost output does not read as one line with what came before.
     pub fn break_line(&mut self) {
-        if self.terminal.covered.is_none() && self.terminal.cursor.x > 0 {
+        if self.terminal.buffer.covered.is_none() && self.terminal.buffer.cursor.x > 0 {
             self.feed(b"\r\n");
         }
     }
@@ -130,14 +132,14 @@ impl Screen {
 
     /// A snapshot for a terminal that has all but the last so many lines in its own scrollback.
     pub fn snapshot_of_last(&self, lines: usize) -> Vec<u8> {
-        self.snapshot_without(self.terminal.pieces_before_last(lines))
+        self.snapshot_without(snapshot::pieces_before_last(&self.terminal, lines))
     }
 
     /// Leaves out so many of the scrollback's oldest pieces.
     fn snapshot_without(&self, pieces: usize) -> Vec<u8> {
         let written = catch_unwind(AssertUnwindSafe(|| {
             let mut out = String::new();
-            self.terminal.write_snapshot(pieces, &mut out).map(|()| out.into_bytes())
+            snapshot::write_snapshot(&self.terminal, pieces, &mut out).map(|()| out.into_bytes())
         }));
         let mut out = written.ok().and_then(Result::ok).unwrap_or_else(|| {
             tracing::error!("the terminal emulator failed; a snapshot is blank");
@@ -149,7 +151,7 @@ impl Screen {
 
     /// The current size.
     pub fn size(&self) -> Size {
-        self.terminal.size
+        self.terminal.buffer.margins.size
     }
 
     /// The window title, without controls. It is empty until the program sets one.
@@ -228,7 +230,7 @@ impl Screen {
     fn contain(&mut self, size: Size, change: impl FnOnce(&mut Screen)) {
         if catch_unwind(AssertUnwindSafe(|| change(self))).is_err() {
             tracing::error!("the terminal emulator failed; one screen's content is lost");
-            *self = Screen::new(size, self.terminal.scrollback.limit());
+            *self = Screen::new(size, self.terminal.buffer.scrollback.limit());
         }
     }
 }

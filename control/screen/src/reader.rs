@@ -2,6 +2,7 @@
 
 use ptykeep_api::escape::{Scanner, Token};
 
+use super::dispatch::{obey_control, obey_sequence, obey_text};
 use super::terminal::Terminal;
 
 const ESC: u8 = 0x1b;
@@ -30,11 +31,11 @@ impl Reader {
             Token::Text(text) => read_text(text, partial, terminal),
             Token::Sequence(sequence) => {
                 abandon(partial, terminal);
-                terminal.obey_sequence(sequence);
+                obey_sequence(terminal, sequence);
             }
             Token::Fragment(bytes) => {
                 abandon(partial, terminal);
-                terminal.repeatable = None;
+                terminal.printer.repeatable = None;
                 read_fragment(bytes, fragment, terminal);
             }
         });
@@ -52,7 +53,7 @@ fn read_text(mut text: &[u8], partial: &mut Vec<u8>, terminal: &mut Terminal) {
         partial.push(*byte);
         match str::from_utf8(partial) {
             Ok(character) => {
-                terminal.obey_text(character);
+                obey_text(terminal, character);
                 partial.clear();
                 text = rest;
             }
@@ -61,11 +62,11 @@ fn read_text(mut text: &[u8], partial: &mut Vec<u8>, terminal: &mut Terminal) {
         }
     }
     if let Ok(text) = str::from_utf8(text) {
-        return terminal.obey_text(text);
+        return obey_text(terminal, text);
     }
     for chunk in text.utf8_chunks() {
         abandon(partial, terminal);
-        terminal.obey_text(chunk.valid());
+        obey_text(terminal, chunk.valid());
         partial.extend(chunk.invalid());
     }
     if str::from_utf8(partial).is_err_and(|error| error.error_len().is_some()) {
@@ -81,7 +82,7 @@ fn read_fragment(bytes: &[u8], state: &mut Fragment, terminal: &mut Terminal) {
         match (*state, byte) {
             (_, ESC) => *state = Fragment::AfterEscape,
             (Fragment::String, _) | (_, 0x7f..) => {}
-            (_, ..b' ') => terminal.obey_control(byte),
+            (_, ..b' ') => obey_control(terminal, byte),
             (Fragment::AfterEscape, b']' | b'P' | b'X' | b'^' | b'_' | b'k') => *state = Fragment::String,
             _ => *state = Fragment::Other,
         }

@@ -4,35 +4,27 @@ use std::collections::VecDeque;
 
 use ptykeep_shared::size::Size;
 
+use super::buffer::Buffer;
 use super::cell::{Cell, Ending};
 use super::cursor::Cursor;
 use super::line::Line;
 use super::link::LinkBudget;
+use super::margins::Margins;
 use super::page::Page;
 use super::scrollback::{Kind, Scrollback};
-use super::terminal::{Terminal, is_default_tab_stop};
 
-impl Terminal {
-    pub fn resize(&mut self, size: Size) {
-        if size == self.size {
-            return;
-        }
-        if let Some(primary) = &mut self.covered {
-            // The saved cursor is where the shell will go on, so it is the one to follow its text.
-            let mut cursor = primary.saved_cursor;
-            *primary = reflow(primary, &mut cursor, &mut self.scrollback, size, &self.links);
-            primary.saved_cursor = Cursor { pending_wrap: false, ..cursor };
-            self.page = crop(&self.page, &mut self.cursor, size);
-        } else {
-            self.page = reflow(&self.page, &mut self.cursor, &mut self.scrollback, size, &self.links);
-        }
-        self.size = size;
-        (self.region, self.columns) = (0..self.rows(), 0..self.cols());
-        clamp(&mut self.alternate_saved_cursor, size);
-        self.repeatable = None;
-        self.tab_stops.truncate(self.cols());
-        self.tab_stops.extend((self.tab_stops.len()..self.cols()).map(is_default_tab_stop));
+pub(super) fn resize(buffer: &mut Buffer, size: Size, links: &LinkBudget) {
+    if let Some(primary) = &mut buffer.covered {
+        // The saved cursor is where the shell will go on, so it is the one to follow its text.
+        let mut cursor: Cursor = primary.saved_cursor;
+        *primary = reflow(primary, &mut cursor, &mut buffer.scrollback, size, links);
+        primary.saved_cursor = Cursor { pending_wrap: false, ..cursor };
+        buffer.page = crop(&buffer.page, &mut buffer.cursor, size);
+    } else {
+        buffer.page = reflow(&buffer.page, &mut buffer.cursor, &mut buffer.scrollback, size, links);
     }
+    buffer.margins = Margins::new(size);
+    clamp(&mut buffer.alternate_saved_cursor, size);
 }
 
 /// An empty page that takes over the saved cursor of `old`.

@@ -7,6 +7,8 @@ use std::collections::VecDeque;
 
 use ptykeep_shared::size::Size;
 
+use super::dispatch::obey_text;
+use super::motion::wraps_in_reverse;
 use super::style::Restyle;
 use super::terminal::Terminal;
 
@@ -27,14 +29,14 @@ pub struct Shortcut {
 
 /// See [`Screen::skip`](crate::Screen::skip).
 pub(super) fn skip(terminal: &mut Terminal, shortcut: &Shortcut) -> bool {
-    let safe = terminal.region.len() == terminal.rows()
-        && !terminal.has_side_margins()
-        && !terminal.wraps_in_reverse()
-        && terminal.single_shift.is_none()
-        && shortcut.lines_after >= lines_to_replace(terminal.scrollback.limit(), terminal.size);
+    let safe = terminal.buffer.margins.rows.len() == terminal.buffer.rows()
+        && !terminal.buffer.margins.has_sides()
+        && !wraps_in_reverse(&terminal.settings)
+        && terminal.printer.single_shift.is_none()
+        && shortcut.lines_after >= lines_to_replace(terminal.buffer.scrollback.limit(), terminal.buffer.margins.size);
     if safe {
-        terminal.obey_text("\r");
-        shortcut.restyle.apply(&mut terminal.cursor.pen);
+        obey_text(terminal, "\r");
+        shortcut.restyle.apply(&mut terminal.buffer.cursor.pen);
     }
     safe
 }

@@ -11,8 +11,8 @@ use super::terminal::Terminal;
 pub(super) fn text(terminal: &Terminal, scrollback: bool, ansi: bool) -> String {
     let mut text = String::new();
     if scrollback {
-        for (_, piece) in terminal.scrollback.pieces() {
-            for row in piece.clone().into_rows(terminal.cols()) {
+        for (_, piece) in terminal.buffer.scrollback.pieces() {
+            for row in piece.clone().into_rows(terminal.buffer.cols()) {
                 row.write_text(ansi, &mut text);
                 end_line(&mut text);
             }
@@ -36,7 +36,7 @@ pub(super) fn joined_text(terminal: &Terminal, scrollback: bool, ansi: bool) -> 
         }
     };
     if scrollback {
-        terminal.scrollback.pieces().for_each(|(_, piece)| write(piece));
+        terminal.buffer.scrollback.pieces().for_each(|(_, piece)| write(piece));
     }
     visible_lines(terminal).for_each(|line| write(&line));
     trim_end(&mut text, '\n');
@@ -45,14 +45,14 @@ pub(super) fn joined_text(terminal: &Terminal, scrollback: bool, ansi: bool) -> 
 
 /// See [`Screen::rows`](crate::Screen::rows).
 pub(super) fn rows(terminal: &Terminal, first: i32, last: i32, ansi: bool) -> Rows {
-    let split = |piece: &Line| piece.clone().into_rows(terminal.cols());
+    let split = |piece: &Line| piece.clone().into_rows(terminal.buffer.cols());
     let count = |piece: &Line| if piece.is_one_row() { 1 } else { split(piece).len() as i32 };
-    let above: i32 = terminal.scrollback.pieces().map(|(_, piece)| count(piece)).sum();
-    let [first, last] = [first, last].map(|row| row.clamp(-above, terminal.page.rows().count() as i32 - 1));
-    let (cursor, mut number): (_, i32) = (&terminal.cursor, -above);
+    let above: i32 = terminal.buffer.scrollback.pieces().map(|(_, piece)| count(piece)).sum();
+    let [first, last] = [first, last].map(|row| row.clamp(-above, terminal.buffer.page.rows().count() as i32 - 1));
+    let (cursor, mut number): (_, i32) = (&terminal.buffer.cursor, -above);
     let (mut rows, mut wrapped): (Vec<String>, Vec<u32>) = Default::default();
     let visible: Vec<Line> = visible_lines(terminal).collect();
-    for piece in terminal.scrollback.pieces().map(|(_, piece)| piece).chain(&visible) {
+    for piece in terminal.buffer.scrollback.pieces().map(|(_, piece)| piece).chain(&visible) {
         if number > last || number + count(piece) <= first {
             number += count(piece);
             continue;
@@ -72,7 +72,14 @@ pub(super) fn rows(terminal: &Terminal, first: i32, last: i32, ansi: bool) -> Ro
         }
     }
     let (cursor_col, cursor_row) = ((cursor.x + usize::from(cursor.pending_wrap)) as u16, cursor.y as u16);
-    Rows { rows, wrapped, scrollback_rows: above as u32, cursor_col, cursor_row, alternate: terminal.covered.is_some() }
+    Rows {
+        rows,
+        wrapped,
+        scrollback_rows: above as u32,
+        cursor_col,
+        cursor_row,
+        alternate: terminal.buffer.covered.is_some(),
+    }
 }
 
 /// The text of whole lines as a snapshot paints them, each with its line feed.
@@ -106,7 +113,7 @@ pub(super) fn last_line(terminal: &Terminal) -> String {
 }
 
 fn visible_lines(terminal: &Terminal) -> impl DoubleEndedIterator<Item = Line> {
-    terminal.page.rows().map(Line::from_row)
+    terminal.buffer.page.rows().map(Line::from_row)
 }
 
 fn end_line(text: &mut String) {

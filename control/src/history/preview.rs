@@ -10,8 +10,8 @@ use ptykeep_screen::Screen;
 use ptykeep_shared::ids::Offset;
 use ptykeep_shared::ring::Ring;
 
-use super::History;
-use super::emulation::{PIECE, TURN, feed_until};
+use super::emulation::{Emulation, PIECE, TURN, feed_until};
+use super::folder::Folder;
 use super::pace::cpu_time;
 
 /// The CPU time for the search for modes.
@@ -42,12 +42,10 @@ fn outlasts_repaint(sequence: &[u8]) -> bool {
     )
 }
 
-impl History {
-    /// Begins a preview of the screen at the end of the output.
-    pub fn preview(&mut self, ring: Option<&Ring>) -> Preview {
-        let (end, lines) = (self.end(), self.archive.scrollback_lines);
-        let real = self.advance(ring, (Offset(0), 0), Instant::now());
-        let mut screen = Screen::from_snapshot(real.screen.size(), &real.screen.checkpoint(), lines);
+impl Preview {
+    /// Begins a preview of the `real` screen as it will be at the `end` of the output.
+    pub(super) fn new(real: &Emulation, ring: Option<&Ring>, end: Offset, scrollback_lines: usize) -> Preview {
+        let mut screen = Screen::from_snapshot(real.screen.size(), &real.screen.checkpoint(), scrollback_lines);
         screen.gap();
         if let Some(size) = ring.map(|ring| ring.state().size).filter(|&size| size != screen.size()) {
             screen.resize(size);
@@ -61,15 +59,13 @@ impl History {
             searched_for: Duration::ZERO,
         }
     }
-}
 
-impl Preview {
     /// Works for a turn. Gives the offset of the end once the screen is there.
-    pub fn take_turn(&mut self, history: &mut History, ring: Option<&Ring>) -> Option<Offset> {
+    pub(super) fn take_turn(&mut self, folder: &mut Folder, ring: Option<&Ring>) -> Option<Offset> {
         let ((from, end), began, mut bytes) = (self.last_part, Instant::now(), Vec::new());
         while self.offset < end && began.elapsed() < TURN {
             let until: Offset = if self.offset < from { from } else { end };
-            let start: Offset = history.read(ring, self.offset, until.since(self.offset).min(PIECE), &mut bytes);
+            let start: Offset = folder.read(ring, (self.offset, end), until.since(self.offset).min(PIECE), &mut bytes);
             if start > self.offset || bytes.is_empty() {
                 self.offset = if bytes.is_empty() { until } else { start.min(until) };
             } else if self.offset < from {

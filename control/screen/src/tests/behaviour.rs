@@ -209,7 +209,7 @@ fn a_gap_ends_a_half_read_sequence() {
 #[test]
 fn a_panic_costs_only_the_content() {
     let mut screen = screen_after(6, 2, "old");
-    screen.terminal.tab_stops.clear();
+    screen.terminal.tab_stops.resize(0);
     screen.feed(b"\t");
     screen.feed(b"new");
     assert_same(&screen, &screen_after(6, 2, "new"));

@@ -33,7 +33,7 @@ fn replay(screen: &Screen, scrollback: bool) -> Screen {
 }
 
 fn forget_frames(screen: &mut Screen) {
-    let scrollback = &mut screen.terminal.scrollback;
+    let scrollback = &mut screen.terminal.buffer.scrollback;
     scrollback.take().for_each(|(_, piece)| scrollback.push(piece));
 }
 
@@ -72,7 +72,7 @@ proptest! {
 step.apply(&mut screen);
 }
         let copy = replay(&screen, false);
-        drop(screen.terminal.scrollback.take());
+        drop(screen.terminal.buffer.scrollback.take());
         assert_same(&screen, &copy);
     }
 }

@@ -46,16 +46,16 @@ impl Description {
         let terminal: &Terminal = &screen.terminal;
         let (primary, alternate) = all_rows(terminal);
         let mut history: Vec<Row> = describe_rows(&primary);
-        let primary: Vec<Row> = history.split_off(history.len() - terminal.rows());
-        let (cursor, settings) = (terminal.cursor, &terminal.settings);
+        let primary: Vec<Row> = history.split_off(history.len() - terminal.buffer.rows());
+        let (cursor, settings) = (terminal.buffer.cursor, &terminal.settings);
         let is_on = |&mode: &u16| if mode == 6 { cursor.origin } else { settings.is_on(mode) };
         let state: Value = json!({
             "x": cursor.x,
             "y": cursor.y,
             "pendingWrap": cursor.pending_wrap,
-            "pen": describe_style(cursor.pen, terminal.link.as_ref().and_then(|extra| extra.link().map(Arc::as_ref))),
-            "region": [terminal.region.start, terminal.region.end],
-            "tabStops": (1..terminal.cols()).filter(|&x| terminal.tab_stops[x]).collect::<Vec<usize>>(),
+            "pen": describe_style(cursor.pen, terminal.printer.link.as_ref().and_then(|extra| extra.link().map(Arc::as_ref))),
+            "region": [terminal.buffer.margins.rows.start, terminal.buffer.margins.rows.end],
+            "tabStops": terminal.tab_stops.within(1..terminal.buffer.cols()).collect::<Vec<usize>>(),
             "modes": MODES.into_iter().filter(is_on).collect::<Vec<u16>>(),
             "insert": settings.insert,
             "newline": settings.newline,
@@ -78,17 +78,18 @@ pub fn padded_rows(screen: &Screen) -> Vec<bool> {
 
 /// The scrollback with the primary screen, and the alternate screen.
 fn all_rows(terminal: &Terminal) -> (Vec<Vec<Cell>>, Vec<Vec<Cell>>) {
-    let lines = terminal.scrollback.pieces().flat_map(|(_, piece)| piece.clone().into_rows(terminal.cols()));
+    let lines =
+        terminal.buffer.scrollback.pieces().flat_map(|(_, piece)| piece.clone().into_rows(terminal.buffer.cols()));
     let history = lines.map(|line| {
         let mut cells: Vec<Cell> = line.cells(&LinkBudget::default());
-        cells.resize(terminal.cols(), Cell::default());
-        cells[terminal.cols() - 1].flags |= line.ending().flags();
+        cells.resize(terminal.buffer.cols(), Cell::default());
+        cells[terminal.buffer.cols() - 1].flags |= line.ending().flags();
         cells
     });
     let rows = |page: &Page| -> Vec<Vec<Cell>> { page.rows().map(<[Cell]>::to_vec).collect() };
-    match &terminal.covered {
-        Some(primary) => (history.chain(rows(primary)).collect(), rows(&terminal.page)),
-        None => (history.chain(rows(&terminal.page)).collect(), Vec::new()),
+    match &terminal.buffer.covered {
+        Some(primary) => (history.chain(rows(primary)).collect(), rows(&terminal.buffer.page)),
+        None => (history.chain(rows(&terminal.buffer.page)).collect(), Vec::new()),
     }
 }
 

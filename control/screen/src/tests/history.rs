@@ -10,7 +10,7 @@ fn numbered(count: usize) -> String {
 
 /// As control does when a session has been quiet.
 fn reloaded(screen: &Screen) -> Screen {
-    Screen::from_snapshot(screen.size(), &screen.checkpoint(), screen.terminal.scrollback.limit())
+    Screen::from_snapshot(screen.size(), &screen.checkpoint(), screen.terminal.buffer.scrollback.limit())
 }
 
 #[test]

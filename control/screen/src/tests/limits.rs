@@ -44,7 +44,7 @@ fn a_line_without_an_end_is_bounded_in_bytes_at_any_width() {
             let mut screen = screen_after(cols, 5, "");
             feed(&mut screen, repeated.repeat(count).as_bytes());
             assert!(screen.snapshot(true).len() < 1_100_000, "{repeated:?}");
-            assert!(screen.terminal.scrollback.pieces().count() < 70_000, "{repeated:?}");
+            assert!(screen.terminal.buffer.scrollback.pieces().count() < 70_000, "{repeated:?}");
         }
     }
 }
@@ -57,7 +57,8 @@ fn a_title_is_short_and_has_no_controls() {
 
 #[test]
 fn links_have_a_budget_that_erasing_gives_back() {
-    let linked = |screen: &Screen| screen.terminal.page.rows().flatten().filter(|cell| cell.link().is_some()).count();
+    let linked =
+        |screen: &Screen| screen.terminal.buffer.page.rows().flatten().filter(|cell| cell.link().is_some()).count();
     let link = format!("\x1b]8;;{}\x07x", "a".repeat(2_047));
     let mut screen = screen_after(80, 24, &link.repeat(1_500));
     assert_eq!(linked(&screen), 512);
@@ -69,7 +70,7 @@ fn links_have_a_budget_that_erasing_gives_back() {
 fn scrollback_is_bounded_in_bytes_too() {
     let row = format!("\x1b]8;;{}\x07{}\r\n", "a".repeat(2_000), "x\x1b[C".repeat(39));
     let screen = screen_after(80, 2, &row.repeat(200));
-    assert!(screen.terminal.scrollback.pieces().count() < 100);
+    assert!(screen.terminal.buffer.scrollback.pieces().count() < 100);
     assert!(screen.snapshot(true).len() < 1_100_000);
 }
 

@@ -48,7 +48,7 @@ fn screen_after(cols: u16, rows: u16, output: &str) -> Screen {
 
 /// The screen that a terminal shows after an attach.
 fn attached(screen: &Screen) -> Screen {
-    let mut copy = Screen::new(screen.size(), screen.terminal.scrollback.limit());
+    let mut copy = Screen::new(screen.size(), screen.terminal.buffer.scrollback.limit());
     feed(&mut copy, &screen.snapshot(true));
     copy
 }

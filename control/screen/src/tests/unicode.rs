@@ -7,7 +7,7 @@ use super::*;
 fn assert_takes(output: &str, text: &str, columns: usize) {
     let direct: Screen = screen_after(30, 2, output);
     for screen in [&direct, &attached(&direct)] {
-        assert_eq!((screen.text(true, true).as_str(), screen.terminal.cursor.x), (text, columns));
+        assert_eq!((screen.text(true, true).as_str(), screen.terminal.buffer.cursor.x), (text, columns));
     }
 }
 
@@ -48,7 +48,7 @@ fn a_cluster_that_grows_in_the_last_column_wraps_whole_and_survives_a_resize() {
     let mut screen: Screen = screen_after(4, 3, "\x1b[?2027habc❤\u{fe0f}👨‍👩‍👧");
     assert_eq!(screen.text(true, false), "abc\n❤\u{fe0f}👨‍👩‍👧");
     screen.terminal.resize(size(8, 3));
-    assert_eq!((screen.text(true, false).as_str(), screen.terminal.cursor.x), ("abc❤\u{fe0f}👨‍👩‍👧", 7));
+    assert_eq!((screen.text(true, false).as_str(), screen.terminal.buffer.cursor.x), ("abc❤\u{fe0f}👨‍👩‍👧", 7));
 }
 
 #[test]

@@ -89,7 +89,7 @@ impl Drop for Xterm {
 fn shown(screen: &Screen) -> Shown {
     let query = ptykeep_api::escape::Query::CursorPosition { private: false };
     Shown {
-        rows: screen.terminal.page.rows().map(|row| row.iter().map(|cell| cell.character).collect()).collect(),
+        rows: screen.terminal.buffer.page.rows().map(|row| row.iter().map(|cell| cell.character).collect()).collect(),
         cursor_report: String::from_utf8(screen.answer(&query, &Default::default()).unwrap()).unwrap(),
     }
 }
@@ -97,18 +97,20 @@ fn shown(screen: &Screen) -> Shown {
 /// Whether this piece of output meets a case in which `docs/screen.md` says that the screen does not follow xterm.
 fn is_exception(terminal: &Terminal, piece: &str) -> bool {
     let csi: Option<(u8, u16)> = Csi::parse(piece.as_bytes()).map(|csi| (csi.final_byte, csi.param(0)));
-    let (cursor, has_margins) = (terminal.cursor, terminal.has_side_margins());
+    let (cursor, has_margins) = (terminal.buffer.cursor, terminal.buffer.margins.has_sides());
     let saves: bool = piece == "\x1b7" || matches!(csi, Some((b's', 0) | (b'h', 1048 | 1049)));
     let restores: bool = piece == "\x1b8" || matches!(csi, Some((b'u', _) | (b'l', 1048 | 1049)));
     let ends_margins: bool = matches!(csi, Some((b'p', _) | (b'l', 69)));
-    let mut saved =
-        [Some(&terminal.page), terminal.covered.as_ref()].into_iter().flatten().map(|page| page.saved_cursor);
+    let mut saved = [Some(&terminal.buffer.page), terminal.buffer.covered.as_ref()]
+        .into_iter()
+        .flatten()
+        .map(|page| page.saved_cursor);
     [
         cursor.pending_wrap && matches!(csi, Some((b'J' | b'K' | b'Z', _))),
         cursor.pending_wrap && has_margins && (saves || ends_margins || piece == "\t" || piece.ends_with('I')),
-        cursor.pending_wrap && terminal.covered.is_some() && saves,
+        cursor.pending_wrap && terminal.buffer.covered.is_some() && saves,
         restores && has_margins && saved.any(|cursor| cursor.origin),
-        terminal.settings.insert && cursor.x < terminal.columns.start,
+        terminal.settings.insert && cursor.x < terminal.buffer.margins.columns.start,
         cursor.origin && piece.contains('$'),
         matches!(piece, "\x1b[0T" | "\x1b[1\"q") || piece.ends_with('\x1a'),
     ]

@@ -125,7 +125,7 @@ async fn pieces_of(call: &Call, incarnation: Incarnation) -> Result<(Vec<Piece>,
         let archive: &Archive = &daemon.terminals.archive;
         archive.refusal(incarnation).map_or(Ok(()), |why| Err(Code::Unsupported.error(why)))?;
         let failure: Option<&String> =
-            daemon.terminals.get(incarnation).and_then(|terminal| terminal.history.failure.as_ref());
+            daemon.terminals.get(incarnation).and_then(|terminal| terminal.history.failure());
         let record: Option<&SessionRecord> = daemon.state().sessions.of_incarnation(incarnation);
         let warning: Option<String> =
             failure.zip(record).map(|(why, record)| format!("the latest output of {} is left out: {why}", record.name));

@@ -74,7 +74,7 @@ fn read_status(daemon: &mut Daemon) -> Status {
     let found: [(WarningKind, Option<String>); 5] = [
         (WarningKind::RolledBack, daemon.generation.release().notice),
         (WarningKind::WritesFail, daemon.store.failure.clone()),
-        (WarningKind::WritesFail, terminals.iter().find_map(|(_, terminal)| terminal.history.failure.clone())),
+        (WarningKind::WritesFail, terminals.iter().find_map(|(_, terminal)| terminal.history.failure().cloned())),
         (WarningKind::TooNew, terminals.iter().find_map(|(_, terminal)| terminal.too_new.clone())),
         (
             WarningKind::Unprotected,

@@ -68,7 +68,7 @@ pub fn begin_screen(daemon: &mut Daemon, order: &SpawnOrder, last: Option<Incarn
 pub fn check_output_saved(daemon: &mut Daemon, incarnation: Incarnation) -> Result<(), Error> {
     let (history, ring @ Some(_)) = daemon.terminal(incarnation).parts() else { return Ok(()) };
     history.retry(ring);
-    history.failure.as_ref().map_or(Ok(()), |why| Err(Code::Failed.error(format!("{why}. Nothing was started"))))
+    history.failure().map_or(Ok(()), |why| Err(Code::Failed.error(format!("{why}. Nothing was started"))))
 }
 
 /// Closes the descriptors of a terminal, if it has ended.

@@ -223,7 +223,7 @@ fn check_exit(daemon: &mut Daemon, incarnation: Incarnation) {
 /// With the ring go its marks, and on a full disk the only copy of its output. Its timer brings this round again.
 pub fn release_when_saved(daemon: &mut Daemon, incarnation: Incarnation) {
     let Some((history, ring @ Some(_))) = daemon.terminals.get_mut(incarnation).map(Terminal::parts) else { return };
-    match (history.settle(ring), &history.failure) {
+    match (history.settle(ring), history.failure()) {
         (true, None) => {
             report_hole(daemon, incarnation);
             lifetime::release(daemon, incarnation);
@@ -308,7 +308,7 @@ fn put_to_rest(daemon: &mut Daemon, incarnation: Incarnation, now: Now) {
     if !history.settle(ring) {
         return daemon.terminals.wake(incarnation);
     }
-    if history.failure.is_some() {
+    if history.failure().is_some() {
         daemon.terminals.timers.no_later_than(incarnation, now.awake + QUIET_MS);
     }
     // A reader that was behind may have kept the host from freeing everything.
@@ -327,7 +327,7 @@ fn trim(daemon: &mut Daemon, incarnation: Incarnation, now: Now) -> bool {
     let below: Offset = held.ring.scanned();
     // While the disk is full, the ring is the only copy.
     history.retry(Some(&held.ring));
-    let is_due: bool = !is_first && history.failure.is_none() && held.ring.tail() < below;
+    let is_due: bool = !is_first && history.failure().is_none() && held.ring.tail() < below;
     report_hole(daemon, incarnation);
     cwd::record_directory(daemon, incarnation);
     if let Some(found) = session_of(daemon, incarnation) {

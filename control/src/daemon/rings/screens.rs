@@ -62,7 +62,7 @@ pub async fn look_at<T: 'static>(
         let turn = move |daemon: &mut Daemon| {
             let (history, ring) = daemon.terminal(incarnation).parts();
             let mut preview: Preview = last.unwrap_or_else(|| history.preview(ring));
-            (preview.take_turn(history, ring), preview)
+            (history.advance_preview(&mut preview, ring), preview)
         };
         match call.with(turn).await {
             (Some(offset), preview) => return look(&preview.screen, offset),

@@ -17,6 +17,11 @@ pub const MANIFEST_KEY: &str = "manifest";
 /// Events are under this prefix, by their `seq` in 20 digits.
 pub const EVENTS: &str = "event/";
 
+/// The key of an event.
+pub fn event_key(seq: u64) -> String {
+    format!("{EVENTS}{seq:020}")
+}
+
 /// Why stored contents cannot be used.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unusable {
@@ -93,9 +98,23 @@ struct BackupChange {
 
 impl BackupChange {
     fn parse(line: &[u8]) -> Option<BackupChange> {
-        let (sum, json) = line.split_first_chunk::<8>()?;
-        serde_json::from_slice(json).ok().filter(|_| format!("{:08x}", crc32fast::hash(json)).as_bytes() == sum)
+        serde_json::from_slice(checked(line)?).ok()
     }
+}
+
+/// What a line of a log begins with.
+fn line_checksum(json: &[u8]) -> String {
+    format!("{:08x}", crc32fast::hash(json))
+}
+
+/// The JSON of a log's line, unless that is torn or changed.
+fn checked(line: &[u8]) -> Option<&[u8]> {
+    line.split_first_chunk::<8>().filter(|(sum, json)| line_checksum(json).as_bytes() == *sum).map(|(_, json)| json)
+}
+
+#[derive(Deserialize)]
+struct Numbered {
+    seq: u64,
 }
 
 /// All records, as JSON by key, with their manifest.
@@ -191,7 +210,7 @@ impl Contents {
         let records = keys.map(|key| (key.clone(), self.records.get(key).map(text))).collect();
         let change = BackupChange { after, commits: self.manifest.commits, seq: self.manifest.seq, records };
         let json: Vec<u8> = serde_json::to_vec(&change).expect("a change is plain data");
-        [format!("{:08x}", crc32fast::hash(&json)).as_bytes(), &json, b"\n"].concat()
+        [line_checksum(&json).as_bytes(), &json, b"\n"].concat()
     }
 
     /// Applies a backup's log, up to the first line that is torn or that follows some other backup.
@@ -210,6 +229,25 @@ impl Contents {
             if change.commits > self.manifest.commits {
                 self.apply(change);
             }
+        }
+    }
+
+    /// A line for each event among these keys. Each begins with its newline, so that a torn line spoils no other.
+    pub fn to_event_lines<'a>(&self, keys: impl Iterator<Item = &'a String>) -> Vec<u8> {
+        let events = keys.filter(|key| key.starts_with(EVENTS)).filter_map(|key| self.records.get(key));
+        events.map(|json| [b"\n", line_checksum(json).as_bytes(), json].concat()).collect::<Vec<Vec<u8>>>().concat()
+    }
+
+    /// Adds the events that lead up to the manifest's `seq` with none missing, so that a reader can tell what is lost. Of
+    /// two with one `seq`, the earlier was never committed.
+    pub fn apply_event_lines(&mut self, log: &[u8]) {
+        let number = |json: &[u8]| serde_json::from_slice::<Numbered>(json).ok().map(|event| event.seq);
+        let mut events: BTreeMap<u64, &[u8]> = BTreeMap::new();
+        events.extend(
+            log.split(|&byte| byte == b'\n').filter_map(checked).filter_map(|json| Some((number(json)?, json))),
+        );
+        for (seq, json) in (0..=self.manifest.seq).rev().map_while(|seq| Some((seq, events.get(&seq)?))) {
+            self.set(&event_key(seq), Some(json.to_vec()));
         }
     }
 
@@ -306,6 +344,25 @@ mod tests {
         }
         now.apply_backup_changes(&log);
         assert_eq!(now, states[2]);
+    }
+
+    #[test]
+    fn copied_events_count_only_if_they_were_committed_and_none_after_them_is_missing() {
+        let line = |seq: u64, text: &str| {
+            let mut one = Contents::default();
+            one.set(&event_key(seq), Some(format!(r#"{{"seq":{seq},"is":"{text}"}}"#).into_bytes()));
+            one.to_event_lines(one.records.keys())
+        };
+        let torn = line(2, "torn")[..15].to_vec();
+        let log = [line(1, "a"), torn, line(3, "undone"), line(3, "c"), line(4, "d"), line(5, "undone")].concat();
+        let read = |seq: u64| {
+            let mut contents = Contents::default();
+            contents.manifest.seq = seq;
+            contents.apply_event_lines(&log);
+            contents.to_event_lines(contents.records.keys())
+        };
+        assert_eq!(read(4), [line(3, "c"), line(4, "d")].concat());
+        assert_eq!(read(6), b"");
     }
 
     #[test]

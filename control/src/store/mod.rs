@@ -2,6 +2,7 @@
 
 pub mod backup;
 mod database;
+mod event_copy;
 mod open;
 mod recent;
 mod scrub;
@@ -18,7 +19,7 @@ pub use database::{Verdict, check};
 use ptykeep_api::Event;
 use ptykeep_api::limits;
 use ptykeep_migration::record::{AppRecord, PendingRecord, Record, SessionRecord, WorkspaceRecord};
-use ptykeep_migration::store::{Contents, EVENTS, Manifest};
+use ptykeep_migration::store::{Contents, EVENTS, Manifest, event_key};
 use scrub::{Residue, Scrub};
 
 use crate::file;
@@ -54,10 +55,6 @@ impl Sizes {
         }
         sizes
     }
-}
-
-fn event_key(seq: u64) -> String {
-    format!("{EVENTS}{seq:020}")
 }
 
 pub struct Store {
@@ -179,6 +176,7 @@ impl Store {
         // sled fails for good after one error, so it is put back only on success.
         let (database, stamp) = match self.database.take() {
             Some((mut database, stamp)) => {
+                event_copy::append(&self.folder, &self.contents, changed, self.sizes.events);
                 database.write(&self.contents, changed.iter())?;
                 (database, stamp)
             }
@@ -186,6 +184,7 @@ impl Store {
             None => {
                 file::make_folder(&self.root, &self.folder)?;
                 let database: Database = database::rebuild(&self.folder.join("db"), &self.contents)?;
+                event_copy::rewrite(&self.folder, &self.contents);
                 self.backup.start_afresh();
                 self.residue.handle_rebuilt();
                 (database, self.open_stamp()?)

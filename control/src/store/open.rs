@@ -12,7 +12,7 @@ use ptykeep_migration::store::{Contents, Manifest, Unusable};
 use ptykeep_shared::ids::ClientId;
 
 use super::database::Database;
-use super::{Residue, Sizes, Store, backup, database, recent, scrub};
+use super::{Residue, Sizes, Store, backup, database, event_copy, recent, scrub};
 use crate::file::temporary_path;
 use ptykeep_engine::engine::Engine;
 
@@ -171,10 +171,11 @@ impl Store {
         store.contents =
             backup.into_iter().chain(older).max_by_key(|contents| contents.manifest.commits).unwrap_or_default();
         recent::apply(&folder, &mut store.contents);
-        store.sizes = Sizes::of(&store.contents);
         let manifest = &mut store.contents.manifest;
         manifest.seq = stamp.map_or(manifest.seq + SEQ_MARGIN, |stamp| stamp.seq.max(manifest.seq));
         manifest.commits = manifest.commits.max(stamp.map_or(0, |stamp| stamp.commits));
+        event_copy::restore(&folder, &mut store.contents);
+        store.sizes = Sizes::of(&store.contents);
         let aside = store.root.join(format!("{SET_ASIDE}{}", crate::time::now().wall));
         let kept = match fs::rename(&folder, &aside) {
             Ok(()) => format!("; it is kept as {}", aside.display()),

@@ -112,7 +112,9 @@ fn a_start_killed_at_any_step_of_a_migration_finishes_it_the_next_time() {
         assert_labels(&sandbox, json!({"new": "1"}));
         assert_reached(&sandbox, step);
         assert_eq!(migrations_had(&sandbox), 2, "{step}");
-        crate::support::until("nothing is left over", || names_in(&sandbox.store()) == ["db", "scrubbed", "stamp"]);
+        crate::support::until("nothing is left over", || {
+            names_in(&sandbox.store()) == ["db", "events", "scrubbed", "stamp"]
+        });
         counter.finish();
     }
 }

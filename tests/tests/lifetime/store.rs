@@ -141,12 +141,14 @@ fn damage_right_after_a_kill_loses_no_change_that_was_acknowledged() {
     sandbox.script("ended", "exit 3");
     sandbox.wait_for_exit("ended");
     sandbox.text(&["label", "ended", "k=v"]);
+    let events = sandbox.events();
     sandbox.kill_all_daemons();
     fs::remove_dir_all(sandbox.dir.join("store.backup")).unwrap();
     fs::write(sandbox.dir.join("store.backup"), backup).unwrap();
     edit(&sandbox.store().join("db/db"), Vec::clear);
     let session = sandbox.show("ended");
     assert!(session["exit"]["code"] == 3 && session["labels"]["k"] == "v", "{session}");
+    assert!(sandbox.events().starts_with(&events), "{events:?} became {:?}", sandbox.events());
     assert!(sandbox.warnings().contains("damaged"));
 }
 

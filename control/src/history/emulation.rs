@@ -58,10 +58,10 @@ pub fn feed_until(screen: &mut Screen, bytes: &[u8], deadline: Instant) -> usize
 
 impl Emulation {
     /// Without a sound checkpoint, the screen is made again at this size from the output up to `end`, or from the last 48 MiB of it.
-    pub fn load(folder: &mut Folder, size: Size, end: Offset) -> Emulation {
-        let (screen, offset, next_mark): (Screen, Offset, u64) = match folder.read_checkpoint() {
+    pub fn new(checkpoint: Option<(Summary, Screen)>, size: Size, scrollback_lines: usize, end: Offset) -> Emulation {
+        let (screen, offset, next_mark): (Screen, Offset, u64) = match checkpoint {
             Some((summary, screen)) => (screen, summary.offset, summary.next_mark),
-            None => (Screen::new(size, folder.archive.scrollback_lines), end.back(HOPELESS), 0),
+            None => (Screen::new(size, scrollback_lines), end.back(HOPELESS), 0),
         };
         Emulation { screen, offset, next_mark, pace: Pace::default(), is_outrun: false }
     }

@@ -165,8 +165,9 @@ impl History {
 
     fn take_emulation(&mut self) -> Box<Emulation> {
         self.emulation.take().unwrap_or_else(|| {
-            let end: Offset = self.end();
-            Box::new(Emulation::load(&mut self.folder, self.size, end))
+            // Damage to the checkpoint can change where the output is believed to end.
+            let checkpoint: Option<(Summary, Screen)> = self.folder.read_checkpoint();
+            Box::new(Emulation::new(checkpoint, self.size, self.folder.archive.scrollback_lines, self.end()))
         })
     }
 

@@ -4,6 +4,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use ptykeep_migration::store::{Contents, EVENTS};
@@ -17,21 +18,32 @@ fn path(folder: &Path) -> PathBuf {
     folder.join("events")
 }
 
-pub fn rewrite(folder: &Path, contents: &Contents) {
-    let _ = file::replace(&path(folder), &contents.to_event_lines(contents.records().keys()), Durability::Cached);
+/// Says whether that has worked.
+pub fn rewrite(folder: &Path, contents: &Contents) -> bool {
+    file::replace(&path(folder), &contents.to_event_lines(contents.records().keys()), Durability::Cached).is_ok()
 }
 
-/// Adds the events among the `changed` keys. All those that are kept take `size` bytes.
-pub fn append(folder: &Path, contents: &Contents, changed: &[String], size: usize) {
-    if !changed.iter().any(|key| key.starts_with(EVENTS)) {
-        return;
+/// Adds the events among the `changed` keys. All those that are kept take `size` bytes. A file that has grown too large is written
+/// anew, and so is one that lacks the event before them, as after a failed write or a rollback.
+pub fn append(folder: &Path, contents: &Contents, changed: &[String], size: usize) -> io::Result<()> {
+    let is_event = |key: &&String| key.starts_with(EVENTS) && contents.records().contains_key(*key);
+    let Some(first) = changed.iter().filter(is_event).min() else { return Ok(()) };
+    let before = contents.records().range::<String, _>(..first).next_back().map(|(key, _)| key);
+    let mut file: File = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path(folder))?;
+    let length: u64 = file.metadata()?.len();
+    if length > 2 * size as u64 + SLACK || !ends_with(&file, length, &contents.to_event_lines(before.into_iter())) {
+        if rewrite(folder, contents) {
+            return Ok(());
+        }
+        // Without room for all events, the copy begins again with these.
+        file.set_len(0)?;
     }
-    let has_room = |file: &File| file.metadata().is_ok_and(|found| found.len() <= 2 * size as u64 + SLACK);
-    match OpenOptions::new().append(true).open(path(folder)) {
-        Ok(mut file) if has_room(&file) => drop(file.write_all(&contents.to_event_lines(changed.iter()))),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {}
-        _ => rewrite(folder, contents),
-    }
+    file.write_all(&contents.to_event_lines(changed.iter()))
+}
+
+fn ends_with(file: &File, length: u64, line: &[u8]) -> bool {
+    let mut found: Vec<u8> = vec![0; line.len()];
+    file.read_exact_at(&mut found, length.saturating_sub(line.len() as u64)).is_ok() && found == line
 }
 
 /// After damage, once `contents` has its last `seq`.

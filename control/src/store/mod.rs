@@ -173,14 +173,17 @@ impl Store {
     }
 
     fn write(&mut self, changed: &[String]) -> io::Result<()> {
+        let has_root: bool = self.has_root();
         // sled fails for good after one error, so it is put back only on success.
         let (database, stamp) = match self.database.take() {
             Some((mut database, stamp)) => {
-                event_copy::append(&self.folder, &self.contents, changed, self.sizes.events);
+                if has_root {
+                    let _ = event_copy::append(&self.folder, &self.contents, changed, self.sizes.events);
+                }
                 database.write(&self.contents, changed.iter())?;
                 (database, stamp)
             }
-            None if !self.has_root() => return Err(io::Error::other("its directory has been removed")),
+            None if !has_root => return Err(io::Error::other("its directory has been removed")),
             None => {
                 file::make_folder(&self.root, &self.folder)?;
                 let database: Database = database::rebuild(&self.folder.join("db"), &self.contents)?;
@@ -190,7 +193,9 @@ impl Store {
                 (database, self.open_stamp()?)
             }
         };
-        recent::append(&self.folder, &self.contents, changed);
+        if has_root {
+            recent::append(&self.folder, &self.contents, changed);
+        }
         ptykeep_shared::step!("store-before-stamp");
         write_stamp(&stamp, self.contents.manifest)?;
         self.database = Some((database, stamp));
@@ -238,11 +243,10 @@ impl Store {
     /// times, but never shrinks, and leaves files behind when records are large.
     fn compact_beyond(&mut self, times: u64, slack: u64) -> bool {
         let contents: usize = self.contents.records().iter().map(|(key, json)| key.len() + json.len()).sum();
-        let is_due = self.database.is_some()
-            && self.has_root()
-            && Usage::of_folder(&self.folder) > times * contents as u64 + slack;
+        let path: PathBuf = self.folder.join("db");
+        let is_due =
+            self.database.is_some() && self.has_root() && Usage::of_folder(&path) > times * contents as u64 + slack;
         // Without room for a second copy, the one that works stays open.
-        let path = self.folder.join("db");
         if !is_due || database::write_temporary(&path, &self.contents).is_err() {
             return false;
         }

@@ -140,6 +140,9 @@ fn damage_right_after_a_kill_loses_no_change_that_was_acknowledged() {
     fs::create_dir_all(sandbox.dir.join("store.backup/in-the-way")).unwrap();
     sandbox.script("ended", "exit 3");
     sandbox.wait_for_exit("ended");
+    // The copy of the events lacks some, as after a rollback.
+    edit(&sandbox.store().join("events"), |bytes| bytes.truncate(bytes.len() / 2));
+    sandbox.script("later", "read line");
     sandbox.text(&["label", "ended", "k=v"]);
     let events = sandbox.events();
     sandbox.kill_all_daemons();

@@ -71,7 +71,7 @@ fn go_on(file: &[u8], size: Size, output: &[u8]) {
     }
     history.bound_lag(&ring);
     let screen = restored(history.current_screen(Some(&ring), Duration::from_secs(60)).0);
-    assert!(history.settle(Some(&ring)) && history.failure.is_none());
+    assert!(history.settle(Some(&ring)) && history.failure().is_none());
 
     assert_same(&screen, next.current_screen(Some(&ring), Duration::from_secs(60)).0);
     next.summary(None, ring.head(), true);

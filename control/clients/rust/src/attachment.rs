@@ -370,6 +370,11 @@ macro_rules! terminal_methods {
             self.attachment.stream.unconfirmed()
         }
 
+        /// Whether it sets the session's size: from an attach that is not read-only, or from typing, until another client takes over.
+        pub fn is_driver(&self) -> bool {
+            self.attachment.stream.is_driver()
+        }
+
         /// Whether the session's host has answered, and its connection still stands.
         pub fn is_connected(&self) -> bool {
             self.attachment.is_streaming()

@@ -53,6 +53,8 @@ pub struct Stream {
     attach: Attach,
     phase: Phase,
     driver: bool,
+    /// The host has named it the driver since it attached, or since it typed to become that again.
+    has_driven: bool,
     /// Input from `taken.position` on, kept until the host says that the terminal has it.
     input: VecDeque<u8>,
     taken: Taken,
@@ -72,6 +74,7 @@ impl Stream {
             attach,
             phase: Phase::Greeting,
             driver: false,
+            has_driven: false,
             input: VecDeque::new(),
             taken: Taken::default(),
             sent: 0,
@@ -97,6 +100,11 @@ impl Stream {
     pub fn unsent(&self) -> usize {
         let sent = if self.phase == Phase::Streaming { self.sent - self.taken.position } else { 0 };
         self.input.len() - sent as usize
+    }
+
+    /// Whether it drives, or will once the output from before its attach or its typing has come.
+    pub fn is_driver(&self) -> bool {
+        self.attach.interactive && (self.driver || !self.has_driven)
     }
 
     /// Whether the host has answered on this connection.
@@ -136,6 +144,7 @@ impl Stream {
             self.input.extend(bytes);
             if typed {
                 self.typed_until = self.taken.position + self.input.len() as u64;
+                self.has_driven = self.driver;
             }
         }
     }
@@ -218,6 +227,7 @@ impl Stream {
             FromHost::Output { .. } => return Err(WireError::Unexpected(frame.kind)),
             FromHost::State { size, driver } => {
                 self.driver = driver == Some(self.attach.client);
+                self.has_driven |= self.driver;
                 Some(Step::Size(size))
             }
             FromHost::Taken(taken) => self.acknowledge(taken),

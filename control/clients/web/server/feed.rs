@@ -29,34 +29,14 @@ struct Stream {
     relay: Relay,
     is_interactive: bool,
     size: Option<Size>,
-    is_driving: bool,
-    /// The sizes that it has asked for, and not yet seen.
-    asked: Vec<Size>,
 }
 
 impl Stream {
-    fn resize(&mut self, size: Size) {
-        self.asked.push(size);
-        self.terminal.resize(size);
-    }
-
-    /// A size that this pane has not asked for is another driver's.
-    fn note_size(&mut self, size: Size) {
-        let asked: Option<usize> = self.asked.iter().position(|asked| *asked == size);
-        self.asked.drain(..asked.map_or(0, |at| at + 1));
-        if self.size.replace(size) != Some(size) {
-            self.is_driving = asked.is_some();
-        }
-    }
-
     /// A terminal in a browser sends each key or reply whole.
     fn write(&mut self, bytes: &[u8]) {
-        let (terminal, is_driving) = (&mut self.terminal, &mut self.is_driving);
+        let terminal: &mut Terminal = &mut self.terminal;
         let mut pass_on = |input: Input<'_>| match input {
-            Input::Typed(bytes) => {
-                *is_driving = true;
-                terminal.write(bytes, true);
-            }
+            Input::Typed(bytes) => terminal.write(bytes, true),
             Input::Passive(bytes) => terminal.write(bytes, false),
             Input::Reply { sequence, bytes, .. } => terminal.reply(sequence, bytes),
             _ => {}
@@ -160,7 +140,9 @@ impl Feed {
             }
             self.tell_state();
             // Otherwise it would drive again, with no key typed, when the other client leaves.
-            if self.waiting() == 0 && self.stream.as_ref().is_some_and(|it| it.is_interactive && !it.is_driving) {
+            if self.waiting() == 0
+                && self.stream.as_ref().is_some_and(|it| it.is_interactive && !it.terminal.is_driver())
+            {
                 self.wants_to_type = false;
             }
             if self.taken < self.received && self.waiting() == 0 {
@@ -189,8 +171,7 @@ impl Feed {
                 tokio::time::sleep(pause).await;
             }
             let terminal: Terminal = Terminal::attach(client, &request, false).await?;
-            let (relay, size, asked) = Default::default();
-            Ok(Stream { terminal, relay, is_interactive, size, is_driving: is_interactive, asked })
+            Ok(Stream { terminal, relay: Relay::default(), is_interactive, size: None })
         }));
     }
 
@@ -201,7 +182,7 @@ impl Feed {
             Ok(_) if self.waiting() > self.held.len() => {}
             Ok(mut stream) => {
                 if stream.is_interactive {
-                    self.fit.into_iter().for_each(|size| stream.resize(size));
+                    self.fit.into_iter().for_each(|size| stream.terminal.resize(size));
                     stream.write(&std::mem::take(&mut self.held));
                 }
                 self.stream = Some(stream);
@@ -235,7 +216,7 @@ impl Feed {
             Order::Release => self.wants_to_type = false,
             Order::Fit { size } => {
                 self.fit = Some(size);
-                interactive.into_iter().for_each(|stream| stream.resize(size));
+                interactive.into_iter().for_each(|stream| stream.terminal.resize(size));
             }
             Order::Input { data, binary, typed, losses } => {
                 let bytes: Vec<u8> = if binary { data.chars().map(|it| it as u8).collect() } else { data.into_bytes() };
@@ -252,7 +233,7 @@ impl Feed {
     }
 
     fn tell_state(&mut self) {
-        let now = self.stream.as_ref().and_then(|stream| Some((stream.size?, stream.is_driving)));
+        let now = self.stream.as_ref().and_then(|stream| Some((stream.size?, stream.terminal.is_driver())));
         let state: Option<(Size, bool)> = now.or(self.told.map(|(size, _)| (size, false)));
         if let Some((size, driving)) = state.filter(|_| std::mem::replace(&mut self.told, state) != state) {
             self.tell(News::State { size, driving });
@@ -279,12 +260,11 @@ impl Feed {
                     self.show(None, &snapshot.bytes.0, false);
                 }
                 Event::Output { offset, bytes, driver, .. } => {
-                    stream.is_driving = driver;
                     self.show(Some(offset), &bytes, driver);
                     self.server.board.note_activity();
                 }
                 Event::Size(size) => {
-                    stream.note_size(size);
+                    stream.size = Some(size);
                     self.tell_state();
                 }
                 Event::Doubt(count) => self.tell_loss(format!(

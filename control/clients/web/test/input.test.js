@@ -126,6 +126,32 @@ test('a pane that has lost the driver does not get it back without a key', async
   await eventually(async () => assert.ok((await sizeOf(keep, 'work')).cols > 100));
 });
 
+test('output from before a pane began to drive does not take the driver from it', async (t) => {
+  const keep = await install(t);
+  const { id } = await keep.script('work', 'while :; do echo busy; done');
+  const socket = await logIn(keep);
+  t.after(() => socket.terminate());
+  const send = (message) => socket.send(JSON.stringify({ pane: 1, ...message }));
+  const order = (order) => send({ type: 'order', order });
+  const states = [];
+  socket.on('message', (message, isOutput) => {
+    if (isOutput) order({ type: 'parsed', length: message.length });
+    else if (JSON.parse(message).news?.type === 'state') states.push(JSON.parse(message).news);
+  });
+  send({ type: 'watch', session: id });
+  for (const cols of [91, 92, 93]) {
+    order({ type: 'fit', size: { cols, rows: 20 } });
+    order({ type: 'drive' });
+    await eventually(() => assert.ok(states.some((it) => it.driving)));
+    order({ type: 'fit', size: { cols, rows: 21 } });
+    await eventually(() => assert.deepEqual(states.at(-1).size, { cols, rows: 21 }));
+    assert.ok(states.slice(states.findIndex((it) => it.driving)).every((it) => it.driving));
+    order({ type: 'release' });
+    await eventually(() => assert.ok(!states.at(-1).driving));
+    states.length = 0;
+  }
+});
+
 test('a pane shows its rows after a find and a change of the grid, and the wheel does not hide them', async (t) => {
   const keep = await install(t);
   await keep.run('new', 'work', ...SHELL);

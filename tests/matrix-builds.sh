@@ -24,11 +24,11 @@ build() { # RANGE VERSION
 build_as_tested
 if [ ! -d "$work/cargo" ]; then
     # Another target folder keeps target/debug's executables as they are. These files save building the dependencies, and most of our
-    # own code. rustc never changes a file of its incremental cache, so links will do for those.
+    # own code. Hard links will not do: through them, one build damages the other's incremental cache.
     mkdir -p "$work/cargo/debug"
     (cd "$target" && find debug/.fingerprint debug/build debug/deps -type f ! -path '*ptykeep*' \
         ! \( -path 'debug/deps/*' ! -name '*.*' \) -exec cp -p --parents -t "$work/cargo" {} +)
-    [ ! -d "$target/debug/incremental" ] || cp -al "$target/debug/incremental" "$work/cargo/debug/"
+    [ ! -d "$target/debug/incremental" ] || cp -a "$target/debug/incremental" "$work/cargo/debug/"
 fi
 keep speaks-1 "$target/debug"
 build 1-2 91.0.0

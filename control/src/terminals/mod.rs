@@ -2,6 +2,7 @@
 //! [`observer`].
 
 pub mod capacity;
+pub mod flood;
 pub mod observer;
 pub mod spelling;
 pub mod table;

@@ -18,6 +18,7 @@ use ptykeep_shared::wire::Descriptors;
 use tokio::time::Instant;
 
 use crate::history::History;
+use crate::terminals::flood::FloodMeter;
 use crate::terminals::spelling::Hints;
 use crate::{context, time};
 
@@ -108,8 +109,7 @@ pub struct Terminal {
     pub directory_hints: Hints,
     /// When it last printed or its screen was last needed, in milliseconds awake.
     pub active_at: u64,
-    /// When it began to print at a rate that nobody can read, if it still does.
-    pub flooding_since: Option<u64>,
+    pub flood: FloodMeter,
     /// Since when it has printed without a pause, a flood, a query or input from control, as an agent does that repaints.
     pub steady_since: u64,
     /// When its ring's pages were last freed.
@@ -131,7 +131,7 @@ impl Terminal {
             spelling: None,
             directory_hints: Hints::default(),
             active_at: 0,
-            flooding_since: None,
+            flood: FloodMeter::default(),
             steady_since: 0,
             trimmed_at: 0,
         }

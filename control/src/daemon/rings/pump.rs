@@ -13,6 +13,7 @@ use ptykeep_engine::time::Now;
 use ptykeep_screen::Sign;
 use ptykeep_shared::bytes::Bytes;
 use ptykeep_shared::ids::{Incarnation, Offset};
+use ptykeep_shared::ring::Ring;
 use ptykeep_shared::status::Status;
 use ptykeep_shared::sys::awake_ms;
 use ptykeep_shared::wire::control::Request;
@@ -43,9 +44,8 @@ const STEADY_PAUSE_MS: u64 = 250;
 const STEADY_BYTES: usize = 128 << 10;
 /// One turn takes no more, so that the other sessions have theirs.
 const TURN: usize = 1 << 20;
-/// With this much at each poll, for this long, a program floods.
-const FLOOD_BYTES: usize = 2 << 10;
-const FLOOD_MS: u64 = 200;
+/// A flood that has paused for longer may have printed its last line.
+const FLOOD_PAUSE_MS: u64 = 16;
 const REPLIES_KEPT: usize = 64;
 /// So many queries of one turn are answered. A program that asks more at once is not waiting for the replies.
 const MOST_REPLIES: usize = 1024;
@@ -84,12 +84,9 @@ pub fn take_from_overdue(daemon: &mut Daemon) {
 
 /// Whether its last line would be out of date before anybody has read it.
 pub fn is_flooding(daemon: &Daemon, incarnation: Incarnation) -> bool {
-    let is_printing = |terminal: &&Terminal| {
-        terminal.held.as_ref().is_some_and(|held| held.ring.status().is_none())
-            && awake_ms() <= terminal.active_at + DRIVEN_POLL_MS
-    };
-    let since: Option<u64> = daemon.terminals.get(incarnation).filter(is_printing).and_then(|it| it.flooding_since);
-    since.is_some_and(|since| awake_ms() >= since + FLOOD_MS)
+    let (now, Some(terminal)) = (awake_ms(), daemon.terminals.get(incarnation)) else { return false };
+    let last_output: Option<u64> = terminal.ring().filter(|ring| ring.status().is_none()).and_then(Ring::last_output);
+    terminal.flood.is_flooding(now) && last_output.is_some_and(|at| now <= at + FLOOD_PAUSE_MS)
 }
 
 /// The session that a terminal is, once its start is over.
@@ -240,11 +237,8 @@ pub fn poll_terminal(daemon: &mut Daemon, incarnation: Incarnation) {
     }
     let now: Now = time::now();
     let taken: usize = take_output(daemon, incarnation, TURN, now);
-    let Terminal { flooding_since, active_at, .. } = daemon.terminal(incarnation);
-    if taken >= FLOOD_BYTES {
-        flooding_since.get_or_insert(now.awake);
-    } else if taken > 0 || now.awake >= *active_at + POLL_MS {
-        *flooding_since = None;
+    if let Terminal { held: Some(held), flood, .. } = daemon.terminal(incarnation) {
+        flood.note(now.awake, held.ring.head());
     }
     suspend::continue_leader(&mut daemon.terminals, incarnation, now);
     let is_steady: bool = is_steady(daemon.terminal(incarnation), now);
